@@ -1,0 +1,72 @@
+#include "analyzer/base/text.h"
+
+#include <inttypes.h>
+#include <libiberty/libiberty.h>
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+struct short_text text_bytes(int64_t bytes)
+{
+    static const char *const units[] = {"KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+    struct short_text result;
+    if (bytes > -1024 && bytes < 1024) {
+        snprintf(result.text, sizeof result.text, "%" PRId64 " B", bytes);
+        return result;
+    }
+    double value = (double)bytes / 1024;
+    size_t unit = 0;
+    for (; fabs(value) >= 1023.95; unit++)
+        value /= 1024;
+    snprintf(result.text, sizeof result.text, "%.1f %s", value, units[unit]);
+    return result;
+}
+
+struct short_text text_count(int64_t count)
+{
+    char digits[24];
+    int length = snprintf(digits, sizeof digits, "%" PRId64, count);
+    struct short_text result = {{0}};
+    char *out = result.text;
+    for (int i = 0; i < length; i++) {
+        *out++ = digits[i];
+        if (digits[i] != '-' && i < length - 1 && (length - 1 - i) % 3 == 0)
+            *out++ = ',';
+    }
+    return result;
+}
+
+void text_make_printable(char *text)
+{
+    int continuations = 0; /* Bytes from 0x80 to 0x9F are controls unless a sequence owns them. */
+    for (unsigned char *at = (unsigned char *)text; *at; at++) {
+        if (continuations > 0 && (*at & 0xC0) == 0x80) {
+            continuations--;
+            continue;
+        }
+        if (at[0] == 0xC2 && at[1] >= 0x80 && at[1] < 0xA0)
+            at[0] = at[1] = '?';
+        else if (*at < 0x20 || (*at >= 0x7F && *at < 0xA0))
+            *at = '?';
+        continuations = (*at >= 0xC2) + (*at >= 0xE0) + (*at >= 0xF0);
+    }
+}
+
+char *text_shell_word(const char *word)
+{
+    static const char plain[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=%@:,./";
+    if (*word && !word[strspn(word, plain)])
+        return xstrdup(word);
+    char *quoted = xmalloc(4 * strlen(word) + 3);
+    char *out = quoted;
+    *out++ = '\'';
+    for (; *word; word++) {
+        if (*word == '\'')
+            out = stpcpy(out, "'\\''");
+        else
+            *out++ = *word;
+    }
+    memcpy(out, "'", 2);
+    return quoted;
+}

@@ -1,0 +1,21 @@
+/* Users' text and numbers, made fit to show. */
+#pragma once
+
+#include <stdint.h>
+
+/* Small enough to return by value: printf("%s", text_bytes(n).text). */
+struct short_text {
+    char text[32];
+};
+
+/* "512 B", "1.5 KiB", "-92.3 MiB". */
+struct short_text text_bytes(int64_t bytes);
+
+/* "1,234,567". */
+struct short_text text_count(int64_t count);
+
+/* Overwrites control characters (C0, DEL and C1) with '?'. */
+void text_make_printable(char *text);
+
+/* Returns the word as a shell needs it, quoted only if it must be. The caller frees it. */
+char *text_shell_word(const char *word);

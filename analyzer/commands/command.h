@@ -1,0 +1,26 @@
+/* A command is one of these, in a file of its own, listed in registry.c. */
+#pragma once
+
+#include "common/options.h"
+
+enum { STATUS_OK = 0, STATUS_FAILED = 1, STATUS_USAGE = 2, STATUS_LAUNCHER_FAILED = 125 };
+
+struct invocation {
+    void *options;   /* The command's own struct: defaults, then what was parsed. */
+    char **operands; /* NULL-terminated. */
+    int operand_count;
+    char **words; /* All that followed the command's name, as typed. NULL-terminated. */
+};
+
+struct command {
+    const char *name;
+    const char *summary;  /* One line for the list of commands. */
+    const char *example;  /* Opens its --help. */
+    const char *operands; /* For the usage line: "FILE...". */
+    int min_operands, max_operands;
+    bool launches; /* Options end at the first operand, and bad usage gives status 125. */
+    const struct option_group *groups;
+    const void *defaults;
+    size_t options_size;
+    int (*run)(const struct invocation *invocation); /* Returns the exit status. */
+};

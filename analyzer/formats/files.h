@@ -1,0 +1,13 @@
+/* The one way into, and out of, Massif and JSON files. */
+#pragma once
+
+#include "analyzer/base/error.h"
+#include "analyzer/model/profile.h"
+
+/* Reads a Massif or JSON file, plain or gzipped; "-" is standard input. NULL on failure. */
+struct profile *profile_load(const char *path, struct error *error);
+
+/* Each file appears by rename, but a device or pipe is written in place. These only read the
+ * profile, so two threads may save one profile at once. */
+bool profile_save_massif(const struct profile *profile, const char *path, struct error *error);
+bool profile_save_json(const struct profile *profile, const char *path, struct error *error);

@@ -1,0 +1,142 @@
+#include "analyzer/model/profile.h"
+
+#include <libiberty/hashtab.h>
+#include <stdarg.h>
+#include <string.h>
+
+struct adopted {
+    void *object;
+    void (*release)(void *object);
+};
+
+struct profile_storage {
+    htab_t texts;
+    ARRAY(struct adopted) adopted;
+};
+
+struct profile *profile_new(void)
+{
+    struct profile *profile = xmalloc(sizeof *profile);
+    *profile = (struct profile){
+        .pid = UNMEASURED,
+        .parent_pid = UNMEASURED,
+        .complete = true,
+        .settings = {.description = "(none)",
+                     .depth = 30,
+                     .threshold_percent = 1,
+                     .heap = true,
+                     .demangle = true,
+                     .read_inline_info = true},
+        .peak_shortfall_bytes = UNMEASURED,
+        .peak_rss_bytes = UNMEASURED,
+        .inherited_bytes = UNMEASURED,
+        .fallback_stacks = UNMEASURED,
+        .failed_allocations = UNMEASURED,
+        .storage = xcalloc(1, sizeof *profile->storage),
+    };
+    for (int measure = 0; measure < MEASURE_COUNT; measure++)
+        profile->totals[measure] = UNMEASURED;
+    profile->storage->texts =
+        htab_create_alloc(256, htab_hash_string, htab_eq_string, free, xcalloc, free);
+    array_push(&profile->stacks, (struct stack){.caller = 0, .frame = NO_ID});
+    return profile;
+}
+
+void profile_free(struct profile *profile)
+{
+    if (!profile)
+        return;
+    struct profile_storage *storage = profile->storage;
+    for (size_t i = 0; i < storage->adopted.count; i++)
+        storage->adopted.items[i].release(storage->adopted.items[i].object);
+    htab_delete(storage->texts);
+    free(storage->adopted.items);
+    free(storage);
+    free(profile->command.items);
+    free(profile->settings.alloc_fns.items);
+    free(profile->settings.ignore_fns.items);
+    free(profile->settings.fullpath_after.items);
+    free(profile->warnings.items);
+    free(profile->modules.items);
+    free(profile->locations.items);
+    free(profile->frames.items);
+    free(profile->stacks.items);
+    free(profile->threads.items);
+    free(profile->sites.items);
+    free(profile->snapshots.items);
+    free(profile->changes.items);
+    free(profile);
+}
+
+const char *profile_text(struct profile *profile, const char *text)
+{
+    if (!text)
+        return NULL;
+    void **slot = htab_find_slot(profile->storage->texts, text, INSERT);
+    if (!*slot)
+        *slot = xstrdup(text);
+    return *slot;
+}
+
+void profile_adopt(struct profile *profile, void *object, void (*release)(void *object))
+{
+    array_push(&profile->storage->adopted, (struct adopted){object, release});
+}
+
+void profile_warn(struct profile *profile, const char *code, int64_t count, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    char *message = xvasprintf(format, arguments);
+    va_end(arguments);
+    array_push(&profile->warnings, (struct warning){profile_text(profile, code),
+                                                    profile_text(profile, message), count});
+    free(message);
+}
+
+struct snapshot *profile_add_snapshot(struct profile *profile)
+{
+    struct snapshot snapshot = {.time_ns = UNMEASURED,
+                                .time_bytes = UNMEASURED,
+                                .blocks = UNMEASURED,
+                                .first_change = profile->changes.count};
+    for (int gauge = 0; gauge < GAUGE_COUNT; gauge++)
+        snapshot.gauges[gauge] = UNMEASURED;
+    array_push(&profile->snapshots, snapshot);
+    return &profile->snapshots.items[profile->snapshots.count - 1];
+}
+
+static bool outranks(const struct snapshot *later, const struct snapshot *earlier)
+{
+    if (later->peak || earlier->peak)
+        return later->peak;
+    if (later->has_sites != earlier->has_sites)
+        return later->has_sites;
+    return later->heap_bytes > earlier->heap_bytes;
+}
+
+size_t profile_peak_snapshot(const struct profile *profile)
+{
+    size_t best = 0;
+    for (size_t i = 1; i < profile->snapshots.count; i++)
+        if (outranks(&profile->snapshots.items[i], &profile->snapshots.items[best]))
+            best = i;
+    return best;
+}
+
+void profile_apply_changes(const struct profile *profile, size_t snapshot, int64_t *site_bytes)
+{
+    const struct snapshot *taken = &profile->snapshots.items[snapshot];
+    for (size_t i = 0; i < taken->change_count; i++) {
+        const struct change *change = &profile->changes.items[taken->first_change + i];
+        site_bytes[change->site] += change->bytes;
+    }
+}
+
+int64_t *profile_site_bytes(const struct profile *profile, size_t snapshot)
+{
+    int64_t *site_bytes = xcalloc(profile->sites.count, sizeof *site_bytes);
+    for (size_t i = 0; i <= snapshot; i++)
+        profile_apply_changes(profile, i, site_bytes);
+    return site_bytes;
+}

@@ -1,0 +1,215 @@
+/* The profile: one process's heap over time. Every reader yields it, and every writer and view
+ * takes only this. Ids are indexes into its arrays. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "analyzer/base/array.h"
+#include "analyzer/base/id_map.h"
+
+/* A figure that was not measured: null in JSON, and never shown as 0. */
+#define UNMEASURED ((int64_t)-1)
+
+/* One loading of an ELF file. */
+struct module {
+    const char *path;
+    const char *build_id; /* Lower-case hex, or NULL. */
+    uint64_t bias;        /* Run-time address less the address in the file. */
+    int64_t size_bytes;   /* With mtime_ns, identifies a file that has no build ID. */
+    int64_t mtime_ns;
+};
+
+/* A place in the source. A frame has several where calls were inlined. */
+struct location {
+    const char *function; /* NULL when unknown. */
+    const char *file;     /* As full as the debug information has it; NULL when unknown. */
+    uint32_t line;        /* 0 when unknown. */
+};
+
+enum frame_kind {
+    FRAME_CODE,
+    FRAME_REGION, /* A named region. These stand at the root of stacks, outermost first. */
+    FRAME_NOTE,   /* A label in place of code: "(stack cut)", or Massif's threshold line. */
+};
+
+struct frame {
+    enum frame_kind kind;
+    uint32_t module;          /* NO_ID outside any module. */
+    uint64_t offset;          /* Inside the call: run-time address less the module's bias. */
+    uint64_t function_offset; /* Start of the .eh_frame function, likewise; else equals offset. */
+    uint32_t first_location;  /* Innermost first. A region or note has one, holding its text. */
+    uint32_t location_count;  /* 0 when nothing is known. */
+};
+
+/* A stack is its innermost frame and the stack of that frame's caller. Stack 0 is the empty one;
+ * for every other, caller < its own id. Stacks are whole: they run past main to _start.
+ * Two ids may spell the same frames. */
+struct stack {
+    uint32_t caller;
+    uint32_t frame;
+};
+
+struct thread {
+    const char *name;
+    int64_t tid; /* UNMEASURED for a group, such as "(inherited)" or "(other threads)". */
+};
+
+enum measure {
+    MEASURE_PEAK_BYTES, /* Live at the instant of the peak. */
+    MEASURE_LIVE_BYTES, /* Live at the end. */
+    MEASURE_LIVE_BLOCKS,
+    MEASURE_ALLOCATIONS,
+    MEASURE_ALLOCATED_BYTES,
+    MEASURE_FREES,
+    MEASURE_TEMPORARY, /* Blocks freed before their thread's next allocation. */
+    MEASURE_COUNT
+};
+
+/* All that one thread allocated from one stack. Blocks inherited through fork are live, but are
+ * no allocations. */
+struct site {
+    uint32_t stack;
+    uint32_t thread; /* NO_ID in a Massif file. */
+    int64_t measures[MEASURE_COUNT];
+};
+
+/* A site's live bytes moved by this much since the previous snapshot that has_sites. */
+struct change {
+    uint32_t site;
+    int64_t bytes;
+} __attribute__((packed));
+
+enum gauge {
+    GAUGE_RSS,
+    GAUGE_RSS_ANONYMOUS,
+    GAUGE_RSS_FILE,
+    GAUGE_ADDRESS_SPACE,
+    GAUGE_OWN_RSS, /* massline's share, which the four above leave out. */
+    GAUGE_OWN_ADDRESS_SPACE,
+    GAUGE_ALLOCATOR_ALLOCATED, /* These four are jemalloc's own statistics. */
+    GAUGE_ALLOCATOR_ACTIVE,
+    GAUGE_ALLOCATOR_RESIDENT,
+    GAUGE_ALLOCATOR_RETAINED,
+    GAUGE_ALLOCATOR_BRK, /* glibc: the size of its main arena. */
+    GAUGE_COUNT
+};
+
+struct snapshot {
+    int64_t time_ns; /* Either may be UNMEASURED in a Massif file. */
+    int64_t time_bytes;
+    int64_t heap_bytes, extra_bytes, stacks_bytes, blocks;
+    int64_t gauges[GAUGE_COUNT]; /* Bytes, or UNMEASURED. */
+    const char *label;           /* From massline_snapshot(), or NULL. */
+    bool peak;
+    bool detailed;  /* The Massif file gives it a tree. */
+    bool has_sites; /* Its changes are known: always, but for a Massif snapshot with no tree. */
+    size_t first_change, change_count;
+};
+
+/* The unit of the Massif file's time, and of charts. */
+enum time_unit { TIME_MS, TIME_BYTES, TIME_INSTRUCTIONS };
+
+/* The options of the run that shape trees and labels. */
+struct settings {
+    const char *description; /* Massif's "desc:" line: tool options as typed, or "(none)". */
+    enum time_unit time_unit;
+    int64_t depth;
+    double threshold_percent;
+    bool heap, pages_as_heap, stacks, demangle, show_below_main, read_inline_info;
+    ARRAY(const char *) alloc_fns;
+    ARRAY(const char *) ignore_fns; /* Already applied: their sites are gone. */
+    ARRAY(const char *) fullpath_after;
+};
+
+enum ending { ENDED_UNKNOWN, ENDED_EXIT, ENDED_SIGNAL, ENDED_RUNNING };
+
+struct ended {
+    enum ending how;
+    int status;           /* With ENDED_EXIT. */
+    int signal;           /* With ENDED_SIGNAL. */
+    bool destructors_ran; /* It left through exit(), not _exit() or a signal. */
+};
+
+struct warning {
+    const char *code; /* Stable, in snake case. */
+    const char *message;
+    int64_t count;
+};
+
+/* A request that the allocator refused. */
+struct failure {
+    uint64_t size_bytes;
+    uint32_t stack, thread;
+    int64_t time_ns, live_bytes;
+    int64_t limit_bytes; /* The lower of RLIMIT_AS and RLIMIT_DATA; UNMEASURED when unlimited. */
+    int64_t own_bytes;   /* Address space that massline held just then. */
+    bool tipped_by_massline; /* The request might have fitted without that. */
+};
+
+enum failure_kind { FAILURE_FIRST, FAILURE_LARGEST, FAILURE_LAST, FAILURE_KINDS };
+
+/* Bucket 0 holds requests for 0 bytes, and bucket N those from 2^(N-1) to 2^N - 1. */
+enum { SIZE_BUCKETS = 65 };
+
+struct size_bucket {
+    int64_t allocations, bytes;
+};
+
+struct profile {
+    ARRAY(const char *) command; /* A Massif file gives one item, the whole line. */
+    int64_t pid, parent_pid;     /* Or UNMEASURED. */
+    const char *run_id;          /* Shared by the processes of one run; or NULL. */
+    const char *allocator;       /* "glibc", "jemalloc", "tcmalloc", "mimalloc", a path; or NULL. */
+    struct ended ended;
+    bool complete;
+    struct settings settings;
+
+    /* Sums over the sites. Where one is UNMEASURED, that measure of every site is meaningless. */
+    int64_t totals[MEASURE_COUNT];
+    int64_t peak_shortfall_bytes; /* The true peak is at most this much higher; 0 is exact. */
+    int64_t peak_rss_bytes;       /* Without massline's share. */
+    int64_t inherited_bytes;      /* Live at the fork that made this process. */
+    int64_t fallback_stacks;      /* Stacks that libunwind walked. */
+    int64_t failed_allocations;   /* When positive, `failures` is filled in. */
+    struct failure failures[FAILURE_KINDS];
+    struct size_bucket sizes[SIZE_BUCKETS]; /* Measured when allocations are. */
+
+    ARRAY(struct warning) warnings;
+    ARRAY(struct module) modules;
+    ARRAY(struct location) locations;
+    ARRAY(struct frame) frames;
+    ARRAY(struct stack) stacks;
+    ARRAY(struct thread) threads;
+    ARRAY(struct site) sites;
+    ARRAY(struct snapshot) snapshots; /* In time order; at least one. */
+    ARRAY(struct change) changes;
+
+    struct massif_source *massif_source; /* What a Massif file said, verbatim; else NULL. */
+    struct profile_storage *storage;
+};
+
+/* An empty profile: stack 0, Massif's default settings, and every figure UNMEASURED. */
+struct profile *profile_new(void);
+void profile_free(struct profile *profile);
+
+/* Returns the profile's own copy of the text; equal texts give one pointer. NULL gives NULL. */
+const char *profile_text(struct profile *profile, const char *text);
+
+/* Has the profile call release(object) when it is freed. */
+void profile_adopt(struct profile *profile, void *object, void (*release)(void *object));
+
+__attribute__((format(printf, 4, 5))) void profile_warn(struct profile *profile, const char *code,
+                                                        int64_t count, const char *format, ...);
+
+/* Appends a snapshot with no changes yet, whose times, blocks and gauges are UNMEASURED. */
+struct snapshot *profile_add_snapshot(struct profile *profile);
+
+/* Returns the snapshot marked as the peak, else the largest, preferring those that have sites. */
+size_t profile_peak_snapshot(const struct profile *profile);
+
+/* Moves site_bytes, indexed by site, from the previous snapshot's state to this one's. */
+void profile_apply_changes(const struct profile *profile, size_t snapshot, int64_t *site_bytes);
+
+/* Returns every site's live bytes at the snapshot. The caller frees it. */
+int64_t *profile_site_bytes(const struct profile *profile, size_t snapshot);

@@ -1,0 +1,28 @@
+/* Recordings, as the commands that only look at profiles need them. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "analyzer/base/error.h"
+#include "analyzer/model/profile.h"
+#include "analyzer/symbols/symbolizer.h"
+
+/* Finishes every recording in the folder whose process has ended. Reports its work on stderr. */
+void runs_recover_folder(const char *folder);
+
+/* A running process that is being profiled. */
+struct live_target {
+    pid_t pid;
+    char *command;
+    struct recording *recording;
+};
+
+/* Takes the PID of a target or of its launcher. With 0 it takes the only profiled process; if
+ * there are several, it lists them on stderr and fails. NULL on failure. */
+struct live_target *live_target_open(pid_t pid, struct error *error);
+void live_target_close(struct live_target *target);
+
+/* The profile so far, read without disturbing the target. Its last snapshot is the present, and
+ * ended.how leaves ENDED_RUNNING once the process has gone. NULL on failure. */
+struct profile *live_target_read(struct live_target *target, struct symbolizer *symbolizer,
+                                 struct error *error);

@@ -1,0 +1,23 @@
+/* Names for frames. It remembers every file and address, so one serves all the processes of a run,
+ * and a file that it has opened may then be deleted. One thread at a time. */
+#pragma once
+
+#include "analyzer/model/profile.h"
+
+struct symbolizer_options {
+    const char *const *debug_dirs; /* Searched before the system's. Copied. */
+    size_t debug_dir_count;
+    bool debuginfod; /* Without this, never touch the network. */
+};
+
+struct symbolizer *symbolizer_new(const struct symbolizer_options *options);
+void symbolizer_free(struct symbolizer *symbolizer);
+
+/* Does the work for one frame ahead of time, while the target still runs. */
+void symbolizer_prepare(struct symbolizer *symbolizer, const struct module *module,
+                        uint64_t offset);
+
+/* Fills in the locations of the profile's code frames, honouring settings.demangle. A file that is
+ * not the one that was loaded gives no names, and a warning. Names already there are only ever
+ * improved. */
+void symbolizer_name_frames(struct symbolizer *symbolizer, struct profile *profile);

@@ -1,0 +1,52 @@
+/* The options of a run, from the command line or MASSLINE_OPTIONS. */
+#pragma once
+
+#include "common/options.h"
+
+enum run_time_unit { RUN_TIME_AUTO, RUN_TIME_MS, RUN_TIME_BYTES, RUN_TIME_INSTRUCTIONS };
+enum run_unwinder { UNWINDER_FAST, UNWINDER_LIBUNWIND, UNWINDER_CHECK };
+enum run_children { CHILDREN_DEFAULT = -1, CHILDREN_AUTO, CHILDREN_YES, CHILDREN_NO };
+
+struct run_options {
+    /* Massif's own: these go into the "desc:" line. */
+    const char *massif_out_file; /* NULL for the default; "none" for no file. */
+    enum run_time_unit time_unit;
+    int64_t depth, heap_admin, alignment, detailed_freq, max_snapshots;
+    double threshold, peak_inaccuracy;
+    bool heap, pages_as_heap, stacks;
+    struct option_list alloc_fns, ignore_fns;
+
+    /* Valgrind's core. */
+    const char *tool, *log_file;
+    enum run_children trace_children;
+    struct option_list trace_children_skip;        /* Each item: patterns, split by commas. */
+    struct option_list trace_children_skip_by_arg; /* Likewise. */
+    bool quiet, verbose, demangle, show_below_main, read_inline_info;
+    struct option_list fullpath_after;
+
+    /* massline's own. */
+    const char *json_out_file, *recording_dir, *allocator;
+    enum run_unwinder unwinder; /* "check" runs both, and counts the stacks on which they differ. */
+    bool start_paused, debuginfod;
+    struct option_list debug_dirs;
+};
+
+extern const struct run_options run_options_defaults;
+
+/* Three tables, in the order of the struct. */
+extern const struct option_group run_option_groups[];
+
+/* Applies option words on top of `options`. False with the cause in `message`. */
+bool run_options_parse(struct run_options *options, char *const *words,
+                       char message[OPTION_MESSAGE_SIZE]);
+
+/* Call once all words are in. Refuses what no table can (another --tool, an alignment that is no
+ * power of two, --stacks with --pages-as-heap), and settles CHILDREN_DEFAULT. */
+bool run_options_settle(struct run_options *options, char message[OPTION_MESSAGE_SIZE]);
+
+/* True for a word that belongs in the "desc:" line. */
+bool run_option_is_massifs(const char *word);
+
+/* Expands %p, %n, %q{VAR} and %% in a file name. `environment` holds NAME=VALUE strings. */
+bool run_expand_name(const char *pattern, int64_t pid, char *const *environment, char *name,
+                     size_t name_size, char message[OPTION_MESSAGE_SIZE]);
