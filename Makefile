@@ -1,19 +1,64 @@
+# Builds build/bin/massline and build/lib/libmassline.so. `make help` lists the other targets.
+
 CFLAGS ?= -O2 -g
 BUILD ?= build
+PYTHON ?= /usr/bin/python3
+
+VERSION := $(shell sed -n 's/.*MASSLINE_VERSION "\(.*\)"/\1/p' common/version.h)
+PROCESSOR := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine 2>/dev/null)))
+
+COMMAND = $(BUILD)/bin/massline
+LIBRARY = $(BUILD)/lib/libmassline.so
+
+# What the code needs stays apart from CFLAGS and LDFLAGS, which are the user's.
+LANGUAGE = -std=c11 -D_GNU_SOURCE -I. -Iinclude
 WARNINGS = -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2
-COMPILE = $(CC) -std=c11 -D_GNU_SOURCE -I. -Iinclude $(WARNINGS) -MMD -MP $(CPPFLAGS) $(CFLAGS)
+COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) -MMD -MP $(CPPFLAGS) $(CFLAGS) $(SANITIZE)
+LINK = $(CC) $(CFLAGS) $(SANITIZE) $(LDFLAGS)
 
-ANALYZER_OBJECTS = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard analyzer/*.c analyzer/*/*.c common/*.c))
-ANALYZER_LIBS = -ldw -lelf -ljson-c -liberty -lz -lncursesw -lm -pthread
+# A file named *_x86_64.* serves that processor, and its twin *_generic.* all others.
+FOREIGN = $(if $(filter x86_64,$(PROCESSOR)),%_generic.c,%_x86_64.c %_x86_64.S)
+native = $(filter-out $(FOREIGN),$(sort $(wildcard $1)))
 
-all: $(BUILD)/bin/massline
+ANALYZER_SOURCES := $(call native,analyzer/*.c analyzer/*/*.c analyzer/*/*/*.c common/*.c)
+ANALYZER_OBJECTS = $(ANALYZER_SOURCES:%.c=$(BUILD)/obj/%.o)
+ANALYZER_LIBS = -Wl,--as-needed -ldw -lelf -ljson-c -liberty -lz -lncursesw -ltinfo -lm -pthread
+
+PRELOAD_SOURCES := $(call native,preload/*.[cS] preload/*/*.[cS])
+PRELOAD_OBJECTS = $(patsubst %,$(BUILD)/pic/%.o,$(basename $(PRELOAD_SOURCES) $(wildcard common/*.c)))
+
+# The library runs inside malloc, where lazy binding and dynamic TLS could allocate. C++ exceptions
+# and thread cancellation pass through its hooks. Fortified headers would rename those hooks.
+PRELOAD_FLAGS = -fPIC -fvisibility=hidden -ftls-model=initial-exec -fexceptions \
+	-fasynchronous-unwind-tables -fno-plt -U_FORTIFY_SOURCE -Wp,-U_FORTIFY_SOURCE \
+	$(if $(filter x86_64,$(PROCESSOR)),-mcx16)
+PRELOAD_LINK_FLAGS = -shared -Wl,-z,now -Wl,-z,defs -Wl,-z,noexecstack -Wl,--as-needed
+
+# Prints one short line for each step; `make V=1` prints the commands.
+step = $(if $(V),,@echo '  $1 $2';) mkdir -p $(@D);
+
+.DELETE_ON_ERROR:
+.PHONY: all clean
+
+all: $(COMMAND) $(if $(PRELOAD_SOURCES),$(LIBRARY)) ## build the command and the library
 
 $(BUILD)/obj/%.o: %.c
-	@mkdir -p $(@D)
-	$(COMPILE) -c $< -o $@
+	$(call step,CC,$<) $(COMPILE) -c $< -o $@
 
-$(BUILD)/bin/massline: $(ANALYZER_OBJECTS)
-	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(ANALYZER_LIBS) -o $@
+$(BUILD)/pic/%.o: %.c
+	$(call step,CC,$<) $(COMPILE) $(PRELOAD_FLAGS) -c $< -o $@
 
--include $(ANALYZER_OBJECTS:.o=.d)
+$(BUILD)/pic/%.o: %.S
+	$(call step,AS,$<) $(COMPILE) $(PRELOAD_FLAGS) -c $< -o $@
+
+$(COMMAND): $(ANALYZER_OBJECTS)
+	$(call step,LINK,$@) $(LINK) $^ $(ANALYZER_LIBS) -o $@
+
+$(LIBRARY): $(PRELOAD_OBJECTS)
+	$(call step,LINK,$@) $(LINK) $(PRELOAD_LINK_FLAGS) $^ -o $@
+
+clean: ## remove the build folder
+	rm -rf $(BUILD)
+
+include $(sort $(wildcard mk/packages/*.mk)) $(sort $(wildcard mk/*.mk))
+-include $(ANALYZER_OBJECTS:.o=.d) $(PRELOAD_OBJECTS:.o=.d)

@@ -14,11 +14,12 @@ struct invocation {
 
 struct command {
     const char *name;
-    const char *summary;  /* One line for the list of commands. */
-    const char *example;  /* Opens its --help. */
-    const char *operands; /* For the usage line: "FILE...". */
-    int min_operands, max_operands;
+    const char *summary;            /* One line for the list of commands. */
+    const char *example;            /* Opens its --help. */
+    const char *operands;           /* For the usage line: "FILE...". */
+    int min_operands, max_operands; /* A negative maximum sets no limit. */
     bool launches; /* Options end at the first operand, and bad usage gives status 125. */
+    bool judges;   /* Status 1 is its verdict, so output that cannot be written gives 2. */
     const struct option_group *groups;
     const void *defaults;
     size_t options_size;

@@ -1,0 +1,270 @@
+#include "common/run_options.h"
+
+#include <string.h>
+
+#include "common/bounded_text.h"
+
+#define FIELD(member) offsetof(struct run_options, member)
+
+/* One of Valgrind's options that means nothing here. */
+#define IGNORED(option)                                                                            \
+    {                                                                                              \
+        .name = (option), .kind = OPTION_IGNORED                                                   \
+    }
+
+const struct run_options run_options_defaults = {
+    .time_unit = RUN_TIME_AUTO,
+    .depth = 30,
+    .heap_admin = 8,
+    .alignment = 16,
+    .detailed_freq = 10,
+    .max_snapshots = 100,
+    .threshold = 1.0,
+    .peak_inaccuracy = 1.0,
+    .heap = true,
+    .trace_children = CHILDREN_DEFAULT,
+    .demangle = true,
+    .read_inline_info = true,
+    .unwinder = UNWINDER_FAST,
+};
+
+static const struct option_spec massif_specs[] = {
+    {"massif-out-file", 0, OPTION_TEXT, FIELD(massif_out_file), "FILE",
+     "the Massif file, or none; expands %p, %n, %q{VAR} and %% [massif.out.%p]", 0, 0},
+    {"time-unit", 0, OPTION_CHOICE, FIELD(time_unit), "auto|ms|B|i",
+     "the time axis; auto is ms, or bytes for a run under 100 ms, and i falls back to B [auto]", 0,
+     0},
+    {"depth", 0, OPTION_INTEGER, FIELD(depth), "N",
+     "frames shown in the Massif file; whole stacks are recorded [30]", 1, 200},
+    {"threshold", 0, OPTION_PERCENT, FIELD(threshold), "PERCENT",
+     "merge smaller entries in the Massif file's trees [1.0]", 0, 100},
+    {"detailed-freq", 0, OPTION_INTEGER, FIELD(detailed_freq), "N",
+     "give every Nth snapshot a tree in the Massif file [10]", 1, 1000000},
+    {"max-snapshots", 0, OPTION_INTEGER, FIELD(max_snapshots), "N",
+     "limit on the snapshots kept [100]", 10, 1000},
+    {"peak-inaccuracy", 0, OPTION_PERCENT, FIELD(peak_inaccuracy), "PERCENT",
+     "how far a threaded program's peak may fall short; 0 is exact, and slower [1.0]", 0,
+     INT32_MAX},
+    {"alloc-fn", 0, OPTION_LIST, FIELD(alloc_fns), "NAME",
+     "blame this function's callers; a whole name, a bare name or a wildcard; repeatable", 0, 0},
+    {"ignore-fn", 0, OPTION_LIST, FIELD(ignore_fns), "NAME",
+     "leave out what this function allocates; names as for --alloc-fn; repeatable", 0, 0},
+    {"heap", 0, OPTION_YES_NO, FIELD(heap), "yes|no", "count heap blocks [yes]", 0, 0},
+    {"heap-admin", 0, OPTION_INTEGER, FIELD(heap_admin), "BYTES",
+     "extra bytes counted for each block [8]", 0, 1024},
+    {"alignment", 0, OPTION_INTEGER, FIELD(alignment), "BYTES",
+     "count the padding to this power of two as extra bytes [16]", 16, 4096},
+    {"pages-as-heap", 0, OPTION_YES_NO, FIELD(pages_as_heap), "yes|no",
+     "count all mapped pages in place of heap blocks [no]", 0, 0},
+    {"stacks", 0, OPTION_YES_NO, FIELD(stacks), "yes|no",
+     "also count the stack pages touched so far [no]", 0, 0},
+    {0},
+};
+
+static const struct option_spec core_specs[] = {
+    {"tool", 0, OPTION_TEXT, FIELD(tool), "massif", "take Valgrind's default for --trace-children",
+     0, 0},
+    {"quiet", 'q', OPTION_FLAG, FIELD(quiet), NULL, "no closing lines; warnings still show", 0, 0},
+    {"verbose", 'v', OPTION_FLAG, FIELD(verbose), NULL, "say more about the run", 0, 0},
+    {"log-file", 0, OPTION_TEXT, FIELD(log_file), "FILE",
+     "write massline's messages here in place of standard error; expands like --massif-out-file", 0,
+     0},
+    {"trace-children", 0, OPTION_CHOICE, FIELD(trace_children), "auto|yes|no",
+     "auto keeps the ten largest children that add 1 MiB; yes keeps all; no keeps forks, and lets "
+     "exec'd programs run clean [auto]",
+     0, 0},
+    {"trace-children-skip", 0, OPTION_LIST, FIELD(trace_children_skip), "PATTERN,...",
+     "do not follow programs whose path matches", 0, 0},
+    {"trace-children-skip-by-arg", 0, OPTION_LIST, FIELD(trace_children_skip_by_arg), "PATTERN,...",
+     "do not follow programs with an argument that matches", 0, 0},
+    {"demangle", 0, OPTION_YES_NO, FIELD(demangle), "yes|no",
+     "demangle C++, Rust and Ada names [yes]", 0, 0},
+    {"show-below-main", 0, OPTION_YES_NO, FIELD(show_below_main), "yes|no",
+     "show the callers of main [no]", 0, 0},
+    {"read-inline-info", 0, OPTION_YES_NO, FIELD(read_inline_info), "yes|no",
+     "show inlined calls [yes]", 0, 0},
+    {"fullpath-after", 0, OPTION_LIST, FIELD(fullpath_after), "TEXT",
+     "show the part of source paths after TEXT; all of it if TEXT is empty; repeatable", 0, 0},
+    {"extra-debuginfo-path", 0, OPTION_LIST, FIELD(debug_dirs), "DIR", "the same as --debug-dir", 0,
+     0},
+    {.name = "show-error-list", .letter = 's', .kind = OPTION_IGNORED},
+    IGNORED("allow-mismatched-debuginfo"),
+    IGNORED("aspace-minaddr"),
+    IGNORED("avg-transtab-entry-size"),
+    IGNORED("child-silent-after-fork"),
+    IGNORED("command-line-only"),
+    IGNORED("debuginfo-server"),
+    IGNORED("default-suppressions"),
+    IGNORED("dsymutil"),
+    IGNORED("enable-debuginfod"),
+    IGNORED("error-exitcode"),
+    IGNORED("error-limit"),
+    IGNORED("error-markers"),
+    IGNORED("exit-on-first-error"),
+    IGNORED("fair-sched"),
+    IGNORED("gen-suppressions"),
+    IGNORED("input-fd"),
+    IGNORED("keep-debuginfo"),
+    IGNORED("kernel-variant"),
+    IGNORED("log-fd"),
+    IGNORED("main-stacksize"),
+    IGNORED("max-stackframe"),
+    IGNORED("max-threads"),
+    IGNORED("merge-recursive-frames"),
+    IGNORED("num-callers"),
+    IGNORED("num-transtab-sectors"),
+    IGNORED("read-var-info"),
+    IGNORED("realloc-zero-bytes-frees"),
+    IGNORED("redzone-size"),
+    IGNORED("require-text-symbol"),
+    IGNORED("resync-filter"),
+    IGNORED("run-cxx-freeres"),
+    IGNORED("run-libc-freeres"),
+    IGNORED("show-emwarns"),
+    IGNORED("sigill-diagnostics"),
+    IGNORED("sim-hints"),
+    IGNORED("smc-check"),
+    IGNORED("soname-synonyms"),
+    IGNORED("suppressions"),
+    IGNORED("time-stamp"),
+    IGNORED("track-fds"),
+    IGNORED("unw-stack-scan-frames"),
+    IGNORED("unw-stack-scan-thresh"),
+    IGNORED("valgrind-stacksize"),
+    IGNORED("vgdb"),
+    IGNORED("vgdb-error"),
+    IGNORED("vgdb-poll"),
+    IGNORED("vgdb-prefix"),
+    IGNORED("vgdb-shadow-registers"),
+    IGNORED("vgdb-stop-at"),
+    IGNORED("xtree-memory"),
+    IGNORED("xtree-memory-file"),
+    {0},
+};
+
+static const struct option_spec own_specs[] = {
+    {"json-out-file", 0, OPTION_TEXT, FIELD(json_out_file), "FILE",
+     "the JSON profile, or none; expands like --massif-out-file [massline.%p.json]", 0, 0},
+    {"recording-dir", 0, OPTION_TEXT, FIELD(recording_dir), "DIR",
+     "where the working file lives during the run [the output folder if it is local, else $TMPDIR]",
+     0, 0},
+    {"allocator", 0, OPTION_TEXT, FIELD(allocator), "NAME",
+     "run the program on jemalloc, tcmalloc, mimalloc, or the library at this path", 0, 0},
+    {"unwinder", 0, OPTION_CHOICE, FIELD(unwinder), "fast|libunwind|check",
+     "how stacks are walked; check runs both and counts differences [fast]", 0, 0},
+    {"start-paused", 0, OPTION_FLAG, FIELD(start_paused), NULL,
+     "record nothing until the program calls massline_start()", 0, 0},
+    {"debug-dir", 0, OPTION_LIST, FIELD(debug_dirs), "DIR",
+     "also look for debug files here; repeatable", 0, 0},
+    {"debuginfod", 0, OPTION_FLAG, FIELD(debuginfod), NULL,
+     "fetch missing debug files from the servers in DEBUGINFOD_URLS", 0, 0},
+    {0},
+};
+
+const struct option_group run_option_groups[] = {
+    {massif_specs, 0}, {core_specs, 0}, {own_specs, 0}, {0}};
+
+static bool refuse(char *message, const char *before, const char *word, const char *after)
+{
+    return bounded_refusal(message, OPTION_MESSAGE_SIZE, before, word, after);
+}
+
+static const char *after_prefix(const char *word, const char *prefix)
+{
+    return strncmp(word, prefix, strlen(prefix)) ? NULL : word + strlen(prefix);
+}
+
+static bool check_tool(const char *tool, char *message)
+{
+    return !tool || !strcmp(tool, "massif") ||
+           refuse(message, "massline replaces only --tool=massif; for the tool ", tool,
+                  " use Valgrind");
+}
+
+bool run_options_parse(struct run_options *options, char *const *words,
+                       char message[OPTION_MESSAGE_SIZE])
+{
+    /* First, or another tool's options would be reported as typing errors. */
+    for (char *const *word = words; *word; word++)
+        if (!check_tool(after_prefix(*word, "--tool="), message))
+            return false;
+    while (*words) {
+        if (**words != '-')
+            return refuse(message, "", *words, " is not an option");
+        int taken = option_parse(run_option_groups, options, words, message);
+        if (!taken)
+            return false;
+        words += taken;
+    }
+    return true;
+}
+
+bool run_options_settle(struct run_options *options, char message[OPTION_MESSAGE_SIZE])
+{
+    if (!check_tool(options->tool, message))
+        return false;
+    struct bounded_text cause = bounded_start(message, OPTION_MESSAGE_SIZE);
+    if (options->alignment & (options->alignment - 1)) {
+        bounded_add(&cause, "--alignment takes a power of two, not ");
+        bounded_add_integer(&cause, options->alignment);
+        return false;
+    }
+    if (options->stacks && options->pages_as_heap) {
+        bounded_add(&cause,
+                    "--stacks=yes cannot go with --pages-as-heap=yes, which counts stacks already");
+        return false;
+    }
+    if (options->trace_children == CHILDREN_DEFAULT)
+        options->trace_children = options->tool ? CHILDREN_NO : CHILDREN_AUTO;
+    return true;
+}
+
+bool run_option_is_massifs(const char *word)
+{
+    const char *name = after_prefix(word, "--");
+    for (const struct option_spec *spec = massif_specs; name && spec->name; spec++) {
+        const char *rest = after_prefix(name, spec->name);
+        if (rest && (!*rest || *rest == '='))
+            return true;
+    }
+    return false;
+}
+
+static const char *variable_value(char *const *environment, const char *name, size_t length)
+{
+    for (; environment && *environment; environment++)
+        if (!strncmp(*environment, name, length) && (*environment)[length] == '=')
+            return *environment + length + 1;
+    return NULL;
+}
+
+bool run_expand_name(const char *pattern, int64_t pid, char *const *environment, char *name,
+                     size_t name_size, char message[OPTION_MESSAGE_SIZE])
+{
+    if (pattern[0] == '~')
+        return refuse(message, "the file name ", pattern,
+                      " starts with a ~ that the shell did not expand; write $HOME or ./~");
+    struct bounded_text text = bounded_start(name, name_size);
+    for (const char *at = pattern; *at; at++) {
+        if (*at != '%' || *++at == '%') {
+            bounded_add_part(&text, at, 1);
+        } else if (*at == 'p' || *at == 'n') {
+            /* %n counts a process's files of one kind, and it has only one. */
+            bounded_add_integer(&text, *at == 'p' ? pid : 1);
+        } else if (after_prefix(at, "q{") && strchr(at, '}')) {
+            size_t length = strcspn(at + 2, "}");
+            const char *value = variable_value(environment, at + 2, length);
+            if (!value)
+                return refuse(message, "the file name ", pattern,
+                              " uses an environment variable that is not set");
+            bounded_add(&text, value);
+            at += 2 + length;
+        } else {
+            return refuse(message, "in the file name ", pattern,
+                          ", a % must begin %p, %n, %q{VAR} or %%");
+        }
+    }
+    if (text.cut || !text.length)
+        return refuse(message, "the file name ", pattern, text.cut ? " is too long" : " is empty");
+    return true;
+}

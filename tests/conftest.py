@@ -1,0 +1,30 @@
+"""Fixtures for all tests. Being here, this file also puts `harness` on the import path."""
+import functools
+import os
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+import harness  # noqa: E402
+
+
+@pytest.fixture(scope="session", autouse=True)
+def program_cache(tmp_path_factory):
+    """One folder of compiled programs for the whole run, shared by xdist's workers."""
+    base = tmp_path_factory.getbasetemp()
+    harness.use_program_cache(base.parent if "PYTEST_XDIST_WORKER" in os.environ else base)
+
+
+@pytest.fixture(autouse=True)
+def own_folder(tmp_path, monkeypatch):
+    """Every test starts in an empty folder, without the caller's massline options."""
+    monkeypatch.chdir(tmp_path)
+    for name in ("MASSLINE_OPTIONS", "VALGRIND_OPTS", "DEBUGINFOD_URLS"):
+        monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture(params=["launcher", "preload"])
+def profile_both_ways(request):
+    """harness.profile, once with the launcher and once with a bare LD_PRELOAD."""
+    return functools.partial(harness.profile, preload=request.param == "preload")
