@@ -22,7 +22,7 @@ native = $(filter-out $(FOREIGN),$(sort $(wildcard $1)))
 
 ANALYZER_SOURCES := $(call native,analyzer/*.c analyzer/*/*.c analyzer/*/*/*.c common/*.c)
 ANALYZER_OBJECTS = $(ANALYZER_SOURCES:%.c=$(BUILD)/obj/%.o)
-ANALYZER_LIBS = -Wl,--as-needed -ldw -lelf -ljson-c -liberty -lz -lncursesw -ltinfo -lm -pthread
+ANALYZER_LIBS = -Wl,--as-needed -ldw -lelf -ldeflate -ljson-c -liberty -lz -lncursesw -ltinfo -lm -pthread
 
 PRELOAD_SOURCES := $(call native,preload/*.[cS] preload/*/*.[cS])
 PRELOAD_OBJECTS = $(patsubst %,$(BUILD)/pic/%.o,$(basename $(PRELOAD_SOURCES) $(wildcard common/*.c)))

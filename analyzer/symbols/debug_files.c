@@ -1,0 +1,119 @@
+#include "analyzer/symbols/debug_files.h"
+
+#include <elfutils/libdwelf.h>
+#include <libdeflate.h>
+#include <string.h>
+
+#include "analyzer/symbols/debuginfod.h"
+
+/* One search, for one file. */
+struct quest {
+    const char *build_id;
+    bool has_checksum;
+    GElf_Word checksum;
+    bool wants_symbols; /* A file with a symbol table and no DWARF is better than nothing. */
+    struct elf_file *best;
+    bool done;
+};
+
+static bool belongs(const struct quest *quest, const struct elf_file *file)
+{
+    if (quest->build_id)
+        return file->build_id && strcmp(file->build_id, quest->build_id) == 0;
+    size_t size;
+    const char *bytes = elf_rawfile(file->elf, &size);
+    return quest->has_checksum && bytes && libdeflate_crc32(0, bytes, size) == quest->checksum;
+}
+
+/* Frees the path, which may be NULL. */
+static void consider(struct quest *quest, char *path)
+{
+    struct elf_file *file = quest->done || !path ? NULL : elf_file_open(path);
+    free(path);
+    if (file && belongs(quest, file)) {
+        quest->done = elf_file_has_dwarf(file) || elf_file_section(file, ".debug_str");
+        if (quest->done || (quest->wants_symbols && elf_file_section(file, ".symtab"))) {
+            elf_file_close(quest->best);
+            quest->best = file;
+            return;
+        }
+    }
+    elf_file_close(file);
+}
+
+static void search_by_build_id(struct quest *quest, const struct debug_search *search)
+{
+    if (!quest->build_id || strlen(quest->build_id) <= 2)
+        return;
+    for (size_t i = 0; i < search->folders.count; i++)
+        consider(quest, xasprintf("%s/.build-id/%.2s/%s.debug", search->folders.items[i],
+                                  quest->build_id, quest->build_id + 2));
+}
+
+/* Looks beside the file that refers to `name`, and in each debug folder: under the path of the
+ * referrer's folder, then at the top. */
+static void search_by_name(struct quest *quest, const struct debug_search *search,
+                           const char *referrer, const char *name)
+{
+    if (quest->done)
+        return;
+    char *home = lrealpath(referrer);
+    home[lbasename(home) - home] = '\0';
+    consider(quest, concat(home, name, NULL));
+    consider(quest, concat(home, ".debug/", name, NULL));
+    for (size_t i = 0; i < search->folders.count; i++) {
+        consider(quest, concat(search->folders.items[i], "/", home, name, NULL));
+        consider(quest, concat(search->folders.items[i], "/", lbasename(name), NULL));
+    }
+    free(home);
+}
+
+static void search_servers(struct quest *quest, const struct debug_search *search)
+{
+    if (search->debuginfod && quest->build_id && !quest->done)
+        consider(quest, debuginfod_fetch(quest->build_id));
+}
+
+struct elf_file *debug_file_find(const struct debug_search *search, const struct module *module,
+                                 const struct elf_file *binary)
+{
+    struct quest quest = {.build_id = binary ? binary->build_id : module->build_id,
+                          .wants_symbols = !binary || !elf_file_section(binary, ".symtab")};
+    search_by_build_id(&quest, search);
+    const char *link = binary ? dwelf_elf_gnu_debuglink(binary->elf, &quest.checksum) : NULL;
+    quest.has_checksum = link != NULL;
+    if (link)
+        search_by_name(&quest, search, module->path, link);
+    if (quest.build_id) { /* People also keep NAME.debug, or the unstripped NAME, with no link. */
+        char *suffixed = concat(lbasename(module->path), ".debug", NULL);
+        search_by_name(&quest, search, module->path, suffixed);
+        search_by_name(&quest, search, module->path, lbasename(module->path));
+        free(suffixed);
+    }
+    search_servers(&quest, search);
+    return quest.best;
+}
+
+struct elf_file *debug_file_find_shared(const struct debug_search *search,
+                                        const struct elf_file *debug)
+{
+    Elf_Scn *section = elf_file_section(debug, ".gnu_debugaltlink");
+    Elf_Data *link = section ? elf_getdata(section, NULL) : NULL;
+    if (!link || !link->d_buf)
+        return NULL;
+    elf_file_hide_section(section); /* libdw would follow the link without checking the build ID. */
+    const char *path = link->d_buf;
+    size_t path_size = strnlen(path, link->d_size) + 1;
+    if (path_size >= link->d_size)
+        return NULL;
+    char *build_id =
+        build_id_text((unsigned char *)link->d_buf + path_size, link->d_size - path_size);
+    struct quest quest = {.build_id = build_id};
+    search_by_build_id(&quest, search);
+    if (path[0] == '/')
+        consider(&quest, xstrdup(path));
+    search_by_name(&quest, search, debug->path, path);
+    search_servers(&quest, search);
+    free(build_id);
+    return quest.best;
+}

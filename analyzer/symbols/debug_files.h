@@ -1,0 +1,20 @@
+/* Finds separate debug files. Only one that provably belongs to the binary is ever returned: by its
+ * build ID, else by the checksum in the debug link. */
+#pragma once
+
+#include "analyzer/model/profile.h"
+#include "analyzer/symbols/elf_file.h"
+
+struct debug_search {
+    ARRAY(char *) folders; /* The user's, then the system's. */
+    bool debuginfod;
+};
+
+/* `binary` is the module's own file, or NULL if that has changed or gone. Returns a file that
+ * knows more than the binary does, or NULL. */
+struct elf_file *debug_file_find(const struct debug_search *search, const struct module *module,
+                                 const struct elf_file *binary);
+
+/* Returns the file into which dwz moved what `debug` shares with others, or NULL. */
+struct elf_file *debug_file_find_shared(const struct debug_search *search,
+                                        const struct elf_file *debug);

@@ -1,0 +1,182 @@
+#include "analyzer/symbols/elf_file.h"
+
+#include <elfutils/libdwelf.h>
+#include <fcntl.h>
+#include <gelf.h>
+#include <libdeflate.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum { HUGE_PAGE_BYTES = 2 << 20, DEFLATE_MAX_RATIO = 1032 };
+
+char *build_id_text(const unsigned char *bytes, size_t length)
+{
+    char *text = xcalloc(2 * length + 1, 1);
+    for (size_t i = 0; i < length; i++)
+        snprintf(text + 2 * i, 3, "%02x", bytes[i]);
+    return text;
+}
+
+struct elf_file *elf_file_open(const char *path)
+{
+    /* The path comes from a profile, so it may name a pipe or a terminal by now. */
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    if (descriptor < 0)
+        return NULL;
+    struct elf_file *file = xcalloc(1, sizeof *file);
+    file->path = xstrdup(path);
+    file->descriptor = descriptor;
+    elf_version(EV_CURRENT);
+    if (fstat(descriptor, &file->status) == 0 && S_ISREG(file->status.st_mode))
+        file->elf = elf_begin(descriptor, ELF_C_READ_MMAP, NULL);
+    if (elf_kind(file->elf) != ELF_K_ELF) {
+        elf_file_close(file);
+        return NULL;
+    }
+    const void *id;
+    ssize_t id_length = dwelf_elf_gnu_build_id(file->elf, &id);
+    if (id_length > 0)
+        file->build_id = build_id_text(id, (size_t)id_length);
+    return file;
+}
+
+void elf_file_detach(struct elf_file *file)
+{
+    if (!file || file->descriptor < 0)
+        return;
+    elf_cntl(file->elf, ELF_C_FDREAD); /* Reads nothing unless the mapping failed. */
+    close(file->descriptor);
+    file->descriptor = -1;
+}
+
+void elf_file_close(struct elf_file *file)
+{
+    if (!file)
+        return;
+    dwarf_end(file->dwarf);
+    elf_end(file->elf);
+    if (file->descriptor >= 0)
+        close(file->descriptor);
+    for (size_t i = 0; i < file->inflated_sections.count; i++)
+        free(file->inflated_sections.items[i]);
+    array_free(&file->inflated_sections);
+    free(file->build_id);
+    free(file->path);
+    free(file);
+}
+
+bool elf_file_overwritten(const struct elf_file *file)
+{
+    struct stat now;
+    if (!file || stat(file->path, &now) != 0)
+        return false;
+    const struct stat *then = &file->status;
+    return now.st_dev == then->st_dev && now.st_ino == then->st_ino &&
+           (now.st_size != then->st_size || now.st_ctim.tv_sec != then->st_ctim.tv_sec ||
+            now.st_ctim.tv_nsec != then->st_ctim.tv_nsec);
+}
+
+/* Returns "" for a section without contents. */
+static const char *section_name(Elf *elf, Elf_Scn *section)
+{
+    size_t names;
+    GElf_Shdr header;
+    if (elf_getshdrstrndx(elf, &names) != 0 || !gelf_getshdr(section, &header) ||
+        header.sh_type == SHT_NOBITS)
+        return "";
+    const char *name = elf_strptr(elf, names, header.sh_name);
+    return name ? name : "";
+}
+
+Elf_Scn *elf_file_section(const struct elf_file *file, const char *name)
+{
+    Elf_Scn *section = NULL;
+    while ((section = elf_nextscn(file->elf, section)))
+        if (strcmp(section_name(file->elf, section), name) == 0)
+            break;
+    return section;
+}
+
+bool elf_file_has_dwarf(const struct elf_file *file)
+{
+    return elf_file_section(file, ".debug_info") || elf_file_section(file, ".zdebug_info");
+}
+
+void elf_file_hide_section(Elf_Scn *section)
+{
+    GElf_Shdr header;
+    if (!gelf_getshdr(section, &header))
+        return;
+    header.sh_type = SHT_NOBITS;
+    gelf_update_shdr(section, &header);
+}
+
+/* Faulting megabytes in by small pages costs a third as much as inflating them. */
+static void *allocate_section(size_t size)
+{
+    if (size < HUGE_PAGE_BYTES / 2)
+        return malloc(size);
+    size = (size + HUGE_PAGE_BYTES - 1) / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES;
+    void *memory = aligned_alloc(HUGE_PAGE_BYTES, size);
+    if (memory)
+        madvise(memory, size, MADV_HUGEPAGE);
+    return memory;
+}
+
+/* libdw would inflate it with zlib, three times slower, and still does if this gives up. */
+static void inflate_section(struct elf_file *file, Elf_Scn *section)
+{
+    GElf_Shdr header;
+    GElf_Chdr compression;
+    if (!gelf_getshdr(section, &header) || !(header.sh_flags & SHF_COMPRESSED) ||
+        !gelf_getchdr(section, &compression) || compression.ch_type != ELFCOMPRESS_ZLIB)
+        return;
+    Elf_Data *raw = elf_rawdata(section, NULL);
+    Elf_Data *data = elf_getdata(section, NULL);
+    size_t size = compression.ch_size;
+    if (!raw || !data || size / DEFLATE_MAX_RATIO > raw->d_size)
+        return;
+    size_t skipped = gelf_fsize(file->elf, ELF_T_CHDR, 1, EV_CURRENT);
+    void *plain = allocate_section(size);
+    array_push(&file->inflated_sections, plain);
+    struct libdeflate_decompressor *inflater = libdeflate_alloc_decompressor();
+    if (plain && inflater &&
+        libdeflate_zlib_decompress(inflater, (char *)raw->d_buf + skipped, raw->d_size - skipped,
+                                   plain, size, NULL) == LIBDEFLATE_SUCCESS) {
+        raw->d_buf = data->d_buf = plain;
+        raw->d_size = data->d_size = header.sh_size = size;
+        header.sh_flags &= ~(GElf_Xword)SHF_COMPRESSED;
+        gelf_update_shdr(section, &header);
+    }
+    libdeflate_free_decompressor(inflater);
+}
+
+static bool holds_names_or_lines(const char *debug_section)
+{
+    static const char *const needed[] = {"info",   "abbrev",   "aranges", "line", "line_str",
+                                         "ranges", "rnglists", "addr",    "str",  "str_offsets"};
+    for (size_t i = 0; i < sizeof needed / sizeof *needed; i++)
+        if (strcmp(debug_section, needed[i]) == 0)
+            return true;
+    return false;
+}
+
+Dwarf *elf_file_dwarf(struct elf_file *file)
+{
+    static const char prefix[] = ".debug_";
+    if (file->dwarf)
+        return file->dwarf;
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
+        const char *name = section_name(file->elf, section);
+        if (strncmp(name, prefix, strlen(prefix)) != 0)
+            continue;
+        if (holds_names_or_lines(name + strlen(prefix)))
+            inflate_section(file, section);
+        else
+            elf_file_hide_section(section); /* libdw inflates all that it sees, at once. */
+    }
+    file->dwarf = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
+    return file->dwarf;
+}

@@ -1,0 +1,43 @@
+/* An ELF file, mapped for its names. It holds no descriptor: a program may have more plug-ins than
+ * a process may have open files. */
+#pragma once
+
+#include <elfutils/libdw.h>
+#include <stdbool.h>
+#include <sys/stat.h>
+
+#include "analyzer/base/array.h"
+
+struct elf_file {
+    char *path;
+    char *build_id; /* Lower-case hex, or NULL. */
+    struct stat status;
+    Elf *elf;
+    Dwarf *dwarf;
+    int descriptor;
+    ARRAY(void *) inflated_sections;
+};
+
+/* NULL unless the path leads to a regular file in ELF format. */
+struct elf_file *elf_file_open(const char *path);
+void elf_file_close(struct elf_file *file);
+
+/* Gives up the descriptor. elf_file_dwarf() must come first, if at all. */
+void elf_file_detach(struct elf_file *file);
+
+/* True if the mapped file has been written to since it was opened. Deleting it does no harm. */
+bool elf_file_overwritten(const struct elf_file *file);
+
+/* NULL if the file has no such section, or one without contents. */
+Elf_Scn *elf_file_section(const struct elf_file *file, const char *name);
+
+bool elf_file_has_dwarf(const struct elf_file *file);
+
+/* Makes libdw take the section for absent. */
+void elf_file_hide_section(Elf_Scn *section);
+
+/* Returns the debug information, which the file owns, or NULL. */
+Dwarf *elf_file_dwarf(struct elf_file *file);
+
+/* The caller frees the result. */
+char *build_id_text(const unsigned char *bytes, size_t length);

@@ -1,0 +1,82 @@
+#include "analyzer/symbols/module_files.h"
+
+#include <string.h>
+
+static enum binary_state state_of(const struct module *module, const struct elf_file *file)
+{
+    if (!file)
+        return BINARY_MISSING;
+    if (module->build_id)
+        return file->build_id && strcmp(file->build_id, module->build_id) == 0 ? BINARY_SAME
+                                                                               : BINARY_CHANGED;
+    if (module->size_bytes == UNMEASURED || module->mtime_ns == UNMEASURED)
+        return BINARY_UNVERIFIED;
+    const struct timespec *mtime = &file->status.st_mtim;
+    return file->status.st_size == module->size_bytes &&
+                   mtime->tv_sec * INT64_C(1000000000) + mtime->tv_nsec == module->mtime_ns
+               ? BINARY_SAME
+               : BINARY_CHANGED;
+}
+
+static void index_sources(struct module_files *files, const struct debug_search *search)
+{
+    struct elf_file *holder = files->debug ? files->debug : files->binary;
+    if (!holder || !elf_file_has_dwarf(holder))
+        return;
+    files->shared = debug_file_find_shared(search, holder);
+    Dwarf *dwarf = elf_file_dwarf(holder);
+    if (!dwarf)
+        return;
+    if (files->shared && elf_file_dwarf(files->shared))
+        dwarf_setalt(dwarf, files->shared->dwarf);
+    files->sources = source_index_new(dwarf);
+}
+
+void module_files_open(struct module_files *files, const struct module *module,
+                       const struct debug_search *search)
+{
+    *files = (struct module_files){.binary = elf_file_open(module->path)};
+    files->state = state_of(module, files->binary);
+    if (files->state != BINARY_SAME) {
+        elf_file_close(files->binary);
+        files->binary = NULL;
+    }
+    if (!files->binary || !elf_file_has_dwarf(files->binary))
+        files->debug = debug_file_find(search, module, files->binary);
+    symbol_table_read(&files->symbols, files->binary, files->debug);
+    index_sources(files, search);
+    elf_file_detach(files->binary);
+    elf_file_detach(files->debug);
+    elf_file_detach(files->shared);
+}
+
+void module_files_close(struct module_files *files)
+{
+    source_index_free(files->sources);
+    symbol_table_free(&files->symbols);
+    elf_file_close(files->binary);
+    elf_file_close(files->debug);
+    elf_file_close(files->shared);
+}
+
+bool module_files_overwritten(const struct module_files *files)
+{
+    return elf_file_overwritten(files->binary) || elf_file_overwritten(files->debug) ||
+           elf_file_overwritten(files->shared);
+}
+
+void module_files_find(struct module_files *files, uint64_t address, struct source_places *places)
+{
+    places->list.count = 0;
+    places->language = LANGUAGE_UNKNOWN;
+    if (files->sources)
+        source_index_find(files->sources, address, places);
+    if (places->language == LANGUAGE_UNKNOWN && files->symbols.uses_ada_runtime)
+        places->language = LANGUAGE_ADA;
+
+    const char *symbol = symbol_table_find(&files->symbols, address);
+    if (symbol && places->list.count > 0)
+        places->list.items[places->list.count - 1].function = symbol;
+    else if (symbol)
+        array_push(&places->list, (struct source_place){.function = symbol});
+}

@@ -1,0 +1,21 @@
+/* The function symbols of one program or library, sorted once. A zeroed one is empty. */
+#pragma once
+
+#include "analyzer/symbols/address_ranges.h"
+#include "analyzer/symbols/elf_file.h"
+
+struct symbol_table {
+    struct address_ranges functions; /* Ids index `names`. */
+    ARRAY(const char *) names;       /* These point into the files. */
+    bool uses_ada_runtime;
+};
+
+/* Reads the full table of either file if there is one, else the exported symbols. Either file may
+ * be NULL, and both must outlive the table. */
+void symbol_table_read(struct symbol_table *table, const struct elf_file *binary,
+                       const struct elf_file *debug);
+
+/* Returns the symbol that covers the address, chosen among aliases as Valgrind does; or NULL. */
+const char *symbol_table_find(const struct symbol_table *table, uint64_t address);
+
+void symbol_table_free(struct symbol_table *table);
