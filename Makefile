@@ -5,16 +5,17 @@ BUILD ?= build
 PYTHON ?= /usr/bin/python3
 
 VERSION := $(shell sed -n 's/.*MASSLINE_VERSION "\(.*\)"/\1/p' common/version.h)
-PROCESSOR := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine 2>/dev/null)))
+PROCESSOR := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine 2>/dev/null || uname -m)))
 
 COMMAND = $(BUILD)/bin/massline
 LIBRARY = $(BUILD)/lib/libmassline.so
 
 # What the code needs stays apart from CFLAGS and LDFLAGS, which are the user's.
 LANGUAGE = -std=c11 -D_GNU_SOURCE -I. -Iinclude
-WARNINGS = -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2
-COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) -MMD -MP $(CPPFLAGS) $(CFLAGS) $(SANITIZE)
-LINK = $(CC) $(CFLAGS) $(SANITIZE) $(LDFLAGS)
+WARNINGS = -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 -Wundef -Wvla \
+	-Wpointer-arith -Wold-style-definition -Wimplicit-fallthrough
+COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) -MMD -MP $(CPPFLAGS) $(CFLAGS)
+LINK = $(CC) $(CFLAGS) $(LDFLAGS)
 
 # A file named *_x86_64.* serves that processor, and its twin *_generic.* all others.
 FOREIGN = $(if $(filter x86_64,$(PROCESSOR)),%_generic.c,%_x86_64.c %_x86_64.S)
@@ -34,31 +35,43 @@ PRELOAD_FLAGS = -fPIC -fvisibility=hidden -ftls-model=initial-exec -fexceptions 
 	$(if $(filter x86_64,$(PROCESSOR)),-mcx16)
 PRELOAD_LINK_FLAGS = -shared -Wl,-z,now -Wl,-z,defs -Wl,-z,noexecstack -Wl,--as-needed
 
+# All that is built waits for these, so `make -j deps demo` keeps its order.
+DEPS_GOALS = $(filter %deps,$(MAKECMDGOALS))
+TOOLCHAIN_CHECKED = $(BUILD)/toolchain-checked
+
+ifneq ($(filter clean,$(MAKECMDGOALS)),)
+.NOTPARALLEL:
+endif
+
 # Prints one short line for each step; `make V=1` prints the commands.
 step = $(if $(V),,@echo '  $1 $2';) mkdir -p $(@D);
 
 .DELETE_ON_ERROR:
-.PHONY: all clean
+.PHONY: all clean help
 
 all: $(COMMAND) $(if $(PRELOAD_SOURCES),$(LIBRARY)) ## build the command and the library
 
-$(BUILD)/obj/%.o: %.c
-	$(call step,CC,$<) $(COMPILE) -c $< -o $@
+$(BUILD)/obj/%.o: %.c | $(TOOLCHAIN_CHECKED)
+	$(call step,CC,$<) $(COMPILE) $(SANITIZE) -c $< -o $@
 
-$(BUILD)/pic/%.o: %.c
+$(BUILD)/pic/%.o: %.c | $(TOOLCHAIN_CHECKED)
 	$(call step,CC,$<) $(COMPILE) $(PRELOAD_FLAGS) -c $< -o $@
 
-$(BUILD)/pic/%.o: %.S
+$(BUILD)/pic/%.o: %.S | $(TOOLCHAIN_CHECKED)
 	$(call step,AS,$<) $(COMPILE) $(PRELOAD_FLAGS) -c $< -o $@
 
 $(COMMAND): $(ANALYZER_OBJECTS)
-	$(call step,LINK,$@) $(LINK) $^ $(ANALYZER_LIBS) -o $@
+	$(call step,LINK,$@) $(LINK) $(SANITIZE) $^ $(ANALYZER_LIBS) -o $@
 
 $(LIBRARY): $(PRELOAD_OBJECTS)
 	$(call step,LINK,$@) $(LINK) $(PRELOAD_LINK_FLAGS) $^ -o $@
 
 clean: ## remove the build folder
 	rm -rf $(BUILD)
+
+help: ## list these targets
+	@sed -n 's/^\([a-z0-9-]*\):.*## /\1|/p' Makefile mk/*.mk | \
+		awk -F'|' '{ printf "  %-16s %s\n", $$1, $$2 }'
 
 include $(sort $(wildcard mk/packages/*.mk)) $(sort $(wildcard mk/*.mk))
 -include $(ANALYZER_OBJECTS:.o=.d) $(PRELOAD_OBJECTS:.o=.d)

@@ -28,3 +28,13 @@ def own_folder(tmp_path, monkeypatch):
 def profile_both_ways(request):
     """harness.profile, once with the launcher and once with a bare LD_PRELOAD."""
     return functools.partial(harness.profile, preload=request.param == "preload")
+
+
+def pytest_unconfigure(config):
+    """Ends the output with the tally, in which a cmocka program counts as its cases."""
+    reporter = config.pluginmanager.get_plugin("terminalreporter")
+    if reporter and reporter.stats and "PYTEST_XDIST_WORKER" not in os.environ:
+        passed = sum(dict(report.user_properties).get("cases", 1)
+                     for report in reporter.stats.get("passed", []))
+        failed = sum(len(reporter.stats.get(outcome, [])) for outcome in ("failed", "error"))
+        print(f"{passed} passed, {failed} failed")

@@ -1,0 +1,39 @@
+# `make lint FILES="a.c b.py"` checks just those files. Every warning is an error.
+
+LINT_FOLDERS = $(wildcard analyzer common include preload samples scripts tests)
+FILES = .ci/run $(sort $(shell find $(LINT_FOLDERS) -type f))
+
+lint_sources = $(filter %.c %.cc,$(filter-out $(FOREIGN),$(FILES)))
+lint_with = $(if $2,@echo '  LINT $(firstword $1)'; $1 $2)
+
+# Target programs and samples are built as users build theirs, with the compiler's own standard.
+lint_flags = $(if $(filter tests/programs/% tests/bench/% samples/%,$1), \
+	-D_GNU_SOURCE -I. -Iinclude -Wall -Wextra $(if $(filter %.cc,$1),-std=gnu++17 -fsized-deallocation), \
+	$(LANGUAGE) $(WARNINGS) $(if $(filter preload/%,$1),$(filter-out -Wp%,$(PRELOAD_FLAGS))))
+
+LINT_STEPS = $(lint_sources:%=lint/%)
+.PHONY: lint lint-steps lint-format lint-python lint-shell lint-script $(LINT_STEPS)
+
+lint: | $(TOOLCHAIN_CHECKED) ## check formatting, warnings and types
+	@$(MAKE) --no-print-directory --keep-going --output-sync \
+		$(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS)) lint-steps
+
+lint-steps: lint-format lint-python lint-shell lint-script $(LINT_STEPS)
+
+lint-format:
+	$(call lint_with,clang-format --dry-run --Werror,$(filter %.c %.cc %.h,$(FILES)))
+
+lint-python:
+	$(call lint_with,flake8,$(filter %.py,$(FILES)))
+
+lint-shell:
+	$(call lint_with,shellcheck,$(filter %.sh %.bash .ci/run,$(FILES)))
+
+lint-script:
+	$(call lint_with,tsc --allowJs --checkJs --noEmit --strict --target es2020 \
+		--typeRoots /nonexistent,$(filter analyzer/%.js,$(FILES)))
+
+# gcc gives some warnings only when it optimises. clang-tidy reports clang's warnings as well.
+$(LINT_STEPS): lint/%:
+	@gcc $(call lint_flags,$*) -O2 -Werror -S -o /dev/null $*
+	@found=$$(clang-tidy --quiet $* -- $(call lint_flags,$*) 2>&1) || { echo "$$found"; exit 1; }
