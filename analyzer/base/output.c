@@ -1,0 +1,124 @@
+#include "analyzer/base/output.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <libiberty/libiberty.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static int open_in_place(const char *path)
+{
+    return open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOCTTY, 0666);
+}
+
+/* Not mkstemp, whose files ignore the umask. */
+static int open_temporary(struct output *output)
+{
+    static atomic_uint serial;
+    int folder_length = (int)(lbasename(output->target) - output->target);
+    for (;;) {
+        char *name = xasprintf("%.*s.massline.%d.%u.tmp", folder_length, output->target,
+                               (int)getpid(), atomic_fetch_add(&serial, 1));
+        int descriptor = open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+        if (descriptor >= 0) {
+            output->temporary = name;
+            return descriptor;
+        }
+        free(name);
+        if (errno != EEXIST)
+            return -1;
+    }
+}
+
+static int open_existing(struct output *output, const struct stat *file)
+{
+    /* /dev/stdout may lead to a regular file, which others are still writing to. */
+    for (int standard = STDOUT_FILENO; standard <= STDERR_FILENO; standard++) {
+        struct stat stream;
+        if (fstat(standard, &stream) == 0 && stream.st_dev == file->st_dev &&
+            stream.st_ino == file->st_ino)
+            return fcntl(standard, F_DUPFD_CLOEXEC, 0);
+    }
+    if (!S_ISREG(file->st_mode))
+        return open_in_place(output->path);
+    if (access(output->path, W_OK) != 0)
+        return -1;
+    output->target = realpath(output->path, NULL);
+    int descriptor = output->target ? open_temporary(output) : -1;
+    if (descriptor >= 0)
+        fchmod(descriptor, file->st_mode & 0777);
+    else if (errno == EACCES || !output->target) /* The file is writable, but not its folder. */
+        descriptor = open_in_place(output->path);
+    return descriptor;
+}
+
+static int open_descriptor(struct output *output)
+{
+    struct stat file;
+    if (stat(output->path, &file) == 0)
+        return open_existing(output, &file);
+    if (lstat(output->path, &file) == 0) /* A link to a file that is yet to be made. */
+        return open_in_place(output->path);
+    output->target = xstrdup(output->path);
+    return open_temporary(output);
+}
+
+static bool fail(struct output *output, struct error *error)
+{
+    const char *cause = strerror(errno ? errno : EIO);
+    if (output->stream == stdout)
+        error_set(error, "cannot write to standard output: %s", cause);
+    else
+        error_set(error, "cannot write '%s': %s", output->path, cause);
+    output_discard(output);
+    return false;
+}
+
+bool output_open(struct output *output, const char *path, struct error *error)
+{
+    *output = (struct output){.path = path};
+    if (!path || strcmp(path, "-") == 0) {
+        output->stream = stdout;
+        return true;
+    }
+    int descriptor = open_descriptor(output);
+    if (descriptor < 0)
+        return fail(output, error);
+    output->stream = fdopen(descriptor, "w");
+    if (output->stream)
+        return true;
+    fail(output, error);
+    close(descriptor);
+    return false;
+}
+
+bool output_close(struct output *output, struct error *error)
+{
+    bool written = fflush(output->stream) == 0 && !ferror(output->stream);
+    if (output->stream == stdout) {
+        clearerr(stdout);
+        /* A reader such as `head` may leave early. */
+        return written || errno == EPIPE || fail(output, error);
+    }
+    written &= fclose(output->stream) == 0;
+    output->stream = NULL;
+    if (!written || (output->temporary && rename(output->temporary, output->target) != 0))
+        return fail(output, error);
+    free(output->temporary);
+    free(output->target);
+    return true;
+}
+
+void output_discard(struct output *output)
+{
+    if (output->stream && output->stream != stdout)
+        fclose(output->stream);
+    if (output->temporary)
+        unlink(output->temporary);
+    free(output->temporary);
+    free(output->target);
+    *output = (struct output){0};
+}

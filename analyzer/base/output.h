@@ -1,0 +1,23 @@
+/* An output file that appears whole or not at all: it is written under a temporary name, then
+ * renamed. A device or pipe is written in place. */
+#pragma once
+
+#include <stdio.h>
+
+#include "analyzer/base/error.h"
+
+struct output {
+    FILE *stream;     /* Write here, unchecked: output_close reports any failure. */
+    const char *path; /* For messages. */
+    char *temporary;  /* NULL when written in place. */
+    char *target;     /* The path with its symbolic links resolved. */
+};
+
+/* NULL and "-" mean standard output. The path must outlive the output. */
+bool output_open(struct output *output, const char *path, struct error *error);
+
+/* Puts the file in its place. After a failure, what was there before is untouched. */
+bool output_close(struct output *output, struct error *error);
+
+/* Instead of output_close: throws away what was written, where that is possible. */
+void output_discard(struct output *output);

@@ -1,0 +1,60 @@
+#include "analyzer/formats/files.h"
+
+#include <string.h>
+
+#include "analyzer/formats/massif.h"
+
+/* Files that people mistake for profiles, by their first bytes. */
+static const struct {
+    const char *magic, *cause, *hint;
+} strangers[] = {
+    {"\xFF\xFE", "the text is UTF-16", "convert it with 'iconv -f UTF-16 -t UTF-8'"},
+    {"\xFE\xFF", "the text is UTF-16", "convert it with 'iconv -f UTF-16 -t UTF-8'"},
+    {"BZh", "it is compressed with bzip2", "pipe it through 'bzcat', and give '-' as the file"},
+    {"\3757zXZ", "it is compressed with xz", "pipe it through 'xzcat', and give '-' as the file"},
+    {"\x28\xB5\x2F\xFD", "it is compressed with zstd",
+     "pipe it through 'zstdcat', and give '-' as the file"},
+    {"\177ELF", "it is a program, not a profile", "profile it with 'massline run PROGRAM'"},
+};
+
+static bool starts_with(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+static bool refuse(struct input *input, const char *cause, const char *hint)
+{
+    input_fail(input, "%s", cause);
+    input->error->hint = hint;
+    return false;
+}
+
+static bool read_profile(struct input *input, struct profile *profile)
+{
+    const char *start = input->buffer.items + input->position;
+    for (size_t i = 0; i < sizeof strangers / sizeof *strangers; i++)
+        if (starts_with(start, strangers[i].magic))
+            return refuse(input, strangers[i].cause, strangers[i].hint);
+    start += strspn(start, " \t\r\n");
+    bool only_blanks = start == input->buffer.items + input->buffer.count;
+    if (only_blanks && gzeof(input->file))
+        return refuse(input, "the file is empty", NULL);
+    if (only_blanks || *start == '#' || starts_with(start, "desc:") || starts_with(start, "cmd:") ||
+        starts_with(start, "snapshot="))
+        return massif_read(input, profile);
+    input->line_number = 1;
+    return refuse(input, "not a profile: a Massif file starts with 'desc:', and JSON with '{'",
+                  "make a profile with 'massline run PROGRAM'");
+}
+
+struct profile *profile_load(const char *path, struct error *error)
+{
+    struct profile *profile = profile_new();
+    struct input input;
+    if (!input_open(&input, path, error) || !read_profile(&input, profile)) {
+        profile_free(profile);
+        profile = NULL;
+    }
+    input_close(&input);
+    return profile;
+}

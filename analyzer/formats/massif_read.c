@@ -1,0 +1,288 @@
+/* Parses the lines of a Massif file. It takes what ms_print takes, and also what Valgrind and
+ * heaptrack write but ms_print refuses: a command with newlines, a header at the end, seconds. */
+#include <math.h>
+#include <string.h>
+
+#include "analyzer/formats/input_limits.h"
+#include "analyzer/formats/massif.h"
+
+#define BLANKS " \t\f\v\r"
+#define DIGITS "0123456789"
+
+const char *const massif_field_keys[] = {
+    "snapshot=", "time=", "mem_heap_B=", "mem_heap_extra_B=", "mem_stacks_B="};
+const char *const massif_tree_words[] = {"empty", "detailed", "peak"};
+const char *const massif_time_units[] = {
+    [TIME_MS] = "ms", [TIME_BYTES] = "B", [TIME_INSTRUCTIONS] = "i"};
+
+struct reader {
+    struct input *input;
+    struct profile *profile;
+    struct massif_source *source;
+    char *line; /* The next one to parse; NULL at the end. */
+    bool has_time_unit, in_seconds;
+    bool cut_short;
+    ARRAY(uint32_t) awaited; /* For each open node, how many children are yet to come. */
+};
+
+/* Moves to the next line that is neither blank nor a comment. */
+static void advance(struct reader *reader)
+{
+    while ((reader->line = input_line(reader->input))) {
+        char first = reader->line[strspn(reader->line, BLANKS)];
+        if (first && first != '#')
+            return;
+    }
+}
+
+/* Returns what follows the key, or NULL if the line does not start with it. */
+static char *after(const struct reader *reader, const char *key)
+{
+    size_t length = strlen(key);
+    return reader->line && strncmp(reader->line, key, length) == 0 ? reader->line + length : NULL;
+}
+
+/* A fault at the very end of the file only means that the file was cut short. Returns false. */
+static bool expected(struct reader *reader, const char *what)
+{
+    if (reader->line && !reader->input->unterminated)
+        return input_fail(reader->input, "expected %s, but found '%.60s'", what, reader->line);
+    reader->cut_short = true;
+    return false;
+}
+
+/* True if the value is that word, give or take blanks and a comment. */
+static bool is_word(const char *value, const char *word)
+{
+    value += strspn(value, BLANKS);
+    if (strncmp(value, word, strlen(word)) != 0)
+        return false;
+    value += strlen(word);
+    value += strspn(value, BLANKS);
+    return !*value || *value == '#';
+}
+
+/* Moves past blanks and a whole number. Anything above LIMIT_FIGURE comes out just above it. */
+static bool scan_figure(char **at, int64_t *figure)
+{
+    *at += strspn(*at, BLANKS);
+    const char *first = *at;
+    uint64_t value = 0;
+    for (; **at >= '0' && **at <= '9'; ++*at)
+        value = value > LIMIT_FIGURE ? value : value * 10 + (uint64_t)(**at - '0');
+    *figure = value > LIMIT_FIGURE ? LIMIT_FIGURE + 1 : (int64_t)value;
+    return *at != first;
+}
+
+static bool check_figure(struct reader *reader, int64_t figure)
+{
+    return figure <= LIMIT_FIGURE ||
+           input_fail(reader->input, "the number is larger than the limit of 2^60");
+}
+
+static bool scan_time(char **at, struct massif_snapshot *snapshot)
+{
+    char *first = *at + strspn(*at, BLANKS);
+    double time = strtod(first, at);
+    if (*at == first || *at > first + strspn(first, DIGITS ".eE+-") || time < 0 || time > 1e300)
+        return false;
+    snapshot->time = time;
+    return true;
+}
+
+static bool read_field(struct reader *reader, struct massif_snapshot *snapshot,
+                       enum massif_field field)
+{
+    char *text = after(reader, massif_field_keys[field]);
+    char *at = text;
+    bool scanned = text && (field == MASSIF_TIME ? scan_time(&at, snapshot)
+                                                 : scan_figure(&at, &snapshot->values[field]));
+    if (!scanned || !is_word(at, "")) {
+        char what[64];
+        snprintf(what, sizeof what, "'%s' and a number of 0 or more", massif_field_keys[field]);
+        return expected(reader, what);
+    }
+    if (!check_figure(reader, snapshot->values[field]))
+        return false;
+    *strchrnul(text, '#') = '\0';
+    snapshot->texts[field] = profile_text(reader->profile, text);
+    advance(reader);
+    return true;
+}
+
+static bool read_tree_kind(struct reader *reader, struct massif_snapshot *snapshot)
+{
+    const char *word = after(reader, "heap_tree=");
+    for (int kind = 0; word && kind < MASSIF_TREE_KINDS; kind++) {
+        if (is_word(word, massif_tree_words[kind])) {
+            snapshot->kind = kind;
+            advance(reader);
+            return true;
+        }
+    }
+    return expected(reader, "'heap_tree=' and empty, detailed or peak");
+}
+
+static bool read_node(struct reader *reader, struct massif_node *node)
+{
+    if (!reader->source->command && after(reader, "desc:")) {
+        reader->cut_short = true; /* heaptrack's header follows an unfinished tree. */
+        return false;
+    }
+    char *at = reader->line ? reader->line + strspn(reader->line, BLANKS) : NULL;
+    int64_t child_count;
+    if (!at || *at++ != 'n' || !scan_figure(&at, &child_count) || *at++ != ':' ||
+        !scan_figure(&at, &node->bytes) || (reader->input->unterminated && reader->input->cut_short))
+        return expected(reader, "a tree node such as 'n0: 100 LABEL'");
+    if (child_count > LIMIT_ROWS || reader->source->nodes.count >= LIMIT_ROWS)
+        return input_fail(reader->input, "more tree nodes than the limit of %d", LIMIT_ROWS);
+    if (reader->awaited.count > LIMIT_DEPTH)
+        return input_fail(reader->input, "the tree is deeper than the limit of %d", LIMIT_DEPTH);
+    node->child_count = (uint32_t)child_count;
+    node->depth = (uint32_t)reader->awaited.count;
+    node->label = profile_text(reader->profile, at);
+    return check_figure(reader, node->bytes);
+}
+
+static bool read_tree(struct reader *reader)
+{
+    reader->awaited.count = 0;
+    for (;;) {
+        struct massif_node node = {0};
+        if (!read_node(reader, &node))
+            return false;
+        array_push(&reader->source->nodes, node);
+        array_push(&reader->awaited, node.child_count);
+        advance(reader);
+        while (reader->awaited.items[reader->awaited.count - 1] == 0)
+            if (--reader->awaited.count == 0)
+                return true;
+        reader->awaited.items[reader->awaited.count - 1]--;
+    }
+}
+
+static bool read_snapshot(struct reader *reader)
+{
+    struct massif_source *source = reader->source;
+    if (source->snapshots.count >= LIMIT_SNAPSHOTS)
+        return input_fail(reader->input, "more snapshots than the limit of %d", LIMIT_SNAPSHOTS);
+    struct massif_snapshot snapshot = {.first_node = source->nodes.count};
+    for (int field = 0; field < MASSIF_FIELD_COUNT; field++)
+        if (!read_field(reader, &snapshot, field))
+            return false;
+    if (!read_tree_kind(reader, &snapshot) || (snapshot.kind != MASSIF_EMPTY && !read_tree(reader)))
+        return false;
+    snapshot.node_count = source->nodes.count - snapshot.first_node;
+    array_push(&source->snapshots, snapshot);
+    return true;
+}
+
+/* Valgrind writes the newlines of a command as they are, so it may run over several lines. */
+static bool read_command(struct reader *reader)
+{
+    const char *text = after(reader, "cmd:");
+    if (!text)
+        return expected(reader, "'cmd:'");
+    ARRAY(char) command = {0};
+    text += strspn(text, BLANKS);
+    do {
+        array_reserve(&command, command.count + strlen(text) + 1);
+        if (command.count > 0)
+            command.items[command.count - 1] = ' ';
+        command.count = (size_t)(stpcpy(command.items + command.count, text) - command.items) + 1;
+        advance(reader);
+        text = reader->line;
+    } while (text && !after(reader, "time_unit:") && !after(reader, "snapshot=") &&
+             command.count <= (size_t)LIMIT_LINE_MIB << 20);
+    reader->source->command = profile_text(reader->profile, command.items);
+    array_free(&command);
+    return true;
+}
+
+static bool read_time_unit(struct reader *reader)
+{
+    const char *word = after(reader, "time_unit:");
+    reader->in_seconds = word && is_word(word, "s");
+    for (int unit = 0; word && unit <= TIME_INSTRUCTIONS; unit++) {
+        if (is_word(word, massif_time_units[unit]) || (unit == TIME_MS && reader->in_seconds)) {
+            reader->source->time_unit = unit;
+            reader->has_time_unit = true;
+            advance(reader);
+            return true;
+        }
+    }
+    return expected(reader, "'time_unit:' and i, ms, s or B");
+}
+
+static bool read_header(struct reader *reader)
+{
+    for (const char *text; (text = after(reader, "desc:")); advance(reader))
+        array_push(&reader->source->descriptions, profile_text(reader->profile, text));
+    return read_command(reader) && read_time_unit(reader);
+}
+
+static void read_snapshots(struct reader *reader)
+{
+    while (reader->line && (reader->has_time_unit || !after(reader, "desc:")) &&
+           read_snapshot(reader))
+        continue;
+}
+
+static void convert_seconds(struct reader *reader)
+{
+    for (size_t i = 0; i < reader->source->snapshots.count; i++) {
+        struct massif_snapshot *snapshot = &reader->source->snapshots.items[i];
+        snapshot->time = round(snapshot->time * 1000);
+        char *text = xasprintf("%.0f", snapshot->time);
+        snapshot->texts[MASSIF_TIME] = profile_text(reader->profile, text);
+        free(text);
+    }
+}
+
+static void read_lines(struct reader *reader)
+{
+    advance(reader);
+    if (!after(reader, "snapshot=")) {
+        if (read_header(reader))
+            read_snapshots(reader);
+        return;
+    }
+    read_snapshots(reader);
+    if (!read_header(reader))
+        input_fail(reader->input, "the file has no 'cmd:' and 'time_unit:' lines");
+    else if (reader->line)
+        expected(reader, "the end of the file");
+}
+
+static void free_source(void *object)
+{
+    struct massif_source *source = object;
+    array_free(&source->descriptions);
+    array_free(&source->snapshots);
+    array_free(&source->nodes);
+    free(source);
+}
+
+bool massif_read(struct input *input, struct profile *profile)
+{
+    struct massif_source *source = xcalloc(1, sizeof *source);
+    profile->massif_source = source;
+    profile_adopt(profile, source, free_source);
+    struct reader reader = {.input = input, .profile = profile, .source = source};
+    read_lines(&reader);
+    array_free(&reader.awaited);
+    if (source->snapshots.count == 0)
+        input_fail(input, "the file ends before its first whole snapshot");
+    if (input->failed)
+        return false;
+    if (reader.in_seconds)
+        convert_seconds(&reader);
+    if (reader.cut_short || input->cut_short) {
+        profile->complete = false;
+        profile_warn(profile, "file_cut_short", 1,
+                     "the file is cut short at line %zu; whole snapshots before that: %zu",
+                     input->line_number, source->snapshots.count);
+    }
+    input->line_number = 0;
+    return massif_derive_model(input, profile);
+}
