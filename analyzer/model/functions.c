@@ -1,0 +1,144 @@
+#include "analyzer/model/functions.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "analyzer/base/text_hash.h"
+#include "analyzer/model/growth.h"
+
+/* Static functions of two source files may share a name. But one function's lines may also lie in
+ * headers, so only a source file tells functions apart. */
+static bool is_source_file(const char *file)
+{
+    static const char *const extensions[] = {".c", ".cc", ".cpp", ".cxx", ".C"};
+    const char *extension = file ? strrchr(file, '.') : NULL;
+    for (size_t i = 0; extension && i < sizeof extensions / sizeof *extensions; i++)
+        if (strcmp(extension, extensions[i]) == 0)
+            return true;
+    return false;
+}
+
+/* The caller owns the name. */
+static struct function describe(const struct profile *profile, const struct frame *frame,
+                                uint32_t position)
+{
+    struct location location = {0};
+    if (position < frame->location_count)
+        location = profile->locations.items[frame->first_location + position];
+    struct function function = {
+        .file = location.file, .kind = frame->kind, .nameless = !location.function};
+    if (frame->module != NO_ID)
+        function.module = profile->modules.items[frame->module].path;
+    if (location.function)
+        function.name = xstrdup(location.function);
+    else if (function.module)
+        function.name =
+            xasprintf("%s+0x%" PRIx64, lbasename(function.module), frame->function_offset);
+    else
+        function.name = xasprintf("0x%" PRIx64, frame->function_offset);
+    return function;
+}
+
+/* Takes over the function's name. */
+static uint32_t intern(struct function_index *index, struct id_map *ids, struct function function)
+{
+    uint32_t fresh = (uint32_t)index->functions.count;
+    uint64_t key = text_hash(text_hash(function.kind, function.name), function.module);
+    uint32_t id = id_map_intern(ids, key, fresh);
+    if (is_source_file(function.file)) {
+        if (id != fresh && !is_source_file(index->functions.items[id].file))
+            index->functions.items[id].file = function.file;
+        bool same = id == fresh || strcmp(index->functions.items[id].file, function.file) == 0;
+        if (!same)
+            id = id_map_intern(ids, text_hash(key, function.file), fresh);
+    }
+    if (id == fresh) {
+        array_push(&index->functions, function);
+        return id;
+    }
+    if (!index->functions.items[id].file)
+        index->functions.items[id].file = function.file;
+    free(function.name);
+    return id;
+}
+
+struct function_index function_index_build(const struct profile *profile)
+{
+    struct function_index index = {0};
+    struct id_map ids = {0};
+    ARRAY(uint32_t) keys = {0};
+    index.by_frame.first = xcalloc(profile->frames.count + 1, sizeof(uint32_t));
+    for (size_t i = 0; i < profile->frames.count; i++) {
+        const struct frame *frame = &profile->frames.items[i];
+        for (uint32_t position = 0; position == 0 || position < frame->location_count; position++)
+            array_push(&keys, intern(&index, &ids, describe(profile, frame, position)));
+        index.by_frame.first[i + 1] = (uint32_t)keys.count;
+    }
+    index.by_frame.keys = keys.items;
+    id_map_free(&ids);
+    return index;
+}
+
+void function_index_free(struct function_index *index)
+{
+    for (size_t i = 0; i < index->functions.count; i++)
+        free(index->functions.items[i].name);
+    array_free(&index->functions);
+    free(index->by_frame.first);
+    free(index->by_frame.keys);
+}
+
+static int compare_rows(const void *left, const void *right)
+{
+    const struct function_row *a = left;
+    const struct function_row *b = right;
+    const int64_t ranks[][2] = {
+        {a->self.measures[MEASURE_PEAK_BYTES], b->self.measures[MEASURE_PEAK_BYTES]},
+        {a->total.measures[MEASURE_PEAK_BYTES], b->total.measures[MEASURE_PEAK_BYTES]},
+    };
+    for (size_t i = 0; i < sizeof ranks / sizeof *ranks; i++)
+        if (ranks[i][0] != ranks[i][1])
+            return ranks[i][0] > ranks[i][1] ? -1 : 1;
+    int order = strcmp(a->function->name, b->function->name);
+    return order ? order : (a->function > b->function) - (a->function < b->function);
+}
+
+static void add_self_figures(const struct profile *profile, struct function_table *table,
+                             const int64_t *site_rates)
+{
+    const struct frame_keys *by_frame = &table->index.by_frame;
+    for (size_t i = 0; i < profile->sites.count; i++) {
+        const struct site *site = &profile->sites.items[i];
+        if (!site->stack)
+            continue;
+        uint32_t frame = profile->stacks.items[site->stack].frame;
+        struct function_row *row = &table->rows.items[by_frame->keys[by_frame->first[frame]]];
+        figures_add_site(&row->self, site, site_rates[i]);
+    }
+}
+
+struct function_table function_table_build(const struct profile *profile)
+{
+    struct function_table table = {.index = function_index_build(profile)};
+    size_t count = table.index.functions.count;
+    struct growth growth = growth_measure(profile);
+    struct figures *totals =
+        tally_stacks(profile, &table.index.by_frame, count, growth.site_rates, NULL);
+    table.growth_bytes_per_second = growth.bytes_per_second;
+    table.rows.items = xcalloc(count, sizeof *table.rows.items);
+    table.rows.capacity = count;
+    add_self_figures(profile, &table, growth.site_rates);
+    for (size_t i = 0; i < count; i++)
+        table.rows.items[table.rows.count++] = (struct function_row){
+            &table.index.functions.items[i], table.rows.items[i].self, totals[i]};
+    qsort(table.rows.items, table.rows.count, sizeof *table.rows.items, compare_rows);
+    free(totals);
+    growth_free(&growth);
+    return table;
+}
+
+void function_table_free(struct function_table *table)
+{
+    function_index_free(&table->index);
+    array_free(&table->rows);
+}

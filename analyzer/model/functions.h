@@ -1,0 +1,39 @@
+/* The profile's functions, raw: no wrapper is folded and no name shortened. An inlined function is
+ * a function, and nameless frames are grouped by the code that they lie in. */
+#pragma once
+
+#include "analyzer/model/tally.h"
+
+struct function {
+    char *name;         /* "libz.so.1+0x4a10" when it has none. */
+    const char *file;   /* Or NULL. */
+    const char *module; /* Its path, or NULL. */
+    enum frame_kind kind;
+    bool nameless;
+};
+
+/* Borrows text from the profile. */
+struct function_index {
+    ARRAY(struct function) functions;
+    /* Each frame's functions: one for each of its locations, or just one if it has none. */
+    struct frame_keys by_frame;
+};
+
+struct function_index function_index_build(const struct profile *profile);
+void function_index_free(struct function_index *index);
+
+/* In these figures, `value` is growth in bytes a second (growth.h). */
+struct function_row {
+    const struct function *function;
+    struct figures self;  /* Where it is the innermost function. */
+    struct figures total; /* With its callees; a recursive function counts once. */
+};
+
+struct function_table {
+    struct function_index index;
+    ARRAY(struct function_row) rows; /* Most bytes at the peak first. */
+    int64_t growth_bytes_per_second; /* If UNMEASURED, every row's growth is meaningless. */
+};
+
+struct function_table function_table_build(const struct profile *profile);
+void function_table_free(struct function_table *table);
