@@ -1,0 +1,158 @@
+#include "analyzer/views/ranking.h"
+
+#include <string.h>
+
+#include "analyzer/views/trails.h"
+
+enum {
+    MAX_BREAKDOWN_DEPTH = 3,
+    DOMINANT_FRACTION = 3, /* A third of the whole. Wrappers come in sets: malloc, realloc, ... */
+};
+
+struct ranker {
+    struct trail_splitter splitter;
+    int64_t total;
+    size_t limit;
+};
+
+static struct ranking rank_bundles(struct ranker *ranker, struct bundles bundles, int depth);
+
+/* The line of the bundle's function that has most of its value. */
+static struct trail heaviest_line(const struct ranker *ranker, const struct bundle *bundle)
+{
+    const struct place *places = ranker->splitter.blame->places;
+    const int64_t *values = ranker->splitter.values;
+    ARRAY(int64_t) sums = {0};
+    struct id_map lines = {0};
+    struct trail best = bundle->heaviest;
+    int64_t most = 0;
+    for (const struct trail *at = bundle->trails; at < bundle->trails + bundle->count; at++) {
+        if (!values[at->site])
+            continue;
+        uint32_t line = id_map_intern(&lines, places[at->at.place].line, (uint32_t)sums.count);
+        if (line >= sums.count)
+            array_push(&sums, 0);
+        sums.items[line] += values[at->site];
+        if (sums.items[line] > most) {
+            most = sums.items[line];
+            best = *at;
+        }
+    }
+    array_free(&sums);
+    id_map_free(&lines);
+    return places[best.at.place].line == places[bundle->heaviest.at.place].line ? bundle->heaviest
+                                                                                : best;
+}
+
+static uint32_t region_around(const struct blame *blame, struct cursor at)
+{
+    for (at = blame_next(blame, at); at.place != NO_ID; at = blame_next(blame, at))
+        if (blame_place_function(blame, at.place)->kind == FRAME_REGION)
+            return blame->places[at.place].function;
+    return NO_ID;
+}
+
+/* Splits by caller, taking a function's calls to itself as one. */
+static struct bundles split_outer_callers(struct ranker *ranker, const struct bundle *bundle)
+{
+    const struct blame *blame = ranker->splitter.blame;
+    uint32_t function = blame->places[bundle->heaviest.at.place].function;
+    for (struct trail *trail = bundle->trails; trail < bundle->trails + bundle->count; trail++)
+        do
+            trail->at = blame_next(blame, trail->at);
+        while (trail->at.place != NO_ID && blame->places[trail->at.place].function == function);
+    return trails_split(&ranker->splitter, bundle);
+}
+
+static bool is_main(const struct blame *blame, uint32_t place)
+{
+    return strcmp(blame_place_name(blame, place), "main") == 0;
+}
+
+/* Takes over `callers`. */
+static void follow_chain(struct ranker *ranker, struct culprit *culprit, struct bundles callers)
+{
+    const struct blame *blame = ranker->splitter.blame;
+    uint32_t place = culprit->place;
+    while (callers.count && callers.items[0].value && !is_main(blame, place)) {
+        struct bundle heaviest = callers.items[0];
+        place = heaviest_line(ranker, &heaviest).at.place;
+        if (blame_place_function(blame, place)->kind == FRAME_REGION)
+            break;
+        if (culprit->chain_length == CHAIN_LIMIT) {
+            culprit->chain_continues = true;
+            break;
+        }
+        culprit->chain[culprit->chain_length++] = (struct chain_link){place, heaviest.value};
+        free(callers.items);
+        callers = split_outer_callers(ranker, &heaviest);
+    }
+    free(callers.items);
+}
+
+/* A wrapper may have one caller that matters for this metric, but it has others that do not. A
+ * caller is broken down in turn only if that tells its value apart. */
+static bool deserves_breakdown(const struct ranker *ranker, const struct bundle *bundle,
+                               struct bundles callers, int depth)
+{
+    const struct blame *blame = ranker->splitter.blame;
+    if (!blame->selectors->fold || depth == MAX_BREAKDOWN_DEPTH || callers.count < 2 ||
+        is_main(blame, bundle->heaviest.at.place) || !callers.items[0].value)
+        return false;
+    if (depth == 0)
+        return bundle->value >= ranker->total / DOMINANT_FRACTION;
+    return bundle->value >= ranker->total / 2 && callers.items[1].value > 0;
+}
+
+static struct culprit accuse(struct ranker *ranker, const struct bundle *bundle, int depth)
+{
+    const struct blame *blame = ranker->splitter.blame;
+    const struct site *sites = blame->profile->sites.items;
+    struct trail line = heaviest_line(ranker, bundle);
+    struct culprit culprit = {.place = line.at.place,
+                              .via = depth ? NO_ID : blame_via(blame, sites[line.site].stack),
+                              .region = region_around(blame, bundle->heaviest.at)};
+    for (const struct trail *at = bundle->trails; at < bundle->trails + bundle->count; at++)
+        figures_add_site(&culprit.figures, &sites[at->site], ranker->splitter.values[at->site]);
+    struct bundles callers = split_outer_callers(ranker, bundle);
+    if (deserves_breakdown(ranker, bundle, callers, depth))
+        culprit.callers = rank_bundles(ranker, callers, depth + 1);
+    else
+        follow_chain(ranker, &culprit, callers);
+    return culprit;
+}
+
+/* Takes over `bundles`. */
+static struct ranking rank_bundles(struct ranker *ranker, struct bundles bundles, int depth)
+{
+    struct ranking ranking = {0};
+    size_t room = bundles.count < ranker->limit ? bundles.count : ranker->limit;
+    ranking.items = xcalloc(room, sizeof *ranking.items);
+    for (size_t i = 0; i < bundles.count && bundles.items[i].value > 0; i++) {
+        if (ranking.count < room) {
+            ranking.items[ranking.count++] = accuse(ranker, &bundles.items[i], depth);
+        } else {
+            ranking.hidden_count++;
+            ranking.hidden_value += bundles.items[i].value;
+        }
+    }
+    free(bundles.items);
+    return ranking;
+}
+
+struct ranking ranking_build(const struct blame *blame, const struct weights *weights, size_t limit)
+{
+    struct ranker ranker = {trails_start(blame, weights, true), weights->total, limit};
+    struct ranking ranking =
+        rank_bundles(&ranker, trails_split(&ranker.splitter, &ranker.splitter.all), 0);
+    trails_free(&ranker.splitter);
+    return ranking;
+}
+
+void ranking_free(struct ranking *ranking)
+{
+    for (size_t i = 0; i < ranking->count; i++)
+        ranking_free(&ranking->items[i].callers);
+    free(ranking->items);
+    *ranking = (struct ranking){0};
+}
