@@ -6,8 +6,6 @@
 #include "analyzer/base/text_hash.h"
 #include "analyzer/model/growth.h"
 
-/* Static functions of two source files may share a name. But one function's lines may also lie in
- * headers, so only a source file tells functions apart. */
 static bool is_source_file(const char *file)
 {
     static const char *const extensions[] = {".c", ".cc", ".cpp", ".cxx", ".C"};
@@ -18,13 +16,28 @@ static bool is_source_file(const char *file)
     return false;
 }
 
+static struct location location_at(const struct profile *profile, const struct frame *frame,
+                                   uint32_t position)
+{
+    if (position >= frame->location_count)
+        return (struct location){0};
+    return profile->locations.items[frame->first_location + position];
+}
+
+/* Static and inlined functions of two files may share a name. But where inlining is not described,
+ * one function's lines lie in many headers, so those do not tell functions apart. */
+static bool has_telling_file(const struct profile *profile, const struct frame *frame,
+                             uint32_t position)
+{
+    const char *file = location_at(profile, frame, position).file;
+    return file && (position + 1 < frame->location_count || is_source_file(file));
+}
+
 /* The caller owns the name. */
 static struct function describe(const struct profile *profile, const struct frame *frame,
                                 uint32_t position)
 {
-    struct location location = {0};
-    if (position < frame->location_count)
-        location = profile->locations.items[frame->first_location + position];
+    struct location location = location_at(profile, frame, position);
     struct function function = {
         .file = location.file, .kind = frame->kind, .nameless = !location.function};
     if (frame->module != NO_ID)
@@ -39,20 +52,16 @@ static struct function describe(const struct profile *profile, const struct fram
     return function;
 }
 
-/* Takes over the function's name. */
-static uint32_t intern(struct function_index *index, struct id_map *ids, struct function function)
+/* Takes over the function's name. Without a telling file, it joins the first of that name. */
+static uint32_t intern(struct function_index *index, struct id_map *ids, struct function function,
+                       bool telling)
 {
     uint32_t fresh = (uint32_t)index->functions.count;
-    uint64_t key = text_hash(text_hash(function.kind, function.name), function.module);
-    uint32_t id = id_map_intern(ids, key, fresh);
-    if (is_source_file(function.file)) {
-        if (id != fresh && !is_source_file(index->functions.items[id].file))
-            index->functions.items[id].file = function.file;
-        bool same = id == fresh || strcmp(index->functions.items[id].file, function.file) == 0;
-        if (!same)
-            id = id_map_intern(ids, text_hash(key, function.file), fresh);
-    }
-    if (id == fresh) {
+    uint64_t name_key = text_hash(text_hash(function.kind, function.name), function.module);
+    uint32_t namesake = id_map_intern(ids, name_key, fresh);
+    uint32_t id =
+        id_map_intern(ids, text_hash(name_key, function.file), telling ? fresh : namesake);
+    if (id >= index->functions.count) {
         array_push(&index->functions, function);
         return id;
     }
@@ -62,19 +71,31 @@ static uint32_t intern(struct function_index *index, struct id_map *ids, struct 
     return id;
 }
 
-struct function_index function_index_build(const struct profile *profile)
+static void intern_frames(struct function_index *index, struct id_map *ids,
+                          const struct profile *profile, bool telling)
 {
-    struct function_index index = {0};
-    struct id_map ids = {0};
-    ARRAY(uint32_t) keys = {0};
-    index.by_frame.first = xcalloc(profile->frames.count + 1, sizeof(uint32_t));
+    const uint32_t *first = index->by_frame.first;
     for (size_t i = 0; i < profile->frames.count; i++) {
         const struct frame *frame = &profile->frames.items[i];
-        for (uint32_t position = 0; position == 0 || position < frame->location_count; position++)
-            array_push(&keys, intern(&index, &ids, describe(profile, frame, position)));
-        index.by_frame.first[i + 1] = (uint32_t)keys.count;
+        for (uint32_t position = 0; position < first[i + 1] - first[i]; position++)
+            if (has_telling_file(profile, frame, position) == telling)
+                index->by_frame.keys[first[i] + position] =
+                    intern(index, ids, describe(profile, frame, position), telling);
     }
-    index.by_frame.keys = keys.items;
+}
+
+struct function_index function_index_build(const struct profile *profile)
+{
+    uint32_t *first = xcalloc(profile->frames.count + 1, sizeof *first);
+    for (size_t i = 0; i < profile->frames.count; i++) {
+        uint32_t count = profile->frames.items[i].location_count;
+        first[i + 1] = first[i] + (count ? count : 1);
+    }
+    struct function_index index = {
+        .by_frame = {first, xcalloc(first[profile->frames.count], sizeof(uint32_t))}};
+    struct id_map ids = {0};
+    intern_frames(&index, &ids, profile, true);
+    intern_frames(&index, &ids, profile, false);
     id_map_free(&ids);
     return index;
 }
