@@ -1,0 +1,62 @@
+/* A thread pool that churns. Four workers turn tables into text. They hold little, but format_cell
+ * goes to the allocator for a scrap of memory half a million times. */
+#define _GNU_SOURCE 1
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { WORKERS = 4, TABLES = 100, CELL_BYTES = 24 };
+
+static atomic_int next_table;
+static atomic_long text_bytes;
+
+static char *format_cell(char *out, long value)
+{
+    char *scrap = malloc(CELL_BYTES);
+    if (!scrap)
+        abort();
+    snprintf(scrap, CELL_BYTES, "%ld,", value);
+    out = stpcpy(out, scrap);
+    free(scrap);
+    return out;
+}
+
+static void export_table(int table)
+{
+    long cells = 1000 + table % 9 * 1000;
+    char *text = malloc((size_t)cells * CELL_BYTES);
+    if (!text)
+        abort();
+    char *end = text;
+    for (long cell = 0; cell < cells; cell++)
+        end = format_cell(end, cell * table);
+    usleep(10000); /* As if sending it. */
+    text_bytes += end - text;
+    free(text);
+}
+
+static void *work(void *name)
+{
+    pthread_setname_np(pthread_self(), name);
+    for (int table = next_table++; table < TABLES; table = next_table++)
+        export_table(table);
+    return NULL;
+}
+
+int main(void)
+{
+    char names[WORKERS][16];
+    pthread_t workers[WORKERS];
+    for (int i = 0; i < WORKERS; i++) {
+        snprintf(names[i], sizeof names[i], "worker-%d", i + 1);
+        if (pthread_create(&workers[i], NULL, work, names[i]) != 0)
+            abort();
+    }
+    for (int i = 0; i < WORKERS; i++)
+        pthread_join(workers[i], NULL);
+    printf("%d tables, %ld bytes of text\n", TABLES, text_bytes);
+    return 0;
+}
