@@ -11,9 +11,6 @@ static char *short_text_of(const struct function *function)
 {
     if (function->kind == FRAME_CODE && !function->nameless)
         return short_name(function->name);
-    /* Each such line has its own count of places, but all mean one thing. */
-    if (function->kind == FRAME_NOTE && strstr(function->name, "below massif's threshold"))
-        return xstrdup("(below Massif's threshold)");
     return xstrdup(function->name);
 }
 
@@ -71,9 +68,11 @@ static void list_places(struct blame *blame, const bool *folded)
                 location =
                     profile->locations.items[frame->first_location + place - by_frame->first[i]];
             uint32_t function = by_frame->keys[place];
-            blame->places[place] = (struct place){
-                location.file, location.line, function,
-                folded[function] || (blame->selectors->fold && is_library_location(&location))};
+            bool inlined = place + 1 < by_frame->first[i + 1];
+            blame->places[place] =
+                (struct place){location.file, location.line, function,
+                               folded[function] || (blame->selectors->fold &&
+                                                    is_library_location(&location, inlined))};
         }
     }
     /* Counted as folded, since no walk over the stack tree meets it. */

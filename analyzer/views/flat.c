@@ -55,7 +55,7 @@ static struct flat_row function_row(const struct blame *blame, uint32_t place, b
         .detail = by_line ? blame_place_text(blame, place) : xstrdup(home ? lbasename(home) : ""),
         .function = by_line ? NO_ID : blame->places[place].function,
     };
-    uint64_t hash = text_hash(function->kind, function->kind == FRAME_CODE ? function->name : name);
+    uint64_t hash = text_hash(function->kind, function->name);
     row.identity =
         text_hash(text_hash(text_hash(hash, function->file), function->module), row.detail);
     return row;

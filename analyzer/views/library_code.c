@@ -27,7 +27,7 @@ static const char runtime_names[] =
 static const char rust_names[] = "alloc::* core::* std::* hashbrown::* __rustc::*";
 
 static const char library_files[] =
-    "*/include/c++/* */adainclude/* /rustc/* */rustlib/src/* /usr/src/rustc-*";
+    "*/include/c++/* */adainclude/* /rustc/* */rustlib/src/* /usr/src/rustc-* */hashbrown*/src/*";
 
 /* All that a Massif file keeps of a path. */
 static const char library_file_names[] =
@@ -79,14 +79,13 @@ bool is_library_function(const struct function *function, const char *short_text
     return matches_any(wrapper_names, short_text) || matches_any(runtime_names, short_text);
 }
 
-bool is_library_location(const struct location *location)
+bool is_library_location(const struct location *location, bool inlined)
 {
     const char *name = location->function;
     if (!name || !location->file)
         return false;
     /* Where inlining is not described, the user's function has the library's lines. */
-    bool has_parameters = strchr(name, '(') && strcmp(name, "operator()") != 0;
-    if (has_parameters || strcmp(name, "main") == 0)
+    if (!inlined && (strchr(name, '(') || strcmp(name, "main") == 0))
         return false;
     return matches_any(strchr(location->file, '/') ? library_files : library_file_names,
                        location->file);

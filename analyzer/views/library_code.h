@@ -7,4 +7,4 @@
 bool is_library_function(const struct function *function, const char *short_text);
 
 /* Judges one location by its file, since an inlined function may have no more than a bare name. */
-bool is_library_location(const struct location *location);
+bool is_library_location(const struct location *location, bool inlined);
