@@ -17,7 +17,7 @@ static char *short_text_of(const struct function *function)
 static bool is_named(const struct blame *blame, size_t function, const char *pattern)
 {
     const char *name = blame->index.functions.items[function].name;
-    return function_name_matches(pattern, name) || strcmp(pattern, blame->names[function]) == 0 ||
+    return strcmp(pattern, name) == 0 || strcmp(pattern, blame->names[function]) == 0 ||
            fnmatch(pattern, blame->names[function], 0) == 0;
 }
 
