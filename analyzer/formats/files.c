@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "analyzer/base/output.h"
 #include "analyzer/formats/massif.h"
 
 /* Files that people mistake for profiles, by their first bytes. */
@@ -57,4 +58,19 @@ struct profile *profile_load(const char *path, struct error *error)
     }
     input_close(&input);
     return profile;
+}
+
+static bool save(const struct profile *profile, const char *path,
+                 void (*write_format)(const struct profile *, FILE *), struct error *error)
+{
+    struct output output;
+    if (!output_open(&output, path, error))
+        return false;
+    write_format(profile, output.stream);
+    return output_close(&output, error);
+}
+
+bool profile_save_massif(const struct profile *profile, const char *path, struct error *error)
+{
+    return save(profile, path, massif_write, error);
 }

@@ -87,6 +87,14 @@ struct massif_label massif_label_parse(struct profile *profile, const char *text
     return label;
 }
 
+uint64_t massif_address(const struct profile *profile, const struct frame *frame)
+{
+    if (frame->kind != FRAME_CODE)
+        return 0;
+    return frame->offset +
+           (frame->module == NO_ID ? 0 : profile->modules.items[frame->module].bias);
+}
+
 uint32_t massif_label_count(const struct profile *profile, const struct frame *frame)
 {
     bool inlined = profile->settings.read_inline_info && frame->location_count > 1;
@@ -151,7 +159,7 @@ char *massif_label_format(const struct profile *profile, const struct frame *fra
                           location.line);
     else
         place = module ? xasprintf(" (in %s)", module->path) : xstrdup("");
-    uint64_t address = frame->kind == FRAME_CODE ? frame->offset + (module ? module->bias : 0) : 0;
+    uint64_t address = massif_address(profile, frame);
     char *label = xasprintf(" 0x%" PRIX64 ": %s%s", address, location.function, place);
     free(place);
     massif_make_one_line(label);

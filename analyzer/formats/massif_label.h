@@ -14,6 +14,9 @@ struct massif_label {
  * note, the same one whatever its count of places, and sets settings.threshold_percent. */
 struct massif_label massif_label_parse(struct profile *profile, const char *text);
 
+/* The frame's run-time address; 0 for a region or note. */
+uint64_t massif_address(const struct profile *profile, const struct frame *frame);
+
 /* How many nodes stand for the frame: one, and one more for each inlined call. */
 uint32_t massif_label_count(const struct profile *profile, const struct frame *frame);
 

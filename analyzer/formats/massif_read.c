@@ -132,7 +132,8 @@ static bool read_node(struct reader *reader, struct massif_node *node)
     char *at = reader->line ? reader->line + strspn(reader->line, BLANKS) : NULL;
     int64_t child_count;
     if (!at || *at++ != 'n' || !scan_figure(&at, &child_count) || *at++ != ':' ||
-        !scan_figure(&at, &node->bytes) || (reader->input->unterminated && reader->input->cut_short))
+        !scan_figure(&at, &node->bytes) ||
+        (reader->input->unterminated && reader->input->cut_short))
         return expected(reader, "a tree node such as 'n0: 100 LABEL'");
     if (child_count > LIMIT_ROWS || reader->source->nodes.count >= LIMIT_ROWS)
         return input_fail(reader->input, "more tree nodes than the limit of %d", LIMIT_ROWS);

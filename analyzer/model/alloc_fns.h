@@ -4,9 +4,18 @@
 
 #include "analyzer/model/profile.h"
 
-/* True if the pattern is the whole name, the name without its parameters, or a matching wildcard.
- */
+/* True if the pattern is the whole name, or the name without its parameters (and perhaps without
+ * its template arguments and return type). `*` and `?` are wildcards, but a `*` that follows a type
+ * in a list of parameters or template arguments is a pointer. */
 bool function_name_matches(const char *pattern, const char *name);
+
+/* Returns one flag for each frame: is every function at that address one of Massif's built-in
+ * allocation functions or of settings.alloc_fns? The caller frees it. */
+bool *profile_alloc_frames(const struct profile *profile);
+
+/* Returns the stack without the flagged frames at its inner end. Its last code frame stays. */
+uint32_t profile_skip_alloc_frames(const struct profile *profile, const bool *alloc_frames,
+                                   uint32_t stack);
 
 /* Returns one flag for each site: does settings.ignore_fns drop it? The caller frees it. */
 bool *profile_ignored_sites(const struct profile *profile);
