@@ -71,7 +71,7 @@ clean: ## remove the build folder
 
 help: ## list these targets
 	@sed -n 's/^\([a-z0-9-]*\):.*## /\1|/p' Makefile mk/*.mk | \
-		awk -F'|' '{ printf "  %-16s %s\n", $$1, $$2 }'
+		awk -F'|' '{ printf "  %-22s %s\n", $$1, $$2 }'
 
 include $(sort $(wildcard mk/packages/*.mk)) $(sort $(wildcard mk/*.mk))
 -include $(ANALYZER_OBJECTS:.o=.d) $(PRELOAD_OBJECTS:.o=.d)

@@ -1,6 +1,6 @@
 # `make lint FILES="a.c b.py"` checks just those files. Every warning is an error.
 
-LINT_FOLDERS = $(wildcard analyzer common include preload samples scripts tests)
+LINT_FOLDERS = $(wildcard analyzer common include packaging preload samples scripts tests)
 FILES = .ci/run $(sort $(shell find $(LINT_FOLDERS) -type f))
 
 lint_sources = $(filter %.c %.cc,$(filter-out $(FOREIGN),$(FILES)))
@@ -27,7 +27,7 @@ lint-python:
 	$(call lint_with,flake8,$(filter %.py,$(FILES)))
 
 lint-shell:
-	$(call lint_with,shellcheck,$(filter %.sh %.bash .ci/run,$(FILES)))
+	$(call lint_with,shellcheck --external-sources,$(filter %.sh %.bash .ci/run,$(FILES)))
 
 lint-script:
 	$(call lint_with,tsc --allowJs --checkJs --noEmit --strict --target es2020 \
@@ -37,3 +37,7 @@ lint-script:
 $(LINT_STEPS): lint/%:
 	@gcc $(call lint_flags,$*) -O2 -Werror -S -o /dev/null $*
 	@found=$$(clang-tidy --quiet $* -- $(call lint_flags,$*) 2>&1) || { echo "$$found"; exit 1; }
+
+# As a system header, mpi.h is not ours to check.
+lint/tests/programs/workflow_ranks.c: export C_INCLUDE_PATH = \
+	$(subst $() ,:,$(strip $(shell mpicc --showme:incdirs)))

@@ -1,0 +1,39 @@
+# The command and the library find each other by relative paths, so only the prefix may vary.
+
+PREFIX ?= /usr/local
+INSTALL ?= install
+
+# Quoted for the shell. Not every shell expands the ~ in PREFIX=~/.local.
+INSTALL_ROOT = '$(subst ','\'',$(DESTDIR)$(subst ^,,$(subst ^~/,$(HOME)/,^$(PREFIX))))'
+
+INSTALLED_FILES = bin/massline lib/libmassline.so include/massline.h share/man/man1/massline.1 \
+	share/bash-completion/completions/massline
+
+.PHONY: install uninstall dist deb
+
+install: all ## install under PREFIX (/usr/local), inside DESTDIR if given
+	$(INSTALL) -D -m 755 $(COMMAND) $(INSTALL_ROOT)/bin/massline
+	$(INSTALL) -D -m 644 $(LIBRARY) $(INSTALL_ROOT)/lib/libmassline.so
+	$(INSTALL) -D -m 644 include/massline.h $(INSTALL_ROOT)/include/massline.h
+	$(INSTALL) -D -m 644 docs/massline.1 $(INSTALL_ROOT)/share/man/man1/massline.1
+	$(INSTALL) -D -m 644 packaging/massline.bash \
+		$(INSTALL_ROOT)/share/bash-completion/completions/massline
+
+uninstall: ## remove what `make install` put there
+	rm -f $(foreach file,$(INSTALLED_FILES),$(INSTALL_ROOT)/$(file))
+
+ARCHIVE = $(BUILD)/massline-$(VERSION).tar.gz
+
+# An unpacked archive has no repository to ask.
+LIST_SOURCES = $(if $(wildcard .git),git ls-files -z,find . \( -path ./build -o -path './$(BUILD)' \
+	-o -name __pycache__ \) -prune -o -type f -printf '%P\0')
+
+dist: ## make a source archive in the build folder
+	@mkdir -p $(BUILD)
+	$(LIST_SOURCES) | sort -z | tar --null --files-from=- --owner=0 --group=0 --numeric-owner \
+		--transform='s,^,massline-$(VERSION)/,S' -czf $(ARCHIVE)
+
+deb: all ## make a Debian package in the build folder
+	rm -rf $(BUILD)/deb
+	umask 022 && $(MAKE) --no-print-directory install PREFIX=/usr DESTDIR=$(BUILD)/deb/debian/massline
+	packaging/build-deb.sh $(BUILD)/deb $(VERSION) $(BUILD)

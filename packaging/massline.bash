@@ -1,0 +1,89 @@
+# Completion for massline. `make reference` rewrites the marked part from the option tables.
+# shellcheck shell=bash
+
+# Sets `commands`, and `options` for the command $1. A choice lists its values after the "=".
+_massline_tables()
+{
+    # BEGIN GENERATED
+    commands=(print)
+    case $1 in
+    print)
+        options=(
+            '--threshold=PERCENT'
+            '--x=N'
+            '--y=N'
+        )
+        ;;
+    esac
+    # END GENERATED
+}
+
+_massline_offer()
+{
+    local candidate
+    for candidate; do
+        [[ $candidate != "$cur"* ]] || COMPREPLY+=("$candidate")
+    done
+    [[ ${COMPREPLY[0]-} != *= ]] || compopt -o nospace
+}
+
+_massline_value()
+{
+    local option choices
+    for option in "${options[@]}"; do
+        case $option in
+        "$prev="*'|'*)
+            IFS='|' read -ra choices <<<"${option#*=}"
+            _massline_offer "${choices[@]}"
+            ;;
+        "$prev=DIR") _filedir -d ;;
+        "$prev=FILE" | "$prev=OUT") _filedir ;;
+        esac
+    done
+}
+
+# Hands over to the program's own completion, once the cursor is at or past its name.
+_massline_program()
+{
+    local index=$1 offset=0 length=0 before
+    while ((index < cword)) && [[ ${words[index]} == -* ]]; do
+        [[ ${words[index++]} != -- ]] || break
+    done
+    [[ $index -lt $cword || ${words[cword]} != -* ]] || return 1
+    # COMP_WORDS, which the offset counts, is also split at each "=".
+    printf -v before %s "${words[@]:0:index}"
+    while ((length < ${#before})); do
+        ((length += ${#COMP_WORDS[offset]}, offset++))
+    done
+    _command_offset "$offset"
+    return 0
+}
+
+_massline()
+{
+    local cur prev words cword split commands options
+    _init_completion -s || return
+
+    local command=${words[1]} first=2
+    if [[ $command == -* || $command == */* ]]; then
+        command=run
+        first=1
+    fi
+    _massline_tables "$command"
+
+    if [[ $command == run ]] && ((cword >= first)) && _massline_program "$first"; then
+        return
+    elif [[ $split == true ]]; then
+        _massline_value
+    elif [[ $cur == -* ]]; then
+        _massline_offer "${options[@]/=*/=}" --help --version
+    elif ((cword == 1)) || [[ $command == help ]]; then
+        _massline_offer "${commands[@]}"
+    elif [[ $command == top || $command == snapshot ]]; then
+        _pids
+    else
+        _filedir
+    fi
+}
+
+complete -F _massline massline

@@ -1,0 +1,43 @@
+"""A cross build under qemu-user. `make check-aarch64` prepares the chroot in which this runs."""
+from pathlib import Path
+
+import pytest
+
+import harness
+
+AARCH64 = 183
+
+
+def emulate(command, env=None, **options):
+    settings = [word for pair in (env or {}).items() for word in ("-E", "%s=%s" % pair)]
+    return harness.run(["qemu-aarch64", *settings, *command], **options)
+
+
+def profile(command):
+    """One emulated program cannot exec another, so `recover` finishes the recording."""
+    result = emulate(command, harness.preload_environment("--json-out-file=profile.json"))
+    for recording in Path().glob("*.rec"):
+        emulate([harness.MASSLINE, "recover", recording])
+    return result, harness.load_json("profile.json")
+
+
+def test_the_build_is_for_aarch64():
+    for path in (harness.MASSLINE, harness.LIBRARY):
+        assert int.from_bytes(path.read_bytes()[18:20], "little") == AARCH64
+
+
+def test_a_known_block_has_its_exact_size_and_stack():
+    program = harness.compile_program("workflow_worker.c", "-O2", compiler="aarch64-linux-gnu-gcc")
+    _, recorded = profile([program, 123456])
+    assert recorded["complete"]
+    assert (recorded["summary"]["peak_bytes"], recorded["summary"]["allocations"]) == (123456, 1)
+    assert harness.function_named(recorded, "load_map")["self"]["bytes_at_peak"] == 123456
+    assert harness.function_named(recorded, "main")["total"]["bytes_at_peak"] == 123456
+
+
+@pytest.mark.parametrize("source", sorted(harness.SAMPLES.glob("*.c*")), ids=lambda path: path.stem)
+def test_a_sample_is_profiled_and_reported(source):
+    program = harness.BUILD / "samples" / source.stem
+    result, recorded = profile([program])
+    assert result.stdout == emulate([program]).stdout and recorded["complete"]
+    assert f"{source.name}:" in emulate([harness.MASSLINE, "report", "profile.json"]).stdout
