@@ -46,7 +46,8 @@ def launch_and_interrupt(home, manner, *options):
         f'args="7000000 {manner} {home}/ready"/></launch>')
     port = free_port()
     env = {**ON_PATH, "HOME": home, "ROS_HOME": None, "ROS_IP": None, "ROS_HOSTNAME": "localhost",
-           "ROS_MASTER_URI": f"http://localhost:{port}", "ROS_PACKAGE_PATH": f"{package}:/usr/share"}
+           "ROS_MASTER_URI": f"http://localhost:{port}",
+           "ROS_PACKAGE_PATH": f"{package}:/usr/share"}
     with harness.started(["roslaunch", "-p", port, *options, package / "mapper.launch"], env=env,
                          stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True,
                          preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as ros:
@@ -94,8 +95,9 @@ def test_planner(tmp_path):
 
 def test_mpi_ranks(tmp_path):
     program = harness.compile_program("workflow_ranks.c", compiler="mpicc")
-    this_host_only = {"OMPI_MCA_plm": "isolated", "OMPI_MCA_pml": "ob1", "OMPI_MCA_btl": "self,vader",
-                      "OMPI_MCA_oob_tcp_if_include": "lo", "OMPI_MCA_rmaps_base_oversubscribe": 1,
+    this_host_only = {"OMPI_MCA_plm": "isolated", "OMPI_MCA_pml": "ob1",
+                      "OMPI_MCA_btl": "self,vader", "OMPI_MCA_oob_tcp_if_include": "lo",
+                      "OMPI_MCA_rmaps_base_oversubscribe": 1,
                       "OMPI_ALLOW_RUN_AS_ROOT": 1, "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": 1}
     result = harness.run(["mpirun", "-n", 4, "massline",
                           "--massif-out-file=rank%q{OMPI_COMM_WORLD_RANK}", program],
