@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "analyzer/base/output.h"
+#include "analyzer/formats/json.h"
 #include "analyzer/formats/massif.h"
 
 /* Files that people mistake for profiles, by their first bytes. */
@@ -40,6 +41,8 @@ static bool read_profile(struct input *input, struct profile *profile)
     bool only_blanks = start == input->buffer.items + input->buffer.count;
     if (only_blanks && gzeof(input->file))
         return refuse(input, "the file is empty", NULL);
+    if (*start == '{')
+        return json_read(input, profile);
     if (only_blanks || *start == '#' || starts_with(start, "desc:") || starts_with(start, "cmd:") ||
         starts_with(start, "snapshot="))
         return massif_read(input, profile);
@@ -73,4 +76,9 @@ static bool save(const struct profile *profile, const char *path,
 bool profile_save_massif(const struct profile *profile, const char *path, struct error *error)
 {
     return save(profile, path, massif_write, error);
+}
+
+bool profile_save_json(const struct profile *profile, const char *path, struct error *error)
+{
+    return save(profile, path, json_write, error);
 }

@@ -1,0 +1,299 @@
+/* Writes the JSON one record to a line, so that json-c never holds more than a record. What a
+ * reader needs most comes first, which is what lets it make use of a file that was cut short. */
+#include <inttypes.h>
+
+#include "analyzer/formats/json.h"
+#include "analyzer/formats/json_column.h"
+#include "analyzer/formats/json_record.h"
+#include "analyzer/formats/json_text.h"
+#include "analyzer/model/functions.h"
+
+struct writer {
+    const struct profile *profile;
+    FILE *stream;
+    struct function_table functions;
+    size_t elements; /* Of the array being written. */
+};
+
+/* Takes over the value. */
+static void write_value(const struct writer *writer, struct json_object *value)
+{
+    fputs(json_object_to_json_string_ext(value, JSON_C_TO_STRING_NOSLASHESCAPE), writer->stream);
+    json_object_put(value);
+}
+
+static void write_key(const struct writer *writer, const char *key)
+{
+    fprintf(writer->stream, ",\n\"%s\": ", key);
+}
+
+static void write_member(const struct writer *writer, const char *key, struct json_object *value)
+{
+    write_key(writer, key);
+    write_value(writer, value);
+}
+
+static void begin_array(struct writer *writer, const char *key)
+{
+    write_key(writer, key);
+    fputc('[', writer->stream);
+    writer->elements = 0;
+}
+
+static void write_element(struct writer *writer, struct json_object *value)
+{
+    fputs(writer->elements++ ? ",\n " : "\n ", writer->stream);
+    write_value(writer, value);
+}
+
+static void end_array(const struct writer *writer)
+{
+    fputs(writer->elements ? "\n]" : "]", writer->stream);
+}
+
+static void write_records(struct writer *writer, const char *key, const struct json_field *fields,
+                          struct json_rows rows)
+{
+    begin_array(writer, key);
+    for (size_t i = 0; i < rows.count; i++)
+        write_element(writer, json_record_new(fields, (char *)rows.items + i * rows.size));
+    end_array(writer);
+}
+
+#define ROWS(array) ((struct json_rows){(array).items, (array).count, sizeof *(array).items})
+
+static struct json_object *ended_new(const struct ended *ended)
+{
+    struct json_object *object = json_record_new(json_ended_fields, ended);
+    if (ended->how != ENDED_EXIT)
+        json_put(object, "status", NULL);
+    if (ended->how != ENDED_SIGNAL)
+        json_put(object, "signal", NULL);
+    return object;
+}
+
+static void put_measures(const struct writer *writer, struct json_object *object,
+                         const int64_t *measures, enum measure first)
+{
+    for (int measure = first; measure < MEASURE_COUNT; measure++) {
+        bool measured = writer->profile->totals[measure] != UNMEASURED;
+        json_put(object, json_measure_keys[measure],
+                 measured ? json_object_new_int64(measures[measure]) : NULL);
+    }
+}
+
+static void put_growth(const struct writer *writer, struct json_object *object, int64_t rate)
+{
+    bool measured = writer->functions.growth_bytes_per_second != UNMEASURED;
+    json_put(object, "growth_bytes_per_second", measured ? json_object_new_int64(rate) : NULL);
+}
+
+static struct json_object *summary_new(const struct writer *writer)
+{
+    const struct profile *profile = writer->profile;
+    const struct snapshot *snapshots = profile->snapshots.items;
+    size_t peak = profile_peak_snapshot(profile);
+    struct json_object *summary = json_object_new_object();
+    json_put(summary, "peak_bytes", json_figure_new(snapshots[peak].heap_bytes));
+    json_put(summary, "peak_time_ns", json_figure_new(snapshots[peak].time_ns));
+    json_put(summary, "peak_snapshot", json_figure_new((int64_t)peak));
+    json_put(summary, "duration_ns",
+             json_figure_new(snapshots[profile->snapshots.count - 1].time_ns));
+    put_measures(writer, summary, profile->totals, MEASURE_PEAK_BYTES + 1);
+    put_growth(writer, summary, writer->functions.growth_bytes_per_second);
+    for (const struct json_field *field = json_summary_fields; field->key; field++)
+        json_put(summary, field->key, json_field_new(field, profile));
+    return summary;
+}
+
+/* The names of a stack's functions, innermost first. */
+static struct json_object *calls_new(const struct writer *writer, uint32_t stack)
+{
+    const struct function_index *index = &writer->functions.index;
+    struct json_object *calls = json_object_new_array();
+    for (; stack != 0; stack = writer->profile->stacks.items[stack].caller) {
+        const uint32_t *first = &index->by_frame.first[writer->profile->stacks.items[stack].frame];
+        for (uint32_t i = first[0]; i < first[1]; i++)
+            json_object_array_add(
+                calls, json_text_new(index->functions.items[index->by_frame.keys[i]].name));
+    }
+    return calls;
+}
+
+static struct json_object *failures_new(const struct writer *writer)
+{
+    if (writer->profile->failed_allocations <= 0)
+        return NULL;
+    struct json_object *failures = json_object_new_object();
+    for (int kind = 0; kind < FAILURE_KINDS; kind++) {
+        const struct failure *failure = &writer->profile->failures[kind];
+        struct json_object *object = json_record_new(json_failure_fields, failure);
+        json_put(object, "calls", calls_new(writer, failure->stack));
+        json_put(failures, json_failure_keys[kind], object);
+    }
+    return failures;
+}
+
+static void write_snapshots(struct writer *writer)
+{
+    const struct profile *profile = writer->profile;
+    begin_array(writer, "snapshots");
+    for (size_t i = 0; i < profile->snapshots.count; i++) {
+        struct snapshot snapshot = profile->snapshots.items[i];
+        if (!profile->settings.stacks && snapshot.stacks_bytes == 0)
+            snapshot.stacks_bytes = UNMEASURED;
+        write_element(writer, json_record_new(json_snapshot_fields, &snapshot));
+    }
+    end_array(writer);
+}
+
+static void write_threads(struct writer *writer)
+{
+    const struct profile *profile = writer->profile;
+    struct figures *sums = xcalloc(profile->threads.count, sizeof *sums);
+    for (size_t i = 0; i < profile->sites.count; i++)
+        if (profile->sites.items[i].thread != NO_ID)
+            figures_add_site(&sums[profile->sites.items[i].thread], &profile->sites.items[i], 0);
+    begin_array(writer, "threads");
+    for (size_t i = 0; i < profile->threads.count; i++) {
+        struct json_object *thread =
+            json_record_new(json_thread_fields, &profile->threads.items[i]);
+        put_measures(writer, thread, sums[i].measures, 0);
+        write_element(writer, thread);
+    }
+    end_array(writer);
+    free(sums);
+}
+
+static void write_sizes(struct writer *writer)
+{
+    if (writer->profile->totals[MEASURE_ALLOCATIONS] == UNMEASURED) {
+        write_member(writer, "sizes", NULL);
+        return;
+    }
+    begin_array(writer, "sizes");
+    for (int i = 0; i < SIZE_BUCKETS; i++) {
+        uint64_t least = i ? (uint64_t)1 << (i - 1) : 0;
+        struct json_size_bucket bucket = {least, i ? 2 * least - 1 : 0, writer->profile->sizes[i]};
+        if (bucket.counts.allocations > 0)
+            write_element(writer, json_record_new(json_size_fields, &bucket));
+    }
+    end_array(writer);
+}
+
+/* Leaves the table's object open. */
+static void begin_table(const struct writer *writer, const struct json_table *table,
+                        struct json_rows rows)
+{
+    write_key(writer, table->key);
+    fprintf(writer->stream, "{\"count\": %zu", rows.count);
+    for (const struct json_column *column = table->columns; column->key; column++) {
+        fprintf(writer->stream, ",\n \"%s\": ", column->key);
+        json_column_write(column, rows, writer->stream);
+    }
+}
+
+static void write_table(const struct writer *writer, const struct json_table *table,
+                        struct json_rows rows)
+{
+    begin_table(writer, table, rows);
+    fputs("\n}", writer->stream);
+}
+
+static void write_sites(const struct writer *writer)
+{
+    const struct profile *profile = writer->profile;
+    begin_table(writer, &json_sites, ROWS(profile->sites));
+    for (int measure = 0; measure < MEASURE_COUNT; measure++) {
+        struct json_column column = json_measure_column(measure);
+        fprintf(writer->stream, ",\n \"%s\": ", column.key);
+        if (profile->totals[measure] == UNMEASURED)
+            write_value(writer, NULL);
+        else
+            json_column_write(&column, ROWS(profile->sites), writer->stream);
+    }
+    fputs("\n}", writer->stream);
+}
+
+/* Writes a name the first time that it is met. The profile keeps one copy of each text. */
+static uint32_t name_id(struct writer *writer, struct id_map *ids, const char *name)
+{
+    if (!name)
+        return NO_ID;
+    uint32_t id = id_map_intern(ids, (uintptr_t)name, (uint32_t)writer->elements);
+    if (id == writer->elements)
+        write_element(writer, json_text_new(name));
+    return id;
+}
+
+static void write_names_and_locations(struct writer *writer)
+{
+    const struct profile *profile = writer->profile;
+    ARRAY(struct json_location) stored = {0};
+    struct id_map ids = {0};
+    begin_array(writer, "names");
+    for (size_t i = 0; i < profile->frames.count; i++) {
+        const struct frame *frame = &profile->frames.items[i];
+        for (uint32_t position = 0; position < frame->location_count; position++) {
+            struct location location = profile->locations.items[frame->first_location + position];
+            uint32_t function = name_id(writer, &ids, location.function);
+            uint32_t file = name_id(writer, &ids, location.file);
+            array_push(&stored, (struct json_location){function, file, location.line});
+        }
+    }
+    end_array(writer);
+    write_table(writer, &json_locations, ROWS(stored));
+    id_map_free(&ids);
+    array_free(&stored);
+}
+
+static struct json_object *figures_new(const struct writer *writer, const struct figures *figures)
+{
+    struct json_object *object = json_object_new_object();
+    put_measures(writer, object, figures->measures, 0);
+    put_growth(writer, object, figures->value);
+    return object;
+}
+
+static void write_functions(struct writer *writer)
+{
+    begin_array(writer, "functions");
+    for (size_t i = 0; i < writer->functions.rows.count; i++) {
+        const struct function_row *row = &writer->functions.rows.items[i];
+        struct json_object *object = json_object_new_object();
+        json_put(object, "name", json_text_new(row->function->name));
+        json_put(object, "file", json_text_new(row->function->file));
+        json_put(object, "module", json_text_new(row->function->module));
+        json_put(object, "kind", json_object_new_string(json_frame_kinds[row->function->kind]));
+        json_put(object, "self", figures_new(writer, &row->self));
+        json_put(object, "total", figures_new(writer, &row->total));
+        write_element(writer, object);
+    }
+    end_array(writer);
+}
+
+void json_write(const struct profile *profile, FILE *stream)
+{
+    struct writer writer = {profile, stream, function_table_build(profile), 0};
+    fprintf(stream, "{\n\"format\": \"%s\",\n\"version\": %d", JSON_FORMAT_NAME,
+            JSON_FORMAT_VERSION);
+    for (const struct json_field *field = json_head_fields; field->key; field++)
+        write_member(&writer, field->key, json_field_new(field, profile));
+    write_member(&writer, "ended", ended_new(&profile->ended));
+    write_records(&writer, "warnings", json_warning_fields, ROWS(profile->warnings));
+    write_member(&writer, "summary", summary_new(&writer));
+    write_member(&writer, "failures", failures_new(&writer));
+    write_member(&writer, "settings", json_record_new(json_settings_fields, &profile->settings));
+    write_snapshots(&writer);
+    write_threads(&writer);
+    write_sizes(&writer);
+    write_records(&writer, "modules", json_module_fields, ROWS(profile->modules));
+    write_names_and_locations(&writer);
+    write_table(&writer, &json_frames, ROWS(profile->frames));
+    write_table(&writer, &json_stacks, ROWS(profile->stacks));
+    write_sites(&writer);
+    write_table(&writer, &json_changes, ROWS(profile->changes));
+    write_functions(&writer);
+    fputs("\n}\n", stream);
+    function_table_free(&writer.functions);
+}
