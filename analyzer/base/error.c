@@ -17,6 +17,14 @@ bool error_set(struct error *error, const char *format, ...)
     return false;
 }
 
+bool error_name_file(struct error *error, const char *path)
+{
+    struct error cause = *error;
+    error_set(error, "%s: %s", path, cause.message);
+    error->hint = cause.hint;
+    return false;
+}
+
 void error_print(const struct error *error)
 {
     notice("%s", error->message);

@@ -11,6 +11,9 @@ struct error {
 /* Clears the hint. Returns false, so that a caller can return it. */
 __attribute__((format(printf, 2, 3))) bool error_set(struct error *error, const char *format, ...);
 
+/* Puts "PATH: " before the message. Returns false. */
+bool error_name_file(struct error *error, const char *path);
+
 /* Writes "massline: MESSAGE", and the hint, to stderr, without control characters. */
 void error_print(const struct error *error);
 

@@ -17,7 +17,7 @@ static char *short_text_of(const struct function *function)
 static bool is_named(const struct blame *blame, size_t function, const char *pattern)
 {
     const char *name = blame->index.functions.items[function].name;
-    return strcmp(pattern, name) == 0 || strcmp(pattern, blame->names[function]) == 0 ||
+    return function_name_matches(pattern, name) || strcmp(pattern, blame->names[function]) == 0 ||
            fnmatch(pattern, blame->names[function], 0) == 0;
 }
 
@@ -204,6 +204,12 @@ bool blame_check_focus(const struct blame *blame, struct error *error)
               blame->unmatched_focus);
     error->hint = "'massline report --view=flat --fold=no --top=0' lists the functions";
     return false;
+}
+
+void blame_unfold(struct blame *blame, const bool *functions)
+{
+    for (uint32_t place = 0; place + 1 < blame->place_count; place++)
+        blame->places[place].folded &= !functions[blame->places[place].function];
 }
 
 static struct cursor innermost(const struct blame *blame, uint32_t stack)

@@ -45,6 +45,9 @@ bool blame_check_focus(const struct blame *blame, struct error *error);
  * wildcard; failing all those, by a part of the name. False if there is none. */
 bool blame_find_functions(const struct blame *blame, const char *pattern, bool *found);
 
+/* Shows these functions, flagged by id, even if they would be folded. */
+void blame_unfold(struct blame *blame, const bool *functions);
+
 /* Walks a stack outwards over the places that are not folded:
  *     for (struct cursor at = blame_first(b, stack); at.place != NO_ID; at = blame_next(b, at))
  * There is always a first, which takes the blame: in a stack that is folded away altogether, it is

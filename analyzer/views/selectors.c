@@ -30,6 +30,14 @@ const struct option_spec blame_option_specs[] = {
     {0},
 };
 
+bool selectors_check(const struct selectors *selectors, struct error *error)
+{
+    if (selectors->snapshot == NOT_GIVEN || selectors->metric == METRIC_DEFAULT ||
+        selectors->metric == METRIC_LIVE)
+        return true;
+    return error_set(error, "a snapshot holds live bytes, so --snapshot takes no other --metric");
+}
+
 size_t selectors_limit(const struct selectors *selectors, size_t usual)
 {
     if (selectors->top == NOT_GIVEN)

@@ -1,6 +1,7 @@
 /* The options that every view and export shares: what to measure, and which stacks and frames. */
 #pragma once
 
+#include "analyzer/base/error.h"
 #include "common/options.h"
 
 enum metric {
@@ -34,6 +35,9 @@ struct selectors {
 extern const struct option_spec metric_option_specs[]; /* --metric, --snapshot */
 extern const struct option_spec top_option_specs[];    /* --top */
 extern const struct option_spec blame_option_specs[];  /* --focus, --hide, --alloc-fn and so on */
+
+/* Refuses selectors that contradict each other. */
+bool selectors_check(const struct selectors *selectors, struct error *error);
 
 /* How many entries to show: --top if given, else `usual`. SIZE_MAX stands for all. */
 size_t selectors_limit(const struct selectors *selectors, size_t usual);

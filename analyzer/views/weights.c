@@ -104,10 +104,8 @@ bool weights_select(struct weights *weights, const struct blame *blame, struct e
     if (blame->selectors->snapshot == NOT_GIVEN)
         return weights_of_metric(weights, blame, metric == METRIC_DEFAULT ? METRIC_PEAK : metric,
                                  error);
-    if (metric != METRIC_DEFAULT && metric != METRIC_LIVE)
-        return error_set(error, "--metric=%s cannot go with --snapshot, which holds live bytes",
-                         metric_infos[metric].name);
-    return weights_of_snapshot(weights, blame, blame->selectors->snapshot, error);
+    return selectors_check(blame->selectors, error) &&
+           weights_of_snapshot(weights, blame, blame->selectors->snapshot, error);
 }
 
 void weights_free(struct weights *weights)

@@ -1,0 +1,146 @@
+#include <math.h>
+
+#include "analyzer/report/parts.h"
+#include "analyzer/views/call_tree.h"
+#include "analyzer/views/ranking_print.h"
+#include "analyzer/views/view_json.h"
+
+/* Up to this many stacks, a whole tree can be read. */
+enum { FEW_STACKS = 500 };
+static const double usual_threshold_percent = 0.5;
+
+/* A node whose children are being printed. */
+struct branch {
+    const struct call_node *node;
+    int64_t unprinted; /* Of its children's totals, the pruned ones included. */
+};
+
+struct tree_printer {
+    const struct report *report;
+    const struct weights *weights;
+    ARRAY(struct branch) path;
+    bool pruned;
+};
+
+/* Starts the line of a child of the innermost branch. Very deep levels are numbered instead. */
+static void start_child(struct tree_printer *printer, int64_t value)
+{
+    struct terminal *terminal = printer->report->terminal;
+    struct branch *path = printer->path.items;
+    size_t depth = printer->path.count;
+    size_t drawn = (size_t)terminal->width / 5;
+    path[depth - 1].unprinted -= value;
+    terminal_print(terminal, STYLE_STRONG, "%12s", text_value(printer->weights->unit, value).text);
+    terminal_print(terminal, STYLE_FAINT, " %7s  ",
+                   text_percent(value, printer->weights->total).text);
+    for (size_t level = 1; level + 1 < depth && level < drawn; level++)
+        terminal_print(terminal, STYLE_FAINT, "%s ",
+                       path[level].unprinted ? terminal_glyph(terminal, "│", "|") : " ");
+    if (depth > drawn + 1)
+        terminal_print(terminal, STYLE_FAINT, "[%zu] ", depth);
+    else if (depth > 1)
+        terminal_print(terminal, STYLE_FAINT, "%s ",
+                       path[depth - 1].unprinted ? terminal_glyph(terminal, "├", "+")
+                                                 : terminal_glyph(terminal, "└", "`"));
+}
+
+static void close_branches(struct tree_printer *printer, size_t depth)
+{
+    for (; printer->path.count > depth; printer->path.count--) {
+        const struct call_node *node = printer->path.items[printer->path.count - 1].node;
+        if (!node->pruned_count)
+            continue;
+        start_child(printer, node->pruned);
+        terminal_print(printer->report->terminal, STYLE_FAINT, "%s smaller",
+                       text_count(node->pruned_count).text);
+        terminal_end_line(printer->report->terminal);
+        printer->pruned = true;
+    }
+}
+
+static void print_node(struct tree_printer *printer, const struct call_node *node)
+{
+    struct terminal *terminal = printer->report->terminal;
+    const struct blame *blame = printer->report->blame;
+    start_child(printer, node->total);
+    char *place = blame_place_text(blame, node->place);
+    print_name_and_place(terminal, STYLE_PLAIN, blame_place_name(blame, node->place), place);
+    free(place);
+    if (printer->report->options->view == VIEW_TOP_DOWN && node->self && node->self < node->total)
+        terminal_print(terminal, STYLE_FAINT, "  self %s",
+                       text_value(printer->weights->unit, node->self).text);
+    terminal_end_line(terminal);
+}
+
+static void print_tree(const struct report *report, const struct weights *weights,
+                       const struct call_tree *tree)
+{
+    struct tree_printer printer = {.report = report, .weights = weights};
+    print_opening(report);
+    print_metric_heading(report, weights,
+                         report->options->view == VIEW_TOP_DOWN
+                             ? "; under each function, those that it calls"
+                             : "; under each function, its callers");
+    for (size_t i = 0; i < tree->nodes.count; i++) {
+        const struct call_node *node = &tree->nodes.items[i];
+        close_branches(&printer, node->depth);
+        if (printer.path.count)
+            print_node(&printer, node);
+        array_push(&printer.path, (struct branch){node, node->total - node->self});
+    }
+    close_branches(&printer, 0);
+    array_free(&printer.path);
+    print_missing_names(report);
+    if (printer.pruned)
+        print_heading(report->terminal, "Not shown",
+                      "the smaller branches; --threshold=0 --top=0 shows all");
+}
+
+static void put_tree(const struct report *report, const struct weights *weights,
+                     const struct call_tree *tree)
+{
+    put_metric(report->json, weights);
+    put_number(report->json, "pruned", tree->nodes.items[0].pruned);
+    struct json_object *nodes = put_array(report->json, "nodes");
+    for (size_t i = 1; i < tree->nodes.count; i++) {
+        const struct call_node *node = &tree->nodes.items[i];
+        struct json_object *object = put_object(nodes, NULL);
+        put_place(object, report->blame, node->place);
+        put_figure(object, "parent", node->parent ? node->parent - 1 : UNMEASURED);
+        put_number(object, "depth", node->depth - 1);
+        put_number(object, "total", node->total);
+        put_number(object, "self", node->self);
+        put_number(object, "pruned", node->pruned);
+    }
+}
+
+static int64_t least_value(const struct report *report, const struct weights *weights)
+{
+    double percent = report->options->threshold_percent;
+    if (percent < 0) {
+        size_t stacks = 0;
+        for (size_t i = 0; i < report->profile->sites.count; i++)
+            stacks += weights->values[i] != 0;
+        percent = stacks > FEW_STACKS ? usual_threshold_percent : 0;
+    }
+    return (int64_t)ceil((double)weights->total * percent / 100);
+}
+
+bool report_tree(const struct report *report, struct error *error)
+{
+    struct weights weights;
+    if (!weights_select(&weights, report->blame, error))
+        return false;
+    int64_t least = least_value(report, &weights);
+    struct call_tree tree = report->options->view == VIEW_TOP_DOWN
+                                ? call_tree_top_down(report->blame, &weights, least)
+                                : call_tree_bottom_up(report->blame, &weights, least);
+    call_tree_limit_children(&tree, selectors_limit(&report->options->selectors, SIZE_MAX));
+    if (report->json)
+        put_tree(report, &weights, &tree);
+    else
+        print_tree(report, &weights, &tree);
+    call_tree_free(&tree);
+    weights_free(&weights);
+    return true;
+}

@@ -1,0 +1,23 @@
+/* A ranking as text: each function with its line, and under it how it was reached. */
+#pragma once
+
+#include "analyzer/views/ranking.h"
+#include "analyzer/views/terminal.h"
+
+/* Prints at most `limit` functions, and as many callers under one that is broken down. Returns how
+ * many it left out, callers included. */
+size_t ranking_print(struct terminal *terminal, const struct blame *blame,
+                     const struct weights *weights, const struct ranking *ranking, size_t limit);
+
+/* Adds "name  file:line" to the line, shortening the name so that the place still fits. */
+void print_name_and_place(struct terminal *terminal, enum style style, const char *name,
+                          const char *place);
+
+/* Prints the callers of a culprit on a line of their own, if it has any. */
+void chain_print(struct terminal *terminal, const struct blame *blame,
+                 const struct culprit *culprit, int column);
+
+static inline const char *plural(int64_t count)
+{
+    return count == 1 ? "" : "s";
+}
