@@ -5,8 +5,25 @@
 _massline_tables()
 {
     # BEGIN GENERATED
-    commands=(print)
+    commands=(report print)
     case $1 in
+    report)
+        options=(
+            '--view=summary|flat|top-down|bottom-up|callers|sizes|snapshots'
+            '--by=function|line|file|library|thread|region'
+            '--function=NAME'
+            '--threshold=PERCENT'
+            '--json'
+            '--metric=peak|live|allocated|calls|temporary|growth'
+            '--snapshot=N'
+            '--top=N'
+            '--focus=NAME'
+            '--hide=NAME'
+            '--alloc-fn=NAME'
+            '--fold=yes|no'
+            '--short-names=yes|no'
+        )
+        ;;
     print)
         options=(
             '--threshold=PERCENT'
