@@ -228,16 +228,20 @@ static const struct {
     [BINARY_UNVERIFIED] = {"binary_unverified", "may not be the file that was loaded"},
 };
 
+bool symbolizer_owns_warning(const struct warning *warning)
+{
+    for (int state = BINARY_CHANGED; state <= BINARY_UNVERIFIED; state++)
+        if (strcmp(warning->code, binary_problems[state].code) == 0)
+            return true;
+    return false;
+}
+
 static void replace_warnings(struct profile *profile, const struct module_use *uses)
 {
     size_t kept = 0;
-    for (size_t i = 0; i < profile->warnings.count; i++) {
-        bool ours = false;
-        for (int state = BINARY_CHANGED; state <= BINARY_UNVERIFIED; state++)
-            ours |= strcmp(profile->warnings.items[i].code, binary_problems[state].code) == 0;
-        if (!ours)
+    for (size_t i = 0; i < profile->warnings.count; i++)
+        if (!symbolizer_owns_warning(&profile->warnings.items[i]))
             profile->warnings.items[kept++] = profile->warnings.items[i];
-    }
     profile->warnings.count = kept;
 
     for (size_t i = 0; i < profile->modules.count; i++) {

@@ -21,3 +21,6 @@ void symbolizer_prepare(struct symbolizer *symbolizer, const struct module *modu
  * not the one that was loaded gives no names, and a warning. Names already there are only ever
  * improved. */
 void symbolizer_name_frames(struct symbolizer *symbolizer, struct profile *profile);
+
+/* True for the warnings that symbolizer_name_frames gives, and replaces each time. */
+bool symbolizer_owns_warning(const struct warning *warning);

@@ -1,0 +1,110 @@
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#include <cmocka.h>
+
+#include "analyzer/symbols/address_ranges.h"
+#include "analyzer/symbols/demangle.h"
+#include "analyzer/symbols/symbolizer.h"
+
+enum { RANGES = 40, ADDRESSES = 200 };
+
+static uint32_t innermost_by_scan(const struct address_range *all, uint64_t address)
+{
+    const struct address_range *best = NULL;
+    for (const struct address_range *range = all; range < all + RANGES; range++) {
+        if (range->start == 0 || address < range->start || address >= range->end)
+            continue;
+        if (!best || range->start > best->start ||
+            (range->start == best->start && range->end <= best->end))
+            best = range;
+    }
+    return best ? best->id : NO_ID;
+}
+
+static void ranges_agree_with_a_scan(void **state)
+{
+    (void)state;
+    unsigned seed = 7;
+    for (int round = 0; round < 500; round++) {
+        struct address_range all[RANGES];
+        struct address_ranges ranges = {0};
+        for (uint32_t i = 0; i < RANGES; i++) {
+            uint64_t start = (uint64_t)rand_r(&seed) % ADDRESSES;
+            uint64_t length = (uint64_t)rand_r(&seed) % (i % 8 ? 6 : 60);
+            all[i] = (struct address_range){.start = start, .end = start + length, .id = i};
+            address_ranges_add(&ranges, start, start + length, i);
+        }
+        address_ranges_sort(&ranges);
+        for (uint64_t address = 0; address < ADDRESSES + 60; address++) {
+            const struct address_range *found = address_ranges_find(&ranges, address);
+            assert_int_equal(found ? found->id : NO_ID, innermost_by_scan(all, address));
+        }
+        address_ranges_free(&ranges);
+    }
+}
+
+static void assert_demangles(const char *symbol, bool is_ada, const char *expected)
+{
+    char *name = demangle(symbol, is_ada);
+    assert_string_equal(name ? name : "(unchanged)", expected);
+    free(name);
+}
+
+static void each_language_is_demangled(void **state)
+{
+    (void)state;
+    assert_demangles("_ZN5cache3addEPKcm", false, "cache::add(char const*, unsigned long)");
+    assert_demangles("_Z4growi.cold", false, "grow(int) [clone .cold]");
+    assert_demangles("_Z4growi@@PLUG_1", false, "grow(int)@@PLUG_1");
+    assert_demangles("_ZN4shop4cart3add17h0123456789abcdefE", false, "shop::cart::add");
+    assert_demangles("_RNvNtCs1234_4shop4cart3add", false, "shop::cart::add");
+    assert_demangles("shop__cart__add", true, "shop.cart.add");
+    assert_demangles("shop__cart__add", false, "(unchanged)");
+    assert_demangles("__gnat_malloc", true, "(unchanged)");
+    assert_demangles("_Zbroken", false, "(unchanged)");
+}
+
+static void a_symbol_of_thousands_of_characters_is_demangled(void **state)
+{
+    (void)state;
+    char symbol[3000] = "_Z1f";
+    memset(symbol + strlen(symbol), 'i', 2500);
+    char *name = demangle(symbol, false);
+    assert_non_null(name);
+    assert_int_equal(strlen(name), strlen("f()") + 2500 * strlen("int, ") - strlen(", "));
+    free(name);
+}
+
+static void a_file_that_cannot_be_verified_gives_no_names(void **state)
+{
+    (void)state;
+    struct profile *profile = profile_new();
+    array_push(&profile->modules, (struct module){.path = "/proc/self/exe",
+                                                  .size_bytes = UNMEASURED,
+                                                  .mtime_ns = UNMEASURED});
+    for (uint64_t offset = 0; offset < 0x10000; offset += 64)
+        array_push(&profile->frames, (struct frame){.kind = FRAME_CODE, .offset = offset});
+    struct symbolizer *symbolizer = symbolizer_new(&(struct symbolizer_options){0});
+    symbolizer_name_frames(symbolizer, profile);
+    symbolizer_name_frames(symbolizer, profile);
+    assert_int_equal(profile->locations.count, 0);
+    assert_int_equal(profile->warnings.count, 1);
+    assert_string_equal(profile->warnings.items[0].code, "binary_unverified");
+    symbolizer_free(symbolizer);
+    profile_free(profile);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(ranges_agree_with_a_scan),
+        cmocka_unit_test(each_language_is_demangled),
+        cmocka_unit_test(a_symbol_of_thousands_of_characters_is_demangled),
+        cmocka_unit_test(a_file_that_cannot_be_verified_gives_no_names),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
