@@ -3,13 +3,11 @@
 #include <elfutils/libdwelf.h>
 #include <fcntl.h>
 #include <gelf.h>
-#include <libdeflate.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
-enum { HUGE_PAGE_BYTES = 2 << 20, DEFLATE_MAX_RATIO = 1032 };
+#include "analyzer/symbols/inflate.h"
 
 char *build_id_text(const unsigned char *bytes, size_t length)
 {
@@ -113,46 +111,6 @@ void elf_file_hide_section(Elf_Scn *section)
     gelf_update_shdr(section, &header);
 }
 
-/* Faulting megabytes in by small pages costs a third as much as inflating them. */
-static void *allocate_section(size_t size)
-{
-    if (size < HUGE_PAGE_BYTES / 2)
-        return malloc(size);
-    size = (size + HUGE_PAGE_BYTES - 1) / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES;
-    void *memory = aligned_alloc(HUGE_PAGE_BYTES, size);
-    if (memory)
-        madvise(memory, size, MADV_HUGEPAGE);
-    return memory;
-}
-
-/* libdw would inflate it with zlib, three times slower, and still does if this gives up. */
-static void inflate_section(struct elf_file *file, Elf_Scn *section)
-{
-    GElf_Shdr header;
-    GElf_Chdr compression;
-    if (!gelf_getshdr(section, &header) || !(header.sh_flags & SHF_COMPRESSED) ||
-        !gelf_getchdr(section, &compression) || compression.ch_type != ELFCOMPRESS_ZLIB)
-        return;
-    Elf_Data *raw = elf_rawdata(section, NULL);
-    Elf_Data *data = elf_getdata(section, NULL);
-    size_t size = compression.ch_size;
-    if (!raw || !data || size / DEFLATE_MAX_RATIO > raw->d_size)
-        return;
-    size_t skipped = gelf_fsize(file->elf, ELF_T_CHDR, 1, EV_CURRENT);
-    void *plain = allocate_section(size);
-    array_push(&file->inflated_sections, plain);
-    struct libdeflate_decompressor *inflater = libdeflate_alloc_decompressor();
-    if (plain && inflater &&
-        libdeflate_zlib_decompress(inflater, (char *)raw->d_buf + skipped, raw->d_size - skipped,
-                                   plain, size, NULL) == LIBDEFLATE_SUCCESS) {
-        raw->d_buf = data->d_buf = plain;
-        raw->d_size = data->d_size = header.sh_size = size;
-        header.sh_flags &= ~(GElf_Xword)SHF_COMPRESSED;
-        gelf_update_shdr(section, &header);
-    }
-    libdeflate_free_decompressor(inflater);
-}
-
 static bool holds_names_or_lines(const char *debug_section)
 {
     static const char *const needed[] = {"info",   "abbrev",   "aranges", "line", "line_str",
@@ -168,15 +126,18 @@ Dwarf *elf_file_dwarf(struct elf_file *file)
     static const char prefix[] = ".debug_";
     if (file->dwarf)
         return file->dwarf;
+    ARRAY(Elf_Scn *) needed = {0};
     for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
         const char *name = section_name(file->elf, section);
         if (strncmp(name, prefix, strlen(prefix)) != 0)
             continue;
         if (holds_names_or_lines(name + strlen(prefix)))
-            inflate_section(file, section);
+            array_push(&needed, section);
         else
             elf_file_hide_section(section); /* libdw inflates all that it sees, at once. */
     }
+    inflate_sections(file, needed.items, needed.count);
+    array_free(&needed);
     file->dwarf = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
     return file->dwarf;
 }

@@ -1,0 +1,51 @@
+#include "analyzer/html/page.h"
+
+#include <string.h>
+
+#include "analyzer/html/page_data.h"
+
+#define SOURCE(name) ".incbin \"analyzer/html/page/" name "\"\n"
+#define EMBED(symbol, sources)                                                                     \
+    extern const char(symbol)[] __attribute__((visibility("hidden")));                             \
+    __asm__(".pushsection .rodata\n.globl " #symbol "\n" #symbol ":\n" sources                     \
+            ".byte 0\n.popsection")
+
+EMBED(page_markup, SOURCE("page.html"));
+EMBED(page_style, SOURCE("page.css"));
+EMBED(page_script,
+      SOURCE("data.js") SOURCE("dom.js") SOURCE("timeline.js") SOURCE("snapshot_tree.js")
+          SOURCE("flame.js") SOURCE("table.js") SOURCE("main.js"));
+
+/* Writes the markup up to the mark, and returns what follows that. */
+static const char *write_until(const char *markup, const char *mark, FILE *out)
+{
+    const char *end = strstr(markup, mark);
+    fwrite(markup, 1, (size_t)(end - markup), out);
+    return end + strlen(mark);
+}
+
+/* With no '<' in it, no name can close the script element or open a comment. */
+static void write_data(struct json_object *data, FILE *out)
+{
+    const char *text = json_object_to_json_string_ext(data, JSON_C_TO_STRING_PLAIN |
+                                                                JSON_C_TO_STRING_NOSLASHESCAPE);
+    for (; *text; text++) {
+        if (*text == '<')
+            fputs("\\u003c", out);
+        else
+            putc_unlocked(*text, out);
+    }
+}
+
+void page_write(const struct blame *blame, const struct weights *first, FILE *out)
+{
+    struct json_object *data = page_data_build(blame, first);
+    const char *markup = write_until(page_markup, "@STYLE@", out);
+    fputs(page_style, out);
+    markup = write_until(markup, "@DATA@", out);
+    write_data(data, out);
+    markup = write_until(markup, "@SCRIPT@", out);
+    fputs(page_script, out);
+    fputs(markup, out);
+    json_object_put(data);
+}

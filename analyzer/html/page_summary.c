@@ -1,0 +1,164 @@
+/* The page's words: the command, the headline figures, the warnings, and what was left out. */
+#include <signal.h>
+#include <stdarg.h>
+#include <string.h>
+
+#include "analyzer/html/page_data.h"
+#include "analyzer/views/chart.h"
+#include "common/version.h"
+
+__attribute__((format(printf, 1, 2))) static struct json_object *sentence(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    char *text = xvasprintf(format, arguments);
+    va_end(arguments);
+    struct json_object *string = json_text_new(text);
+    free(text);
+    return string;
+}
+
+static void add_fact(struct json_object *facts, const char *title, const char *value,
+                     struct json_object *detail)
+{
+    struct json_object *fact = page_append(facts, json_object_new_object());
+    page_put_text(fact, "title", title);
+    page_put_text(fact, "value", value);
+    json_object_object_add(fact, "detail", detail);
+}
+
+static void add_heap_facts(struct json_object *facts, const struct profile *profile)
+{
+    const int64_t *totals = profile->totals;
+    const struct snapshot *peak = &profile->snapshots.items[profile_peak_snapshot(profile)];
+    add_fact(facts, profile->settings.pages_as_heap ? "Peak of mapped pages" : "Peak heap",
+             text_bytes(peak->heap_bytes).text,
+             sentence("%s B at %s", text_count(peak->heap_bytes).text,
+                      chart_time_text(profile, chart_time(profile, peak)).text));
+    if (profile->peak_rss_bytes != UNMEASURED)
+        add_fact(facts, "Peak RSS", text_bytes(profile->peak_rss_bytes).text,
+                 sentence("without massline's share"));
+    if (totals[MEASURE_ALLOCATIONS] != UNMEASURED && totals[MEASURE_TEMPORARY] != UNMEASURED)
+        add_fact(facts, "Allocations", text_count(totals[MEASURE_ALLOCATIONS]).text,
+                 sentence("%s temporary", text_count(totals[MEASURE_TEMPORARY]).text));
+    if (totals[MEASURE_ALLOCATED_BYTES] != UNMEASURED)
+        add_fact(facts, "Bytes allocated", text_bytes(totals[MEASURE_ALLOCATED_BYTES]).text,
+                 sentence("%s B", text_count(totals[MEASURE_ALLOCATED_BYTES]).text));
+    if (totals[MEASURE_LIVE_BYTES] != UNMEASURED && totals[MEASURE_LIVE_BLOCKS] != UNMEASURED)
+        add_fact(facts, profile->ended.how == ENDED_RUNNING ? "Live now" : "Live at exit",
+                 text_bytes(totals[MEASURE_LIVE_BYTES]).text,
+                 sentence("in %s block%s", text_count(totals[MEASURE_LIVE_BLOCKS]).text,
+                          totals[MEASURE_LIVE_BLOCKS] == 1 ? "" : "s"));
+}
+
+static struct json_object *ending_of(const struct ended *ended)
+{
+    const char *abrupt = ended->destructors_ran ? "" : "; no destructors ran";
+    if (ended->how == ENDED_EXIT)
+        return sentence("exit status %d%s", ended->status, abrupt);
+    if (ended->how == ENDED_SIGNAL && sigabbrev_np(ended->signal))
+        return sentence("killed by SIG%s%s", sigabbrev_np(ended->signal), abrupt);
+    if (ended->how == ENDED_SIGNAL)
+        return sentence("killed by signal %d%s", ended->signal, abrupt);
+    return sentence(ended->how == ENDED_RUNNING ? "still running" : "how it ended is not known");
+}
+
+static void add_run_facts(struct json_object *facts, const struct profile *profile)
+{
+    const struct snapshot *last = &profile->snapshots.items[profile->snapshots.count - 1];
+    if (profile->massif_source) {
+        int64_t trees = 0;
+        for (size_t i = 0; i < profile->snapshots.count; i++)
+            trees += profile->snapshots.items[i].has_sites;
+        add_fact(facts, "Last snapshot", text_bytes(last->heap_bytes).text,
+                 sentence("%s B", text_count(last->heap_bytes).text));
+        add_fact(facts, "Snapshots", text_count((int64_t)profile->snapshots.count).text,
+                 sentence("%s with a tree", text_count(trees).text));
+    }
+    add_fact(facts, "Run",
+             last->time_ns != UNMEASURED ? text_duration(last->time_ns).text
+                                         : chart_time_text(profile, chart_time(profile, last)).text,
+             ending_of(&profile->ended));
+}
+
+static struct json_object *failure_of(const struct blame *blame)
+{
+    const struct failure *failure = &blame->profile->failures[FAILURE_LARGEST];
+    uint32_t place = blame_first(blame, failure->stack).place;
+    char *where = blame_place_text(blame, place);
+    int64_t size = failure->size_bytes > INT64_MAX ? INT64_MAX : (int64_t)failure->size_bytes;
+    struct json_object *text = sentence(
+        "Failed allocations: %s. The largest asked for %s in %s %s, with %s live.%s",
+        text_count(blame->profile->failed_allocations).text, text_bytes(size).text,
+        blame_place_name(blame, place), where, text_bytes(failure->live_bytes).text,
+        failure->tipped_by_massline ? " massline's own tables may have tipped it over." : "");
+    free(where);
+    return text;
+}
+
+static void add_warnings(struct json_object *warnings, const struct blame *blame)
+{
+    const struct profile *profile = blame->profile;
+    if (profile->failed_allocations > 0)
+        page_append(warnings, failure_of(blame));
+    if (!profile->complete)
+        page_append(warnings,
+                    sentence("This profile is incomplete: the true figures may be higher."));
+    for (size_t i = 0; i < profile->warnings.count; i++)
+        page_append(warnings, sentence("Warning: %s", profile->warnings.items[i].message));
+    if (blame->filtered)
+        page_append(warnings,
+                    sentence("--focus or --hide left stacks out. The headline figures and "
+                             "the chart's outline are still those of the whole heap."));
+}
+
+static void add_notes(struct json_object *notes, const struct page *page)
+{
+    const struct profile *profile = page->blame->profile;
+    if (page->pruned)
+        page_append(notes,
+                    sentence("Pruned: the trees keep the largest branches of %s stacks, and "
+                             "merge the rest into \"(smaller branches)\". Every figure shown "
+                             "is exact. 'massline report --focus=NAME' has the rest.",
+                             text_count((int64_t)profile->sites.count).text));
+    if (!page->listed_all)
+        page_append(notes,
+                    sentence("Pruned: the table lists only the %s largest functions.",
+                             text_count((int64_t)json_object_array_length(page->functions)).text));
+    if (profile->peak_shortfall_bytes > 0)
+        page_append(notes, sentence("With several threads, the true peak may be up to %s higher.",
+                                    text_bytes(profile->peak_shortfall_bytes).text));
+    if (page->blame->selectors->fold)
+        page_append(notes,
+                    sentence("Allocator wrappers and standard libraries are folded into their "
+                             "callers; 'massline html --fold=no' keeps them."));
+    page_append(notes, sentence("Made by massline %s.", MASSLINE_VERSION));
+}
+
+static void add_command(struct json_object *data, const struct profile *profile)
+{
+    char *line = NULL;
+    size_t length = 0;
+    FILE *out = open_memstream(&line, &length);
+    for (size_t i = 0; out && i < profile->command.count; i++) {
+        const char *argument = profile->command.items[i];
+        char *word = profile->massif_source ? xstrdup(argument) : text_shell_word(argument);
+        fprintf(out, "%s%s", i ? " " : "", word);
+        free(word);
+    }
+    if (out)
+        fclose(out);
+    page_put_text(data, "command", line ? line : "");
+    free(line);
+}
+
+void page_add_summary(const struct page *page, struct json_object *data)
+{
+    const struct profile *profile = page->blame->profile;
+    add_command(data, profile);
+    struct json_object *facts = page_put_list(data, "facts");
+    add_heap_facts(facts, profile);
+    add_run_facts(facts, profile);
+    add_warnings(page_put_list(data, "warnings"), page->blame);
+    add_notes(page_put_list(data, "notes"), page);
+}
