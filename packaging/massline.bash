@@ -5,7 +5,7 @@
 _massline_tables()
 {
     # BEGIN GENERATED
-    commands=(report print)
+    commands=(report print html symbolize)
     case $1 in
     report)
         options=(
@@ -29,6 +29,26 @@ _massline_tables()
             '--threshold=PERCENT'
             '--x=N'
             '--y=N'
+        )
+        ;;
+    html)
+        options=(
+            '--output=OUT'
+            '--metric=peak|live|allocated|calls|temporary|growth'
+            '--snapshot=N'
+            '--focus=NAME'
+            '--hide=NAME'
+            '--alloc-fn=NAME'
+            '--fold=yes|no'
+            '--short-names=yes|no'
+        )
+        ;;
+    symbolize)
+        options=(
+            '--output=OUT'
+            '--massif-out-file=FILE'
+            '--debug-dir=DIR'
+            '--debuginfod'
         )
         ;;
     esac
