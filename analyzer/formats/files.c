@@ -43,6 +43,8 @@ static bool read_profile(struct input *input, struct profile *profile)
         return refuse(input, "the file is empty", NULL);
     if (*start == '{')
         return json_read(input, profile);
+    if (starts_with(start, "desc:") && strchr(start, '\r') && !strchr(start, '\n'))
+        return refuse(input, "its lines end in CR alone", "convert it with: tr '\\r' '\\n'");
     if (only_blanks || *start == '#' || starts_with(start, "desc:") || starts_with(start, "cmd:") ||
         starts_with(start, "snapshot="))
         return massif_read(input, profile);

@@ -90,7 +90,8 @@ static bool get_whole(struct json_object *value, uint64_t most, uint64_t *whole)
     double real = json_object_get_double(value);
     if (!is_number(value) || real < 0 || real != floor(real))
         return false;
-    *whole = real >= 0x1p64 ? UINT64_MAX : json_object_get_uint64(value);
+    bool too_large = real >= 0x1p64 && json_object_is_type(value, json_type_double);
+    *whole = too_large ? UINT64_MAX : json_object_get_uint64(value);
     return *whole <= most;
 }
 

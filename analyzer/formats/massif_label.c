@@ -70,16 +70,17 @@ struct massif_label massif_label_parse(struct profile *profile, const char *text
         label.address = address;
         text = end + 1 + strspn(end + 1, " ");
     }
-    char *name = xstrdup(text);
-    for (end = name + strlen(name); end > name && strchr(" \t", end[-1]);)
-        *--end = '\0';
+    size_t length = strlen(text);
+    while (length > 0 && strchr(" \t", text[length - 1]))
+        length--;
+    char *name = xstrndup(text, length);
     char *place = find_place(name);
     if (place) {
-        end[-1] = '\0';
+        name[length - 1] = '\0';
         if (parse_place(profile, place + 2, &label))
             *place = '\0';
         else
-            end[-1] = ')';
+            name[length - 1] = ')';
     }
     label.location.function =
         label.kind == FRAME_CODE ? known_text(profile, name) : profile_text(profile, name);

@@ -130,7 +130,7 @@ static void close_node(struct deriver *deriver)
     if (node.unexplained_bytes == 0)
         return;
     struct path *path = &deriver->paths.items[node.path];
-    if (path->site == NO_ID) {
+    if (path->site >= deriver->sites.count) {
         path->site = (uint32_t)deriver->sites.count;
         array_push(&deriver->sites, (struct site_state){.path = node.path});
         deriver->stack_frames += node.depth;

@@ -21,6 +21,7 @@ struct reader {
     struct massif_source *source;
     char *line; /* The next one to parse; NULL at the end. */
     bool has_time_unit, in_seconds;
+    bool after_rule; /* The line, or the end, follows the dashes that open a snapshot. */
     bool cut_short;
     ARRAY(uint32_t) awaited; /* For each open node, how many children are yet to come. */
 };
@@ -28,7 +29,9 @@ struct reader {
 /* Moves to the next line that is neither blank nor a comment. */
 static void advance(struct reader *reader)
 {
+    reader->after_rule = false;
     while ((reader->line = input_line(reader->input))) {
+        reader->after_rule |= strncmp(reader->line, "#-", 2) == 0;
         char first = reader->line[strspn(reader->line, BLANKS)];
         if (first && first != '#')
             return;
@@ -123,8 +126,18 @@ static bool read_tree_kind(struct reader *reader, struct massif_snapshot *snapsh
     return expected(reader, "'heap_tree=' and empty, detailed or peak");
 }
 
+/* A last line without a newline may have been cut, or just saved that way. Valgrind's labels start
+ * with an address or "in", and end with a parenthesis or question mark. */
+static bool looks_unfinished(const char *label)
+{
+    size_t length = strlen(label);
+    bool has_address = strncmp(label, " 0x", 3) == 0 && strncmp(label, " 0x0:", 5) != 0;
+    return (has_address || strncmp(label, " in ", 4) == 0) && !strchr(")?", label[length - 1]);
+}
+
 static bool read_node(struct reader *reader, struct massif_node *node)
 {
+    bool unterminated = reader->input->unterminated;
     if (!reader->source->command && after(reader, "desc:")) {
         reader->cut_short = true; /* heaptrack's header follows an unfinished tree. */
         return false;
@@ -132,9 +145,9 @@ static bool read_node(struct reader *reader, struct massif_node *node)
     char *at = reader->line ? reader->line + strspn(reader->line, BLANKS) : NULL;
     int64_t child_count;
     if (!at || *at++ != 'n' || !scan_figure(&at, &child_count) || *at++ != ':' ||
-        !scan_figure(&at, &node->bytes) ||
-        (reader->input->unterminated && reader->input->cut_short))
+        !scan_figure(&at, &node->bytes) || (unterminated && !*at))
         return expected(reader, "a tree node such as 'n0: 100 LABEL'");
+    reader->cut_short |= unterminated && looks_unfinished(at);
     if (child_count > LIMIT_ROWS || reader->source->nodes.count >= LIMIT_ROWS)
         return input_fail(reader->input, "more tree nodes than the limit of %d", LIMIT_ROWS);
     if (reader->awaited.count > LIMIT_DEPTH)
@@ -278,7 +291,7 @@ bool massif_read(struct input *input, struct profile *profile)
         return false;
     if (reader.in_seconds)
         convert_seconds(&reader);
-    if (reader.cut_short || input->cut_short) {
+    if (reader.cut_short || reader.after_rule || input->cut_short) {
         profile->complete = false;
         profile_warn(profile, "file_cut_short", 1,
                      "the file is cut short at line %zu; whole snapshots before that: %zu",

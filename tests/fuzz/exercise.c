@@ -1,0 +1,56 @@
+#include "tests/fuzz/exercise.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "analyzer/formats/files.h"
+#include "analyzer/formats/json.h"
+#include "analyzer/formats/massif.h"
+#include "analyzer/formats/massif_print.h"
+
+const char *fuzz_file(const void *data, size_t size)
+{
+    static int descriptor = -1;
+    static char path[32];
+    if (descriptor < 0) {
+        descriptor = memfd_create("input", 0);
+        snprintf(path, sizeof path, "/proc/self/fd/%d", descriptor);
+    }
+    if (ftruncate(descriptor, 0) != 0 || pwrite(descriptor, data, size, 0) != (ssize_t)size)
+        abort();
+    return path;
+}
+
+static void print(const struct profile *profile, FILE *stream)
+{
+    char *arguments[] = {NULL};
+    massif_print(profile, &(struct massif_print_options){1, 72, 20, arguments, true}, stream);
+}
+
+static void write_out(const struct profile *profile,
+                      void (*write_format)(const struct profile *, FILE *), bool reload)
+{
+    char *text;
+    size_t size;
+    FILE *stream = open_memstream(&text, &size);
+    write_format(profile, stream);
+    fclose(stream);
+    struct error error;
+    struct profile *again = reload ? profile_load(fuzz_file(text, size), &error) : NULL;
+    if (reload && !again) {
+        error_print(&error);
+        abort();
+    }
+    profile_free(again);
+    free(text);
+}
+
+void fuzz_exercise(struct profile *profile)
+{
+    if (!profile)
+        return;
+    write_out(profile, print, false);
+    write_out(profile, json_write, true);
+    write_out(profile, massif_write, true);
+    profile_free(profile);
+}
