@@ -5,7 +5,7 @@
 _massline_tables()
 {
     # BEGIN GENERATED
-    commands=(report print html symbolize)
+    commands=(report print diff check export html symbolize)
     case $1 in
     report)
         options=(
@@ -29,6 +29,53 @@ _massline_tables()
             '--threshold=PERCENT'
             '--x=N'
             '--y=N'
+        )
+        ;;
+    diff)
+        options=(
+            '--from=N'
+            '--to=N'
+            '--json'
+            '--metric=peak|live|allocated|calls|temporary|growth'
+            '--snapshot=N'
+            '--top=N'
+            '--focus=NAME'
+            '--hide=NAME'
+            '--alloc-fn=NAME'
+            '--fold=yes|no'
+            '--short-names=yes|no'
+        )
+        ;;
+    check)
+        options=(
+            '--max-peak=SIZE'
+            '--max-live=SIZE'
+            '--max-allocations=N'
+            '--max-peak-growth=PERCENT'
+            '--max-live-growth=PERCENT'
+            '--max-allocations-growth=PERCENT'
+            '--baseline=FILE'
+            '--json'
+            '--top=N'
+            '--focus=NAME'
+            '--hide=NAME'
+            '--alloc-fn=NAME'
+            '--fold=yes|no'
+            '--short-names=yes|no'
+        )
+        ;;
+    export)
+        options=(
+            '--format=folded|callgrind|pprof|dot|massif'
+            '--output=OUT'
+            '--metric=peak|live|allocated|calls|temporary|growth'
+            '--snapshot=N'
+            '--top=N'
+            '--focus=NAME'
+            '--hide=NAME'
+            '--alloc-fn=NAME'
+            '--fold=yes|no'
+            '--short-names=yes|no'
         )
         ;;
     html)

@@ -122,3 +122,13 @@ void output_discard(struct output *output)
     free(output->target);
     *output = (struct output){0};
 }
+
+bool output_spares_input(const char *path, const char *input, struct error *error)
+{
+    struct stat out;
+    struct stat in;
+    if (path && stat(path, &out) == 0 && stat(input, &in) == 0 && S_ISREG(in.st_mode) &&
+        out.st_dev == in.st_dev && out.st_ino == in.st_ino)
+        return error_set(error, "the output would overwrite the profile '%s'", input);
+    return true;
+}

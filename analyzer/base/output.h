@@ -21,3 +21,6 @@ bool output_close(struct output *output, struct error *error);
 
 /* Instead of output_close: throws away what was written, where that is possible. */
 void output_discard(struct output *output);
+
+/* Fails if the path, which may be NULL, names the very file that is being read. */
+bool output_spares_input(const char *path, const char *input, struct error *error);

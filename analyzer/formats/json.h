@@ -1,6 +1,7 @@
 /* massline's JSON profile, as docs/formats.md and docs/profile.schema.json describe it. */
 #pragma once
 
+#include <json-c/json_object.h>
 #include <stdio.h>
 
 #include "analyzer/formats/input.h"
@@ -16,3 +17,10 @@ void json_write(const struct profile *profile, FILE *stream);
 
 /* Fills in a new profile. Fails through the input. */
 bool json_read(struct input *input, struct profile *profile);
+
+/* Parts of the profile's JSON that the views' JSON repeats. The summary is without growth. */
+struct json_object *json_ended_new(const struct ended *ended);
+struct json_object *json_summary_new(const struct profile *profile);
+/* Adds the measures from `first` on, as null where the profile lacks them. */
+void json_put_measures(struct json_object *object, const struct profile *profile,
+                       const int64_t *measures, enum measure first);

@@ -62,7 +62,7 @@ static void write_records(struct writer *writer, const char *key, const struct j
 
 #define ROWS(array) ((struct json_rows){(array).items, (array).count, sizeof *(array).items})
 
-static struct json_object *ended_new(const struct ended *ended)
+struct json_object *json_ended_new(const struct ended *ended)
 {
     struct json_object *object = json_record_new(json_ended_fields, ended);
     if (ended->how != ENDED_EXIT)
@@ -72,11 +72,11 @@ static struct json_object *ended_new(const struct ended *ended)
     return object;
 }
 
-static void put_measures(const struct writer *writer, struct json_object *object,
-                         const int64_t *measures, enum measure first)
+void json_put_measures(struct json_object *object, const struct profile *profile,
+                       const int64_t *measures, enum measure first)
 {
     for (int measure = first; measure < MEASURE_COUNT; measure++) {
-        bool measured = writer->profile->totals[measure] != UNMEASURED;
+        bool measured = profile->totals[measure] != UNMEASURED;
         json_put(object, json_measure_keys[measure],
                  measured ? json_object_new_int64(measures[measure]) : NULL);
     }
@@ -88,9 +88,8 @@ static void put_growth(const struct writer *writer, struct json_object *object, 
     json_put(object, "growth_bytes_per_second", measured ? json_object_new_int64(rate) : NULL);
 }
 
-static struct json_object *summary_new(const struct writer *writer)
+struct json_object *json_summary_new(const struct profile *profile)
 {
-    const struct profile *profile = writer->profile;
     const struct snapshot *snapshots = profile->snapshots.items;
     size_t peak = profile_peak_snapshot(profile);
     struct json_object *summary = json_object_new_object();
@@ -99,8 +98,7 @@ static struct json_object *summary_new(const struct writer *writer)
     json_put(summary, "peak_snapshot", json_figure_new((int64_t)peak));
     json_put(summary, "duration_ns",
              json_figure_new(snapshots[profile->snapshots.count - 1].time_ns));
-    put_measures(writer, summary, profile->totals, MEASURE_PEAK_BYTES + 1);
-    put_growth(writer, summary, writer->functions.growth_bytes_per_second);
+    json_put_measures(summary, profile, profile->totals, MEASURE_PEAK_BYTES + 1);
     for (const struct json_field *field = json_summary_fields; field->key; field++)
         json_put(summary, field->key, json_field_new(field, profile));
     return summary;
@@ -158,7 +156,7 @@ static void write_threads(struct writer *writer)
     for (size_t i = 0; i < profile->threads.count; i++) {
         struct json_object *thread =
             json_record_new(json_thread_fields, &profile->threads.items[i]);
-        put_measures(writer, thread, sums[i].measures, 0);
+        json_put_measures(thread, profile, sums[i].measures, 0);
         write_element(writer, thread);
     }
     end_array(writer);
@@ -250,7 +248,7 @@ static void write_names_and_locations(struct writer *writer)
 static struct json_object *figures_new(const struct writer *writer, const struct figures *figures)
 {
     struct json_object *object = json_object_new_object();
-    put_measures(writer, object, figures->measures, 0);
+    json_put_measures(object, writer->profile, figures->measures, 0);
     put_growth(writer, object, figures->value);
     return object;
 }
@@ -279,9 +277,11 @@ void json_write(const struct profile *profile, FILE *stream)
             JSON_FORMAT_VERSION);
     for (const struct json_field *field = json_head_fields; field->key; field++)
         write_member(&writer, field->key, json_field_new(field, profile));
-    write_member(&writer, "ended", ended_new(&profile->ended));
+    write_member(&writer, "ended", json_ended_new(&profile->ended));
     write_records(&writer, "warnings", json_warning_fields, ROWS(profile->warnings));
-    write_member(&writer, "summary", summary_new(&writer));
+    struct json_object *summary = json_summary_new(profile);
+    put_growth(&writer, summary, writer.functions.growth_bytes_per_second);
+    write_member(&writer, "summary", summary);
     write_member(&writer, "failures", failures_new(&writer));
     write_member(&writer, "settings", json_record_new(json_settings_fields, &profile->settings));
     write_snapshots(&writer);

@@ -1,13 +1,11 @@
 /* Requests that the allocator refused. Their blocks never existed, so no other view has them. */
+#include "analyzer/formats/json_record.h"
 #include "analyzer/report/parts.h"
 #include "analyzer/views/chart.h"
 #include "analyzer/views/ranking_print.h"
 #include "analyzer/views/view_json.h"
 
 enum { NAME_COLUMN = 4 };
-
-static const char *const kind_names[FAILURE_KINDS] = {
-    [FAILURE_FIRST] = "first", [FAILURE_LARGEST] = "largest", [FAILURE_LAST] = "last"};
 
 static struct culprit culprit_of(const struct blame *blame, uint32_t stack)
 {
@@ -95,7 +93,7 @@ void print_failures(const struct report *report)
             terminal_print(terminal, STYLE_ALERT,
                            "%s allocations failed. The first: ", text_count(count).text);
         else
-            terminal_print(terminal, STYLE_ALERT, "The %s: ", kind_names[kind]);
+            terminal_print(terminal, STYLE_ALERT, "The %s: ", json_failure_keys[kind]);
         print_failure(report, failure);
     }
     if (tipped)
@@ -113,7 +111,7 @@ void put_failures(const struct report *report)
     struct json_object *failures = put_object(report->json, "failures");
     for (int kind = 0; kind < FAILURE_KINDS; kind++) {
         const struct failure *failure = &report->profile->failures[kind];
-        struct json_object *object = put_object(failures, kind_names[kind]);
+        struct json_object *object = put_object(failures, json_failure_keys[kind]);
         json_object_object_add(object, "size_bytes", json_object_new_uint64(failure->size_bytes));
         put_figure(object, "time_ns", failure->time_ns);
         put_text(object, "thread", thread_name(report->profile, failure));

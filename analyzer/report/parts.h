@@ -14,7 +14,8 @@ print_heading(struct terminal *terminal, const char *title, const char *format, 
 void print_metric_heading(const struct report *report, const struct weights *weights,
                           const char *remark);
 /* A command to paste: "massline VERB FILE", with the present selectors if `selected`. */
-void suggest_command(const struct report *report, const char *verb, bool selected, const char *more);
+void suggest_command(const struct report *report, const char *verb, bool selected,
+                     const char *more);
 
 /* failures.c */
 

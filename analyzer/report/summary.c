@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "analyzer/formats/json.h"
 #include "analyzer/report/parts.h"
 #include "analyzer/views/notices.h"
 #include "analyzer/views/view_json.h"
@@ -79,7 +80,7 @@ static void put_groups(const struct report *report, const char *key, const struc
     for (size_t i = 0; i < table->rows.count; i++) {
         struct json_object *object = put_object(array, NULL);
         put_text(object, "name", table->rows.items[i].name);
-        put_measures(object, report->profile, table->rows.items[i].total.measures);
+        json_put_measures(object, report->profile, table->rows.items[i].total.measures, 0);
     }
 }
 

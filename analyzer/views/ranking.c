@@ -4,10 +4,7 @@
 
 #include "analyzer/views/trails.h"
 
-enum {
-    MAX_BREAKDOWN_DEPTH = 3,
-    DOMINANT_FRACTION = 3, /* A third of the whole. Wrappers come in sets: malloc, realloc, ... */
-};
+enum { MAX_BREAKDOWN_DEPTH = 3 };
 
 struct ranker {
     struct trail_splitter splitter;

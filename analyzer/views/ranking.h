@@ -5,7 +5,10 @@
 
 #include "analyzer/views/weights.h"
 
-enum { CHAIN_LIMIT = 8 };
+enum {
+    CHAIN_LIMIT = 8,
+    DOMINANT_FRACTION = 3, /* A third of the whole. Wrappers come in sets: malloc, realloc, ... */
+};
 
 struct ranking {
     struct culprit *items; /* Largest first; each has a value. */

@@ -166,9 +166,7 @@ static void print_level(struct printer *printer, const struct ranking *ranking, 
 {
     size_t hidden_count = ranking->hidden_count;
     int64_t hidden_value = ranking->hidden_value;
-    /* Deeper levels get fewer lines, unless all were asked for. */
-    size_t limit =
-        depth > 1 && printer->limit > 3 && printer->limit < SIZE_MAX ? 3 : printer->limit;
+    size_t limit = nested_limit(printer->limit, depth);
     for (size_t i = 0; i < ranking->count; i++) {
         const struct culprit *culprit = &ranking->items[i];
         if (i >= limit) {

@@ -17,6 +17,12 @@ void print_name_and_place(struct terminal *terminal, enum style style, const cha
 void chain_print(struct terminal *terminal, const struct blame *blame,
                  const struct culprit *culprit, int column);
 
+/* The callers of callers get fewer lines, unless all were asked for. */
+static inline size_t nested_limit(size_t limit, int depth)
+{
+    return depth > 1 && limit > 3 && limit < SIZE_MAX ? 3 : limit;
+}
+
 static inline const char *plural(int64_t count)
 {
     return count == 1 ? "" : "s";

@@ -2,17 +2,9 @@
 
 #include <stdio.h>
 
+#include "analyzer/formats/json.h"
+#include "analyzer/formats/json_record.h"
 #include "analyzer/formats/json_text.h"
-
-static const char *const measure_keys[MEASURE_COUNT] = {
-    [MEASURE_PEAK_BYTES] = "peak_bytes",
-    [MEASURE_LIVE_BYTES] = "live_bytes",
-    [MEASURE_LIVE_BLOCKS] = "live_blocks",
-    [MEASURE_ALLOCATIONS] = "allocations",
-    [MEASURE_ALLOCATED_BYTES] = "allocated_bytes",
-    [MEASURE_FREES] = "frees",
-    [MEASURE_TEMPORARY] = "temporary",
-};
 
 static struct json_object *put(struct json_object *parent, const char *key,
                                struct json_object *value)
@@ -51,48 +43,19 @@ void put_number(struct json_object *object, const char *key, int64_t number)
 
 void put_figure(struct json_object *object, const char *key, int64_t figure)
 {
-    put(object, key, figure == UNMEASURED ? NULL : json_object_new_int64(figure));
-}
-
-void put_measures(struct json_object *object, const struct profile *profile,
-                  const int64_t *measures)
-{
-    for (int measure = 0; measure < MEASURE_COUNT; measure++)
-        put_figure(object, measure_keys[measure],
-                   profile->totals[measure] == UNMEASURED ? UNMEASURED : measures[measure]);
-}
-
-static void put_ending(struct json_object *object, const struct ended *ended)
-{
-    static const char *const words[] = {[ENDED_UNKNOWN] = "unknown",
-                                        [ENDED_EXIT] = "exit",
-                                        [ENDED_SIGNAL] = "signal",
-                                        [ENDED_RUNNING] = "running"};
-    put_text(object, "how", words[ended->how]);
-    put_figure(object, "status", ended->how == ENDED_EXIT ? ended->status : UNMEASURED);
-    put_figure(object, "signal", ended->how == ENDED_SIGNAL ? ended->signal : UNMEASURED);
+    put(object, key, json_figure_new(figure));
 }
 
 void put_profile(struct json_object *object, const struct profile *profile, const char *path)
 {
     put_text(object, "file", path);
-    struct json_object *command = put_array(object, "command");
-    for (size_t i = 0; i < profile->command.count; i++)
-        put_text(command, NULL, profile->command.items[i]);
-    put_figure(object, "pid", profile->pid);
-    put_ending(put_object(object, "ended"), &profile->ended);
-    put_flag(object, "complete", profile->complete);
+    for (const struct json_field *field = json_head_fields; field->key; field++)
+        put(object, field->key, json_field_new(field, profile));
+    put(object, "ended", json_ended_new(&profile->ended));
     struct json_object *warnings = put_array(object, "warnings");
-    for (size_t i = 0; i < profile->warnings.count; i++) {
-        struct json_object *warning = put_object(warnings, NULL);
-        put_text(warning, "code", profile->warnings.items[i].code);
-        put_text(warning, "message", profile->warnings.items[i].message);
-        put_figure(warning, "count", profile->warnings.items[i].count);
-    }
-    struct json_object *summary = put_object(object, "summary");
-    put_measures(summary, profile, profile->totals);
-    put_figure(summary, "peak_rss_bytes", profile->peak_rss_bytes);
-    put_figure(summary, "failed_allocations", profile->failed_allocations);
+    for (size_t i = 0; i < profile->warnings.count; i++)
+        put(warnings, NULL, json_record_new(json_warning_fields, &profile->warnings.items[i]));
+    put(object, "summary", json_summary_new(profile));
 }
 
 void put_metric(struct json_object *object, const struct weights *weights)
@@ -119,7 +82,7 @@ static void put_culprit(struct json_object *object, const struct blame *blame,
 {
     put_place(object, blame, culprit->place);
     put_number(object, "value", culprit->figures.value);
-    put_measures(object, blame->profile, culprit->figures.measures);
+    json_put_measures(object, blame->profile, culprit->figures.measures, 0);
     put_text(object, "via", culprit->via == NO_ID ? NULL : blame->names[culprit->via]);
     put_text(object, "region", culprit->region == NO_ID ? NULL : blame->names[culprit->region]);
     struct json_object *chain = put_array(object, "reached_from");

@@ -15,9 +15,6 @@ void put_number(struct json_object *object, const char *key, int64_t number);
 /* UNMEASURED becomes null. */
 void put_figure(struct json_object *object, const char *key, int64_t figure);
 
-/* Null for those that the profile lacks. */
-void put_measures(struct json_object *object, const struct profile *profile,
-                  const int64_t *measures);
 /* The file, process, ending, warnings and totals. */
 void put_profile(struct json_object *object, const struct profile *profile, const char *path);
 /* The metric, its unit, the snapshot and the total. */

@@ -1,0 +1,279 @@
+#include <math.h>
+
+#include "analyzer/commands/command.h"
+#include "analyzer/views/comparison.h"
+#include "analyzer/views/notices.h"
+#include "analyzer/views/ranking_print.h"
+#include "analyzer/views/subject.h"
+#include "analyzer/views/view_json.h"
+
+enum budget_kind { BUDGET_PEAK, BUDGET_LIVE, BUDGET_ALLOCATIONS, BUDGET_KINDS };
+enum { USUAL_TOP = 5 };
+
+struct check_options {
+    int64_t limits[BUDGET_KINDS];
+    double growth_percents[BUDGET_KINDS];
+    const char *baseline;
+    bool json;
+    struct selectors selectors;
+};
+
+#define FIELD(name) offsetof(struct check_options, name)
+
+/* The first rows are in the order of the budgets. */
+static const struct option_spec specs[] = {
+    {"max-peak", 0, OPTION_SIZE, FIELD(limits[BUDGET_PEAK]), "SIZE",
+     "fail if the peak is above SIZE, such as 64MiB", 0, 0},
+    {"max-live", 0, OPTION_SIZE, FIELD(limits[BUDGET_LIVE]), "SIZE",
+     "fail if more than SIZE is live at exit", 0, 0},
+    {"max-allocations", 0, OPTION_INTEGER, FIELD(limits[BUDGET_ALLOCATIONS]), "N",
+     "fail if there are more than N allocations", 0, 0},
+    {"max-peak-growth", 0, OPTION_PERCENT, FIELD(growth_percents[BUDGET_PEAK]), "PERCENT",
+     "fail if the peak is more than this above the baseline's", 0, 0},
+    {"max-live-growth", 0, OPTION_PERCENT, FIELD(growth_percents[BUDGET_LIVE]), "PERCENT",
+     "likewise for the bytes live at exit", 0, 0},
+    {"max-allocations-growth", 0, OPTION_PERCENT, FIELD(growth_percents[BUDGET_ALLOCATIONS]),
+     "PERCENT", "likewise for the number of allocations", 0, 0},
+    {"baseline", 0, OPTION_TEXT, FIELD(baseline), "FILE", "the profile to measure growth against",
+     0, 0},
+    {"json", 0, OPTION_FLAG, FIELD(json), NULL, "write JSON, for scripts", 0, 0},
+    {0},
+};
+
+static const struct option_group groups[] = {
+    {specs, 0},
+    {top_option_specs, FIELD(selectors)},
+    {blame_option_specs, FIELD(selectors)},
+    {0},
+};
+
+static const struct check_options defaults = {
+    .limits = {NOT_GIVEN, NOT_GIVEN, NOT_GIVEN},
+    .growth_percents = {NOT_GIVEN, NOT_GIVEN, NOT_GIVEN},
+    .selectors = SELECTORS_DEFAULTS,
+};
+
+static const enum metric budget_metrics[BUDGET_KINDS] = {METRIC_PEAK, METRIC_LIVE, METRIC_CALLS};
+
+struct check {
+    const struct check_options *options;
+    struct subject subjects[SIDES];              /* The baseline, and the profile to judge. */
+    struct weights weights[BUDGET_KINDS][SIDES]; /* Without values if only the total is known. */
+    struct terminal terminal;
+    struct json_object *verdicts; /* NULL for text. */
+    bool failed;
+};
+
+/* A Massif file knows its totals even at snapshots that have no tree. */
+static bool weigh(struct check *check, enum budget_kind kind, enum side side, struct error *error)
+{
+    const struct subject *subject = &check->subjects[side];
+    const struct profile *profile = subject->profile;
+    struct weights *weights = &check->weights[kind][side];
+    if (weights_of_metric(weights, subject->blame, budget_metrics[kind], error))
+        return true;
+    if (kind == BUDGET_ALLOCATIONS || subject->blame->filtered)
+        return error_name_file(error, subject->path);
+    size_t snapshot =
+        kind == BUDGET_PEAK ? profile_peak_snapshot(profile) : profile->snapshots.count - 1;
+    *weights = (struct weights){.metric = budget_metrics[kind],
+                                .snapshot = NOT_GIVEN,
+                                .unit = UNIT_BYTES,
+                                .total = profile->snapshots.items[snapshot].heap_bytes};
+    return true;
+}
+
+static bool open_side(struct check *check, enum side side, const char *path, struct error *error)
+{
+    const struct check_options *options = check->options;
+    struct subject *subject = &check->subjects[side];
+    if (!subject_open(subject, path, &options->selectors, error))
+        return false;
+    if (!subject->profile->complete)
+        return error_set(error, "%s is incomplete, so it cannot be checked", path);
+    if (!subject->profile->settings.heap)
+        return error_set(error, "%s was made with --heap=no, so it cannot be checked", path);
+    if (side == SIDE_NEW && !blame_check_focus(subject->blame, error))
+        return false;
+    if (subject->profile->ended.how == ENDED_SIGNAL ||
+        subject->profile->ended.how == ENDED_RUNNING) {
+        char *ending = ending_text(subject->profile);
+        notice("%s: the program was %s", path, ending);
+        free(ending);
+    }
+    for (enum budget_kind kind = 0; kind < BUDGET_KINDS; kind++) {
+        bool wanted = options->growth_percents[kind] >= 0 ||
+                      (side == SIDE_NEW && options->limits[kind] != NOT_GIVEN);
+        if (wanted && !weigh(check, kind, side, error))
+            return false;
+    }
+    return true;
+}
+
+/* Exact, since two figures that differ may round alike. The caller frees it. */
+static char *exact_text(enum unit unit, int64_t value)
+{
+    if (unit == UNIT_COUNT || value < 1024)
+        return xstrdup(text_value(unit, value).text);
+    return xasprintf("%s (%s bytes)", text_bytes(value).text, text_count(value).text);
+}
+
+/* Returns the verdict's JSON, if that is wanted. */
+static struct json_object *give_verdict(struct check *check, const char *option,
+                                        const struct weights *weights, int64_t limit,
+                                        const char *origin)
+{
+    bool passed = weights->total <= limit;
+    check->failed |= !passed;
+    if (check->verdicts) {
+        struct json_object *verdict = put_object(check->verdicts, NULL);
+        put_text(verdict, "option", option);
+        put_flag(verdict, "passed", passed);
+        put_number(verdict, "value", weights->total);
+        put_number(verdict, "limit", limit);
+        return verdict;
+    }
+    char *value = exact_text(weights->unit, weights->total);
+    char *allowed = exact_text(weights->unit, limit);
+    terminal_print(&check->terminal, passed ? STYLE_GOOD : STYLE_ALERT, "%-6s",
+                   passed ? "ok" : "FAIL");
+    terminal_paragraph(&check->terminal, STYLE_PLAIN, "--%s: %s is %s the limit of %s%s", option,
+                       value, passed ? "within" : "over", allowed, origin);
+    free(value);
+    free(allowed);
+    return NULL;
+}
+
+static void name_holders(struct check *check, const struct weights *weights,
+                         struct json_object *verdict)
+{
+    const struct blame *blame = check->subjects[SIDE_NEW].blame;
+    size_t limit = selectors_limit(&check->options->selectors, USUAL_TOP);
+    if (!weights->values)
+        return;
+    struct ranking ranking = ranking_build(blame, weights, limit);
+    if (verdict)
+        put_ranking(verdict, blame, &ranking);
+    else
+        ranking_print(&check->terminal, blame, weights, &ranking, limit);
+    ranking_free(&ranking);
+}
+
+static void judge_limit(struct check *check, enum budget_kind kind)
+{
+    const struct weights *weights = &check->weights[kind][SIDE_NEW];
+    int64_t limit = check->options->limits[kind];
+    struct json_object *verdict = give_verdict(check, specs[kind].name, weights, limit, "");
+    if (weights->total > limit)
+        name_holders(check, weights, verdict);
+}
+
+static int64_t grown_by(int64_t baseline, double percent)
+{
+    /* The nudge makes up for percentages such as 0.1 that binary cannot hold. */
+    long double allowance = floorl((long double)baseline * percent / 100 * (1 + 1e-15L));
+    return allowance < (long double)(INT64_MAX - baseline) ? baseline + (int64_t)allowance
+                                                           : INT64_MAX;
+}
+
+static void judge_growth(struct check *check, enum budget_kind kind)
+{
+    const struct weights *weights = check->weights[kind];
+    double percent = check->options->growth_percents[kind];
+    int64_t limit = grown_by(weights[SIDE_OLD].total, percent);
+    char *origin = xasprintf(", which is %g%% above the baseline's %s", percent,
+                             text_value(weights->unit, weights[SIDE_OLD].total).text);
+    struct json_object *verdict =
+        give_verdict(check, specs[BUDGET_KINDS + kind].name, &weights[SIDE_NEW], limit, origin);
+    free(origin);
+    if (weights[SIDE_NEW].total <= limit)
+        return;
+    if (!weights[SIDE_OLD].values || !weights[SIDE_NEW].values) {
+        name_holders(check, &weights[SIDE_NEW], verdict);
+        return;
+    }
+    const struct blame *blames[] = {check->subjects[SIDE_OLD].blame,
+                                    check->subjects[SIDE_NEW].blame};
+    size_t top = selectors_limit(&check->options->selectors, USUAL_TOP);
+    struct comparison comparison = comparison_build(blames, weights);
+    if (verdict)
+        put_comparison(verdict, &comparison, top);
+    else
+        comparison_print(&check->terminal, &comparison, top, true);
+    comparison_free(&comparison);
+}
+
+static void judge(struct check *check)
+{
+    const struct check_options *options = check->options;
+    struct json_object *root = options->json ? json_object_new_object() : NULL;
+    if (root) {
+        put_profile(root, check->subjects[SIDE_NEW].profile, check->subjects[SIDE_NEW].path);
+        check->verdicts = put_array(root, "checks");
+    }
+    for (enum budget_kind kind = 0; kind < BUDGET_KINDS; kind++) {
+        if (options->limits[kind] != NOT_GIVEN)
+            judge_limit(check, kind);
+        if (options->growth_percents[kind] >= 0)
+            judge_growth(check, kind);
+    }
+    if (root) {
+        put_flag(root, "passed", !check->failed);
+        print_json(root);
+    }
+}
+
+static bool check_usage(const struct check_options *options, struct error *error)
+{
+    bool any_limit = false;
+    bool any_growth = false;
+    for (int kind = 0; kind < BUDGET_KINDS; kind++) {
+        any_limit |= options->limits[kind] != NOT_GIVEN;
+        any_growth |= options->growth_percents[kind] >= 0;
+    }
+    if (any_growth && !options->baseline)
+        return error_set(error, "a limit on growth needs --baseline=FILE");
+    if (options->baseline && !any_growth)
+        return error_set(error,
+                         "--baseline needs a limit on growth, such as --max-peak-growth=5%%");
+    return any_limit || any_growth ||
+           error_set(error, "check needs a limit, such as --max-peak=64MiB");
+}
+
+static int run_check(const struct invocation *invocation)
+{
+    const struct check_options *options = invocation->options;
+    struct check check = {.options = options, .terminal = terminal_open(stdout)};
+    struct error error;
+    check.terminal.uncut = !options->selectors.short_names;
+    bool ready = check_usage(options, &error) &&
+                 open_side(&check, SIDE_NEW, invocation->operands[0], &error) &&
+                 (!options->baseline || open_side(&check, SIDE_OLD, options->baseline, &error));
+    if (ready)
+        judge(&check);
+    else
+        error_print(&error);
+    for (int side = 0; side < SIDES; side++) {
+        for (int kind = 0; kind < BUDGET_KINDS; kind++)
+            weights_free(&check.weights[kind][side]);
+        subject_close(&check.subjects[side]);
+    }
+    if (!ready)
+        return STATUS_USAGE;
+    return check.failed ? STATUS_FAILED : STATUS_OK;
+}
+
+const struct command check_command = {
+    .name = "check",
+    .summary = "hold a profile to a budget, for CI: status 0 within it, 1 over it, 2 on any error",
+    .example = "massline check new.json --max-peak=64MiB\n"
+               "massline check new.json --baseline=old.json --max-peak-growth=5%",
+    .operands = "FILE",
+    .min_operands = 1,
+    .max_operands = 1,
+    .judges = true,
+    .groups = groups,
+    .defaults = &defaults,
+    .options_size = sizeof defaults,
+    .run = run_check,
+};

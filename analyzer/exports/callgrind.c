@@ -1,0 +1,87 @@
+/* Callgrind's format, for KCachegrind and callgrind_annotate. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "analyzer/base/text_hash.h"
+#include "analyzer/exports/exports.h"
+#include "analyzer/views/call_graph.h"
+#include "analyzer/views/notices.h"
+
+struct writer {
+    const struct blame *blame;
+    FILE *stream;
+    struct id_map modules, files, names;
+};
+
+/* A text is spelled out only with the first use of its number. */
+static void write_text(const struct writer *writer, const char *key, struct id_map *ids,
+                       const char *text)
+{
+    char *clean = export_text(text);
+    uint32_t fresh = (uint32_t)ids->count + 1;
+    uint32_t id = id_map_intern(ids, text_hash(0, clean), fresh);
+    fprintf(writer->stream, "%s=(%" PRIu32 ")%s%s\n", key, id, id == fresh ? " " : "",
+            id == fresh ? clean : "");
+    free(clean);
+}
+
+/* Returns the place's line, or 0 if that lies in another file than its function. */
+static uint32_t write_function(struct writer *writer, uint32_t place, bool called)
+{
+    const struct function *function = blame_place_function(writer->blame, place);
+    const struct place *where = &writer->blame->places[place];
+    write_text(writer, called ? "cob" : "ob", &writer->modules, function->module);
+    write_text(writer, called ? "cfi" : "fl", &writer->files, function->file);
+    write_text(writer, called ? "cfn" : "fn", &writer->names,
+               blame_place_name(writer->blame, place));
+    return where->file && function->file && strcmp(where->file, function->file) == 0 ? where->line
+                                                                                     : 0;
+}
+
+static void write_own_costs(struct writer *writer, const struct weights *weights)
+{
+    const struct blame *blame = writer->blame;
+    int64_t *costs = xcalloc(blame->place_count, sizeof *costs);
+    for (size_t i = 0; i < blame->profile->sites.count; i++)
+        costs[blame_first(blame, blame->profile->sites.items[i].stack).place] += weights->values[i];
+    for (uint32_t place = 0; place < blame->place_count; place++) {
+        if (!costs[place])
+            continue;
+        uint32_t line = write_function(writer, place, false);
+        fprintf(writer->stream, "%" PRIu32 " %" PRId64 "\n\n", line, costs[place]);
+    }
+    free(costs);
+}
+
+static void write_calls(struct writer *writer, const struct weights *weights)
+{
+    struct call_graph graph = call_graph_build(writer->blame, weights, true);
+    for (size_t i = 0; i < graph.edges.count; i++) {
+        const struct call_edge *edge = &graph.edges.items[i];
+        uint32_t line = write_function(writer, edge->caller, false);
+        uint32_t target = write_function(writer, edge->callee, true);
+        /* The readers take a call that was made 0 times for a cost of the caller's own. */
+        fprintf(writer->stream, "calls=%" PRId64 " %" PRIu32 "\n%" PRIu32 " %" PRId64 "\n\n",
+                edge->allocations > 0 ? edge->allocations : 1, target, line, edge->value);
+    }
+    call_graph_free(&graph);
+}
+
+void export_callgrind(const struct blame *blame, const struct weights *weights, FILE *stream)
+{
+    const struct metric_info *metric = &metric_infos[weights->metric];
+    char *command = command_text(blame->profile);
+    char *clean = export_text(command);
+    fprintf(stream,
+            "# callgrind format\nversion: 1\ncreator: massline\ncmd: %s\npositions: line\n"
+            "event: %s : %s\nevents: %s\nsummary: %" PRId64 "\n\n",
+            clean, metric->name, weights_title(weights).text, metric->name, weights->total);
+    free(clean);
+    free(command);
+    struct writer writer = {.blame = blame, .stream = stream};
+    write_own_costs(&writer, weights);
+    write_calls(&writer, weights);
+    id_map_free(&writer.modules);
+    id_map_free(&writer.files);
+    id_map_free(&writer.names);
+}

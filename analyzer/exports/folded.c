@@ -1,0 +1,45 @@
+/* Folded stacks, for flamegraph.pl and speedscope: "main;parse;grow 4096". */
+#include <inttypes.h>
+#include <string.h>
+
+#include "analyzer/exports/exports.h"
+#include "analyzer/views/call_tree.h"
+
+/* The format has no escapes. A semicolon would split the frame, and a last word that is a number
+ * would be read as a second count. */
+static char *frame_text(const char *name)
+{
+    char *text = export_text(name);
+    for (char *at = strchr(text, ';'); at; at = strchr(at, ';'))
+        *at = ':';
+    char *space = strrchr(text, ' ');
+    if (space && !space[1 + strspn(space + 1, "0123456789.")])
+        *space = '_';
+    return text;
+}
+
+void export_folded(const struct blame *blame, const struct weights *weights, FILE *stream)
+{
+    char **texts = xcalloc(blame->index.functions.count, sizeof *texts);
+    for (size_t i = 0; i < blame->index.functions.count; i++)
+        texts[i] = frame_text(blame->names[i]);
+    struct call_tree tree = call_tree_top_down(blame, weights, 0);
+    ARRAY(const char *) path = {0};
+    for (size_t i = 1; i < tree.nodes.count; i++) {
+        const struct call_node *node = &tree.nodes.items[i];
+        path.count = node->depth - 1;
+        array_push(&path, texts[blame->places[node->place].function]);
+        if (!node->self)
+            continue;
+        for (size_t level = 0; level < path.count; level++) {
+            fputs(path.items[level], stream);
+            fputc(level + 1 < path.count ? ';' : ' ', stream);
+        }
+        fprintf(stream, "%" PRId64 "\n", node->self);
+    }
+    array_free(&path);
+    call_tree_free(&tree);
+    for (size_t i = 0; i < blame->index.functions.count; i++)
+        free(texts[i]);
+    free(texts);
+}

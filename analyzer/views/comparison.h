@@ -1,0 +1,53 @@
+/* What changed between two profiles, by function. Functions are matched by name alone, since a
+ * rebuild moves addresses and lines, and may rename the program. */
+#pragma once
+
+#include "analyzer/views/terminal.h"
+#include "analyzer/views/weights.h"
+
+enum side { SIDE_OLD, SIDE_NEW, SIDES };
+
+/* A function, or a caller of its parent. */
+struct difference {
+    char *name;
+    char *place;     /* In the newer profile, if it has a value there. */
+    uint32_t parent; /* NO_ID for a blamed function. */
+    int64_t values[SIDES];
+    int64_t blocks[SIDES];              /* 0 unless `has_blocks`. */
+    int64_t weight;                     /* The size of the change, by which siblings are ordered. */
+    bool broken_down;                   /* It dominates, and several of its callers changed. */
+    uint32_t first_child, next_sibling; /* Among those that changed; or NO_ID. */
+    int64_t heaviest_site;              /* The value that lent it `place`. */
+    enum side heaviest_side;
+};
+
+struct comparison {
+    struct short_text title;
+    enum metric metric;
+    enum unit unit;
+    bool has_blocks;
+    int64_t totals[SIDES], blocks[SIDES];
+    ARRAY(struct difference) differences;
+    uint32_t first; /* The function that changed most, or NO_ID. */
+};
+
+/* Keeps nothing of its arguments. */
+struct comparison comparison_build(const struct blame *const blames[SIDES],
+                                   const struct weights weights[SIDES]);
+void comparison_free(struct comparison *comparison);
+
+/* All that the functions moved, as a fraction of the larger total. */
+double comparison_significance(const struct comparison *comparison);
+
+/* "+1.5 KiB". */
+struct short_text text_change(enum unit unit, int64_t change);
+
+/* "1.0 MiB → 2.0 MiB, +1.0 MiB (+100.0%)". The caller frees it. */
+char *change_text(const struct terminal *terminal, enum unit unit, const int64_t values[SIDES]);
+
+/* Prints at most `limit` functions; with `only_growth`, none that just shrank. */
+void comparison_print(struct terminal *terminal, const struct comparison *comparison, size_t limit,
+                      bool only_growth);
+
+struct json_object;
+void put_comparison(struct json_object *object, const struct comparison *comparison, size_t limit);
