@@ -1,0 +1,123 @@
+#include "common/epochs.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+
+#include "common/system_call.h"
+
+enum {
+    SHORTEST_GAP_NS = 500000,
+    /* A short program gets a snapshot for each event, as under Massif. */
+    EAGER_EPOCHS_PER_RESOLUTION = 2,
+    /* The kernel sizes a new stack at 128 KiB more than it needs, touched or not. */
+    UNTOUCHED_STACK_BYTES = 256 << 10,
+};
+
+/* Has the file system find blocks now, so that a full disk is an error here and no SIGBUS later. */
+static bool back_with_storage(const struct rec_epoch *epoch)
+{
+    uintptr_t page_size = getauxval(AT_PAGESZ);
+    uintptr_t first = (uintptr_t)epoch & -page_size;
+    return system_call(SYS_madvise, first, (uintptr_t)(epoch + 1) - first, MADV_POPULATE_WRITE) ==
+           0;
+}
+
+int epoch_close(struct rec_header *header, uint64_t time_ns, uint64_t quiet_since_ns,
+                uint32_t label)
+{
+    struct rec_epoch *epochs = (struct rec_epoch *)((char *)header + header->epochs_offset);
+    uint64_t stamp = atomic_load(&header->epoch_stamp);
+    uint32_t number;
+    do {
+        number = (uint32_t)(stamp >> REC_EPOCH_SHIFT);
+        bool enters_page = ((uintptr_t)&epochs[number + 1] - 1) % 4096 < sizeof *epochs;
+        if (number >= header->epoch_capacity ||
+            (enters_page && !back_with_storage(&epochs[number])))
+            return -1;
+    } while (!atomic_compare_exchange_weak(&header->epoch_stamp, &stamp,
+                                           stamp + (UINT64_C(1) << REC_EPOCH_SHIFT)));
+
+    uint64_t bytes = header->time_bytes;
+    uint64_t gap_ns = time_ns / header->resolution;
+    bool eager = number < header->resolution * EAGER_EPOCHS_PER_RESOLUTION;
+    header->next_time_bytes = bytes + (eager ? 0 : bytes / header->resolution);
+    header->next_time_ns = time_ns + (gap_ns > SHORTEST_GAP_NS ? gap_ns : SHORTEST_GAP_NS);
+
+    struct rec_epoch *epoch = &epochs[number];
+    epoch->quiet_since_ns = quiet_since_ns;
+    epoch->label = label;
+    epoch->gauges = header->latest;
+    atomic_store(&epoch->time_ns, time_ns ? time_ns : 1);
+    return (int)number;
+}
+
+enum status_field { VM_SIZE, VM_HWM, RSS_ANON, RSS_FILE, RSS_SHMEM, VM_STACK, STATUS_FIELDS };
+
+static void parse_status_line(const char *line, uint64_t *fields)
+{
+    static const char *const names[STATUS_FIELDS] = {
+        "VmSize:", "VmHWM:", "RssAnon:", "RssFile:", "RssShmem:", "VmStk:"};
+    for (int field = 0; field < STATUS_FIELDS; field++) {
+        if (strncmp(line, names[field], strlen(names[field])) != 0)
+            continue;
+        for (; *line; line++)
+            if (*line >= '0' && *line <= '9')
+                fields[field] = fields[field] * 10 + (uint64_t)(*line - '0') * 1024;
+        return;
+    }
+}
+
+/* Small buffers, since this may run on a fiber's stack. */
+static void read_status(const char *path, uint64_t *fields)
+{
+    long file = system_call(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        return;
+    char text[512] = "", line[40];
+    size_t length = 0;
+    long count;
+    while (!fields[VM_STACK] && (count = system_call(SYS_read, file, text, sizeof text)) > 0) {
+        for (long i = 0; i < count; i++) {
+            if (text[i] == '\n') {
+                line[length] = '\0';
+                parse_status_line(line, fields);
+                length = 0;
+            } else if (length < sizeof line - 1) {
+                line[length++] = text[i];
+            }
+        }
+    }
+    system_call(SYS_close, file);
+}
+
+static uint64_t less(uint64_t whole, uint64_t part)
+{
+    return whole > part ? whole - part : 0;
+}
+
+bool gauges_read(struct rec_header *header, const char *status_path)
+{
+    uint64_t fields[STATUS_FIELDS] = {0};
+    read_status(status_path, fields);
+    if (!fields[VM_SIZE])
+        return false;
+    struct rec_gauges *latest = &header->latest;
+    uint64_t file_backed = fields[RSS_FILE] + fields[RSS_SHMEM];
+    latest->rss_anonymous = less(fields[RSS_ANON], header->own_anonymous);
+    latest->rss_file = less(file_backed, header->own_file);
+    uint64_t rss = latest->rss_anonymous + latest->rss_file;
+    latest->own_rss = fields[RSS_ANON] + file_backed - rss;
+    latest->own_address_space = header->own_address_space;
+    latest->address_space = less(fields[VM_SIZE], latest->own_address_space);
+
+    uint64_t highest = less(fields[VM_HWM], latest->own_rss);
+    highest = highest > rss ? highest : rss;
+    if (highest > header->peak_rss)
+        header->peak_rss = highest;
+    if (header->has_stacks && fields[VM_STACK] > UNTOUCHED_STACK_BYTES &&
+        fields[VM_STACK] > latest->stacks)
+        latest->stacks = fields[VM_STACK];
+    return true;
+}

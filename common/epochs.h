@@ -1,0 +1,20 @@
+/* Closing an epoch and reading the gauges. The target, its launcher and `snapshot` all do these,
+ * at once and with no lock, on a header that is mapped along with its epochs. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "include/recording.h"
+
+static inline uint32_t epoch_now(const struct rec_header *header)
+{
+    return (uint32_t)(atomic_load(&header->epoch_stamp) >> REC_EPOCH_SHIFT);
+}
+
+/* Takes a snapshot, and sets when the next is due. Times count from header->start_ns.
+ * Returns the closed epoch, or -1 if there is no room for one. */
+int epoch_close(struct rec_header *header, uint64_t time_ns, uint64_t quiet_since_ns,
+                uint32_t label);
+
+/* Refreshes header->latest from a process's /proc/PID/status. False if it cannot be read. */
+bool gauges_read(struct rec_header *header, const char *status_path);

@@ -1,0 +1,110 @@
+/* massline.h: steer the massline heap profiler from inside a program. MIT licence.
+ *
+ * There is nothing to link. When the program is not being profiled, every call does nothing, and
+ * the figures are 0. Any thread may call these, but no signal handler. C99, or C++11.
+ *
+ * From another language, look up massline_api_NAME in the running process (dlsym, ctypes). Each has
+ * the signature of massline_NAME, and is there only under massline. */
+#ifndef MASSLINE_H
+#define MASSLINE_H
+
+#include <dlfcn.h>
+#include <stddef.h>
+#include <string.h>
+
+#ifdef __cplusplus
+#define MASSLINE_NULL nullptr
+#else
+#define MASSLINE_NULL NULL
+#endif
+
+/* Sets `function` to massline_api_NAME, or to null. Each place looks it up once. A weak symbol
+ * would not do: the linker settles it as null in a program that is not position-independent. */
+#define MASSLINE_FIND(function, name)                                                              \
+    do {                                                                                           \
+        static void *address;                                                                      \
+        static int is_known;                                                                       \
+        void *found;                                                                               \
+        if (!__atomic_load_n(&is_known, __ATOMIC_ACQUIRE)) {                                       \
+            found = dlsym(MASSLINE_NULL, "massline_api_" #name);                                   \
+            if (!found)                                                                            \
+                dlerror();                                                                         \
+            __atomic_store_n(&address, found, __ATOMIC_RELAXED);                                   \
+            __atomic_store_n(&is_known, 1, __ATOMIC_RELEASE);                                      \
+        }                                                                                          \
+        found = __atomic_load_n(&address, __ATOMIC_RELAXED);                                       \
+        memcpy(&(function), &found, sizeof found);                                                 \
+    } while (0)
+
+/* 1 under massline, else 0. */
+static inline int massline_is_present(void)
+{
+    void (*function)(void);
+    MASSLINE_FIND(function, start);
+    return function != MASSLINE_NULL;
+}
+
+/* Records allocations from now on, in all threads. See --start-paused. */
+static inline void massline_start(void)
+{
+    void (*function)(void);
+    MASSLINE_FIND(function, start);
+    if (function)
+        function();
+}
+
+/* Records no more allocations. Frees of recorded blocks still count. */
+static inline void massline_stop(void)
+{
+    void (*function)(void);
+    MASSLINE_FIND(function, stop);
+    if (function)
+        function();
+}
+
+/* Takes a snapshot that is always kept, with a copy of the label. */
+static inline void massline_snapshot(const char *label)
+{
+    void (*function)(const char *);
+    MASSLINE_FIND(function, snapshot);
+    if (function)
+        function(label);
+}
+
+/* Puts a copy of the name at the root of this thread's stacks, until the matching leave. */
+static inline void massline_enter_region(const char *name)
+{
+    void (*function)(const char *);
+    MASSLINE_FIND(function, enter_region);
+    if (function)
+        function(name);
+}
+
+static inline void massline_leave_region(void)
+{
+    void (*function)(void);
+    MASSLINE_FIND(function, leave_region);
+    if (function)
+        function();
+}
+
+/* The bytes requested by the recorded blocks that are live now. */
+static inline size_t massline_current_bytes(void)
+{
+    size_t (*function)(void);
+    MASSLINE_FIND(function, current_bytes);
+    return function ? function() : 0;
+}
+
+/* The most that massline_current_bytes has been. With threads, see --peak-inaccuracy. */
+static inline size_t massline_peak_bytes(void)
+{
+    size_t (*function)(void);
+    MASSLINE_FIND(function, peak_bytes);
+    return function ? function() : 0;
+}
+
+#undef MASSLINE_FIND
+#undef MASSLINE_NULL
+
+#endif

@@ -1,0 +1,4 @@
+# A hook hands its own frame to the unwinder, so no tail call may pop that frame first. The
+# compiler must not turn one allocation call into another either, inside their own definitions.
+PRELOAD_FLAGS += -fno-optimize-sibling-calls -fno-builtin-malloc -fno-builtin-calloc \
+	-fno-builtin-realloc -fno-builtin-free

@@ -1,0 +1,234 @@
+/* exec and posix_spawn: keeps the preload from programs that should not or cannot have it.
+ * These may run after vfork, so they use only the stack, and change nothing of a parent's. */
+#include <alloca.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <spawn.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "common/elf_inspect.h"
+#include "preload/hooks/guard.h"
+#include "preload/process/environment.h"
+#include "preload/process/lifecycle.h"
+
+NEXT_FUNCTION(execve);
+NEXT_FUNCTION(execvpe);
+NEXT_FUNCTION(execveat);
+NEXT_FUNCTION(posix_spawn);
+NEXT_FUNCTION(posix_spawnp);
+
+enum way { BY_PATH, BY_SEARCH, BY_DESCRIPTOR, SPAWN_BY_PATH, SPAWN_BY_SEARCH };
+
+struct launch {
+    enum way way;
+    const char *program;
+    char *const *arguments;
+    char *const *environment;
+    int descriptor, flags;
+    pid_t *child;
+    const posix_spawn_file_actions_t *actions;
+    const posix_spawnattr_t *attributes;
+};
+
+/* `*` and `?` are wildcards, and a comma ends the pattern. */
+static bool matches(const char *pattern, const char *text)
+{
+    const char *star = NULL, *retry = NULL;
+    while (*text) {
+        if (*pattern == '*') {
+            star = ++pattern;
+            retry = text;
+        } else if (*pattern != ',' && (*pattern == '?' || *pattern == *text)) {
+            pattern++;
+            text++;
+        } else if (star) {
+            pattern = star;
+            text = ++retry;
+        } else {
+            return false;
+        }
+    }
+    pattern += strspn(pattern, "*");
+    return !*pattern || *pattern == ',';
+}
+
+static bool is_listed(const struct option_list *lists, const char *text)
+{
+    for (size_t i = 0; i < lists->count; i++)
+        for (const char *pattern = lists->items[i]; pattern; pattern = strchr(pattern, ','))
+            if (matches(pattern += *pattern == ',', text))
+                return true;
+    return false;
+}
+
+static bool is_skipped(const struct launch *launch, const char *path, bool is_own_process)
+{
+    const struct run_options *options = &recorder.plan->options;
+    bool is_root = is_own_process && recorder.pid == recorder.plan->root_pid;
+    if (options->trace_children == CHILDREN_NO && !is_root)
+        return true;
+    const char *name = strrchr(path, '/');
+    if (is_listed(&options->trace_children_skip, path) ||
+        (name && is_listed(&options->trace_children_skip, name + 1)))
+        return true;
+    for (char *const *word = launch->arguments; word && *word && word[1]; word++)
+        if (is_listed(&options->trace_children_skip_by_arg, word[1]))
+            return true;
+    return false;
+}
+
+static int call_real(const struct launch *launch, char *const *environment)
+{
+    switch (launch->way) {
+    case BY_PATH:
+        return NEXT(execve)(launch->program, launch->arguments, environment);
+    case BY_SEARCH:
+        return NEXT(execvpe)(launch->program, launch->arguments, environment);
+    case BY_DESCRIPTOR:
+        return NEXT(execveat)(launch->descriptor, launch->program, launch->arguments, environment,
+                              launch->flags);
+    default:
+        return (launch->way == SPAWN_BY_PATH ? NEXT(posix_spawn) : NEXT(posix_spawnp))(
+            launch->child, launch->program, launch->actions, launch->attributes, launch->arguments,
+            environment);
+    }
+}
+
+static int call_without_preload(const struct launch *launch)
+{
+    size_t count = 0;
+    while (launch->environment[count])
+        count++;
+    char **environment = alloca((count + 1) * sizeof *environment);
+    char *preload = alloca(strlen(*environment_find(launch->environment, "LD_PRELOAD")) + 1);
+    environment_copy_clean(launch->environment, environment, preload);
+    return call_real(launch, environment);
+}
+
+static const char *locate(const struct launch *launch, char path[PATH_MAX])
+{
+    if (launch->way == BY_DESCRIPTOR && launch->program[0] != '/' &&
+        launch->descriptor != AT_FDCWD) {
+        snprintf(path, PATH_MAX, "/proc/self/fd/%d%s%s", launch->descriptor,
+                 launch->program[0] ? "/" : "", launch->program);
+        return path;
+    }
+    bool searches = launch->way == BY_SEARCH || launch->way == SPAWN_BY_SEARCH;
+    return searches && program_find(launch->program, environment_value(environ, "PATH"), path) == 0
+               ? path
+               : launch->program;
+}
+
+static int launch_program(const struct launch *launch)
+{
+    bool is_spawn = launch->way >= SPAWN_BY_PATH;
+    /* A child that has not yet allocated has no recording, and is not to be given one now. */
+    bool is_own_process = !is_spawn && lifecycle_is_current();
+    if (recorder.status == UNSTARTED || !recorder.header || recorder.sandboxed || !launch->program)
+        return call_real(launch, launch->environment);
+
+    char buffer[PATH_MAX];
+    const char *path = locate(launch, buffer);
+    bool skips = is_skipped(launch, path, is_own_process), runs_clean = false;
+    if (environment_value(launch->environment, "LD_PRELOAD")) {
+        enum program_obstacle obstacle = skips ? PROGRAM_FINE : program_inspect(path);
+        runs_clean = skips || obstacle == PROGRAM_FOREIGN || obstacle == PROGRAM_SANITIZED;
+    }
+    if (is_own_process) {
+        snprintf(recorder.header->exec_path, sizeof recorder.header->exec_path, "%.255s", path);
+        recorder.header->exec = skips ? REC_EXEC_SKIPPED : REC_EXEC_FOLLOWED;
+    }
+    int result = runs_clean ? call_without_preload(launch) : call_real(launch, launch->environment);
+    if (is_own_process)
+        recorder.header->exec = REC_NO_EXEC;
+    return result;
+}
+
+static int exec(enum way way, const char *program, char *const *arguments, char *const *environment)
+{
+    return launch_program(&(struct launch){
+        .way = way, .program = program, .arguments = arguments, .environment = environment});
+}
+
+EXPORT int execve(const char *path, char *const arguments[], char *const environment[])
+{
+    return exec(BY_PATH, path, arguments, environment);
+}
+
+EXPORT int execv(const char *path, char *const arguments[])
+{
+    return exec(BY_PATH, path, arguments, environ);
+}
+
+EXPORT int execvpe(const char *name, char *const arguments[], char *const environment[])
+{
+    return exec(BY_SEARCH, name, arguments, environment);
+}
+
+EXPORT int execvp(const char *name, char *const arguments[])
+{
+    return exec(BY_SEARCH, name, arguments, environ);
+}
+
+static int exec_list(enum way way, const char *program, const char *first, va_list list,
+                     bool has_environment)
+{
+    size_t count = 0;
+    va_list counted;
+    va_copy(counted, list);
+    for (const char *word = first; word; word = va_arg(counted, const char *))
+        count++;
+    va_end(counted);
+    char **arguments = alloca((count + 1) * sizeof *arguments);
+    arguments[0] = (char *)first;
+    for (size_t i = 1; i <= count; i++)
+        arguments[i] = va_arg(list, char *);
+    return exec(way, program, arguments, has_environment ? va_arg(list, char **) : environ);
+}
+
+#define EXEC_LIST(name, way, has_environment)                                                      \
+    EXPORT int name(const char *program, const char *first, ...)                                   \
+    {                                                                                              \
+        va_list list;                                                                              \
+        va_start(list, first);                                                                     \
+        int result = exec_list(way, program, first, list, has_environment);                        \
+        va_end(list);                                                                              \
+        return result;                                                                             \
+    }
+
+EXEC_LIST(execl, BY_PATH, false)
+EXEC_LIST(execle, BY_PATH, true)
+EXEC_LIST(execlp, BY_SEARCH, false)
+
+EXPORT int execveat(int folder, const char *path, char *const arguments[],
+                    char *const environment[], int flags)
+{
+    return launch_program(&(struct launch){BY_DESCRIPTOR, path, arguments, environment,
+                                           .descriptor = folder, .flags = flags});
+}
+
+EXPORT int fexecve(int file, char *const arguments[], char *const environment[])
+{
+    if (file < 0) {
+        errno = EINVAL;
+        return -1;
+    }
+    return launch_program(&(struct launch){BY_DESCRIPTOR, "", arguments, environment,
+                                           .descriptor = file, .flags = AT_EMPTY_PATH});
+}
+
+#define SPAWN(name, way)                                                                           \
+    EXPORT int name(pid_t *child, const char *program, const posix_spawn_file_actions_t *actions,  \
+                    const posix_spawnattr_t *attributes, char *const arguments[],                  \
+                    char *const environment[])                                                     \
+    {                                                                                              \
+        return launch_program(&(struct launch){way, program, arguments, environment,               \
+                                               .child = child, .actions = actions,                 \
+                                               .attributes = attributes});                         \
+    }
+
+SPAWN(posix_spawn, SPAWN_BY_PATH)
+SPAWN(posix_spawnp, SPAWN_BY_SEARCH)

@@ -1,0 +1,140 @@
+#include "preload/hooks/linkage.h"
+
+#include <string.h>
+#include <sys/mman.h>
+
+#include "preload/base/recorder.h"
+
+#if defined(__x86_64__)
+enum { BINDS_CALL = R_X86_64_JUMP_SLOT, BINDS_GOT = R_X86_64_GLOB_DAT, BINDS_DATA = R_X86_64_64 };
+#else
+enum {
+    BINDS_CALL = R_AARCH64_JUMP_SLOT,
+    BINDS_GOT = R_AARCH64_GLOB_DAT,
+    BINDS_DATA = R_AARCH64_ABS64
+};
+#endif
+
+static uintptr_t dynamic_value(const Elf64_Dyn *entry, int64_t tag)
+{
+    for (; entry && entry->d_tag != DT_NULL; entry++)
+        if (entry->d_tag == tag)
+            return entry->d_un.d_val;
+    return 0;
+}
+
+/* The loader relocates these entries, unless they are read-only. */
+static void *dynamic_table(const Elf64_Dyn *dynamic, int64_t tag, uintptr_t bias)
+{
+    uintptr_t address = dynamic_value(dynamic, tag);
+    return (void *)(address && address < bias ? address + bias : address);
+}
+
+static void visit_relocations(const struct dl_phdr_info *module, const Elf64_Dyn *dynamic,
+                              int64_t table_tag, int64_t size_tag, import_visitor *visit)
+{
+    const Elf64_Rela *relocations = dynamic_table(dynamic, table_tag, module->dlpi_addr);
+    const Elf64_Sym *symbols = dynamic_table(dynamic, DT_SYMTAB, module->dlpi_addr);
+    const char *names = dynamic_table(dynamic, DT_STRTAB, module->dlpi_addr);
+    size_t count = relocations ? dynamic_value(dynamic, size_tag) / sizeof *relocations : 0;
+    size_t unnamed = table_tag == DT_RELA ? dynamic_value(dynamic, DT_RELACOUNT) : 0;
+    for (size_t i = unnamed; i < count; i++) {
+        uint32_t type = ELF64_R_TYPE(relocations[i].r_info);
+        const Elf64_Sym *symbol = &symbols[ELF64_R_SYM(relocations[i].r_info)];
+        if ((type == BINDS_CALL || type == BINDS_GOT || type == BINDS_DATA) &&
+            relocations[i].r_addend == 0 && symbol->st_shndx == SHN_UNDEF)
+            visit(module, names + symbol->st_name,
+                  (void **)(module->dlpi_addr + relocations[i].r_offset));
+    }
+}
+
+static int visit_module(struct dl_phdr_info *module, size_t size, void *argument)
+{
+    (void)size;
+    import_visitor *visit = *(import_visitor **)argument;
+    for (int i = 0; i < module->dlpi_phnum; i++) {
+        const Elf64_Dyn *dynamic = (const void *)(module->dlpi_addr + module->dlpi_phdr[i].p_vaddr);
+        if (module->dlpi_phdr[i].p_type != PT_DYNAMIC)
+            continue;
+        visit_relocations(module, dynamic, DT_JMPREL, DT_PLTRELSZ, visit);
+        visit_relocations(module, dynamic, DT_RELA, DT_RELASZ, visit);
+    }
+    return 0;
+}
+
+void linkage_visit_imports(import_visitor *visit)
+{
+    dl_iterate_phdr(visit_module, &visit);
+}
+
+static int page_protection(const struct dl_phdr_info *module, uintptr_t address)
+{
+    int protection = PROT_NONE;
+    for (int i = 0; i < module->dlpi_phnum; i++) {
+        const Elf64_Phdr *segment = &module->dlpi_phdr[i];
+        uintptr_t start = module->dlpi_addr + segment->p_vaddr, end = start + segment->p_memsz;
+        struct address_range sealed = {start & -recorder.page_size, end & -recorder.page_size};
+        if (segment->p_type == PT_GNU_RELRO && range_holds(sealed, address))
+            return PROT_READ;
+        if (segment->p_type == PT_LOAD && range_holds((struct address_range){start, end}, address))
+            protection = PROT_READ | (segment->p_flags & PF_W ? PROT_WRITE : 0) |
+                         (segment->p_flags & PF_X ? PROT_EXEC : 0);
+    }
+    return protection;
+}
+
+void linkage_write(const struct dl_phdr_info *module, void *place, uintptr_t value)
+{
+    int protection = page_protection(module, (uintptr_t)place);
+    uintptr_t page = (uintptr_t)place & -recorder.page_size;
+    if (protection == PROT_NONE || (uintptr_t)place % sizeof value != 0 ||
+        system_call(SYS_mprotect, page, 1, protection | PROT_WRITE) != 0)
+        return;
+    *(uintptr_t *)place = value;
+    system_call(SYS_mprotect, page, 1, protection);
+}
+
+static Elf64_Sym *find_definition(const struct link_map *module, const char *name)
+{
+    const uint32_t *table = dynamic_table(module->l_ld, DT_GNU_HASH, module->l_addr);
+    Elf64_Sym *symbols = dynamic_table(module->l_ld, DT_SYMTAB, module->l_addr);
+    const char *names = dynamic_table(module->l_ld, DT_STRTAB, module->l_addr);
+    if (!table)
+        return NULL;
+    uint32_t hash = 5381;
+    for (const char *at = name; *at; at++)
+        hash = hash * 33 + (unsigned char)*at;
+    uint32_t bucket_count = table[0], first_hashed = table[1], filter_words = table[2];
+    const uint32_t *buckets = table + 4 + 2 * (size_t)filter_words, *chain = buckets + bucket_count;
+    for (uint32_t index = buckets[hash % bucket_count]; index >= first_hashed; index++) {
+        if (strcmp(names + symbols[index].st_name, name) == 0)
+            return &symbols[index];
+        if (chain[index - first_hashed] & 1)
+            break;
+    }
+    return NULL;
+}
+
+struct redefinition {
+    uintptr_t bias;
+    Elf64_Sym *symbol;
+    uintptr_t replacement;
+};
+
+static int redefine_in_module(struct dl_phdr_info *module, size_t size, void *argument)
+{
+    (void)size;
+    const struct redefinition *wanted = argument;
+    if (module->dlpi_addr != wanted->bias)
+        return 0;
+    linkage_write(module, &wanted->symbol->st_value, wanted->replacement - wanted->bias);
+    return 1;
+}
+
+void linkage_redefine(const struct link_map *module, const char *name, void *replacement)
+{
+    struct redefinition wanted = {module->l_addr, find_definition(module, name),
+                                  (uintptr_t)replacement};
+    if (wanted.symbol && ELF64_ST_TYPE(wanted.symbol->st_info) == STT_FUNC)
+        dl_iterate_phdr(redefine_in_module, &wanted);
+}

@@ -1,0 +1,83 @@
+/* mmap and its kin: recorded under --pages-as-heap. They also tell the unwinder what has gone. */
+#include <stdarg.h>
+#include <sys/mman.h>
+
+#include "preload/hooks/guard.h"
+#include "preload/record/pages.h"
+#include "preload/unwind/readable.h"
+
+NEXT_FUNCTION(mmap);
+NEXT_FUNCTION(munmap);
+NEXT_FUNCTION(mremap);
+
+struct mapping_hook {
+    struct writer *self;
+    bool is_nested;
+};
+
+/* An allocator maps its memory from inside the malloc hook, and that too is to be recorded. */
+static struct mapping_hook enter(hook_frame frame)
+{
+    if (!recorder.pages_as_heap || this_thread.bootstrapping)
+        return (struct mapping_hook){0};
+    if (!this_thread.busy)
+        return (struct mapping_hook){hook_enter(frame, TO_RELEASE), false};
+    bool is_safe = recorder.status == RECORDING && wiped.generation && !this_thread.lock_depth;
+    return (struct mapping_hook){is_safe ? this_thread.writer : NULL, true};
+}
+
+static void leave(struct mapping_hook hook)
+{
+    if (hook.self && !hook.is_nested)
+        hook_leave();
+}
+
+static struct address_range whole_pages(void *start, size_t size)
+{
+    return (struct address_range){(uintptr_t)start,
+                                  (uintptr_t)start + round_up(size, recorder.page_size)};
+}
+
+static void *finish_mapping(struct mapping_hook hook, void *start, size_t size, hook_frame frame)
+{
+    if (hook.self && start != MAP_FAILED)
+        pages_mapped(hook.self, whole_pages(start, size), frame);
+    else if (hook.self)
+        pages_settle(hook.self);
+    leave(hook);
+    return start;
+}
+
+EXPORT void *mmap(void *hint, size_t size, int protection, int flags, int file, off_t offset)
+{
+    void *start = NEXT(mmap)(hint, size, protection, flags, file, offset);
+    return finish_mapping(enter(HOOK_FRAME), start, size, HOOK_FRAME);
+}
+
+EXPORT __typeof__(mmap64) mmap64 __attribute__((alias("mmap")));
+
+EXPORT int munmap(void *start, size_t size)
+{
+    struct mapping_hook hook = enter(HOOK_FRAME);
+    if (hook.self)
+        pages_unmapping(hook.self, whole_pages(start, size));
+    int result = NEXT(munmap)(start, size);
+    if (result == 0 && recorder.status == RECORDING)
+        readable_forget(whole_pages(start, size));
+    if (hook.self)
+        pages_settle(hook.self);
+    leave(hook);
+    return result;
+}
+
+EXPORT void *mremap(void *old, size_t old_size, size_t size, int flags, ...)
+{
+    va_list arguments;
+    va_start(arguments, flags);
+    void *wanted = flags & (MREMAP_FIXED | MREMAP_DONTUNMAP) ? va_arg(arguments, void *) : NULL;
+    va_end(arguments);
+    struct mapping_hook hook = enter(HOOK_FRAME);
+    if (hook.self && !(flags & MREMAP_DONTUNMAP))
+        pages_unmapping(hook.self, whole_pages(old, old_size));
+    return finish_mapping(hook, NEXT(mremap)(old, old_size, size, flags, wanted), size, HOOK_FRAME);
+}

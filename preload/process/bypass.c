@@ -1,0 +1,39 @@
+#include "preload/process/bypass.h"
+
+#include <string.h>
+
+#include "preload/hooks/allocator.h"
+#include "preload/hooks/linkage.h"
+#include "preload/unwind/modules.h"
+
+static void note_bypass(const char *path)
+{
+    char *noted = recorder.header->bypassed_by;
+    size_t length = strlen(path), room = sizeof recorder.header->bypassed_by - 1;
+    if (!noted[0])
+        memcpy(noted, length > room ? path + length - room : path, length > room ? room : length);
+}
+
+void bypass_check_own_malloc(void)
+{
+    const struct link_map *module = module_preempting("malloc");
+    if (module)
+        note_bypass(module_path(module));
+}
+
+static void check_import(const struct dl_phdr_info *module, const char *name, void **place)
+{
+    if (strcmp(name, "malloc") != 0 && strcmp(name, "calloc") != 0 && strcmp(name, "realloc") != 0)
+        return;
+    /* A call that has not been made yet still points into its own module. */
+    const struct link_map *provider = module_at(*place);
+    if (provider && provider != module_at(place) && provider->l_name[0] &&
+        !range_holds(recorder.own_code, (uintptr_t)*place))
+        note_bypass(module->dlpi_name);
+}
+
+void bypass_check_deep_binding(void)
+{
+    if (!recorder.pages_as_heap)
+        linkage_visit_imports(check_import);
+}

@@ -1,0 +1,183 @@
+#include "preload/process/ending.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "preload/hooks/guard.h"
+#include "preload/process/bypass.h"
+#include "preload/process/environment.h"
+#include "preload/process/filing.h"
+#include "preload/process/lifecycle.h"
+#include "preload/record/pages.h"
+#include "preload/record/timeline.h"
+
+enum { HELPER_STACK_SIZE = 32 << 10, MAX_KEPT_VARIABLES = 16 };
+
+NEXT_FUNCTION(_exit);
+NEXT_FUNCTION(quick_exit);
+
+static char command_path[PATH_MAX];
+static struct stat first_stderr;
+static char *kept_variables[MAX_KEPT_VARIABLES + 1];
+
+void ending_prepare(void)
+{
+    static char library[PATH_MAX];
+    if (realpath(own_library_path(), library) && strlen(library) < PATH_MAX - 16) {
+        *strrchr(library, '/') = '\0';
+        stpcpy(stpcpy(command_path, library), "/../bin/massline");
+    }
+    system_call(SYS_fstat, STDERR_FILENO, &first_stderr);
+}
+
+/* Only what the command itself heeds; above all, no preload. */
+static void keep_variables(void)
+{
+    static const char *const names[] = {"PATH",
+                                        "HOME",
+                                        "LANG",
+                                        "LC_ALL",
+                                        "XDG_CACHE_HOME",
+                                        "DEBUGINFOD_URLS",
+                                        "DEBUGINFOD_CACHE_PATH"};
+    size_t count = 0;
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
+        char *const *place = environment_find(environ, names[i]);
+        if (place)
+            kept_variables[count++] = *place;
+    }
+}
+
+static int run_command(void *unused)
+{
+    (void)unused;
+    /* The program may have closed stderr, and opened a file of its own in that place. */
+    struct stat now = {0};
+    if (system_call(SYS_fstat, STDERR_FILENO, &now) != 0 || now.st_dev != first_stderr.st_dev ||
+        now.st_ino != first_stderr.st_ino) {
+        system_call(SYS_close, STDERR_FILENO);
+        long null = system_call(SYS_openat, AT_FDCWD, "/dev/null", O_WRONLY);
+        system_call(SYS_dup3, null, STDERR_FILENO, 0);
+    }
+    char *arguments[] = {command_path, "recover", "--at-exit", (char *)store_path(), NULL};
+    system_call(SYS_execve, command_path, arguments, kept_variables);
+    if (recorder.pid == recorder.plan->root_pid)
+        recorder_say("cannot run ../bin/massline; to get the profile, run: massline recover ",
+                     store_path());
+    return EXIT_FAILURE;
+}
+
+static void run_and_wait(int (*function)(void *), char *stack)
+{
+    int child = clone(function, stack + HELPER_STACK_SIZE, CLONE_VM | CLONE_VFORK, NULL);
+    while (child > 0 && system_call(SYS_wait4, child, NULL, __WALL) == -EINTR)
+        continue;
+}
+
+/* exec would make the command signal its parent, so that parent is a go-between that never execs
+ * and signals no one. The program sees no SIGCHLD, and no child. */
+static int go_between(void *unused)
+{
+    (void)unused;
+    alignas(16) static char stack[HELPER_STACK_SIZE];
+    run_and_wait(run_command, stack);
+    return 0;
+}
+
+static void finish_recording(void)
+{
+    alignas(16) static char stack[HELPER_STACK_SIZE];
+    uint64_t all_signals = UINT64_MAX, mask = 0;
+    keep_variables();
+    if (system_call(SYS_rt_sigprocmask, SIG_SETMASK, &all_signals, &mask, sizeof mask) != 0)
+        return;
+    run_and_wait(go_between, stack);
+    system_call(SYS_rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof mask);
+}
+
+/* A launcher that was killed may linger as a zombie, which has no executable. */
+static bool launcher_will_finish(void)
+{
+    if (!recorder.plan->launcher_pid || recorder.header->keeper_pid < 0)
+        return false;
+    char path[40];
+    snprintf(path, sizeof path, "/proc/%d/exe", (int)recorder.plan->launcher_pid);
+    long outcome = system_call(SYS_faccessat, AT_FDCWD, path, F_OK);
+    return outcome == 0 || outcome == -EACCES;
+}
+
+static void end_process(enum rec_ending how, int status, hook_frame frame)
+{
+    static _Atomic int ended_pid;
+    /* Most children end having done nothing worth a file. */
+    if (recorder.status != UNSTARTED && !wiped.generation &&
+        recorder.plan->options.trace_children == CHILDREN_AUTO)
+        return;
+    if (!lifecycle_is_own_process(0) || atomic_exchange(&ended_pid, recorder.pid) == recorder.pid)
+        return;
+    struct rec_header *header = recorder.header;
+    bool is_orderly = how == REC_EXITED && !this_thread.busy;
+    if (!filing_is_wanted()) {
+        if (recorder.filed && !recorder.sandboxed)
+            store_unlink();
+        return;
+    }
+    if (is_orderly)
+        bypass_check_deep_binding();
+    struct writer *self = recorder.pages_as_heap ? hook_enter(frame, TO_RELEASE) : NULL;
+    if (self)
+        pages_settle(self);
+    hook_frame interrupted = self ? NULL : this_thread.busy;
+    this_thread.busy = frame;
+    bool is_filed = filing_now() == 0;
+    if (header->stop != REC_SANDBOXED) {
+        timeline_read_gauges(is_orderly);
+        header->end_ns = recorder_time_ns();
+    }
+    this_thread.busy = interrupted;
+    header->status = status & 0xFF;
+    header->ending = how;
+    if (is_filed && !recorder.sandboxed && !launcher_will_finish())
+        finish_recording();
+}
+
+static void after_destructors(int status, void *unused)
+{
+    (void)unused;
+    end_process(REC_EXITED, status, HOOK_FRAME);
+}
+
+/* exit runs a handler that is added now after the destructors of all the other libraries. */
+__attribute__((destructor)) static void wait_for_destructors(void)
+{
+    on_exit(after_destructors, NULL);
+}
+
+EXPORT void _exit(int status)
+{
+    end_process(REC_EXITED_ABRUPTLY, status, HOOK_FRAME);
+    NEXT(_exit)(status);
+    __builtin_unreachable();
+}
+
+EXPORT void _Exit(int status)
+{
+    end_process(REC_EXITED_ABRUPTLY, status, HOOK_FRAME);
+    NEXT(_exit)(status);
+    __builtin_unreachable();
+}
+
+EXPORT void quick_exit(int status)
+{
+    end_process(REC_EXITED_ABRUPTLY, status, HOOK_FRAME);
+    NEXT(quick_exit)(status);
+    __builtin_unreachable();
+}

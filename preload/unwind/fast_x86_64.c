@@ -1,0 +1,173 @@
+/* The fast unwinder. Few frames change from one allocation to the next, so it steps only until it
+ * meets a frame of the last stack. From there on, unwinding would read the same words as last time;
+ * if they all hold the same values, the rest of the stack is the same, and its node is known. */
+#include "preload/base/memory.h"
+#include "preload/record/stacks.h"
+#include "preload/unwind/frames.h"
+#include "preload/unwind/readable.h"
+#include "preload/unwind/unwind.h"
+
+enum { MAX_CHECKS_PER_STEP = 3 };
+
+/* The registers of a frame, as its callee returns to it. */
+struct registers {
+    const uintptr_t *sp;
+    uintptr_t ip;
+    const uintptr_t *bp;
+};
+
+struct step {
+    struct registers registers;
+    uint32_t node;
+    uint16_t last_check; /* The checks up to here vouch for all the callers. */
+    bool needs_bp;       /* Otherwise rbp is just data, and may differ. */
+};
+
+struct check {
+    const uintptr_t *place;
+    uintptr_t value;
+};
+
+struct fresh_frame {
+    struct registers registers;
+    uint32_t id;
+    struct rule rule;
+};
+
+/* Steps and checks run from the outermost frame. Step 0 lies above every stack, and check 0 always
+ * fails, so neither search needs a bound. */
+struct trail {
+    uint32_t depth;
+    struct step steps[REC_MAX_DEPTH + 1];
+    struct check checks[MAX_CHECKS_PER_STEP * REC_MAX_DEPTH + 1];
+    struct fresh_frame fresh[REC_MAX_DEPTH];
+};
+
+struct trail *trail_new(void)
+{
+    struct trail *trail = memory_map_sparse(sizeof *trail, 3 * recorder.page_size);
+    if (trail) {
+        trail->steps[0].registers.sp = (const uintptr_t *)UINTPTR_MAX;
+        trail->checks[0] = (struct check){&trail->steps[0].registers.ip, UINTPTR_MAX};
+    }
+    return trail;
+}
+
+void unwind_forget(struct trail *trail)
+{
+    trail->depth = 0;
+}
+
+HOT bool can_read(const uintptr_t *word)
+{
+    return is_readable((uintptr_t)word);
+}
+
+/* Moves to the caller. False if the tables lead anywhere but up a readable stack. */
+HOT bool step_out(struct registers *at, struct rule rule)
+{
+    const uintptr_t *cfa = at->sp + rule.cfa_words, *saved_bp = NULL;
+    if (rule.kind != RULE_FROM_SP) {
+        cfa = at->bp + rule.cfa_words;
+        if (unlikely(rule.kind == RULE_REALIGNED)) {
+            if ((uintptr_t)cfa % 8 != 0 || !can_read(cfa) || !can_read(at->bp))
+                return false;
+            saved_bp = at->bp;
+            cfa = (const uintptr_t *)*cfa;
+        }
+        if (unlikely((uintptr_t)cfa % 8 != 0))
+            return false;
+    }
+    /* The word below sp has been read, so its page is good; most frames end in that page. */
+    bool is_near = ((uintptr_t)(cfa - 1) ^ (uintptr_t)(at->sp - 1)) >> READABLE_SHIFT == 0;
+    const uintptr_t *lowest = cfa + rule.bp_words;
+    if (unlikely(cfa <= at->sp || lowest < at->sp))
+        return false;
+    if (unlikely(!is_near) && (!can_read(cfa - 1) || (rule.bp_words && !can_read(lowest))))
+        return false;
+    saved_bp = rule.bp_words ? lowest : saved_bp;
+    *at = (struct registers){cfa, cfa[-1], saved_bp ? (const uintptr_t *)*saved_bp : at->bp};
+    return true;
+}
+
+/* Adds a fresh frame below `caller`, with the words that were read to get from it to there. */
+HOT void add_step(struct writer *self, struct step *caller, const struct fresh_frame *frame)
+{
+    struct check *checks = self->trail->checks;
+    const struct registers *outer = &caller->registers;
+    const struct rule rule = frame->rule;
+    unsigned last = caller->last_check;
+    bool needs_bp = rule.kind != RULE_FROM_SP || (caller->needs_bp && !rule.bp_words);
+    checks[++last] = (struct check){outer->sp - 1, outer->ip};
+    if (unlikely(rule.kind == RULE_REALIGNED)) {
+        const uintptr_t *bp = frame->registers.bp;
+        if (caller->needs_bp)
+            checks[++last] = (struct check){bp, (uintptr_t)outer->bp};
+        checks[++last] = (struct check){bp + rule.cfa_words, (uintptr_t)outer->sp};
+    } else if (caller->needs_bp && rule.bp_words) {
+        checks[++last] = (struct check){outer->sp + rule.bp_words, (uintptr_t)outer->bp};
+    }
+    caller[1] = (struct step){frame->registers, stacks_child(self, caller->node, frame->id),
+                              (uint16_t)last, needs_bp};
+}
+
+/* Extends the trail from `caller` with the fresh frames before `end`, outermost first. */
+HOT uint32_t extend_trail(struct writer *self, struct step *caller, const struct fresh_frame *end)
+{
+    struct trail *trail = self->trail;
+    while (end > trail->fresh)
+        add_step(self, caller++, --end);
+    trail->depth = (uint32_t)(caller - trail->steps);
+    return caller->node;
+}
+
+/* A walk that met no old frame. Its outermost frame, end[-1], has no caller to check. */
+COLD static uint32_t start_trail(struct writer *self, const struct fresh_frame *end, bool is_cut,
+                                 bool is_reusable)
+{
+    struct trail *trail = self->trail;
+    uint32_t node = is_cut ? unwind_cut_root(self) : self->root_node;
+    trail->depth = 0;
+    if (end == trail->fresh)
+        return node;
+    end--;
+    trail->steps[1] = (struct step){end->registers, stacks_child(self, node, end->id), 0, false};
+    node = extend_trail(self, &trail->steps[1], end);
+    if (!is_reusable)
+        trail->depth = 0;
+    return node;
+}
+
+uint32_t unwind_fast(struct writer *self, hook_frame frame)
+{
+    struct trail *trail = self->trail;
+    struct registers at = {frame + 2, frame[1], (const uintptr_t *)frame[0]};
+    struct step *old = &trail->steps[trail->depth];
+    struct fresh_frame *fresh = trail->fresh;
+    unsigned failed_check = UINT_MAX;
+    for (;;) {
+        while (old->registers.sp < at.sp)
+            old--;
+        if (old->registers.sp == at.sp && old->registers.ip == at.ip &&
+            old->last_check < failed_check && (!old->needs_bp || old->registers.bp == at.bp)) {
+            /* From the inside out, so that nothing is read that unwinding would not read. */
+            const struct check *check = &trail->checks[old->last_check];
+            while (*check->place == check->value)
+                check--;
+            failed_check = (unsigned)(check - trail->checks);
+            if (!failed_check && (old - trail->steps) + (fresh - trail->fresh) <= REC_MAX_DEPTH)
+                return extend_trail(self, old, fresh);
+        }
+        const struct known_frame *known = frames_find(at.ip);
+        const struct rule rule = known->rule;
+        if (unlikely(!known->id || fresh == trail->fresh + REC_MAX_DEPTH))
+            return start_trail(self, fresh, at.ip != 0, false);
+        *fresh++ = (struct fresh_frame){at, known->id, rule};
+        if (unlikely(rule.kind >= RULE_SIGNAL))
+            return unwind_with_libunwind(self, frame);
+        if (unlikely(rule.kind >= RULE_OUTERMOST))
+            return start_trail(self, fresh, rule.kind == RULE_NO_TABLE, true);
+        if (unlikely(!step_out(&at, rule)))
+            return start_trail(self, fresh, true, false);
+    }
+}

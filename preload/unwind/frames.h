@@ -1,0 +1,76 @@
+/* The frame table: for each return address, its frame in the recording and the rule that finds its
+ * caller. Lookups take no lock. Old arrays stay mapped, since a reader may hold one. */
+#pragma once
+
+#include "preload/base/recorder.h"
+#include "preload/unwind/eh_frame.h"
+
+/* The CFA is the stack pointer before the call; the return address lies just below it. */
+enum rule_kind {
+    RULE_FROM_SP,   /* CFA = rsp + cfa_words */
+    RULE_FROM_BP,   /* CFA = rbp + cfa_words */
+    RULE_REALIGNED, /* CFA = *(rbp + cfa_words), and the caller's rbp = *rbp */
+    RULE_OUTERMOST,
+    RULE_NO_TABLE,
+    RULE_SIGNAL, /* This kind and the next are for libunwind. */
+    RULE_COMPLEX,
+};
+
+struct rule {
+    unsigned kind : 3;
+    int bp_words : 7; /* The caller's rbp is saved here, from the CFA; 0 if it is unchanged. */
+    int cfa_words : 22;
+};
+
+struct known_frame {
+    _Atomic uintptr_t key; /* The return address; 0 in an empty place. */
+    uint32_t id;
+    struct rule rule;
+};
+
+struct frame_table {
+    uint32_t mask, count;
+    alignas(16) struct known_frame places[];
+};
+
+extern INTERNAL _Atomic(struct frame_table *) frame_table;
+
+bool frames_start(void);
+
+HOT uint32_t frame_hash(uintptr_t key)
+{
+    return (uint32_t)(key * 0x9E3779B97F4A7C15U >> 40);
+}
+
+/* Returns NULL if the table lacks the key. */
+HOT const struct known_frame *frames_lookup(uintptr_t key)
+{
+    const struct frame_table *table = atomic_load_explicit(&frame_table, memory_order_acquire);
+    for (uint32_t at = frame_hash(key);; at++) {
+        const struct known_frame *place = &table->places[at & table->mask];
+        uintptr_t found = atomic_load_explicit(&place->key, memory_order_acquire);
+        if (likely(found == key))
+            return place;
+        if (!found)
+            return NULL;
+    }
+}
+
+/* Never NULL: when room has run out, or the address is no address, the frame's id is 0. */
+const struct known_frame *frames_add(uintptr_t return_address);
+
+HOT const struct known_frame *frames_find(uintptr_t return_address)
+{
+    const struct known_frame *frame = frames_lookup(return_address);
+    return likely(frame) ? frame : frames_add(return_address);
+}
+
+/* The ids of frames that are no code; 0 when room has run out. */
+uint32_t frames_note(const char *text);
+uint32_t frames_region(const char *name);
+
+/* The loader has freed this link map: nothing known of its addresses holds any longer. */
+void frames_forget_module(uintptr_t link_map);
+
+/* Defined for each processor: the rule for the call at the address. */
+struct rule rule_from_fde(const struct fde *fde, uintptr_t address);

@@ -1,0 +1,255 @@
+/* The general unwinder. libunwind is loaded privately, so that its _Unwind functions displace no
+ * one's, and sees the process only through the accessors here, so that it takes none of the
+ * loader's locks and reads nothing unchecked. It runs under the lock, on a stack of its own. */
+#include <dlfcn.h>
+#include <errno.h>
+#include <libunwind.h>
+#include <string.h>
+#include <ucontext.h>
+
+#include "preload/record/stacks.h"
+#include "preload/unwind/frames.h"
+#include "preload/unwind/readable.h"
+#include "preload/unwind/unwind.h"
+
+#if defined(__x86_64__)
+#define LIBRARY_NAME "libunwind-x86_64.so.8"
+#else
+#define LIBRARY_NAME "libunwind-aarch64.so.8"
+#endif
+
+#define QUOTE(name) #name
+#define SYMBOL_NAME(name) QUOTE(name)
+#define LOAD(field, name) (*(void **)&library.field = dlsym(handle, SYMBOL_NAME(UNW_OBJ(name))))
+
+enum { SPARE_STACK_SIZE = 64 << 10, FORK_WAIT_NS = 200000, MAX_FORK_WAITS = 250 };
+
+static struct {
+    __typeof__(unw_create_addr_space) *create_address_space;
+    __typeof__(unw_set_caching_policy) *set_caching_policy;
+    __typeof__(unw_flush_cache) *flush_cache;
+    __typeof__(unw_init_remote) *init_remote;
+    __typeof__(unw_step) *step;
+    __typeof__(unw_get_reg) *get_register;
+    int (*search_table)(unw_addr_space_t, unw_word_t, unw_dyn_info_t *, unw_proc_info_t *, int,
+                        void *);
+    _Atomic unw_addr_space_t space; /* NULL until all of this works. */
+} library;
+
+/* Under the lock. */
+static struct {
+    ucontext_t origin, spare;
+    uintptr_t first_address; /* The frames before this one are massline's. */
+    uint32_t frames[REC_MAX_DEPTH];
+    unsigned count;
+    bool is_whole;
+    uint64_t cached_generation;
+    _Atomic bool is_under_way;
+    alignas(16) char stack[SPARE_STACK_SIZE];
+} walk;
+
+static _Atomic int forks_under_way;
+
+static int find_procedure(unw_addr_space_t space, unw_word_t address, unw_proc_info_t *procedure,
+                          int needs_unwind_info, void *argument)
+{
+    struct dl_find_object object;
+    struct fde_table table;
+    if (_dl_find_object((void *)address, &object) != 0 ||
+        !fde_table_open(object.dlfo_eh_frame, &table))
+        return -UNW_ENOINFO;
+    unw_dyn_info_t info = {.start_ip = (unw_word_t)object.dlfo_map_start,
+                           .end_ip = (unw_word_t)object.dlfo_map_end,
+                           .format = UNW_INFO_FORMAT_REMOTE_TABLE,
+                           .u.rti = {.segbase = (unw_word_t)table.section,
+                                     .table_data = (unw_word_t)table.pairs,
+                                     .table_len = table.count}};
+    return library.search_table(space, address, &info, procedure, needs_unwind_info, argument);
+}
+
+/* libunwind fixes these signatures.
+ * NOLINTBEGIN(misc-unused-parameters,readability-non-const-parameter) */
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+
+static void put_procedure(unw_addr_space_t space, unw_proc_info_t *procedure, void *argument)
+{
+}
+
+static int find_dynamic_list(unw_addr_space_t space, unw_word_t *address, void *argument)
+{
+    return -UNW_ENOINFO;
+}
+
+static int access_memory(unw_addr_space_t space, unw_word_t address, unw_word_t *value,
+                         int is_write, void *argument)
+{
+    if (is_write || !is_readable(address) || !is_readable(address + sizeof *value - 1))
+        return -UNW_EINVAL;
+    memcpy(value, (const void *)address, sizeof *value);
+    return 0;
+}
+
+static int access_register(unw_addr_space_t space, unw_regnum_t number, unw_word_t *value,
+                           int is_write, void *argument)
+{
+    const mcontext_t *context = &walk.origin.uc_mcontext;
+#if defined(__x86_64__)
+    static const unsigned char places[] = {REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI,
+                                           REG_RBP, REG_RSP, REG_R8,  REG_R9,  REG_R10, REG_R11,
+                                           REG_R12, REG_R13, REG_R14, REG_R15, REG_RIP};
+    if (is_write || (size_t)number >= sizeof places)
+        return -UNW_EBADREG;
+    *value = (unw_word_t)context->gregs[places[number]];
+#else
+    if (is_write || (unsigned)number > UNW_AARCH64_PC)
+        return -UNW_EBADREG;
+    *value = number == UNW_AARCH64_PC   ? context->pc
+             : number == UNW_AARCH64_SP ? context->sp
+                                        : context->regs[number];
+#endif
+    return 0;
+}
+
+#pragma GCC diagnostic pop
+/* NOLINTEND(misc-unused-parameters,readability-non-const-parameter) */
+
+void libunwind_load(void)
+{
+    static unw_accessors_t accessors = {.find_proc_info = find_procedure,
+                                        .put_unwind_info = put_procedure,
+                                        .get_dyn_info_list_addr = find_dynamic_list,
+                                        .access_mem = access_memory,
+                                        .access_reg = access_register};
+    void *handle = dlopen(LIBRARY_NAME, RTLD_NOW | RTLD_LOCAL);
+    if (!handle || !LOAD(create_address_space, create_addr_space) ||
+        !LOAD(set_caching_policy, set_caching_policy) || !LOAD(flush_cache, flush_cache) ||
+        !LOAD(init_remote, init_remote) || !LOAD(step, step) || !LOAD(get_register, get_reg) ||
+        !LOAD(search_table, dwarf_search_unwind_table))
+        return;
+    unw_addr_space_t space = library.create_address_space(&accessors, 0);
+    /* This also sets libunwind up, which must happen now, while the pipe2 hook refuses it a pipe.
+     */
+    if (space && library.set_caching_policy(space, UNW_CACHE_GLOBAL) == 0)
+        library.space = space;
+}
+
+static void walk_stack(void)
+{
+    unw_cursor_t cursor;
+    if (library.init_remote(&cursor, library.space, NULL) != 0)
+        return;
+    bool was_interrupted = false;
+    for (unsigned steps = 0; steps < 2 * REC_MAX_DEPTH; steps++) {
+        unw_word_t address = 0;
+        library.get_register(&cursor, UNW_REG_IP, &address);
+        enum rule_kind kind = RULE_COMPLEX;
+        if (walk.count > 0 || address == walk.first_address) {
+            /* After a signal the address is that of an instruction, not the one after a call. */
+            const struct known_frame *frame = frames_find(address + was_interrupted);
+            walk.is_whole = address == 0;
+            if (!frame->id || walk.count == REC_MAX_DEPTH)
+                return;
+            walk.frames[walk.count++] = frame->id;
+            kind = frame->rule.kind;
+        }
+        /* With no table, libunwind would guess. */
+        int outcome = kind == RULE_NO_TABLE    ? -1
+                      : kind == RULE_OUTERMOST ? 0
+                                               : library.step(&cursor);
+        walk.is_whole = outcome == 0;
+        if (outcome <= 0)
+            return;
+        was_interrupted = kind == RULE_SIGNAL;
+    }
+}
+
+static void walk_on_spare_stack(void)
+{
+    if (walk.cached_generation != wiped.generation)
+        library.flush_cache(library.space, 0, 0);
+    walk.cached_generation = wiped.generation;
+    getcontext(&walk.spare);
+    walk.spare.uc_stack = (stack_t){.ss_sp = walk.stack, .ss_size = sizeof walk.stack};
+    walk.spare.uc_link = &walk.origin;
+    makecontext(&walk.spare, walk_stack, 0);
+    swapcontext(&walk.origin, &walk.spare);
+}
+
+/* Holding the lock across fork could deadlock with another library's handlers, so threads only
+ * stand aside for a while. A child that is unlucky all the same does without libunwind. */
+static void lock_between_forks(void)
+{
+    recorder_lock();
+    for (int waits = 0; forks_under_way > 0 && waits < MAX_FORK_WAITS; waits++) {
+        recorder_unlock();
+        system_call(SYS_nanosleep, &(struct timespec){.tv_nsec = FORK_WAIT_NS});
+        recorder_lock();
+    }
+}
+
+void libunwind_before_fork(void)
+{
+    forks_under_way++;
+    if (walk.is_under_way) {
+        recorder_lock();
+        recorder_unlock();
+    }
+}
+
+void libunwind_after_fork(bool in_child)
+{
+    if (!in_child) {
+        forks_under_way--;
+        return;
+    }
+    forks_under_way = 0;
+    if (walk.is_under_way)
+        library.space = NULL;
+}
+
+uint32_t unwind_cut_root(struct writer *self)
+{
+    uint32_t note = frames_note(REC_NOTE_CUT);
+    return note ? stacks_child(self, self->root_node, note) : self->root_node;
+}
+
+static uint32_t walk_and_store(struct writer *self, hook_frame frame)
+{
+    int saved_errno = errno;
+    lock_between_forks();
+    walk.is_under_way = true;
+    walk.first_address = (uintptr_t)__builtin_extract_return_addr((void *)frame[1]);
+    walk.count = 0;
+    walk.is_whole = false;
+    if (library.space)
+        walk_on_spare_stack();
+    walk.is_under_way = false;
+    if (walk.count == 0) {
+        walk.is_whole = false;
+        walk.frames[0] = frames_find(walk.first_address)->id;
+        walk.count = walk.frames[0] != 0;
+    }
+    uint32_t node = walk.is_whole ? self->root_node : unwind_cut_root(self);
+    while (walk.count > 0)
+        node = stacks_child(self, node, walk.frames[--walk.count]);
+    recorder_unlock();
+    errno = saved_errno;
+    return node;
+}
+
+__attribute__((noinline)) uint32_t unwind_with_libunwind(struct writer *self, hook_frame frame)
+{
+    recorder_count(REC_FALLBACK_STACKS);
+    return walk_and_store(self, frame);
+}
+
+uint32_t unwind_slowly(struct writer *self, hook_frame frame)
+{
+    if (recorder.plan->options.unwinder == UNWINDER_LIBUNWIND)
+        return unwind_with_libunwind(self, frame);
+    uint32_t node = unwind_fast(self, frame);
+    if (library.space && walk_and_store(self, frame) != node)
+        recorder_count(REC_UNWINDER_MISMATCHES);
+    return node;
+}

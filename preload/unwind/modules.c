@@ -1,0 +1,160 @@
+#include "preload/unwind/modules.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/stat.h>
+
+#include "preload/base/memory.h"
+#include "preload/record/blocks.h"
+#include "preload/record/store.h"
+#include "preload/unwind/readable.h"
+
+struct loaded_module {
+    struct loaded_module *next;
+    uintptr_t link_map; /* 0 once it is unloaded. */
+    struct address_range range;
+    uint32_t id;
+};
+
+static struct loaded_module *modules;
+static char program_path[PATH_MAX];
+static const char *program_file = "/proc/self/exe";
+
+void modules_start(void)
+{
+    /* With no AT_BASE, the loader was run as the program, and the kernel knows only that. */
+    if (getauxval(AT_BASE) &&
+        system_call(SYS_readlinkat, AT_FDCWD, program_file, program_path, PATH_MAX - 1) > 0)
+        return;
+    const char *name = (const char *)getauxval(AT_EXECFN);
+    program_file = strncpy(program_path, name ? name : "", PATH_MAX - 1);
+}
+
+const char *module_path(const struct link_map *map)
+{
+    return map->l_name[0] ? map->l_name : program_path;
+}
+
+static void read_build_id(const Elf64_Phdr *segment, struct rec_module *module)
+{
+    const char *at = (const char *)(module->bias + segment->p_vaddr), *end = at + segment->p_memsz;
+    uint64_t alignment = segment->p_align == 8 ? 8 : 4;
+    if (!is_readable((uintptr_t)at) || !is_readable((uintptr_t)end - 1))
+        return;
+    while (at + sizeof(Elf64_Nhdr) <= end) {
+        const Elf64_Nhdr *note = (const Elf64_Nhdr *)at;
+        const char *body = at + round_up(sizeof *note + note->n_namesz, alignment);
+        at = body + round_up(note->n_descsz, alignment);
+        if (at <= end && note->n_type == NT_GNU_BUILD_ID && note->n_namesz == 4 &&
+            memcmp(note + 1, "GNU", 4) == 0 && note->n_descsz <= sizeof module->build_id) {
+            module->build_id_size = (uint8_t)note->n_descsz;
+            memcpy(module->build_id, body, note->n_descsz);
+        }
+    }
+}
+
+static void find_build_id(const struct dl_find_object *object, struct rec_module *module)
+{
+    const Elf64_Phdr *segments = (const Elf64_Phdr *)getauxval(AT_PHDR);
+    size_t count = getauxval(AT_PHNUM);
+    if (object->dlfo_link_map->l_name[0]) {
+        const Elf64_Ehdr *header = object->dlfo_map_start;
+        if (!is_readable((uintptr_t)header) || memcmp(header->e_ident, ELFMAG, SELFMAG) != 0)
+            return;
+        segments = (const Elf64_Phdr *)((const char *)header + header->e_phoff);
+        count = header->e_phnum;
+    }
+    for (size_t i = 0; i < count && is_readable((uintptr_t)&segments[i + 1] - 1); i++)
+        if (segments[i].p_type == PT_NOTE)
+            read_build_id(&segments[i], module);
+}
+
+/* A relative name is taken from the present folder if the file is there, else from the first. */
+static const char *absolute_path(const char *name)
+{
+    static char path[2 * PATH_MAX];
+    if (!strchr(name, '/') || name[0] == '/' || strlen(name) >= PATH_MAX)
+        return name;
+    name += strncmp(name, "./", 2) == 0 ? 2 : 0;
+    if (recorder.sandboxed || system_call(SYS_faccessat, AT_FDCWD, name, F_OK) != 0 ||
+        system_call(SYS_getcwd, path, PATH_MAX) < 0)
+        strncpy(path, recorder.plan->start_dir, PATH_MAX - 1);
+    stpcpy(stpcpy(path + strlen(path), "/"), name);
+    return path;
+}
+
+static void identify_by_time(const char *path, struct rec_module *module)
+{
+    struct stat status = {0};
+    if (recorder.sandboxed || system_call(SYS_newfstatat, AT_FDCWD, path, &status) != 0)
+        return;
+    module->size_bytes = status.st_size;
+    module->mtime_ns = status.st_mtim.tv_sec * 1000000000 + status.st_mtim.tv_nsec;
+}
+
+static struct loaded_module *find_unloaded(const struct rec_module *wanted, const char *path)
+{
+    for (struct loaded_module *known = modules; known; known = known->next) {
+        const struct rec_module *old = store_record(known->id);
+        if (!known->link_map && strcmp(old->path, path) == 0 &&
+            memcmp(&old->bias, &wanted->bias, sizeof *old - sizeof old->record) == 0)
+            return known;
+    }
+    return NULL;
+}
+
+static struct loaded_module *add_module(const struct rec_module *module, const char *path)
+{
+    struct loaded_module *known = memory_take(sizeof *known);
+    if (!known || !(known->id = store_add_record(module, sizeof *module, path)))
+        return NULL;
+    known->next = modules;
+    atomic_signal_fence(memory_order_release); /* A fork may copy memory at any instant. */
+    return modules = known;
+}
+
+uint32_t modules_find(const struct dl_find_object *object, bool *is_back)
+{
+    const struct link_map *map = object->dlfo_link_map;
+    for (const struct loaded_module *known = modules; known; known = known->next)
+        if (known->link_map == (uintptr_t)map)
+            return known->id;
+
+    struct address_range range = {(uintptr_t)object->dlfo_map_start,
+                                  (uintptr_t)object->dlfo_map_end};
+    struct rec_module module = {.record.kind = REC_MODULE,
+                                .bias = map->l_addr,
+                                .size_bytes = -1,
+                                .mtime_ns = -1,
+                                .is_massline = range.start == recorder.own_code.start};
+    const char *path = absolute_path(module_path(map));
+    find_build_id(object, &module);
+    if (!module.build_id_size)
+        identify_by_time(map->l_name[0] ? path : program_file, &module);
+    struct loaded_module *known = find_unloaded(&module, path);
+    *is_back = known != NULL;
+    if (!known && !(known = add_module(&module, path)))
+        return 0;
+    /* The loader frees the link map as it unloads, whoever asked it to, and before it loads more.
+     */
+    struct slot *slot = slot_make((uintptr_t)map);
+    if (!slot)
+        return 0;
+    slot->row |= SLOT_WATCHED;
+    known->range = range;
+    known->link_map = (uintptr_t)map;
+    return known->id;
+}
+
+uint32_t modules_unload(uintptr_t link_map)
+{
+    for (struct loaded_module *known = modules; known; known = known->next) {
+        if (known->link_map == link_map) {
+            known->link_map = 0;
+            readable_forget(known->range);
+            return known->id;
+        }
+    }
+    return 0;
+}
