@@ -1,0 +1,102 @@
+/* massline recover: finish a recording that nobody lived to finish. */
+#include <errno.h>
+#include <stddef.h>
+#include <unistd.h>
+
+#include "analyzer/commands/command.h"
+#include "analyzer/recording/folder.h"
+
+struct recover_options {
+    const char *massif_out_file, *json_out_file;
+    bool quiet, at_exit;
+};
+
+static const struct option_spec specs[] = {
+    {"massif-out-file", 0, OPTION_TEXT, offsetof(struct recover_options, massif_out_file), "FILE",
+     "write the Massif file here, not where the run would have", 0, 0},
+    {"json-out-file", 0, OPTION_TEXT, offsetof(struct recover_options, json_out_file), "FILE",
+     "likewise for the JSON profile", 0, 0},
+    {"quiet", 'q', OPTION_FLAG, offsetof(struct recover_options, quiet), NULL,
+     "print only warnings", 0, 0},
+    {"at-exit", 0, OPTION_FLAG, offsetof(struct recover_options, at_exit), NULL,
+     "for the library's use: end the run as a launcher would", 0, 0},
+    {0},
+};
+
+/* Stands in for the launcher, for this process and any of its run that died without a word. */
+static void finish_at_exit(struct finisher *finisher, struct recording *recording)
+{
+    const struct run_plan *plan = recording->plan;
+    struct error error;
+    bool is_root = recording->header->pid == plan->root_pid;
+    if (is_root && !redirect_to_log(plan, plan->root_pid, recording->variables.items, &error))
+        error_print(&error);
+    finisher_finish(finisher, recording);
+    if (!finisher->has_failed)
+        folder_finish(finisher, plan->recording_dir, plan->id);
+    /* A child's stderr may be a pipe that its parent reads, so it says nothing. */
+    if (is_root)
+        finisher_tell(finisher, plan->options.quiet);
+}
+
+static bool recover_one(const char *path, const struct recover_options *options)
+{
+    struct error error;
+    struct recording *recording = recording_open(path, &error);
+    if (!recording && is_recording_name(lbasename(path), NULL) && access(path, F_OK) != 0 &&
+        errno == ENOENT) {
+        if (!options->quiet && !options->at_exit)
+            notice("'%s' is gone, as a recording is once it has been finished", path);
+        return true;
+    }
+    if (recording && !recording_has_ended(recording)) {
+        error_set(&error, "process %d is still writing '%s'", (int)recording->header->pid, path);
+        error.hint = "'massline snapshot PID' writes the profile so far";
+        recording_close(recording);
+        recording = NULL;
+    }
+    if (!recording) {
+        error_print(&error);
+        return false;
+    }
+    struct finisher finisher = {.massif_out_file = options->massif_out_file,
+                                .json_out_file = options->json_out_file};
+    if (options->at_exit) {
+        finish_at_exit(&finisher, recording);
+    } else {
+        finisher_finish(&finisher, recording);
+        finisher_tell(&finisher, options->quiet);
+    }
+    bool succeeded = !finisher.has_failed;
+    finisher_free(&finisher);
+    recording_close(recording);
+    return succeeded;
+}
+
+static int recover(const struct invocation *invocation)
+{
+    const struct recover_options *options = invocation->options;
+    if (invocation->operand_count > 1 && (options->massif_out_file || options->json_out_file)) {
+        notice("the files of several recordings cannot have one name; recover them one at a time");
+        return STATUS_USAGE;
+    }
+    finishing_prepare_process();
+    int status = STATUS_OK;
+    for (char **path = invocation->operands; *path; path++)
+        if (!recover_one(*path, options))
+            status = STATUS_FAILED;
+    return status;
+}
+
+const struct command recover_command = {
+    .name = "recover",
+    .summary = "write the files of a recording that nobody lived to finish",
+    .example = "massline recover massline.*.rec",
+    .operands = "FILE.rec...",
+    .min_operands = 1,
+    .max_operands = -1,
+    .groups = (const struct option_group[]){{specs, 0}, {0}},
+    .defaults = &(const struct recover_options){0},
+    .options_size = sizeof(struct recover_options),
+    .run = recover,
+};

@@ -1,0 +1,114 @@
+/* massline run: profile a program. */
+#include <string.h>
+#include <unistd.h>
+
+#include "analyzer/base/text.h"
+#include "analyzer/commands/command.h"
+#include "analyzer/launch/keeper.h"
+#include "analyzer/launch/preflight.h"
+#include "analyzer/launch/target.h"
+#include "analyzer/symbols/debuginfod.h"
+
+/* MASSLINE_OPTIONS, then the command line's options, which so win over them. */
+static char *gather_options(const struct invocation *invocation)
+{
+    const char *from_environment = getenv("MASSLINE_OPTIONS");
+    char *text = xstrdup(from_environment ? from_environment : "");
+    for (char **word = invocation->words; *word && *word != invocation->operands[0]; word++) {
+        char *quoted = text_shell_word(*word);
+        if (strcmp(*word, "--") != 0)
+            text = reconcat(text, text, " ", quoted, NULL);
+        free(quoted);
+    }
+    return text;
+}
+
+static bool check_environment_options(struct error *error)
+{
+    char message[OPTION_MESSAGE_SIZE], *words[RUN_PLAN_MAX_WORDS];
+    const char *given = getenv("MASSLINE_OPTIONS");
+    char *text = xstrdup(given ? given : "");
+    struct run_options options = run_options_defaults;
+    bool is_good = option_split_words(text, words, RUN_PLAN_MAX_WORDS, message) >= 0 &&
+                   run_options_parse(&options, words, message);
+    free(text);
+    return is_good || error_set(error, "in MASSLINE_OPTIONS: %s", message);
+}
+
+static bool check_log_file(const struct run_plan *plan, struct error *error)
+{
+    char name[PATH_MAX], message[OPTION_MESSAGE_SIZE];
+    if (!plan->options.log_file)
+        return true;
+    return (run_expand_name(plan->options.log_file, plan->root_pid, environ, name, sizeof name,
+                            message) &&
+            run_plan_check_writable(plan, name, message)) ||
+           error_set(error, "%s", message);
+}
+
+static bool make_plan(struct run_plan *plan, const struct invocation *invocation,
+                      struct error *error)
+{
+    char message[OPTION_MESSAGE_SIZE];
+    char *text = gather_options(invocation);
+    bool is_made = check_environment_options(error) &&
+                   (run_plan_make(plan, text, environ, message) || error_set(error, "%s", message));
+    free(text);
+    return is_made && check_log_file(plan, error) &&
+           (!plan->options.debuginfod || debuginfod_available(error));
+}
+
+static int supervise(struct target *target, const struct run_plan *plan, const char *preload)
+{
+    struct error error;
+    if (!redirect_to_log(plan, target->pid, environ, &error))
+        error_print(&error);
+    if (plan->options.verbose)
+        notice("process %d runs with LD_PRELOAD=%s, and records in %s", (int)target->pid, preload,
+               plan->recording_dir);
+    finishing_prepare_process();
+    struct keeper *keeper = keeper_new(plan);
+    while (!target_wait(target, keeper_tick(keeper)))
+        continue;
+    struct finisher finisher = {0};
+    if (!keeper_finish(keeper, target->wait_status, &finisher))
+        notice(
+            "warning: the first process has no profile: it did not load libmassline.so, or ended "
+            "before it could");
+    finisher_tell(&finisher, plan->options.quiet);
+    finisher_free(&finisher);
+    return target_end_likewise(target);
+}
+
+static int run(const struct invocation *invocation)
+{
+    static struct run_plan plan;
+    struct error error;
+    struct target target = {0};
+    char path[PATH_MAX], *preload = NULL;
+    int status = make_plan(&plan, invocation, &error)
+                     ? preflight_program(invocation->operands[0], &plan.options, path, &error)
+                     : STATUS_LAUNCHER_FAILED;
+    if (!status && !(preload = preflight_preload(&plan.options, &error)))
+        status = STATUS_LAUNCHER_FAILED;
+    if (!status)
+        status = target_start(&target, &plan, path, invocation->operands, preload, &error);
+    if (status)
+        error_print(&error);
+    else
+        status = supervise(&target, &plan, preload);
+    free(preload);
+    return status;
+}
+
+const struct command run_command = {
+    .name = "run",
+    .summary = "profile a program, and write a Massif file and a JSON profile",
+    .example = "massline run ./prog arg\nmassline report",
+    .operands = "PROGRAM [ARGUMENT...]",
+    .min_operands = 1,
+    .max_operands = -1,
+    .launches = true,
+    .groups = run_option_groups,
+    .run = run,
+};

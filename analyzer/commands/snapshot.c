@@ -1,0 +1,82 @@
+/* massline snapshot: write the profile of a running program, up to the present. */
+#include <stddef.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "analyzer/commands/command.h"
+#include "analyzer/recording/finish.h"
+#include "analyzer/recording/runs.h"
+
+struct snapshot_options {
+    const char *massif_out_file, *json_out_file;
+    bool quiet;
+};
+
+static const struct option_spec specs[] = {
+    {"massif-out-file", 0, OPTION_TEXT, offsetof(struct snapshot_options, massif_out_file), "FILE",
+     "the Massif file, or none [massif.out.PID.N]", 0, 0},
+    {"json-out-file", 0, OPTION_TEXT, offsetof(struct snapshot_options, json_out_file), "FILE",
+     "the JSON profile, or none [massline.PID.N.json]", 0, 0},
+    {"quiet", 'q', OPTION_FLAG, offsetof(struct snapshot_options, quiet), NULL,
+     "print only warnings", 0, 0},
+    {0},
+};
+
+/* Numbered, so that neither an earlier snapshot nor the run's own files are ever replaced. */
+static void choose_free_names(pid_t pid, char **massif, char **json)
+{
+    for (int number = 1;; number++) {
+        *massif = xasprintf("massif.out.%d.%d", (int)pid, number);
+        *json = xasprintf("massline.%d.%d.json", (int)pid, number);
+        if (access(*massif, F_OK) != 0 && access(*json, F_OK) != 0)
+            return;
+        free(*massif);
+        free(*json);
+    }
+}
+
+static int snapshot(const struct invocation *invocation)
+{
+    const struct snapshot_options *options = invocation->options;
+    struct error error;
+    pid_t pid = 0;
+    if (invocation->operand_count > 0 && !live_parse_pid(invocation->operands[0], &pid, &error)) {
+        error_print(&error);
+        return STATUS_USAGE;
+    }
+    struct live_target *target = live_target_open(pid, &error);
+    if (!target) {
+        error_print(&error);
+        return STATUS_FAILED;
+    }
+    char *massif, *json;
+    choose_free_names(target->pid, &massif, &json);
+    bool json_follows_massif =
+        options->massif_out_file && strcmp(options->massif_out_file, "none") != 0;
+    struct finisher finisher = {
+        .massif_out_file = options->massif_out_file ? options->massif_out_file : massif,
+        .json_out_file =
+            options->json_out_file || json_follows_massif ? options->json_out_file : json};
+    finishing_prepare_process();
+    live_target_read_gauges(target);
+    finisher_snapshot(&finisher, target->recording);
+    finisher_tell(&finisher, options->quiet);
+    int status = finisher.has_failed ? STATUS_FAILED : STATUS_OK;
+    finisher_free(&finisher);
+    live_target_close(target);
+    free(massif);
+    free(json);
+    return status;
+}
+
+const struct command snapshot_command = {
+    .name = "snapshot",
+    .summary = "write the profile of a running program, which runs on",
+    .example = "massline snapshot 4242\nmassline diff massline.4242.1.json massline.4242.2.json",
+    .operands = "[PID]",
+    .max_operands = 1,
+    .groups = (const struct option_group[]){{specs, 0}, {0}},
+    .defaults = &(const struct snapshot_options){0},
+    .options_size = sizeof(struct snapshot_options),
+    .run = snapshot,
+};

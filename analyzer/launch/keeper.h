@@ -1,0 +1,14 @@
+/* The launcher's care of a run's recordings. While their processes run it keeps their time, reads
+ * their RSS and starts on their names; at the end it has their files written. */
+#pragma once
+
+#include "analyzer/recording/finish.h"
+
+struct keeper *keeper_new(const struct run_plan *plan);
+
+/* Does what is due. Returns the nanoseconds until more will be. */
+uint64_t keeper_tick(struct keeper *keeper);
+
+/* The first process has ended with this status. Leaves processes that still run to themselves,
+ * and frees the keeper. Returns false if the first process had no recording. */
+bool keeper_finish(struct keeper *keeper, int wait_status, struct finisher *finisher);

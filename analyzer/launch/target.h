@@ -1,0 +1,27 @@
+/* The launcher's child. It starts with all that the launcher was given, gets each signal that was
+ * meant for it exactly once, and the launcher ends as it did. */
+#pragma once
+
+#include <signal.h>
+#include <sys/types.h>
+
+#include "analyzer/base/error.h"
+#include "common/run_plan.h"
+
+struct target {
+    pid_t pid;
+    int wait_status;
+    sigset_t handled; /* Blocked in the launcher, and taken by target_wait. */
+    pid_t witness_pid;
+    int witness_socket;
+};
+
+/* Sets the plan's process ids. Returns 0, or the exit status. */
+int target_start(struct target *target, struct run_plan *plan, const char *path, char **command,
+                 const char *preload, struct error *error);
+
+/* Passes signals on for up to that long. True once the target has ended. */
+bool target_wait(struct target *target, uint64_t timeout_ns);
+
+/* Returns the target's exit status, or dies of its signal. */
+int target_end_likewise(const struct target *target);

@@ -1,0 +1,46 @@
+/* Turns recordings into Massif and JSON files, and tells the user. */
+#pragma once
+
+#include "analyzer/recording/read.h"
+
+struct finished_process {
+    int64_t pid, own_peak_bytes;
+    bool is_root;
+    char *program;
+    char *figures; /* "peak heap ..." */
+    char *failure; /* Or NULL. */
+    ARRAY(char *) warnings;
+    char *massif_path, *json_path; /* Each NULL when turned off. */
+};
+
+struct finisher {
+    struct symbolizer *symbolizer;               /* Made when first needed, unless given. */
+    const char *massif_out_file, *json_out_file; /* In place of the run's own; or NULL. */
+    ARRAY(struct finished_process) processes;
+    size_t still_running, dropped;
+    bool has_failed;
+};
+
+/* Frees this process from the soft limits that were meant for the target. */
+void finishing_prepare_process(void);
+
+struct symbolizer *symbolizer_for_run(const struct run_options *options);
+
+/* Writes the files of a process that has ended, and removes its recording. If another command is
+ * doing so, it waits for that. Failures are printed, and leave the recording in place. */
+void finisher_finish(struct finisher *finisher, struct recording *recording);
+
+/* Writes the files of a running process, up to the present. */
+void finisher_snapshot(struct finisher *finisher, struct recording *recording);
+
+/* Prints the warnings and, unless quiet, the closing lines. */
+void finisher_tell(const struct finisher *finisher, bool quiet);
+
+void finisher_free(struct finisher *finisher);
+
+/* Sends stderr to --log-file, if that was given. */
+bool redirect_to_log(const struct run_plan *plan, int64_t pid, char *const *environment,
+                     struct error *error);
+
+/* True if the process gets files: the first always does, and by default only the larger others. */
+bool recording_is_wanted(const struct recording *recording);

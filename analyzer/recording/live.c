@@ -1,0 +1,163 @@
+/* Finds the recording of a running process among the files that it, or its launcher, maps. */
+#include <dirent.h>
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "analyzer/base/text.h"
+#include "analyzer/recording/read.h"
+#include "analyzer/recording/runs.h"
+#include "common/epochs.h"
+
+enum { START_WAIT_MICROSECONDS = 20000, MAX_START_WAITS = 50 };
+
+struct search {
+    struct recording *best;
+    bool has_massline; /* The library, or the command. */
+};
+
+/* A launcher stands for its largest process. */
+static void consider(struct search *search, const char *path, pid_t pid, bool or_its_launcher)
+{
+    struct error ignored;
+    struct recording *recording = recording_open(path, &ignored);
+    bool fits = recording && recording_process_runs(recording) &&
+                (recording->header->pid == pid ||
+                 (or_its_launcher && recording->plan->launcher_pid == pid));
+    if (fits &&
+        (!search->best || recording->header->level.high > search->best->header->level.high)) {
+        recording_close(search->best);
+        search->best = recording;
+    } else {
+        recording_close(recording);
+    }
+}
+
+static bool search_process(struct search *search, pid_t pid, bool or_its_launcher)
+{
+    char name[64], *line = NULL;
+    size_t size = 0;
+    snprintf(name, sizeof name, "/proc/%d/maps", (int)pid);
+    FILE *maps = fopen(name, "re");
+    while (maps && getline(&line, &size, maps) > 0) {
+        line[strcspn(line, "\n")] = '\0';
+        const char *path = strchr(line, '/');
+        if (!path)
+            continue;
+        const char *base = lbasename(path);
+        search->has_massline |=
+            strcmp(base, "libmassline.so") == 0 || strcmp(base, "massline") == 0;
+        if (strstr(line, "s 00000000 ") && is_recording_name(base, NULL))
+            consider(search, path, pid, or_its_launcher);
+    }
+    free(line);
+    return maps && fclose(maps) == 0;
+}
+
+static char *command_line(const struct recording *recording)
+{
+    char *line = xstrdup("");
+    for (char *const *word = recording->command.items; *word; word++) {
+        char *quoted = text_shell_word(*word);
+        line = reconcat(line, line, line[0] ? " " : "", quoted, NULL);
+        free(quoted);
+    }
+    text_make_printable(line);
+    return line;
+}
+
+static struct recording *find_by_pid(pid_t pid, struct error *error)
+{
+    struct search search = {0};
+    for (int waits = 0; !search.best && waits < MAX_START_WAITS; waits++) {
+        if (!search_process(&search, pid, true)) {
+            error_set(error, "cannot look into process %d: %s", (int)pid,
+                      errno == ENOENT ? "there is no such process" : strerror(errno));
+            return NULL;
+        }
+        if (!search.has_massline)
+            break;
+        if (!search.best)
+            usleep(START_WAIT_MICROSECONDS); /* It may only just have been started. */
+    }
+    if (search.best)
+        return search.best;
+    error_set(error,
+              search.has_massline ? "process %d has no recording"
+                                  : "process %d is not being profiled",
+              (int)pid);
+    error->hint = search.has_massline
+                      ? "a child gets one once it holds 1 MiB, or with --trace-children=yes"
+                      : "start it with 'massline run PROGRAM'";
+    return NULL;
+}
+
+static struct recording *find_the_only_one(struct error *error)
+{
+    ARRAY(struct recording *) found = {0};
+    DIR *processes = opendir("/proc");
+    for (const struct dirent *entry; processes && (entry = readdir(processes));) {
+        struct search search = {0};
+        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+        if (pid > 0 && search_process(&search, pid, false) && search.best)
+            array_push(&found, search.best);
+    }
+    if (processes)
+        closedir(processes);
+    struct recording *only = found.count == 1 ? found.items[0] : NULL;
+    for (size_t i = 0; !only && i < found.count; i++) {
+        char *line = command_line(found.items[i]);
+        fprintf(stderr, "%8d  %s\n", (int)found.items[i]->header->pid, line);
+        free(line);
+        recording_close(found.items[i]);
+    }
+    error_set(error, found.count ? "several processes are being profiled"
+                                 : "no process is being profiled");
+    error->hint =
+        found.count ? "name one of them by its PID" : "start one with 'massline run PROGRAM'";
+    array_free(&found);
+    return only;
+}
+
+bool live_parse_pid(const char *text, pid_t *pid, struct error *error)
+{
+    char *end;
+    long number = strtol(text, &end, 10);
+    *pid = (pid_t)number;
+    return (!*end && number > 0 && number == *pid) ||
+           error_set(error, "'%s' is not a process id", text);
+}
+
+struct live_target *live_target_open(pid_t pid, struct error *error)
+{
+    struct recording *recording = pid ? find_by_pid(pid, error) : find_the_only_one(error);
+    if (!recording)
+        return NULL;
+    struct live_target target = {recording->header->pid, command_line(recording), recording};
+    return xmemdup(&target, sizeof target, sizeof target);
+}
+
+void live_target_close(struct live_target *target)
+{
+    if (!target)
+        return;
+    recording_close(target->recording);
+    free(target->command);
+    free(target);
+}
+
+void live_target_read_gauges(struct live_target *target)
+{
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/status", (int)target->pid);
+    if (recording_process_runs(target->recording))
+        gauges_read(target->recording->header, path);
+}
+
+struct profile *live_target_read(struct live_target *target, struct symbolizer *symbolizer,
+                                 struct error *error)
+{
+    live_target_read_gauges(target);
+    return recording_read(target->recording, READ_AS_IT_IS, symbolizer, error);
+}

@@ -1,0 +1,128 @@
+#include "analyzer/recording/read.h"
+
+#include <string.h>
+
+#include "analyzer/recording/reader.h"
+#include "common/epochs.h"
+#include "common/system_call.h"
+
+#define COPY_LIST(profile, to, from)                                                               \
+    for (size_t i = 0; i < (from).count; i++)                                                      \
+    array_push(&(to), profile_text(profile, (from).items[i]))
+
+static const char *describe_options(struct profile *profile, char *const *words)
+{
+    char *line = NULL;
+    for (; *words; words++)
+        if (run_option_is_massifs(*words))
+            line = line ? reconcat(line, line, " ", *words, NULL) : xstrdup(*words);
+    const char *description = profile_text(profile, line ? line : "(none)");
+    free(line);
+    return description;
+}
+
+static void read_settings(struct profile *profile, const struct run_plan *plan)
+{
+    const struct run_options *options = &plan->options;
+    struct settings *settings = &profile->settings;
+    settings->description = describe_options(profile, plan->option_words);
+    settings->depth = options->depth;
+    settings->threshold_percent = options->threshold;
+    settings->heap = options->heap;
+    settings->pages_as_heap = options->pages_as_heap;
+    settings->stacks = options->stacks;
+    settings->demangle = options->demangle;
+    settings->show_below_main = options->show_below_main;
+    settings->read_inline_info = options->read_inline_info;
+    COPY_LIST(profile, settings->alloc_fns, options->alloc_fns);
+    COPY_LIST(profile, settings->ignore_fns, options->ignore_fns);
+    COPY_LIST(profile, settings->fullpath_after, options->fullpath_after);
+}
+
+static void read_identity(struct profile *profile, const struct recording *recording)
+{
+    const struct rec_header *header = recording->header;
+    for (char *const *word = recording->command.items; *word; word++)
+        array_push(&profile->command, profile_text(profile, *word));
+    profile->pid = figure(header->pid);
+    profile->parent_pid = figure(header->parent_pid);
+    profile->run_id = profile_text(profile, recording->plan->id);
+    profile->allocator = profile_text(profile, recording->allocator);
+    profile->peak_shortfall_bytes = figure((int64_t)header->peak_shortfall_bytes);
+    profile->peak_rss_bytes = header->peak_rss ? figure((int64_t)header->peak_rss) : UNMEASURED;
+    profile->inherited_bytes = figure(header->inherited_bytes);
+    profile->fallback_stacks = figure((int64_t)header->counts[REC_FALLBACK_STACKS]);
+}
+
+static void sum_totals(struct profile *profile)
+{
+    for (int measure = 0; measure < MEASURE_COUNT; measure++)
+        profile->totals[measure] = 0;
+    for (size_t i = 0; i < profile->sites.count; i++) {
+        int64_t *measures = profile->sites.items[i].measures;
+        for (int measure = 0; measure < MEASURE_COUNT; measure++) {
+            int64_t total = figure(profile->totals[measure] + figure(measures[measure]));
+            measures[measure] = total - profile->totals[measure];
+            profile->totals[measure] = total;
+        }
+    }
+}
+
+static uint32_t choose_last_moment(const struct reader *reader, enum reading reading)
+{
+    struct recording *recording = reader->recording;
+    struct rec_header *header = recording->header;
+    int closed = -1;
+    if (reader->is_running && reading == READ_AT_A_CUT && recording->is_writable &&
+        header->epoch_capacity == recording->epoch_capacity) {
+        uint64_t now = monotonic_ns() - header->start_ns;
+        closed = epoch_close(header, now, now, 0);
+    }
+    if (closed >= 0)
+        return (uint32_t)closed + 1;
+    uint32_t open = epoch_now(header);
+    return (open < recording->epoch_capacity ? open : recording->epoch_capacity) + 1;
+}
+
+static bool read_all(struct reader *reader, enum reading reading, struct symbolizer *symbolizer,
+                     struct error *error)
+{
+    struct recording *recording = reader->recording;
+    struct profile *profile = reader->profile;
+    const int64_t *high = &recording->header->level.high;
+    reader->is_running = recording_process_runs(recording);
+    reader->high = __atomic_load_n(high, __ATOMIC_ACQUIRE);
+    reader->last_moment = choose_last_moment(reader, reading);
+    if (!recording_refresh(recording, error))
+        return false;
+    read_rows(reader);
+    reader->peak_is_whole = reader->high == __atomic_load_n(high, __ATOMIC_ACQUIRE);
+    if (!recording_refresh(recording, error))
+        return false;
+    read_settings(profile, recording->plan);
+    read_identity(profile, recording);
+    if (!read_places(reader))
+        return error_set(error, "the recording '%s' is damaged", recording->path);
+    if (symbolizer)
+        symbolizer_name_frames(symbolizer, profile);
+    drop_ignored_sites(reader);
+    read_history(reader);
+    sum_totals(profile);
+    read_notes(reader);
+    return true;
+}
+
+struct profile *recording_read(struct recording *recording, enum reading reading,
+                               struct symbolizer *symbolizer, struct error *error)
+{
+    struct reader reader = {.recording = recording, .profile = profile_new()};
+    if (!read_all(&reader, reading, symbolizer, error)) {
+        profile_free(reader.profile);
+        reader.profile = NULL;
+    }
+    free(reader.rows);
+    free(reader.site_ids);
+    array_free(&reader.held_rows);
+    array_free(&reader.tallies);
+    return reader.profile;
+}

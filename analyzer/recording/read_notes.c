@@ -1,0 +1,146 @@
+/* How the process ended, and all that the recorder missed. */
+#include <string.h>
+
+#include "analyzer/base/text.h"
+#include "analyzer/recording/reader.h"
+
+static const struct {
+    enum rec_count count;
+    const char *code, *message; /* The message follows the count. */
+} counted_warnings[] = {
+    {REC_UNKNOWN_FREES, "unknown_frees",
+     "frees were of blocks whose allocation was not seen (RTLD_DEEPBIND or dlmopen can do this)"},
+    {REC_STALE_BLOCKS, "unseen_frees",
+     "blocks were freed unseen, and counted as live until their addresses were used again"},
+    {REC_SKIPPED_CALLS, "skipped_calls",
+     "calls were not recorded, because a signal handler made or left them during another call"},
+    {REC_UNWINDER_MISMATCHES, "unwinder_mismatch",
+     "stacks differed between the fast unwinder and libunwind"},
+    {REC_LOST_CHILDREN, "lost_children",
+     "child processes have no profile, because they could not create a recording"},
+    {REC_UNBALANCED_LEAVES, "unbalanced_region",
+     "calls to massline_leave_region had no region to leave"},
+    {REC_NULL_NAMES, "null_name", "labels or region names were null"},
+    {REC_DEEP_REGIONS, "deep_regions", "regions lay inside 64 others, and are not shown"},
+};
+
+static void read_ending(const struct reader *reader)
+{
+    const struct rec_header *header = reader->recording->header;
+    struct ended *ended = &reader->profile->ended;
+    if (header->ending == REC_EXITED || header->ending == REC_EXITED_ABRUPTLY)
+        *ended = (struct ended){ENDED_EXIT, .status = header->status & 0xFF,
+                                .destructors_ran = header->ending == REC_EXITED};
+    else if (header->ending == REC_SIGNALLED)
+        *ended = (struct ended){ENDED_SIGNAL, .signal = header->status & 0x7F};
+    else
+        ended->how = reader->is_running ? ENDED_RUNNING : ENDED_UNKNOWN;
+}
+
+static void note_incompleteness(const struct reader *reader)
+{
+    static const char *const causes[] = {
+        [REC_NO_MEMORY] = "massline could get no more memory; raise the limit (ulimit -v)",
+        [REC_NO_SPACE] = "the disk was full; free some space, or use --recording-dir",
+        [REC_FILE_LIMIT] = "the recording reached the limit on file size (ulimit -f)",
+        [REC_SANDBOXED] = "the program entered seccomp's strict mode",
+    };
+    const struct rec_header *header = reader->recording->header;
+    struct profile *profile = reader->profile;
+    uint32_t stop = header->stop;
+    if (stop > REC_NOT_STOPPED && stop <= REC_SANDBOXED)
+        profile_warn(profile, "recording_stopped", 1, "recording stopped early: %s", causes[stop]);
+    if (header->bypassed_by[0])
+        profile_warn(profile, "allocator_bypassed", 1,
+                     "'%.255s' has its own malloc, or is bound straight to one (RTLD_DEEPBIND), so "
+                     "its blocks are missing; link the allocator as a shared library, or use "
+                     "--pages-as-heap=yes",
+                     header->bypassed_by);
+    bool is_replaced = header->exec != REC_NO_EXEC && !reader->is_running;
+    /* Another process's last image may simply have been too small to be kept. */
+    bool is_lost = is_replaced && header->exec == REC_EXEC_FOLLOWED &&
+                   header->pid == reader->recording->plan->root_pid;
+    if (is_lost)
+        profile_warn(
+            profile, "exec_not_followed", 1,
+            "the process went on to run '%.255s', which could not be profiled: it is static, "
+            "set-user-ID, 32-bit or sanitized, or LD_PRELOAD was dropped; run it under "
+            "massline directly to learn which",
+            header->exec_path);
+    else if (is_replaced)
+        profile_warn(profile, "replaced_by_exec", 1,
+                     "this profile ends where the process ran '%.255s'", header->exec_path);
+    profile->complete = stop == REC_NOT_STOPPED && !is_lost &&
+                        (!header->bypassed_by[0] || profile->settings.pages_as_heap);
+}
+
+static void note_cut_stacks(struct profile *profile)
+{
+    uint32_t note = NO_ID;
+    for (uint32_t i = 0; i < profile->frames.count; i++) {
+        const struct frame *frame = &profile->frames.items[i];
+        if (frame->kind == FRAME_NOTE &&
+            strcmp(profile->locations.items[frame->first_location].function, REC_NOTE_CUT) == 0)
+            note = i;
+    }
+    if (note == NO_ID)
+        return;
+    bool *is_cut = xcalloc(profile->stacks.count, sizeof *is_cut);
+    for (size_t i = 1; i < profile->stacks.count; i++)
+        is_cut[i] =
+            profile->stacks.items[i].frame == note || is_cut[profile->stacks.items[i].caller];
+    int64_t allocations = 0, peak_bytes = 0;
+    for (size_t i = 0; i < profile->sites.count; i++) {
+        const struct site *site = &profile->sites.items[i];
+        allocations += is_cut[site->stack] ? site->measures[MEASURE_ALLOCATIONS] : 0;
+        peak_bytes += is_cut[site->stack] ? site->measures[MEASURE_PEAK_BYTES] : 0;
+    }
+    free(is_cut);
+    if (allocations || peak_bytes)
+        profile_warn(
+            profile, "cut_stacks", allocations,
+            "%s allocations, holding %s at the peak, lack their outer frames: the stack was "
+            "over %d deep, or met code with no unwind tables",
+            text_count(allocations).text, text_bytes(peak_bytes).text, REC_MAX_DEPTH);
+}
+
+static void note_options(const struct reader *reader)
+{
+    const struct recording *recording = reader->recording;
+    const struct run_options *options = &recording->plan->options;
+    struct profile *profile = reader->profile;
+    if (options->time_unit == RUN_TIME_INSTRUCTIONS)
+        profile_warn(
+            profile, "time_unit", 1,
+            "--time-unit=i needs Valgrind to count instructions; the time unit is B instead");
+    if (options->stacks)
+        profile_warn(profile, "stacks_high_water", 1,
+                     "--stacks counts the stack pages touched so far, so the figure never falls; "
+                     "Massif follows the stack pointer");
+    if (options->ignore_fns.count > 0)
+        profile_warn(profile, "peak_among_snapshots", 1,
+                     "with --ignore-fn, the peak is the highest of the recorded snapshots");
+    int64_t dropped = figure((int64_t)recording->header->counts[REC_LABELS]) - REC_MAX_LABELS;
+    if (dropped > 0)
+        profile_warn(profile, "too_many_labels", dropped,
+                     "only the first %d labelled snapshots were taken", REC_MAX_LABELS);
+    if (reader->last_moment > recording->epoch_capacity)
+        profile_warn(
+            profile, "timeline_full", 1,
+            "the recording had no room for more snapshots; the peak and the end are exact");
+}
+
+void read_notes(struct reader *reader)
+{
+    read_ending(reader);
+    note_incompleteness(reader);
+    for (size_t i = 0; i < sizeof counted_warnings / sizeof *counted_warnings; i++) {
+        int64_t count =
+            figure((int64_t)reader->recording->header->counts[counted_warnings[i].count]);
+        if (count > 0)
+            profile_warn(reader->profile, counted_warnings[i].code, count, "%s %s",
+                         text_count(count).text, counted_warnings[i].message);
+    }
+    note_cut_stacks(reader->profile);
+    note_options(reader);
+}

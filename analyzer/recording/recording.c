@@ -1,0 +1,246 @@
+#include "analyzer/recording/recording.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { MAX_TEXT_BYTES = 64 << 20, MAX_PAGE_SIZE = 1 << 16 };
+
+#define MAX_CHUNKS_SIZE (UINT64_C(1) << 34)
+
+static bool is_damaged(const struct recording *recording, struct error *error)
+{
+    return error_set(error, "the recording '%s' is damaged", recording->path);
+}
+
+static bool map_head(struct recording *recording, struct error *error)
+{
+    struct rec_header header;
+    struct stat status;
+    if (pread(recording->file, &header, sizeof header, 0) != sizeof header ||
+        memcmp(header.magic, REC_MAGIC, sizeof header.magic) != 0)
+        return error_set(error, "'%s' is not a massline recording", recording->path);
+    if (header.version != REC_VERSION)
+        return error_set(error,
+                         "'%s' was recorded by another version of massline, which must finish it",
+                         recording->path);
+    uint64_t epochs_size = (uint64_t)header.epoch_capacity * sizeof(struct rec_epoch);
+    if (fstat(recording->file, &status) != 0 || header.text_bytes > MAX_TEXT_BYTES ||
+        header.epoch_capacity > REC_MAX_EPOCHS || header.resolution == 0 ||
+        header.epochs_offset != (REC_HEADER_SIZE + header.text_bytes + 4095U) / 4096 * 4096 ||
+        header.chunks_offset - header.epochs_offset - epochs_size > MAX_PAGE_SIZE ||
+        header.chunks_offset > (uint64_t)status.st_size)
+        return is_damaged(recording, error);
+    /* A private mapping takes the writes that only a running process would care about. */
+    void *head = mmap(NULL, header.chunks_offset, PROT_READ | PROT_WRITE,
+                      recording->is_writable ? MAP_SHARED : MAP_PRIVATE, recording->file, 0);
+    if (head == MAP_FAILED)
+        return error_set(error, "cannot map '%s': %s", recording->path, strerror(errno));
+    madvise(head, header.chunks_offset, MADV_RANDOM);
+    recording->header = head;
+    recording->epochs = (const struct rec_epoch *)((char *)head + header.epochs_offset);
+    recording->epoch_capacity = header.epoch_capacity;
+    recording->chunks_offset = header.chunks_offset;
+    recording->text =
+        xmemdup((char *)head + REC_HEADER_SIZE, header.text_bytes, header.text_bytes + 1);
+    return true;
+}
+
+static bool read_texts(struct recording *recording, struct error *error)
+{
+    char message[OPTION_MESSAGE_SIZE];
+    char *text = recording->text, *end = text + recording->header->text_bytes;
+    recording->plan = xmalloc(sizeof *recording->plan);
+    if (!run_plan_parse(recording->plan, text, message) || (text += strlen(text) + 1) >= end)
+        return is_damaged(recording, error);
+    recording->allocator = text;
+    while ((text += strlen(text) + 1) < end) {
+        if (recording->variables.count < recording->header->variable_count)
+            array_push(&recording->variables, text);
+        else
+            array_push(&recording->command, text);
+    }
+    array_push(&recording->variables, NULL);
+    array_push(&recording->command, NULL);
+    return true;
+}
+
+struct recording *recording_open(const char *path, struct error *error)
+{
+    struct recording *recording = xcalloc(1, sizeof *recording);
+    recording->file = open(path, O_RDWR | O_CLOEXEC | O_NONBLOCK);
+    recording->is_writable = recording->file >= 0;
+    if (recording->file < 0)
+        recording->file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (recording->file < 0)
+        error_set(error, "cannot read '%s': %s", path, strerror(errno));
+    recording->path = lrealpath(path);
+    if (recording->file >= 0 && map_head(recording, error) && read_texts(recording, error))
+        return recording;
+    recording_close(recording);
+    return NULL;
+}
+
+void recording_close(struct recording *recording)
+{
+    if (!recording)
+        return;
+    if (recording->header)
+        munmap(recording->header, recording->chunks_offset);
+    if (recording->chunks)
+        munmap(recording->chunks, recording->chunks_size);
+    if (recording->file >= 0)
+        close(recording->file);
+    array_free(&recording->variables);
+    array_free(&recording->command);
+    free(recording->plan);
+    free(recording->text);
+    free(recording->path);
+    free(recording);
+}
+
+bool recording_refresh(struct recording *recording, struct error *error)
+{
+    uint64_t size = recording->header->chunks_end;
+    struct stat status;
+    if (size <= recording->chunks_size)
+        return true;
+    if (fstat(recording->file, &status) != 0 || size > MAX_CHUNKS_SIZE ||
+        recording->chunks_offset + size > (uint64_t)status.st_size || size % REC_CHUNK_ALIGNMENT)
+        return is_damaged(recording, error);
+    void *chunks = recording->chunks
+                       ? mremap(recording->chunks, recording->chunks_size, size, MREMAP_MAYMOVE)
+                       : mmap(NULL, size, PROT_READ, MAP_SHARED, recording->file,
+                              (off_t)recording->chunks_offset);
+    if (chunks == MAP_FAILED)
+        return error_set(error, "cannot map '%s': %s", recording->path, strerror(errno));
+    recording->chunks = chunks;
+    recording->chunks_size = size;
+    return true;
+}
+
+bool process_exists(pid_t pid)
+{
+    char path[64];
+    struct stat threads;
+    snprintf(path, sizeof path, "/proc/%d/task", (int)pid);
+    if (stat(path, &threads) != 0)
+        return false;
+    /* A zombie has no executable; nor has a main thread that has ended before the others. */
+    snprintf(path, sizeof path, "/proc/%d/exe", (int)pid);
+    return access(path, F_OK) == 0 || errno != ENOENT || threads.st_nlink > 3;
+}
+
+/* The process holds a shared lock for as long as it maps the file. So do its children. */
+bool recording_process_runs(const struct recording *recording)
+{
+    bool is_locked = flock(recording->file, LOCK_EX | LOCK_NB) != 0;
+    flock(recording->file, LOCK_UN);
+    return is_locked && process_exists(recording->header->pid);
+}
+
+bool recording_is_linked(const struct recording *recording)
+{
+    struct stat status;
+    return fstat(recording->file, &status) == 0 && status.st_nlink > 0;
+}
+
+void recording_remove(const struct recording *recording)
+{
+    if (!recording_is_linked(recording))
+        return; /* The name may be a later image's by now. */
+    char *link = concat(recording->plan->output_dir, "/", lbasename(recording->path), NULL);
+    char *target = lrealpath(link);
+    if (strcmp(target, recording->path) == 0)
+        unlink(link);
+    unlink(recording->path);
+    free(target);
+    free(link);
+}
+
+bool is_recording_name(const char *name, const char *run_id)
+{
+    char id[17];
+    int length = 0;
+    return sscanf(name, "massline.%16[0-9a-f].%*[0-9-].rec%n", id, &length) == 1 && length > 0 &&
+           !name[length] && (!run_id || strcmp(id, run_id) == 0);
+}
+
+bool recording_next_chunk(const struct recording *recording, struct chunk_view *chunk)
+{
+    for (uint64_t at = chunk->next_chunk; at < recording->chunks_size; at += REC_CHUNK_ALIGNMENT) {
+        const struct rec_chunk *found = (const struct rec_chunk *)(recording->chunks + at);
+        uint32_t kind = found->kind, size = found->size;
+        uint32_t used = atomic_load_explicit(&found->used, memory_order_acquire);
+        uint32_t start = kind == REC_CHUNK_ROWS ? sizeof(struct rec_row) : sizeof *found;
+        if (kind == REC_CHUNK_NONE || size % REC_CHUNK_ALIGNMENT || used < start || used > size ||
+            size > recording->chunks_size - at)
+            continue;
+        *chunk = (struct chunk_view){.kind = kind,
+                                     .offset = at + start,
+                                     .next_chunk = at + size,
+                                     .bytes = (const char *)found + start,
+                                     .size = used - start,
+                                     .first_node = found->first_node};
+        return true;
+    }
+    return false;
+}
+
+const struct rec_record *recording_record(const struct recording *recording, uint64_t id)
+{
+    static const struct {
+        uint32_t size;
+        bool has_text;
+    } layouts[] = {[REC_MODULE] = {sizeof(struct rec_module) + 1, true},
+                   [REC_FRAME] = {sizeof(struct rec_frame), false},
+                   [REC_TEXT] = {sizeof(struct rec_text) + 1, true},
+                   [REC_REGION] = {sizeof(struct rec_text) + 1, true},
+                   [REC_THREAD] = {sizeof(struct rec_thread), false},
+                   [REC_SIZES] = {sizeof(struct rec_sizes), false}};
+    if (id == 0 || id >= recording->chunks_size / 8)
+        return NULL;
+    const struct rec_record *record = (const struct rec_record *)(recording->chunks + id * 8);
+    if (record->kind < REC_MODULE || record->kind > REC_SIZES || record->size % 8 ||
+        record->size < layouts[record->kind].size || record->size > 2 * PATH_MAX ||
+        record->size > recording->chunks_size - id * 8)
+        return NULL;
+    bool text_ends = ((const char *)record)[record->size - 1] == '\0';
+    return text_ends || !layouts[record->kind].has_text ? record : NULL;
+}
+
+const struct rec_record *chunk_take_record(const struct recording *recording,
+                                           struct chunk_view *chunk)
+{
+    const struct rec_record *record =
+        chunk->size ? recording_record(recording, chunk->offset / 8) : NULL;
+    if (!record || record->size > chunk->size)
+        return NULL;
+    chunk->offset += record->size;
+    chunk->bytes += record->size;
+    chunk->size -= record->size;
+    return record;
+}
+
+bool recording_module(const struct recording *recording, uint32_t id, struct module_view *view)
+{
+    const struct rec_module *module = (const struct rec_module *)recording_record(recording, id);
+    if (!module || module->record.kind != REC_MODULE ||
+        module->build_id_size > sizeof module->build_id)
+        return false;
+    for (size_t i = 0; i < module->build_id_size; i++)
+        snprintf(view->build_id + 2 * i, 3, "%02x", module->build_id[i]);
+    view->is_massline = module->is_massline;
+    view->module =
+        (struct module){.path = module->path,
+                        .build_id = module->build_id_size ? view->build_id : NULL,
+                        .bias = module->bias,
+                        .size_bytes = module->size_bytes < 0 ? UNMEASURED : module->size_bytes,
+                        .mtime_ns = module->mtime_ns < 0 ? UNMEASURED : module->mtime_ns};
+    return true;
+}

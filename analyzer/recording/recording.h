@@ -1,0 +1,77 @@
+/* An open recording. Its process may still be writing to it, and a file may be damaged, so every
+ * offset in it is checked here. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "analyzer/base/array.h"
+#include "analyzer/base/error.h"
+#include "analyzer/model/profile.h"
+#include "common/run_plan.h"
+#include "include/recording.h"
+
+struct recording {
+    char *path; /* Links resolved. */
+    int file;
+    bool is_writable;
+    struct rec_header *header; /* Mapped together with the text and the epochs. */
+    const struct rec_epoch *epochs;
+    uint32_t epoch_capacity;
+    uint64_t chunks_offset;
+    char *chunks;
+    uint64_t chunks_size; /* As of the last recording_refresh. */
+
+    struct run_plan *plan;
+    char *text;
+    const char *allocator;
+    ARRAY(char *) variables; /* Both end with NULL. */
+    ARRAY(char *) command;
+};
+
+/* NULL on failure. */
+struct recording *recording_open(const char *path, struct error *error);
+void recording_close(struct recording *recording);
+
+/* Maps the chunks that have been added. Pointers into the old ones become invalid. */
+bool recording_refresh(struct recording *recording, struct error *error);
+
+/* A zombie does not. */
+bool process_exists(pid_t pid);
+
+bool recording_process_runs(const struct recording *recording);
+
+/* False once the file has been removed. */
+bool recording_is_linked(const struct recording *recording);
+
+/* Removes the file, and the link to it from the output folder. */
+void recording_remove(const struct recording *recording);
+
+/* True for the name of a recording; of this run, unless `run_id` is NULL. */
+bool is_recording_name(const char *name, const char *run_id);
+
+/* The written part of a chunk, after its header. */
+struct chunk_view {
+    enum rec_chunk_kind kind;
+    uint64_t offset;     /* Of `bytes`. */
+    uint64_t next_chunk; /* Zero the view to start from the first. */
+    const char *bytes;
+    uint32_t size, first_node;
+};
+
+bool recording_next_chunk(const struct recording *recording, struct chunk_view *chunk);
+
+/* Returns the record if it is whole and of a known kind, and any text in it ends; else NULL. */
+const struct rec_record *recording_record(const struct recording *recording, uint64_t id);
+
+/* Takes the next record off the front of a chunk's view, or returns NULL. */
+const struct rec_record *chunk_take_record(const struct recording *recording,
+                                           struct chunk_view *chunk);
+
+/* A module as the model has it. It points into the recording, and into `build_id`. */
+struct module_view {
+    struct module module;
+    char build_id[2 * sizeof((struct rec_module *)0)->build_id + 1];
+    bool is_massline;
+};
+
+bool recording_module(const struct recording *recording, uint32_t id, struct module_view *view);

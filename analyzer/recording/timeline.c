@@ -1,0 +1,200 @@
+#include "analyzer/recording/timeline.h"
+
+#include <string.h>
+
+#include "analyzer/recording/spans.h"
+#include "common/system_call.h"
+
+enum { SHORTEST_IDLE_NS = 2000000 };
+
+struct totals {
+    int64_t heap, sums[REC_SUMS];
+};
+
+static void add_span(const struct span *span, void *context)
+{
+    struct totals *from = (struct totals *)context + span->from;
+    struct totals *to = (struct totals *)context + span->to;
+    for (int i = 0; i < (span->site == NO_ID ? REC_SUMS : 1); i++) {
+        int64_t *rise = span->site == NO_ID ? &from->sums[i] : &from->heap;
+        int64_t *fall = span->site == NO_ID ? &to->sums[i] : &to->heap;
+        *rise = wrapping_sum(*rise, span->values[i]);
+        *fall = (int64_t)((uint64_t)*fall - (uint64_t)span->values[i]);
+    }
+}
+
+/* Indexed by moment. The caller frees it. */
+static struct totals *sum_moments(const struct reader *reader)
+{
+    struct totals *totals = xcalloc(reader->last_moment + 2, sizeof *totals);
+    spans_visit(reader, add_span, totals);
+    for (uint32_t moment = 1; moment <= reader->last_moment; moment++) {
+        struct totals *now = &totals[moment];
+        now->heap = wrapping_sum(now->heap, now[-1].heap);
+        for (int i = 0; i < REC_SUMS; i++)
+            now->sums[i] = wrapping_sum(now->sums[i], now[-1].sums[i]);
+    }
+    return totals;
+}
+
+static void set_totals(struct snapshot *snapshot, const struct totals *totals)
+{
+    snapshot->heap_bytes = figure(totals->heap);
+    snapshot->blocks = figure(totals->sums[REC_BLOCKS]);
+    snapshot->extra_bytes = figure(totals->sums[REC_EXTRA]);
+    snapshot->time_bytes = figure(totals->sums[REC_TIME]);
+}
+
+static void set_gauges(struct snapshot *snapshot, const struct rec_gauges *read)
+{
+    const struct {
+        uint64_t value, witness; /* The witness is never 0 once its group has been read. */
+    } gauges[GAUGE_COUNT] = {
+        [GAUGE_RSS] = {read->rss_anonymous + read->rss_file, read->address_space},
+        [GAUGE_RSS_ANONYMOUS] = {read->rss_anonymous, read->address_space},
+        [GAUGE_RSS_FILE] = {read->rss_file, read->address_space},
+        [GAUGE_ADDRESS_SPACE] = {read->address_space, read->address_space},
+        [GAUGE_OWN_RSS] = {read->own_rss, read->address_space},
+        [GAUGE_OWN_ADDRESS_SPACE] = {read->own_address_space, read->address_space},
+        [GAUGE_ALLOCATOR_ALLOCATED] = {read->allocated, read->resident},
+        [GAUGE_ALLOCATOR_ACTIVE] = {read->active, read->resident},
+        [GAUGE_ALLOCATOR_RESIDENT] = {read->resident, read->resident},
+        [GAUGE_ALLOCATOR_RETAINED] = {read->retained, read->resident},
+        [GAUGE_ALLOCATOR_BRK] = {read->brk, read->brk},
+    };
+    for (int i = 0; i < GAUGE_COUNT; i++)
+        snapshot->gauges[i] = gauges[i].witness ? figure((int64_t)gauges[i].value) : UNMEASURED;
+    snapshot->stacks_bytes = figure((int64_t)read->stacks);
+}
+
+static void append(struct candidates *candidates, struct candidate candidate)
+{
+    struct snapshot *snapshot = &candidate.snapshot;
+    if (candidates->list.count > 0) {
+        /* Threads close epochs in one order, and may have read the clock in another. */
+        const struct snapshot *last = &candidates->list.items[candidates->list.count - 1].snapshot;
+        snapshot->time_ns = snapshot->time_ns > last->time_ns ? snapshot->time_ns : last->time_ns;
+        if (snapshot->time_bytes < last->time_bytes)
+            snapshot->time_bytes = last->time_bytes;
+    }
+    array_push(&candidates->list, candidate);
+}
+
+static void add_moment(const struct reader *reader, struct candidates *candidates, uint32_t moment,
+                       const struct totals *totals, const struct rec_epoch *epoch)
+{
+    struct candidate candidate = {.snapshot = {.has_sites = true}, .moment = moment};
+    struct snapshot *snapshot = &candidate.snapshot;
+    set_totals(snapshot, &totals[moment]);
+    set_gauges(snapshot, &epoch->gauges);
+    /* With no launcher, nothing is recorded while a program idles. The state lasted all that time.
+     */
+    int64_t time = figure((int64_t)epoch->time_ns), quiet = figure((int64_t)epoch->quiet_since_ns);
+    if (moment > 0 && quiet + SHORTEST_IDLE_NS < time &&
+        quiet > candidates->list.items[candidates->list.count - 1].snapshot.time_ns) {
+        snapshot->time_ns = quiet;
+        append(candidates, candidate);
+    }
+    const struct rec_record *label = recording_record(reader->recording, epoch->label);
+    if (label && label->kind == REC_TEXT)
+        snapshot->label = profile_text(reader->profile, ((const struct rec_text *)label)->text);
+    snapshot->time_ns = time;
+    append(candidates, candidate);
+}
+
+static uint64_t end_time(const struct reader *reader)
+{
+    const struct rec_header *header = reader->recording->header;
+    if (header->stop != REC_NOT_STOPPED)
+        return header->busy_at_ns;
+    if (header->ending != REC_RUNNING)
+        return header->end_ns;
+    if (reader->is_running)
+        return monotonic_ns() - header->start_ns;
+    return header->busy_at_ns > header->keeper_seen_ns ? header->busy_at_ns
+                                                       : header->keeper_seen_ns;
+}
+
+static struct totals totals_at_peak(const struct reader *reader)
+{
+    struct totals totals = {0};
+    for (size_t i = 0; i < reader->profile->sites.count; i++)
+        totals.heap = figure(totals.heap +
+                             figure(reader->profile->sites.items[i].measures[MEASURE_PEAK_BYTES]));
+    for (size_t i = 0; i < reader->tallies.count; i++) {
+        const struct tally_state *tally = &reader->tallies.items[i];
+        for (int sum = 0; sum < REC_SUMS && !tally_is_ignored(reader, tally); sum++)
+            totals.sums[sum] = wrapping_sum(totals.sums[sum], tally->at_peak[sum]);
+    }
+    return totals;
+}
+
+/* The hot path reads no clock, so the peak's time in ns is placed between its neighbours' by bytes.
+ */
+static void insert_peak(struct candidates *candidates, const struct totals *totals)
+{
+    size_t after = 1;
+    while (after < candidates->list.count - 1 &&
+           candidates->list.items[after].snapshot.time_bytes < totals->sums[REC_TIME])
+        after++;
+    const struct snapshot earlier = candidates->list.items[after - 1].snapshot;
+    struct candidate peak = {.snapshot = candidates->list.items[after].snapshot, .moment = NO_ID};
+    const struct snapshot later = peak.snapshot;
+    set_totals(&peak.snapshot, totals);
+    peak.snapshot.peak = true;
+    peak.snapshot.label = NULL;
+    int64_t *bytes = &peak.snapshot.time_bytes;
+    *bytes = *bytes < earlier.time_bytes ? earlier.time_bytes
+             : *bytes > later.time_bytes ? later.time_bytes
+                                         : *bytes;
+    if (*bytes < later.time_bytes) {
+        double share =
+            (double)(*bytes - earlier.time_bytes) / (double)(later.time_bytes - earlier.time_bytes);
+        int64_t time =
+            earlier.time_ns + (int64_t)(share * (double)(later.time_ns - earlier.time_ns));
+        peak.snapshot.time_ns = time < later.time_ns ? time : later.time_ns;
+    }
+    array_push(&candidates->list, peak);
+    struct candidate *place = &candidates->list.items[after];
+    memmove(place + 1, place, (candidates->list.count - 1 - after) * sizeof *place);
+    *place = peak;
+}
+
+/* A snapshot can be as high as the saved peak: when it is the same instant, under --ignore-fn, or
+ * within the threads' slack. The first of the highest is the peak. */
+static void place_peak(const struct reader *reader, struct candidates *candidates)
+{
+    struct snapshot *highest = &candidates->list.items[0].snapshot;
+    for (size_t i = 1; i < candidates->list.count; i++)
+        if (candidates->list.items[i].snapshot.heap_bytes > highest->heap_bytes)
+            highest = &candidates->list.items[i].snapshot;
+    struct totals saved = totals_at_peak(reader);
+    bool is_sooner =
+        saved.heap == highest->heap_bytes && saved.sums[REC_TIME] < highest->time_bytes;
+    if (reader->peak_is_whole && (saved.heap > highest->heap_bytes || is_sooner)) {
+        insert_peak(candidates, &saved);
+        return;
+    }
+    highest->peak = true;
+    int64_t mark = figure(reader->high) + reader->profile->inherited_bytes;
+    if ((!reader->peak_is_whole || reader->site_ids) && mark > highest->heap_bytes)
+        reader->profile->peak_shortfall_bytes += mark - highest->heap_bytes;
+}
+
+struct candidates timeline_candidates(const struct reader *reader)
+{
+    const struct recording *recording = reader->recording;
+    struct totals *totals = sum_moments(reader);
+    struct candidates candidates = {0};
+    add_moment(reader, &candidates, 0, totals, &(struct rec_epoch){0});
+    for (uint32_t moment = 1; moment < reader->last_moment; moment++)
+        if (recording->epochs[moment - 1].time_ns)
+            add_moment(reader, &candidates, moment, totals, &recording->epochs[moment - 1]);
+    struct rec_epoch end = {.time_ns = end_time(reader),
+                            .quiet_since_ns = recording->header->busy_at_ns,
+                            .gauges = recording->header->latest};
+    add_moment(reader, &candidates, reader->last_moment, totals, &end);
+    free(totals);
+    place_peak(reader, &candidates);
+    return candidates;
+}
