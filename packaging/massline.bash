@@ -5,8 +5,97 @@
 _massline_tables()
 {
     # BEGIN GENERATED
-    commands=(report print diff check export html symbolize)
+    commands=(run report print diff check export html snapshot recover symbolize)
     case $1 in
+    run)
+        options=(
+            '--massif-out-file=FILE'
+            '--time-unit=auto|ms|B|i'
+            '--depth=N'
+            '--threshold=PERCENT'
+            '--detailed-freq=N'
+            '--max-snapshots=N'
+            '--peak-inaccuracy=PERCENT'
+            '--alloc-fn=NAME'
+            '--ignore-fn=NAME'
+            '--heap=yes|no'
+            '--heap-admin=BYTES'
+            '--alignment=BYTES'
+            '--pages-as-heap=yes|no'
+            '--stacks=yes|no'
+            '--tool=massif'
+            '--quiet'
+            '--verbose'
+            '--log-file=FILE'
+            '--trace-children=auto|yes|no'
+            '--trace-children-skip=PATTERN,...'
+            '--trace-children-skip-by-arg=PATTERN,...'
+            '--demangle=yes|no'
+            '--show-below-main=yes|no'
+            '--read-inline-info=yes|no'
+            '--fullpath-after=TEXT'
+            '--extra-debuginfo-path=DIR'
+            '--show-error-list'
+            '--allow-mismatched-debuginfo'
+            '--aspace-minaddr'
+            '--avg-transtab-entry-size'
+            '--child-silent-after-fork'
+            '--command-line-only'
+            '--debuginfo-server'
+            '--default-suppressions'
+            '--dsymutil'
+            '--enable-debuginfod'
+            '--error-exitcode'
+            '--error-limit'
+            '--error-markers'
+            '--exit-on-first-error'
+            '--fair-sched'
+            '--gen-suppressions'
+            '--input-fd'
+            '--keep-debuginfo'
+            '--kernel-variant'
+            '--log-fd'
+            '--main-stacksize'
+            '--max-stackframe'
+            '--max-threads'
+            '--merge-recursive-frames'
+            '--num-callers'
+            '--num-transtab-sectors'
+            '--read-var-info'
+            '--realloc-zero-bytes-frees'
+            '--redzone-size'
+            '--require-text-symbol'
+            '--resync-filter'
+            '--run-cxx-freeres'
+            '--run-libc-freeres'
+            '--show-emwarns'
+            '--sigill-diagnostics'
+            '--sim-hints'
+            '--smc-check'
+            '--soname-synonyms'
+            '--suppressions'
+            '--time-stamp'
+            '--track-fds'
+            '--unw-stack-scan-frames'
+            '--unw-stack-scan-thresh'
+            '--valgrind-stacksize'
+            '--vgdb'
+            '--vgdb-error'
+            '--vgdb-poll'
+            '--vgdb-prefix'
+            '--vgdb-shadow-registers'
+            '--vgdb-stop-at'
+            '--xtree-memory'
+            '--xtree-memory-file'
+            '--json-out-file=FILE'
+            '--recording-dir=DIR'
+            '--allocator=NAME'
+            '--unwinder=fast|libunwind|check'
+            '--start-paused'
+            '--debug-dir=DIR'
+            '--debuginfod'
+        )
+        ;;
     report)
         options=(
             '--view=summary|flat|top-down|bottom-up|callers|sizes|snapshots'
@@ -88,6 +177,21 @@ _massline_tables()
             '--alloc-fn=NAME'
             '--fold=yes|no'
             '--short-names=yes|no'
+        )
+        ;;
+    snapshot)
+        options=(
+            '--massif-out-file=FILE'
+            '--json-out-file=FILE'
+            '--quiet'
+        )
+        ;;
+    recover)
+        options=(
+            '--massif-out-file=FILE'
+            '--json-out-file=FILE'
+            '--quiet'
+            '--at-exit'
         )
         ;;
     symbolize)
