@@ -73,12 +73,10 @@ void help_print_command(const struct command *command, FILE *out)
     fprintf(out, "\nUsage: massline %s [OPTION...] %s\n", command->name, command->operands);
     print_wrapped("", command->summary, 0, 2, out);
     fputs("\n\nOptions:\n", out);
-    for (const struct option_group *group = command->groups; group && group->specs; group++) {
+    for (const struct option_group *group = command->groups; group && group->specs; group++)
         for (const struct option_spec *spec = group->specs; spec->name; spec++)
             if (spec->kind != OPTION_IGNORED)
                 print_option(spec, out);
-        fputc('\n', out);
-    }
     print_option(&(struct option_spec){.name = "help", .letter = 'h', .help = "show this help"},
                  out);
     print_ignored_options(command, out);

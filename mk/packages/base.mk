@@ -8,4 +8,4 @@ LINT_PACKAGES += clang clang-format clang-tidy flake8 node-typescript shellcheck
 # HEADER:PACKAGE, so that plain `make` can name what is missing on any distribution.
 REQUIRED_HEADERS += stdio.h:libc6-dev elfutils/libdw.h:libdw-dev libelf.h:libelf-dev \
 	libiberty/libiberty.h:libiberty-dev json-c/json.h:libjson-c-dev curses.h:libncurses-dev \
-	libunwind.h:libunwind-dev zlib.h:zlib1g-dev
+	libunwind.h:libunwind-dev zlib.h:zlib1g-dev libdeflate.h:libdeflate-dev
