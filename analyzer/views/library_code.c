@@ -31,7 +31,8 @@ static const char library_files[] =
 
 /* All that a Massif file keeps of a path. */
 static const char library_file_names[] =
-    "stl_*.h *allocator.h alloc_traits.h allocated_ptr.h basic_string.* vector.tcc deque.tcc "
+    "stl_*.h allocator.h new_allocator.h hashtable.h alloc_traits.h allocated_ptr.h basic_string.* "
+    "vector.tcc deque.tcc "
     "hashtable_policy.h unordered_map.h unordered_set.h unique_ptr.h shared_ptr.h "
     "shared_ptr_base.h std_function.h std_thread.h [asg]-*.ad[bs]";
 
