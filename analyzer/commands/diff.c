@@ -171,10 +171,11 @@ static int run_diff(const struct invocation *invocation)
     struct subject subjects[SIDES] = {0};
     struct diff diff = {.options = options,
                         .subjects = {subjects, &subjects[invocation->operand_count - 1]}};
-    bool done = true;
-    for (int i = 0; done && i < invocation->operand_count; i++)
-        done = subject_open(&subjects[i], invocation->operands[i], &options->selectors, &error);
-    done = done && compare_all(&diff, &error);
+    char *const *paths = invocation->operands;
+    bool done =
+        subject_open(&subjects[SIDE_OLD], paths[0], &options->selectors, &error) &&
+        (!paths[1] || subject_open(&subjects[SIDE_NEW], paths[1], &options->selectors, &error)) &&
+        compare_all(&diff, &error);
     if (!done)
         error_print(&error);
     else if (options->json)

@@ -98,8 +98,10 @@ static bool write_export(const struct subject *subject, const struct export_opti
 static bool check_usage(const struct export_options *options, const char *input,
                         struct error *error)
 {
-    if (options->format == FORMAT_NOT_GIVEN)
-        return error_set(error, "export needs --format=" FORMAT_NAMES);
+    if (options->format == FORMAT_NOT_GIVEN) {
+        error_set(error, "export needs --format=" FORMAT_NAMES);
+        return false;
+    }
     if (options->format == FORMAT_PPROF && !options->output && isatty(STDOUT_FILENO))
         return error_set(error, "pprof's format is binary: name a file with -o OUT");
     return output_spares_input(options->output, input, error) &&
