@@ -1,5 +1,6 @@
 #include "analyzer/commands/command.h"
 #include "analyzer/formats/files.h"
+#include "analyzer/recording/runs.h"
 #include "analyzer/report/newest_run.h"
 #include "analyzer/report/parts.h"
 #include "analyzer/views/notices.h"
@@ -82,6 +83,7 @@ static bool report_file(struct report *report, const char *path, struct error *e
 
 static bool report_newest_run(struct report *report, struct error *error)
 {
+    runs_recover_folder(".");
     int profile_count = 0;
     char *path = newest_run_largest_profile(&profile_count, error);
     if (!path)
