@@ -15,17 +15,20 @@ static bool is_large_gap(int64_t larger, int64_t smaller)
     return larger - smaller >= SMALLEST_GAP_BYTES && larger - smaller >= smaller / 2;
 }
 
-/* Any program that frees its data on the way out leaves a gap for a moment. */
-static bool is_teardown(const struct profile *profile, size_t position)
+/* RSS is read a moment apart from the heap, and any program that frees its data on the way out
+ * leaves a gap just then. So a gap that the heap's own peak could explain must last. */
+static bool is_passing(const struct profile *profile, size_t position)
 {
     const struct snapshot *snapshot = &profile->snapshots.items[position];
     const struct snapshot *last = &profile->snapshots.items[profile->snapshots.count - 1];
-    const struct snapshot *peak = &profile->snapshots.items[profile_peak_snapshot(profile)];
+    const struct snapshot *next = snapshot < last ? snapshot + 1 : last;
+    int64_t peak_bytes = profile->snapshots.items[profile_peak_snapshot(profile)].heap_bytes;
+    if (is_large_gap(snapshot->gauges[GAUGE_RSS], peak_bytes))
+        return false;
     bool late = snapshot->time_ns >= last->time_ns - last->time_ns / 10;
-    bool falling = snapshot < last &&
-                   snapshot[1].heap_bytes < snapshot->heap_bytes - snapshot->heap_bytes / 50;
-    return snapshot > peak && !is_large_gap(snapshot->gauges[GAUGE_RSS], peak->heap_bytes) &&
-           (falling || (late && last->heap_bytes < peak->heap_bytes / 100));
+    return !is_large_gap(next->gauges[GAUGE_RSS], next->heap_bytes) ||
+           next->heap_bytes < snapshot->heap_bytes - snapshot->heap_bytes / 50 ||
+           (late && last->heap_bytes < peak_bytes / 100);
 }
 
 static const struct snapshot *widest_gap(const struct profile *profile)
@@ -36,7 +39,7 @@ static const struct snapshot *widest_gap(const struct profile *profile)
         const struct snapshot *snapshot = &profile->snapshots.items[i];
         int64_t rss = snapshot->gauges[GAUGE_RSS];
         if (is_large_gap(rss, snapshot->heap_bytes) && rss - snapshot->heap_bytes > widest_bytes &&
-            !is_teardown(profile, i)) {
+            !is_passing(profile, i)) {
             widest = snapshot;
             widest_bytes = rss - snapshot->heap_bytes;
         }

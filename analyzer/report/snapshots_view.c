@@ -7,10 +7,8 @@ static void print_snapshot(struct terminal *terminal, const struct profile *prof
 {
     const struct snapshot *snapshot = &profile->snapshots.items[number];
     int64_t rss = snapshot->gauges[GAUGE_RSS];
-    struct short_text time = snapshot->time_ns == UNMEASURED
-                                 ? chart_time_text(profile, chart_time(profile, snapshot))
-                                 : text_duration(snapshot->time_ns);
-    terminal_print(terminal, STYLE_PLAIN, "%10zu %12s %11s %11s %11s", number, time.text,
+    terminal_print(terminal, STYLE_PLAIN, "%10zu %12s %11s %11s %11s", number,
+                   snapshot_time_text(profile, snapshot).text,
                    text_bytes(snapshot->heap_bytes).text,
                    snapshot->blocks == UNMEASURED ? "-" : text_count(snapshot->blocks).text,
                    rss == UNMEASURED ? "-" : text_bytes(rss).text);

@@ -34,8 +34,8 @@ static void print_peak_total(struct terminal *terminal, const struct profile *pr
     start_total(terminal, profile->settings.pages_as_heap ? "Peak mapped" : "Peak heap",
                 peak->heap_bytes);
     terminal_print(terminal, STYLE_PLAIN, "  %s bytes, at %s (snapshot %zu)",
-                   text_count(peak->heap_bytes).text,
-                   chart_time_text(profile, chart_time(profile, peak)).text, number);
+                   text_count(peak->heap_bytes).text, snapshot_time_text(profile, peak).text,
+                   number);
     terminal_end_line(terminal);
     if (profile->peak_shortfall_bytes > 0) {
         terminal_print(terminal, STYLE_FAINT, "%27swith threads, it may have been up to %s higher",
@@ -60,7 +60,7 @@ static void print_totals(struct terminal *terminal, const struct profile *profil
         {"Inherited", profile->inherited_bytes ? profile->inherited_bytes : UNMEASURED, UNMEASURED,
          NULL},
         {"Allocated", totals[MEASURE_ALLOCATED_BYTES], totals[MEASURE_ALLOCATIONS], "call"},
-        {profile->ended.how == ENDED_RUNNING ? "Live now" : "Left at end", last->heap_bytes,
+        {profile->ended.how == ENDED_RUNNING ? "Live now" : "Live at end", last->heap_bytes,
          totals[MEASURE_LIVE_BLOCKS], "block"},
     };
     for (size_t i = 0; i < sizeof lines / sizeof *lines; i++) {

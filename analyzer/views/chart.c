@@ -48,6 +48,13 @@ struct short_text chart_time_text(const struct profile *profile, int64_t time)
     return result;
 }
 
+struct short_text snapshot_time_text(const struct profile *profile, const struct snapshot *snapshot)
+{
+    if (snapshot->time_ns != UNMEASURED)
+        return text_duration(snapshot->time_ns);
+    return chart_time_text(profile, chart_time(profile, snapshot));
+}
+
 /* A bar is the highest snapshot that falls in it, so no spike is lost; or else the one before. */
 static struct plot plot_snapshots(const struct profile *profile, int bar_count)
 {
@@ -125,7 +132,7 @@ static void print_time_axis(struct terminal *terminal, const struct profile *pro
                             const struct plot *plot)
 {
     static const char *const units[] = {
-        [TIME_MS] = "time", [TIME_BYTES] = "turnover", [TIME_INSTRUCTIONS] = "instr."};
+        [TIME_MS] = "time", [TIME_BYTES] = "alloc+free", [TIME_INSTRUCTIONS] = "instr."};
     int ticks = plot->bar_count >= 4 * TICK_GAP ? 4 : 2;
     terminal_print(terminal, STYLE_FAINT, "%*s %s", LABEL_COLUMNS, "0",
                    terminal_glyph(terminal, "└", "+"));

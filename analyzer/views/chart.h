@@ -18,5 +18,9 @@ int64_t chart_time(const struct profile *profile, const struct snapshot *snapsho
 /* "1.25 s", "3.0 MiB" or "12.5 Mi", for a result of chart_time. */
 struct short_text chart_time_text(const struct profile *profile, int64_t time);
 
+/* By the clock if the snapshot has one, else in the profile's unit. */
+struct short_text snapshot_time_text(const struct profile *profile,
+                                     const struct snapshot *snapshot);
+
 /* "850 us", "12.0 ms", "1.25 s", "2 min 05 s", "3 h 20 min". */
 struct short_text text_duration(int64_t ns);

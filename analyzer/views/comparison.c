@@ -11,8 +11,9 @@ enum { LEVELS = 4 };
 
 struct merger {
     struct comparison *comparison;
-    struct id_map names; /* Numbers the names of both profiles alike. */
-    struct id_map ids;   /* By parent and name. */
+    struct id_map names;     /* Numbers the names of both profiles alike. */
+    struct id_map qualified; /* The names of methods and the like, by bare name and file. */
+    struct id_map ids;       /* By parent and name. */
 };
 
 struct function_key {
@@ -43,6 +44,27 @@ static char *stable_name(const struct blame *blame, uint32_t function, bool by_m
     return xasprintf("(unnamed code%s%s)", module ? " in " : "", module ? lbasename(module) : "");
 }
 
+static uint32_t name_number(struct merger *merger, const char *name)
+{
+    return id_map_intern(&merger->names, text_hash(0, name), (uint32_t)merger->names.count);
+}
+
+static uint64_t bare_key(const struct function *function, const char *bare_name)
+{
+    return text_hash(text_hash(0, bare_name), function->file ? lbasename(function->file) : NULL);
+}
+
+/* An inlined function has a bare name, and one build may inline what the other did not. */
+static void note_qualified_names(struct merger *merger, const struct blame *blame)
+{
+    for (size_t i = 0; i < blame->index.functions.count; i++) {
+        const char *colon = strrchr(blame->names[i], ':');
+        if (colon)
+            id_map_intern(&merger->qualified, bare_key(&blame->index.functions.items[i], colon + 1),
+                          name_number(merger, blame->names[i]));
+    }
+}
+
 static struct function_key *key_functions(struct merger *merger, const struct blame *blame,
                                           const struct profile *other)
 {
@@ -52,8 +74,11 @@ static struct function_key *key_functions(struct merger *merger, const struct bl
         keys[i].by_module =
             function->nameless && !is_same_build(function->module, blame->profile, other);
         char *name = stable_name(blame, i, keys[i].by_module);
-        keys[i].name =
-            id_map_intern(&merger->names, text_hash(0, name), (uint32_t)merger->names.count);
+        keys[i].name = strchr(function->name, '(')
+                           ? NO_ID
+                           : id_map_get(&merger->qualified, bare_key(function, name));
+        if (keys[i].name == NO_ID)
+            keys[i].name = name_number(merger, name);
         free(name);
     }
     return keys;
@@ -178,6 +203,8 @@ struct comparison comparison_build(const struct blame *const blames[SIDES],
                                  blames[side]->profile->totals[MEASURE_LIVE_BLOCKS] != UNMEASURED;
     }
     struct merger merger = {.comparison = &comparison};
+    note_qualified_names(&merger, blames[SIDE_OLD]);
+    note_qualified_names(&merger, blames[SIDE_NEW]);
     for (enum side side = 0; side < SIDES; side++) {
         const struct blame *blame = blames[side];
         struct function_key *keys = key_functions(&merger, blame, blames[!side]->profile);
@@ -187,6 +214,7 @@ struct comparison comparison_build(const struct blame *const blames[SIDES],
         free(keys);
     }
     id_map_free(&merger.names);
+    id_map_free(&merger.qualified);
     id_map_free(&merger.ids);
     weigh(&comparison, blames[SIDE_NEW]->selectors->fold);
     link_changed(&comparison);

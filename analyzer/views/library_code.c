@@ -20,7 +20,8 @@ static const char wrapper_names[] =
 /* Massif files name no module where they name a source file, so glibc is also listed by name. */
 static const char runtime_names[] =
     "std::* __gnu_cxx::* __cxxabiv1::* __cxa_* _ZNSt* _ZNKSt* _ZSt* _ZN9__gnu_cxx* _Zn[wa]m* "
-    "__rust_* __rdl_* __rg_* __gnat_* system__* ada__* _start (below?main) __libc_* start_thread "
+    "__rust_* __rdl_* __rg_* __gnat_* system__* ada__* system.* ada.* gnat.* _start (below?main) "
+    "__libc_* start_thread "
     "clone clone3 __clone* _IO_* _dl_* __GI_* __fopen_internal __vfprintf_internal fopen getdelim "
     "getline printf puts allocate_dtv allocate_stack pthread_create call_init";
 

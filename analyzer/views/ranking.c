@@ -4,7 +4,7 @@
 
 #include "analyzer/views/trails.h"
 
-enum { MAX_BREAKDOWN_DEPTH = 3 };
+enum { MAX_BREAKDOWN_DEPTH = 3, RUNTIME_RESERVE_BYTES = 128 << 10 };
 
 struct ranker {
     struct trail_splitter splitter;
@@ -137,11 +137,28 @@ static struct ranking rank_bundles(struct ranker *ranker, struct bundles bundles
     return ranking;
 }
 
+/* libstdc++ keeps 71 KiB for exceptions in every program. That must not outrank a real leak. */
+static void demote_runtime_reserves(const struct blame *blame, struct bundles bundles)
+{
+    size_t end = 0;
+    while (end < bundles.count && bundles.items[end].value > 0)
+        end++;
+    for (size_t i = end; i-- > 0;) {
+        struct bundle bundle = bundles.items[i];
+        if (bundle.value > RUNTIME_RESERVE_BYTES || !blame->places[bundle.heaviest.at.place].folded)
+            continue;
+        memmove(&bundles.items[i], &bundles.items[i + 1], (--end - i) * sizeof bundle);
+        bundles.items[end] = bundle;
+    }
+}
+
 struct ranking ranking_build(const struct blame *blame, const struct weights *weights, size_t limit)
 {
     struct ranker ranker = {trails_start(blame, weights, true), weights->total, limit};
-    struct ranking ranking =
-        rank_bundles(&ranker, trails_split(&ranker.splitter, &ranker.splitter.all), 0);
+    struct bundles bundles = trails_split(&ranker.splitter, &ranker.splitter.all);
+    if (weights->metric == METRIC_LIVE)
+        demote_runtime_reserves(blame, bundles);
+    struct ranking ranking = rank_bundles(&ranker, bundles, 0);
     trails_free(&ranker.splitter);
     return ranking;
 }

@@ -11,7 +11,7 @@ enum {
 };
 
 struct ranking {
-    struct culprit *items; /* Largest first; each has a value. */
+    struct culprit *items; /* Largest first, but for a run-time library's reserves. */
     size_t count;
     size_t hidden_count; /* Those past the limit. */
     int64_t hidden_value;

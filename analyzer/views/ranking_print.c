@@ -145,6 +145,10 @@ static void print_culprit(const struct printer *printer, const struct culprit *c
     free(place);
     if (culprit->callers.count) {
         add_remark(terminal, breakdown_remark(blame, culprit), column, false);
+    } else if (blame->places[culprit->place].folded &&
+               blame_place_function(blame, culprit->place)->kind == FRAME_CODE) {
+        add_remark(terminal, xstrdup("library code, with none of yours on the stack"), column,
+                   false);
     } else {
         char *remark = figures_remark(printer, &culprit->figures);
         bool must_show = printer->weights->metric == METRIC_LIVE;

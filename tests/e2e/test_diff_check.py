@@ -26,6 +26,12 @@ def test_a_rebuild_that_moves_everything_changes_nothing(flags, tmp_path):
     assert harness.massline("diff", old.json_path, new.json_path).stdout == ""
 
 
+def test_inlining_a_method_changes_nothing():
+    old, new = (harness.profile(harness.compile_program(harness.SAMPLES / "container.cc", level))
+                for level in ("-O0", "-O2"))
+    assert harness.massline("diff", old.json_path, new.json_path, "--metric=peak").stdout == ""
+
+
 def test_diff_names_what_grew_and_shrank():
     old, new = ledger().json_path, ledger("3").json_path
     metrics = as_json("diff", old, new)["metrics"]

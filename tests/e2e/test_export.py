@@ -48,7 +48,7 @@ def test_massif_export_is_the_runs_own_file():
 
 
 @pytest.mark.parametrize("options, total", [
-    ([], LEDGER_PEAK), (["--hide=build_tree"], 5406), (["--metric=allocated"], 15906)])
+    ([], LEDGER_PEAK), (["--hide=say*"], 5406), (["--metric=allocated"], 15906)])
 def test_ms_print_reads_a_selection(options, total):
     export("massif", with_odd_names(), "-o", "massif.out", *options)
     assert massif_file.parse("massif.out").peak.tree.bytes == total

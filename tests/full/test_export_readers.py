@@ -18,7 +18,8 @@ def test_flamegraph():
     assert svg.stderr == ""
     titles = [title.text for title in ElementTree.fromstring(svg.stdout).iter(SVG + "title")]
     frames = [re.fullmatch(r"(.*) \(([\d,]+) samples, .*\)", title).groups() for title in titles]
-    assert {("all", f"{LEDGER_PEAK:,}"), ('say "hi" \\N &amp; <b>', "7,000"),
+    # flamegraph.pl itself turns angle brackets into round ones.
+    assert {("all", f"{LEDGER_PEAK:,}"), ('say "hi" \\N &amp: (b)', "7,000"),
             ("a:b?fn=c?[2J_12", "5,000"), ("(1) größe", "400")} <= set(frames)
 
 

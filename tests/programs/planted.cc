@@ -22,7 +22,7 @@ static std::vector<char> *volatile escape;
 
 static void forget_widget()
 {
-    escape = std::make_unique<std::vector<char>>(300000).release();
+    escape = std::make_unique<std::vector<char>>(30000).release();
 }
 
 int main()
