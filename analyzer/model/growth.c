@@ -6,14 +6,15 @@
 enum {
     MAX_STEPS = 24, /* Few enough that a leak outweighs the blocks that come and go in a step. */
     MIN_RISES = 3,
+    TRICKLE_FRACTION = 32, /* A trickle after a flood does not keep a trend going. */
     MIN_SNAPSHOTS_AFTER_SPIKE = 6,
     TEARDOWN_LOOKBACK = 3,
-    MAX_GROUP_DEPTH = 16,
+    MAX_POOLS = 20000, /* More means an interpreter, whose deep stacks are nearly all unique. */
 };
 
 /* A leak may be spread over many stacks or threads, none of which rises steadily alone. So sites
  * are judged singly, then those left over are pooled by ever fewer of their innermost frames. */
-static const int pooling_depths[] = {MAX_GROUP_DEPTH, 4, 1};
+static const int pooling_depths[] = {16, 4, 1};
 
 /* Step S covers the changes of the snapshots after bounds[S], up to and with bounds[S + 1]. */
 struct window {
@@ -24,15 +25,29 @@ struct window {
 /* What a group of sites has done so far. Falls count only once a rise follows them, so that a
  * container that is freed at the end still shows. */
 struct trend {
-    int64_t this_step;
-    float risen, fallen, fallen_since_rise, largest_rise;
+    float this_step, risen, fallen, fallen_since_rise, largest_rise;
     uint8_t rises, first_rise, last_rise, last_gap;
 };
 
-/* The sites that changed in the window and are not yet known to grow. */
-struct candidates {
-    uint32_t *group; /* By site; NO_ID for the others. */
+/* A site that ends the window otherwise than it began, or that rose often. */
+struct candidate {
+    uint32_t site;
+    uint32_t group; /* NO_ID if it takes no part in this round. */
+};
+
+struct move {
+    uint32_t candidate;
+    float bytes;
+};
+
+struct search {
+    const struct profile *profile;
+    struct window window;
+    ARRAY(struct candidate) candidates;
     uint32_t group_count;
+    ARRAY(struct move) moves; /* Of the candidates, step by step. */
+    size_t first_move[MAX_STEPS + 1];
+    int64_t *site_rates;
 };
 
 static int64_t heap_at(const struct profile *profile, size_t snapshot)
@@ -97,17 +112,19 @@ static const struct change *changes_after(const struct profile *profile, size_t 
 
 static void end_step(struct trend *trend, int step)
 {
-    float moved = (float)trend->this_step;
+    float moved = trend->this_step;
     trend->this_step = 0;
     if (moved < 0 && trend->rises)
         trend->fallen_since_rise -= moved;
     if (moved <= 0)
         return;
+    trend->risen += moved;
+    if (moved < trend->largest_rise / TRICKLE_FRACTION)
+        return;
     if (trend->rises++ == 0)
         trend->first_rise = (uint8_t)step;
     trend->last_gap = (uint8_t)(step - trend->last_rise);
     trend->last_rise = (uint8_t)step;
-    trend->risen += moved;
     trend->fallen += trend->fallen_since_rise;
     trend->fallen_since_rise = 0;
     if (moved > trend->largest_rise)
@@ -125,107 +142,142 @@ static bool is_steady(const struct trend *trend, int steps)
            trend->largest_rise <= trend->risen * 0.7F;
 }
 
-static struct trend *follow_trends(const struct profile *profile, const struct window *window,
-                                   const struct candidates *candidates)
+static struct trend *follow_trends(const struct search *search)
 {
-    struct trend *trends = xcalloc(candidates->group_count, sizeof *trends);
-    const uint32_t *group = candidates->group;
-    for (int step = 0; step < window->steps; step++) {
-        const struct change *begin = changes_after(profile, window->bounds[step]);
-        const struct change *end = changes_after(profile, window->bounds[step + 1]);
-        for (const struct change *change = begin; change < end; change++)
-            if (group[change->site] != NO_ID)
-                trends[group[change->site]].this_step += change->bytes;
-        for (const struct change *change = begin; change < end; change++)
-            if (group[change->site] != NO_ID)
-                end_step(&trends[group[change->site]], step);
+    struct trend *trends = xcalloc(search->group_count, sizeof *trends);
+    const struct candidate *candidates = search->candidates.items;
+    for (int step = 0; step < search->window.steps; step++) {
+        const struct move *begin = search->moves.items + search->first_move[step];
+        const struct move *end = search->moves.items + search->first_move[step + 1];
+        for (const struct move *move = begin; move < end; move++)
+            if (candidates[move->candidate].group != NO_ID)
+                trends[candidates[move->candidate].group].this_step += move->bytes;
+        for (const struct move *move = begin; move < end; move++)
+            if (candidates[move->candidate].group != NO_ID)
+                end_step(&trends[candidates[move->candidate].group], step);
     }
     return trends;
 }
 
-static int64_t rate_of(const struct profile *profile, const struct window *window,
-                       const struct trend *trend, int64_t gained_bytes)
+static int64_t rate_of(const struct search *search, const struct trend *trend, double gained_bytes)
 {
     /* Far beyond any real rate, and small enough that sums cannot overflow. */
     const double highest_rate = 1e12;
-    const struct snapshot *snapshots = profile->snapshots.items;
-    int64_t elapsed_ns = snapshots[window->bounds[trend->last_rise + 1]].time_ns -
-                         snapshots[window->bounds[trend->first_rise]].time_ns;
+    const struct snapshot *snapshots = search->profile->snapshots.items;
+    int64_t elapsed_ns = snapshots[search->window.bounds[trend->last_rise + 1]].time_ns -
+                         snapshots[search->window.bounds[trend->first_rise]].time_ns;
     if (gained_bytes <= 0 || elapsed_ns <= 0)
         return 0;
-    return (int64_t)ceil(fmin((double)gained_bytes * 1e9 / (double)elapsed_ns, highest_rate));
+    return (int64_t)ceil(fmin(gained_bytes * 1e9 / (double)elapsed_ns, highest_rate));
 }
 
-/* Gives a rate to the sites of every steady group, and takes them off the candidates. */
-static void settle_steady_groups(const struct profile *profile, const struct window *window,
-                                 struct candidates *candidates, int64_t *site_rates)
+static const struct trend *steady_trend(const struct trend *trends, struct candidate candidate)
 {
-    struct trend *trends = follow_trends(profile, window, candidates);
-    uint32_t *group = candidates->group;
-    for (uint32_t i = 0; i < candidates->group_count; i++)
-        if (!is_steady(&trends[i], window->steps))
+    return candidate.group != NO_ID && trends[candidate.group].rises ? &trends[candidate.group]
+                                                                     : NULL;
+}
+
+/* Gives a rate to the sites of every steady group. Their `site` becomes NO_ID. */
+static void settle_steady_groups(struct search *search)
+{
+    struct trend *trends = follow_trends(search);
+    for (uint32_t i = 0; i < search->group_count; i++)
+        if (!is_steady(&trends[i], search->window.steps))
             trends[i].rises = 0;
-    for (int step = 0; step < window->steps; step++) {
-        const struct change *end = changes_after(profile, window->bounds[step + 1]);
-        for (const struct change *at = changes_after(profile, window->bounds[step]); at < end;
-             at++) {
-            const struct trend *trend = group[at->site] == NO_ID ? NULL : &trends[group[at->site]];
-            if (trend && trend->rises && step >= trend->first_rise && step <= trend->last_rise)
-                site_rates[at->site] += at->bytes;
+    struct candidate *candidates = search->candidates.items;
+    double *gains = xcalloc(search->candidates.count, sizeof *gains);
+    for (int step = 0; step < search->window.steps; step++) {
+        for (size_t i = search->first_move[step]; i < search->first_move[step + 1]; i++) {
+            struct move move = search->moves.items[i];
+            const struct trend *trend = steady_trend(trends, candidates[move.candidate]);
+            if (trend && step >= trend->first_rise && step <= trend->last_rise)
+                gains[move.candidate] += move.bytes;
         }
     }
-    for (size_t site = 0; site < profile->sites.count; site++) {
-        if (group[site] == NO_ID || !trends[group[site]].rises)
-            continue;
-        site_rates[site] = rate_of(profile, window, &trends[group[site]], site_rates[site]);
-        group[site] = NO_ID;
+    for (size_t i = 0; i < search->candidates.count; i++) {
+        const struct trend *trend = steady_trend(trends, candidates[i]);
+        if (trend) {
+            search->site_rates[candidates[i].site] = rate_of(search, trend, gains[i]);
+            candidates[i] = (struct candidate){NO_ID, NO_ID};
+        }
     }
+    free(gains);
     free(trends);
 }
 
-static struct candidates find_candidates(const struct profile *profile, const struct window *window)
+/* Those that rose often enough start as groups of their own. Returns each site's candidate. */
+static uint32_t *find_candidates(struct search *search)
 {
-    struct candidates candidates = {.group = xmalloc(profile->sites.count * sizeof(uint32_t))};
-    memset(candidates.group, 0xFF, profile->sites.count * sizeof(uint32_t));
+    const struct profile *profile = search->profile;
+    const struct window *window = &search->window;
+    uint32_t *ids = xcalloc(profile->sites.count, sizeof *ids);
+    int64_t *gains = search->site_rates; /* Borrowed, and left as zeros. */
     const struct change *end = changes_after(profile, window->bounds[window->steps]);
-    for (const struct change *at = changes_after(profile, window->bounds[0]); at < end; at++)
-        if (candidates.group[at->site] == NO_ID)
-            candidates.group[at->site] = candidates.group_count++;
-    return candidates;
+    for (const struct change *at = changes_after(profile, window->bounds[0]); at < end; at++) {
+        gains[at->site] += at->bytes;
+        ids[at->site] += at->bytes > 0;
+    }
+    for (uint32_t site = 0; site < profile->sites.count; site++) {
+        bool rose_often = ids[site] >= MIN_RISES;
+        ids[site] = rose_often || gains[site] ? (uint32_t)search->candidates.count : NO_ID;
+        gains[site] = 0;
+        if (ids[site] != NO_ID)
+            array_push(&search->candidates,
+                       (struct candidate){site, rose_often ? search->group_count++ : NO_ID});
+    }
+    return ids;
 }
 
-static void pool_candidates(const struct profile *profile, struct candidates *candidates, int depth)
+static void collect_moves(struct search *search)
 {
+    const size_t *bounds = search->window.bounds;
+    uint32_t *ids = find_candidates(search);
+    array_reserve(&search->moves, search->profile->changes.count);
+    for (int step = 0; step < search->window.steps; step++) {
+        const struct change *end = changes_after(search->profile, bounds[step + 1]);
+        for (const struct change *at = changes_after(search->profile, bounds[step]); at < end; at++)
+            if (ids[at->site] != NO_ID)
+                array_push(&search->moves, (struct move){ids[at->site], (float)at->bytes});
+        search->first_move[step + 1] = search->moves.count;
+    }
+    free(ids);
+}
+
+/* False if that depth makes too many pools to be worth judging. */
+static bool pool_candidates(struct search *search, int depth)
+{
+    const struct profile *profile = search->profile;
     struct id_map groups = {0};
-    for (size_t site = 0; site < profile->sites.count; site++) {
-        if (candidates->group[site] == NO_ID)
+    for (size_t i = 0; i < search->candidates.count && groups.count <= MAX_POOLS; i++) {
+        struct candidate *candidate = &search->candidates.items[i];
+        if (candidate->site == NO_ID)
             continue;
         uint64_t hash = 0;
-        uint32_t stack = profile->sites.items[site].stack;
-        for (int i = 0; i < depth && stack; i++, stack = profile->stacks.items[stack].caller)
+        uint32_t stack = profile->sites.items[candidate->site].stack;
+        for (int left = depth; left && stack; left--, stack = profile->stacks.items[stack].caller)
             hash = (hash + profile->stacks.items[stack].frame + 1) * 0x9E3779B97F4A7C15U;
-        candidates->group[site] = id_map_intern(&groups, hash, (uint32_t)groups.count);
+        candidate->group = id_map_intern(&groups, hash, (uint32_t)groups.count);
     }
-    candidates->group_count = (uint32_t)groups.count;
+    search->group_count = (uint32_t)groups.count;
     id_map_free(&groups);
+    return search->group_count <= MAX_POOLS;
 }
 
 struct growth growth_measure(const struct profile *profile)
 {
-    struct growth growth = {.bytes_per_second = UNMEASURED,
+    struct search search = {.profile = profile,
+                            .window = choose_window(profile),
                             .site_rates = xcalloc(profile->sites.count, sizeof(int64_t))};
-    struct window window = choose_window(profile);
-    if (window.steps < MIN_RISES)
+    struct growth growth = {UNMEASURED, search.site_rates};
+    if (search.window.steps < MIN_RISES)
         return growth;
-    struct candidates candidates = find_candidates(profile, &window);
-    settle_steady_groups(profile, &window, &candidates, growth.site_rates);
-    for (size_t i = 0; i < sizeof pooling_depths / sizeof *pooling_depths; i++) {
-        pool_candidates(profile, &candidates, pooling_depths[i]);
-        settle_steady_groups(profile, &window, &candidates, growth.site_rates);
-    }
-    free(candidates.group);
-    growth.first_snapshot = window.bounds[0];
-    growth.last_snapshot = window.bounds[window.steps];
+    collect_moves(&search);
+    settle_steady_groups(&search);
+    for (size_t i = 0; i < sizeof pooling_depths / sizeof *pooling_depths; i++)
+        if (pool_candidates(&search, pooling_depths[i]))
+            settle_steady_groups(&search);
+    array_free(&search.candidates);
+    array_free(&search.moves);
     growth.bytes_per_second = 0;
     for (size_t site = 0; site < profile->sites.count; site++)
         growth.bytes_per_second += growth.site_rates[site];

@@ -6,8 +6,7 @@
 
 struct growth {
     int64_t bytes_per_second; /* Of all sites. UNMEASURED without a clock or enough snapshots. */
-    size_t first_snapshot, last_snapshot; /* What is left of the run, when measured. */
-    int64_t *site_rates; /* Bytes a second by site; 0 for a site that is not growing. */
+    int64_t *site_rates;      /* Bytes a second by site; 0 for a site that is not growing. */
 };
 
 struct growth growth_measure(const struct profile *profile);

@@ -45,12 +45,11 @@ void print_missing_names(const struct report *report)
     char *modules = list_text(nameless.count ? &nameless : &lineless);
     bool from_massif = report->profile->massif_source != NULL;
     print_heading(report->terminal, nameless.count ? "Names are missing" : "Lines are missing",
-                  "no debug information for %s. Build with -g, or install the debug packages "
-                  "(NAME-dbgsym on Debian)%s",
-                  modules,
-                  from_massif ? ", and profile again."
-                              : " or add --debug-dir=DIR or --debuginfod to this, which needs no "
-                                "second run:");
+                  "no debug information for %s. %s", modules,
+                  from_massif ? "Build with -g or install the debug packages, and profile again."
+                              : "Build your own code with -g. For the rest, install the debug "
+                                "packages (NAME-dbgsym on Debian) and run this, which also takes "
+                                "--debug-dir=DIR and --debuginfod:");
     if (!from_massif)
         suggest_command(report, "symbolize", false, "");
     free(modules);

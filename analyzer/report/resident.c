@@ -34,7 +34,7 @@ static bool is_passing(const struct profile *profile, size_t position)
 static const struct snapshot *widest_gap(const struct profile *profile)
 {
     const struct snapshot *widest = NULL;
-    int64_t widest_bytes = 0;
+    int64_t widest_bytes = profile->peak_rss_bytes / 4; /* Less is no part of the story. */
     for (size_t i = 0; i < profile->snapshots.count; i++) {
         const struct snapshot *snapshot = &profile->snapshots.items[i];
         int64_t rss = snapshot->gauges[GAUGE_RSS];

@@ -4,12 +4,18 @@
 
 #include "analyzer/views/trails.h"
 
-enum { MAX_BREAKDOWN_DEPTH = 3, RUNTIME_RESERVE_BYTES = 128 << 10 };
+enum {
+    MAX_BREAKDOWN_DEPTH = 3,
+    MAX_NAMELESS_SKIPPED = 5,
+    MINOR_CALLER_FRACTION = 50,
+    RUNTIME_RESERVE_BYTES = 128 << 10,
+};
 
 struct ranker {
     struct trail_splitter splitter;
     int64_t total;
     size_t limit;
+    bool small_entries_matter;
 };
 
 static struct ranking rank_bundles(struct ranker *ranker, struct bundles bundles, int depth);
@@ -49,21 +55,47 @@ static uint32_t region_around(const struct blame *blame, struct cursor at)
     return NO_ID;
 }
 
-/* Splits by caller, taking a function's calls to itself as one. */
+/* Takes a function's calls to itself as one. In a stripped library, a nearby exported function says
+ * more than the offset of the very next. */
+static struct cursor outer_caller(const struct blame *blame, struct cursor at)
+{
+    uint32_t function = blame->places[at.place].function;
+    struct cursor nearest = {0, NO_ID};
+    for (int skipped = 0; skipped <= MAX_NAMELESS_SKIPPED;) {
+        at = blame_next(blame, at);
+        if (at.place == NO_ID)
+            break;
+        if (blame->places[at.place].function == function)
+            continue;
+        const struct function *caller = blame_place_function(blame, at.place);
+        if (!blame->selectors->fold || (!caller->nameless && caller->kind == FRAME_CODE))
+            return at;
+        if (skipped++ == 0)
+            nearest = at;
+    }
+    return nearest;
+}
+
 static struct bundles split_outer_callers(struct ranker *ranker, const struct bundle *bundle)
 {
-    const struct blame *blame = ranker->splitter.blame;
-    uint32_t function = blame->places[bundle->heaviest.at.place].function;
     for (struct trail *trail = bundle->trails; trail < bundle->trails + bundle->count; trail++)
-        do
-            trail->at = blame_next(blame, trail->at);
-        while (trail->at.place != NO_ID && blame->places[trail->at.place].function == function);
+        trail->at = outer_caller(ranker->splitter.blame, trail->at);
     return trails_split(&ranker->splitter, bundle);
 }
 
 static bool is_main(const struct blame *blame, uint32_t place)
 {
     return strcmp(blame_place_name(blame, place), "main") == 0;
+}
+
+/* Moves the trails without a value out of the bundle, so that they are followed no further. */
+static void drop_weightless(const struct ranker *ranker, struct bundle *bundle)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < bundle->count; i++)
+        if (ranker->splitter.values[bundle->trails[i].site])
+            bundle->trails[kept++] = bundle->trails[i];
+    bundle->count = kept;
 }
 
 /* Takes over `callers`. */
@@ -73,6 +105,7 @@ static void follow_chain(struct ranker *ranker, struct culprit *culprit, struct 
     uint32_t place = culprit->place;
     while (callers.count && callers.items[0].value && !is_main(blame, place)) {
         struct bundle heaviest = callers.items[0];
+        drop_weightless(ranker, &heaviest);
         place = heaviest_line(ranker, &heaviest).at.place;
         if (blame_place_function(blame, place)->kind == FRAME_REGION)
             break;
@@ -98,7 +131,8 @@ static bool deserves_breakdown(const struct ranker *ranker, const struct bundle 
         return false;
     if (depth == 0)
         return bundle->value >= ranker->total / DOMINANT_FRACTION;
-    return bundle->value >= ranker->total / 2 && callers.items[1].value > 0;
+    int64_t negligible = ranker->small_entries_matter ? 0 : bundle->value / MINOR_CALLER_FRACTION;
+    return bundle->value >= ranker->total / 2 && callers.items[1].value > negligible;
 }
 
 static struct culprit accuse(struct ranker *ranker, const struct bundle *bundle, int depth)
@@ -154,7 +188,8 @@ static void demote_runtime_reserves(const struct blame *blame, struct bundles bu
 
 struct ranking ranking_build(const struct blame *blame, const struct weights *weights, size_t limit)
 {
-    struct ranker ranker = {trails_start(blame, weights, true), weights->total, limit};
+    struct ranker ranker = {trails_start(blame, weights, true), weights->total, limit,
+                            small_entries_matter(weights)};
     struct bundles bundles = trails_split(&ranker.splitter, &ranker.splitter.all);
     if (weights->metric == METRIC_LIVE)
         demote_runtime_reserves(blame, bundles);

@@ -34,6 +34,12 @@ struct culprit {
     bool chain_continues;
 };
 
+/* A leak is worth finding however small it is. */
+static inline bool small_entries_matter(const struct weights *weights)
+{
+    return weights->metric == METRIC_LIVE || weights->metric == METRIC_GROWTH;
+}
+
 /* `limit` bounds the functions listed, and the callers listed under each. */
 struct ranking ranking_build(const struct blame *blame, const struct weights *weights,
                              size_t limit);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 enum { VALUE_COLUMNS = 12, NAME_COLUMN = 22, INDENT = 2, SHORTEST_NAME = 16, LONGEST_LINK = 48 };
+enum { SPECK_FRACTION = 2000 };
 
 struct printer {
     struct terminal *terminal;
@@ -166,11 +167,26 @@ static void print_culprit(const struct printer *printer, const struct culprit *c
     chain_print(terminal, blame, culprit, column);
 }
 
+/* Unless --top asks for them, specks get no line of their own past the first few functions. */
+static size_t entries_worth_showing(const struct printer *printer, const struct ranking *ranking,
+                                    int depth)
+{
+    size_t count = nested_limit(printer->limit, depth);
+    if (count > ranking->count)
+        count = ranking->count;
+    if (printer->blame->selectors->top != NOT_GIVEN || small_entries_matter(printer->weights))
+        return count;
+    while (count > (depth ? 1 : 4) &&
+           ranking->items[count - 1].figures.value < printer->weights->total / SPECK_FRACTION)
+        count--;
+    return count;
+}
+
 static void print_level(struct printer *printer, const struct ranking *ranking, int depth)
 {
     size_t hidden_count = ranking->hidden_count;
     int64_t hidden_value = ranking->hidden_value;
-    size_t limit = nested_limit(printer->limit, depth);
+    size_t limit = entries_worth_showing(printer, ranking, depth);
     for (size_t i = 0; i < ranking->count; i++) {
         const struct culprit *culprit = &ranking->items[i];
         if (i >= limit) {

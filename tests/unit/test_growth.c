@@ -25,7 +25,7 @@ static int64_t bytes_at(enum shape shape, int64_t second)
     case SPIKE:
         return second < 8 ? 9000000 * second : 0;
     case LOADED_ONCE:
-        return 1000 * (second < 50 ? second : 50);
+        return 1000 * (second < 50 ? second : 50) + second;
     case SAWTOOTH:
         return 1000 * (second % 25);
     default:
