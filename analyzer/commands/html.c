@@ -1,11 +1,10 @@
 /* massline html: the profile as one page that works offline. */
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "analyzer/base/output.h"
 #include "analyzer/commands/command.h"
-#include "analyzer/formats/files.h"
 #include "analyzer/html/page.h"
+#include "analyzer/views/subject.h"
 
 struct html_options {
     const char *output;
@@ -18,35 +17,25 @@ static const struct option_spec specs[] = {
     {0},
 };
 
-static bool check_output(const char *output, const char *input, struct error *error)
+static bool check_usage(const struct html_options *options, const char *input, struct error *error)
 {
-    struct stat out;
-    struct stat in;
-    if (!output && isatty(STDOUT_FILENO))
-        error_set(error, "the page needs a file to go to");
-    else if (output && stat(output, &out) == 0 && stat(input, &in) == 0 &&
-             out.st_dev == in.st_dev && out.st_ino == in.st_ino)
-        error_set(error, "the page would overwrite the profile '%s'", input);
-    else
-        return true;
-    error->hint = "name the page with -o, as in '-o profile.html'";
-    return false;
+    if (!options->output && isatty(STDOUT_FILENO))
+        return error_set(error, "the page needs a file to go to, as in '-o profile.html'");
+    return output_spares_input(options->output, input, error) &&
+           selectors_check(&options->selectors, error);
 }
 
-static bool save_page(const struct profile *profile, const struct html_options *options,
-                      struct error *error)
+static bool save_page(const struct blame *blame, const char *path, struct error *error)
 {
-    struct blame *blame = blame_new(profile, &options->selectors);
     struct weights first = {0};
     struct output output;
     bool saved = blame_check_focus(blame, error) && weights_select(&first, blame, error) &&
-                 output_open(&output, options->output, error);
+                 output_open(&output, path, error);
     if (saved) {
         page_write(blame, &first, output.stream);
         saved = output_close(&output, error);
     }
     weights_free(&first);
-    blame_free(blame);
     return saved;
 }
 
@@ -54,15 +43,16 @@ static int run_html(const struct invocation *invocation)
 {
     const struct html_options *options = invocation->options;
     struct error error;
-    if (!check_output(options->output, invocation->operands[0], &error)) {
+    if (!check_usage(options, invocation->operands[0], &error)) {
         error_print(&error);
         return STATUS_USAGE;
     }
-    struct profile *profile = profile_load(invocation->operands[0], &error);
-    bool saved = profile && save_page(profile, options, &error);
+    struct subject subject;
+    bool saved = subject_open(&subject, invocation->operands[0], &options->selectors, &error) &&
+                 save_page(subject.blame, options->output, &error);
     if (!saved)
         error_print(&error);
-    profile_free(profile);
+    subject_close(&subject);
     return saved ? STATUS_OK : STATUS_FAILED;
 }
 

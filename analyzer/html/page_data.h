@@ -16,7 +16,8 @@ struct page {
     uint32_t *row_of_function; /* NO_ID for a function with no row of its own. */
     uint32_t *listed_as;       /* By row: its index in `functions`, or NO_ID. */
     struct json_object *functions;
-    bool pruned;     /* Some tree has merged branches. */
+    bool pruned; /* Some tree has merged branches. */
+    bool lists_nameless;
     bool listed_all; /* No function with a figure was left out. */
 };
 

@@ -32,6 +32,7 @@ static uint32_t list_row(struct page *page, uint32_t row_id)
     const struct function *function = &page->blame->index.functions.items[row->function];
     page->listed_as[row_id] = (uint32_t)json_object_array_length(page->functions);
     struct json_object *entry = page_append(page->functions, json_object_new_object());
+    page->lists_nameless |= function->nameless;
     put_name(entry, "name", row->name);
     put_name(entry, "fullName", function->kind == FRAME_NOTE ? row->name : function->name);
     put_name(entry, "place", row->detail);

@@ -1,10 +1,9 @@
 /* The page's words: the command, the headline figures, the warnings, and what was left out. */
-#include <signal.h>
 #include <stdarg.h>
-#include <string.h>
 
 #include "analyzer/html/page_data.h"
 #include "analyzer/views/chart.h"
+#include "analyzer/views/notices.h"
 #include "common/version.h"
 
 __attribute__((format(printf, 1, 2))) static struct json_object *sentence(const char *format, ...)
@@ -44,23 +43,13 @@ static void add_heap_facts(struct json_object *facts, const struct profile *prof
     if (totals[MEASURE_ALLOCATED_BYTES] != UNMEASURED)
         add_fact(facts, "Bytes allocated", text_bytes(totals[MEASURE_ALLOCATED_BYTES]).text,
                  sentence("%s B", text_count(totals[MEASURE_ALLOCATED_BYTES]).text));
+    bool running = profile->ended.how == ENDED_RUNNING;
     if (totals[MEASURE_LIVE_BYTES] != UNMEASURED && totals[MEASURE_LIVE_BLOCKS] != UNMEASURED)
-        add_fact(facts, profile->ended.how == ENDED_RUNNING ? "Live now" : "Live at exit",
+        add_fact(facts, running ? "Live now" : "Live at exit",
                  text_bytes(totals[MEASURE_LIVE_BYTES]).text,
-                 sentence("in %s block%s", text_count(totals[MEASURE_LIVE_BLOCKS]).text,
-                          totals[MEASURE_LIVE_BLOCKS] == 1 ? "" : "s"));
-}
-
-static struct json_object *ending_of(const struct ended *ended)
-{
-    const char *abrupt = ended->destructors_ran ? "" : "; no destructors ran";
-    if (ended->how == ENDED_EXIT)
-        return sentence("exit status %d%s", ended->status, abrupt);
-    if (ended->how == ENDED_SIGNAL && sigabbrev_np(ended->signal))
-        return sentence("killed by SIG%s%s", sigabbrev_np(ended->signal), abrupt);
-    if (ended->how == ENDED_SIGNAL)
-        return sentence("killed by signal %d%s", ended->signal, abrupt);
-    return sentence(ended->how == ENDED_RUNNING ? "still running" : "how it ended is not known");
+                 sentence("in %s block%s%s", text_count(totals[MEASURE_LIVE_BLOCKS]).text,
+                          totals[MEASURE_LIVE_BLOCKS] == 1 ? "" : "s",
+                          !running && ended_abruptly(profile) ? "; no destructors ran" : ""));
 }
 
 static void add_run_facts(struct json_object *facts, const struct profile *profile)
@@ -75,10 +64,12 @@ static void add_run_facts(struct json_object *facts, const struct profile *profi
         add_fact(facts, "Snapshots", text_count((int64_t)profile->snapshots.count).text,
                  sentence("%s with a tree", text_count(trees).text));
     }
+    char *ending = ending_text(profile);
     add_fact(facts, "Run",
              last->time_ns != UNMEASURED ? text_duration(last->time_ns).text
                                          : chart_time_text(profile, chart_time(profile, last)).text,
-             ending_of(&profile->ended));
+             json_text_new(ending));
+    free(ending);
 }
 
 static struct json_object *failure_of(const struct blame *blame)
@@ -125,6 +116,10 @@ static void add_notes(struct json_object *notes, const struct page *page)
         page_append(notes,
                     sentence("Pruned: the table lists only the %s largest functions.",
                              text_count((int64_t)json_object_array_length(page->functions)).text));
+    if (page->lists_nameless)
+        page_append(notes,
+                    sentence("A function shown as FILE+0xOFFSET has no name in that file. "
+                             "'massline symbolize' adds names once its debug file is installed."));
     if (profile->peak_shortfall_bytes > 0)
         page_append(notes, sentence("With several threads, the true peak may be up to %s higher.",
                                     text_bytes(profile->peak_shortfall_bytes).text));
@@ -135,27 +130,12 @@ static void add_notes(struct json_object *notes, const struct page *page)
     page_append(notes, sentence("Made by massline %s.", MASSLINE_VERSION));
 }
 
-static void add_command(struct json_object *data, const struct profile *profile)
-{
-    char *line = NULL;
-    size_t length = 0;
-    FILE *out = open_memstream(&line, &length);
-    for (size_t i = 0; out && i < profile->command.count; i++) {
-        const char *argument = profile->command.items[i];
-        char *word = profile->massif_source ? xstrdup(argument) : text_shell_word(argument);
-        fprintf(out, "%s%s", i ? " " : "", word);
-        free(word);
-    }
-    if (out)
-        fclose(out);
-    page_put_text(data, "command", line ? line : "");
-    free(line);
-}
-
 void page_add_summary(const struct page *page, struct json_object *data)
 {
     const struct profile *profile = page->blame->profile;
-    add_command(data, profile);
+    char *command = command_text(profile);
+    page_put_text(data, "command", command);
+    free(command);
     struct json_object *facts = page_put_list(data, "facts");
     add_heap_facts(facts, profile);
     add_run_facts(facts, profile);
