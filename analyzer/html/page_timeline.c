@@ -9,6 +9,7 @@ enum { MOST_BANDS = 20 };
 struct band {
     uint32_t function;
     uint32_t callee; /* The band that this one breaks down, or NO_ID. */
+    uint32_t under;  /* See named_caller(). */
     bool broken_down;
     int64_t weight;    /* Of the sites that no caller's band takes. */
     uint32_t shown_as; /* Its place in the chart, or NO_ID. */
@@ -53,6 +54,20 @@ static struct weights weigh_for_chart(const struct blame *blame)
     return weights_adopt(blame, METRIC_LIVE, values);
 }
 
+/* For a nameless function, the nearest named one that nine tenths of it come from; else NO_ID. */
+static uint32_t named_caller(const struct blame *blame, const struct culprit *culprit)
+{
+    if (!blame_place_function(blame, culprit->place)->nameless)
+        return NO_ID;
+    for (size_t i = 0; i < culprit->chain_length; i++) {
+        struct chain_link link = culprit->chain[i];
+        if (link.value >= culprit->figures.value / 10 * 9 &&
+            !blame_place_function(blame, link.place)->nameless)
+            return blame->places[link.place].function;
+    }
+    return NO_ID;
+}
+
 static void add_bands(struct bands *bands, const struct blame *blame, const struct ranking *ranking,
                       uint32_t callee)
 {
@@ -61,8 +76,8 @@ static void add_bands(struct bands *bands, const struct blame *blame, const stru
         uint32_t function = blame->places[culprit->place].function;
         uint32_t id = (uint32_t)bands->list.count;
         id_map_intern(&bands->by_callee_and_function, id_pair(callee, function), id);
-        array_push(&bands->list,
-                   (struct band){function, callee, culprit->callers.count > 0, .shown_as = NO_ID});
+        array_push(&bands->list, (struct band){function, callee, named_caller(blame, culprit),
+                                               culprit->callers.count > 0, .shown_as = NO_ID});
         add_bands(bands, blame, &culprit->callers, id);
     }
 }
@@ -102,6 +117,8 @@ static struct json_object *add_layer(struct page *page, const struct bands *band
 {
     struct json_object *layer = page_append(layers, json_object_new_object());
     page_put_number(layer, "func", page_function(page, band->function));
+    page_put_number(layer, "under",
+                    band->under == NO_ID ? UNMEASURED : page_function(page, band->under));
     json_object_object_add(layer, "remainder", json_object_new_boolean(band->broken_down));
     struct json_object *via = page_put_list(layer, "via");
     for (uint32_t id = band->callee; id != NO_ID; id = bands->list.items[id].callee)

@@ -1,13 +1,18 @@
+#include <fcntl.h>
+#include <gelf.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
+#include <sys/sendfile.h>
+#include <unistd.h>
 
 #include <cmocka.h>
 
 #include "analyzer/symbols/address_ranges.h"
 #include "analyzer/symbols/demangle.h"
+#include "analyzer/symbols/elf_file.h"
 #include "analyzer/symbols/symbolizer.h"
 
 enum { RANGES = 40, ADDRESSES = 200 };
@@ -71,11 +76,11 @@ static void each_language_is_demangled(void **state)
 static void a_symbol_of_thousands_of_characters_is_demangled(void **state)
 {
     (void)state;
-    char symbol[3000] = "_Z1f";
-    memset(symbol + strlen(symbol), 'i', 2500);
+    char symbol[3020] = "_Z3000";
+    memcpy((char *)memset(symbol + strlen(symbol), 'f', 3000) + 3000, "i", sizeof "i");
     char *name = demangle(symbol, false);
     assert_non_null(name);
-    assert_int_equal(strlen(name), strlen("f()") + 2500 * strlen("int, ") - strlen(", "));
+    assert_string_equal(name + 2999, "f(int)");
     free(name);
 }
 
@@ -98,6 +103,44 @@ static void a_file_that_cannot_be_verified_gives_no_names(void **state)
     profile_free(profile);
 }
 
+/* A profile of a copy of this program, with frames all over its code. */
+static struct profile *profile_of_own_copy(char *path)
+{
+    int from = open("/proc/self/exe", O_RDONLY);
+    int to = mkstemp(path);
+    assert_true(sendfile(to, from, NULL, INT32_MAX) > 0);
+    close(from);
+    close(to);
+    struct profile *profile = profile_new();
+    struct elf_file *file = elf_file_open(path);
+    array_push(&profile->modules,
+               (struct module){.path = path, .build_id = profile_text(profile, file->build_id)});
+    GElf_Shdr code;
+    assert_non_null(gelf_getshdr(elf_file_section(file, ".text"), &code));
+    for (uint64_t at = code.sh_addr; at < code.sh_addr + code.sh_size; at += code.sh_size / 100)
+        array_push(&profile->frames, (struct frame){.kind = FRAME_CODE, .offset = at});
+    elf_file_close(file);
+    return profile;
+}
+
+static void an_opened_file_may_be_deleted_but_not_overwritten(void **state)
+{
+    (void)state;
+    for (int overwritten = 0; overwritten <= 1; overwritten++) {
+        char path[] = "./copy.XXXXXX";
+        struct profile *profile = profile_of_own_copy(path);
+        struct symbolizer *symbolizer = symbolizer_new(&(struct symbolizer_options){0});
+        symbolizer_prepare(symbolizer, profile->modules.items, 1);
+        assert_int_equal(overwritten ? truncate(path, 0) : unlink(path), 0);
+        symbolizer_name_frames(symbolizer, profile);
+        assert_int_equal(profile->warnings.count, overwritten);
+        assert_in_range(profile->locations.count, overwritten ? 0 : 50, overwritten ? 0 : 1000);
+        unlink(path);
+        symbolizer_free(symbolizer);
+        profile_free(profile);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -105,6 +148,7 @@ int main(void)
         cmocka_unit_test(each_language_is_demangled),
         cmocka_unit_test(a_symbol_of_thousands_of_characters_is_demangled),
         cmocka_unit_test(a_file_that_cannot_be_verified_gives_no_names),
+        cmocka_unit_test(an_opened_file_may_be_deleted_but_not_overwritten),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -29,6 +29,7 @@
  *
  * @typedef {object} Layer One band of the chart.
  * @property {number} func
+ * @property {?number} under For a nameless one: the named caller that most of it comes from.
  * @property {number[]} via The wrappers through which it allocates, outermost first.
  * @property {boolean} remainder Its main callers have bands of their own.
  * @property {number[]} bytes One figure for each snapshot.
@@ -123,7 +124,7 @@ const state = {
   /** @type {?number} */
   chosenFunc: null,
   fullNames: false,
-  width: 0,
+  width: document.body.clientWidth,
 };
 
 /** @type {{keys: string[], draw: () => void}[]} */

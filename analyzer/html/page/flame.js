@@ -23,7 +23,11 @@ class FlameGraph {
     this.snapshotOption = new Option("", String(AT_SNAPSHOT));
     menu.append(this.snapshotOption);
     this.listen();
-    watch(["metric", "snapshot", "search", "chosenFunc", "fullNames", "width"], () => this.draw());
+    watch(["snapshot"], () => {
+      this.snapshotOption.text = `At snapshot ${state.snapshot}`;
+      if (state.metric === AT_SNAPSHOT) this.draw();
+    });
+    watch(["metric", "search", "chosenFunc", "fullNames", "width"], () => this.draw());
   }
 
   listen() {
@@ -152,7 +156,6 @@ class FlameGraph {
     fill(byId("frames"), frames);
     byId("frames").style.height = `${(deepest + 1) * FRAME_HEIGHT}px`;
 
-    this.snapshotOption.text = `At snapshot ${state.snapshot}`;
     byId("metric").value = String(state.metric);
     byId("reset-zoom").disabled = this.zoom === 0;
     this.drawStatus();

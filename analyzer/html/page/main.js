@@ -48,11 +48,7 @@ function startControls() {
     event.preventDefault();
     search.focus();
   });
-  // Unlike the window's resize event, this also sees a scroll bar appear.
-  const remeasure = () => update({width: document.body.clientWidth});
-  const observer = new ResizeObserver(() => requestAnimationFrame(remeasure));
-  observer.observe(byId("chart"));
-  observer.observe(byId("frames"));
+  addEventListener("resize", () => update({width: document.body.clientWidth}));
 }
 
 startTheme();

@@ -28,16 +28,15 @@ class SnapshotTree {
     watch(["snapshot", "fullNames"], () => this.draw());
   }
 
-  /** Opens the first steps of the heaviest path, which is what a reader would do next. */
+  /** What holds half the heap says little by itself, so its callers start open. */
   weigh() {
-    this.tree.weigh(AT_SNAPSHOT, state.snapshot);
+    const {tree} = this;
+    tree.weigh(AT_SNAPSHOT, state.snapshot);
     this.openAtFirst.clear();
-    let [node] = this.tree.children(0);
-    for (let depth = 0; node && depth < 3; depth++) {
-      const callers = this.tree.children(node);
-      if (callers.length > 4) break;
+    let [node] = tree.children(0);
+    while (node && tree.values[node] >= tree.values[0] / 2 && this.openAtFirst.size < 3) {
       this.openAtFirst.add(node);
-      [node] = callers;
+      [node] = tree.children(node);
     }
   }
 

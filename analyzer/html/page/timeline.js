@@ -48,8 +48,9 @@ function snapshotFacts(index) {
 }
 
 /** @param {Layer} layer */
-function layerName({func, via, remainder}) {
+function layerName({func, under, via, remainder}) {
   const path = [func, ...via].map(funcName).join(" \u203a ");
+  if (under !== null) return `${funcName(under)} \u2026 ${path}`;
   return remainder ? `others \u203a ${path}` : path;
 }
 

@@ -1,0 +1,143 @@
+#include "analyzer/top/screen.h"
+
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#define NCURSES_NOMACROS
+#include <curses.h>
+
+enum { REFRESH_MS = 1000, PAIR_CHART = 1, PAIR_WARNING = 2 };
+
+struct display {
+    struct watch *watch;
+    struct top_view *view;
+    struct terminal terminal;
+    bool paused, quit;
+};
+
+static int64_t clock_ms(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+static void put_line(int row, const char *text, attr_t look)
+{
+    attrset((int)look);
+    mvhline(row, 0, ' ' | look, COLS);
+    mvaddstr(row, 0, text);
+}
+
+static attr_t look_of_line(int row, struct top_layout layout)
+{
+    if (row == layout.table_heading)
+        return A_REVERSE;
+    if (row >= layout.chart && row < layout.table_heading)
+        return COLOR_PAIR(PAIR_CHART);
+    if (row >= layout.warnings && row < layout.chart)
+        return COLOR_PAIR(PAIR_WARNING) | A_BOLD;
+    return row == 0 ? A_BOLD : A_NORMAL;
+}
+
+static void print_keys(struct terminal *terminal, const struct display *display)
+{
+    const struct top_view *view = display->view;
+    terminal_print(terminal, STYLE_PLAIN, "%sq quit   %s   p %s   ",
+                   display->paused ? "PAUSED   " : "",
+                   view->order == TOP_BY_LIVE ? "g by growth" : "l by live bytes",
+                   display->paused ? "resume" : "pause");
+    if (view->whole_run)
+        terminal_print(terminal, STYLE_PLAIN, "w chart: whole run");
+    else
+        terminal_print(terminal, STYLE_PLAIN, "w chart: last %d s", RECENT_SECONDS);
+}
+
+static void draw(const struct display *display)
+{
+    char *text = NULL;
+    size_t length = 0;
+    struct terminal terminal = {
+        .out = open_memstream(&text, &length), .width = COLS, .unicode = display->terminal.unicode};
+    if (!terminal.out)
+        return;
+    display->view->height = LINES > 1 ? LINES - 1 : 1;
+    struct top_layout layout = top_frame_print(&terminal, display->watch, display->view);
+    print_keys(&terminal, display);
+    fclose(terminal.out);
+
+    erase();
+    char *rest = text;
+    for (int row = 0; rest; row++) {
+        const char *line = strsep(&rest, "\n");
+        if (!rest)
+            put_line(LINES - 1, line, A_REVERSE);
+        else if (row < LINES - 1)
+            put_line(row, line, look_of_line(row, layout));
+    }
+    refresh();
+    free(text);
+}
+
+static void press(struct display *display, int key)
+{
+    if (key == 'q' || key == 'Q' || (key == ERR && !isatty(STDIN_FILENO))) /* A hang-up. */
+        display->quit = true;
+    else if (key == 'l' || key == 'g')
+        display->view->order = key == 'l' ? TOP_BY_LIVE : TOP_BY_GROWTH;
+    else if (key == 'w')
+        display->view->whole_run = !display->view->whole_run;
+    else if (key == 'p' || key == ' ')
+        display->paused = !display->paused;
+    else if (key == '\f')
+        clearok(curscr, true);
+}
+
+static bool follow(struct display *display, struct error *error)
+{
+    int64_t due_ms = clock_ms() + REFRESH_MS;
+    draw(display);
+    while (!display->quit && display->watch->profile->ended.how == ENDED_RUNNING) {
+        int64_t start_ms = clock_ms();
+        timeout(display->paused ? -1 : (int)(due_ms > start_ms ? due_ms - start_ms : 0));
+        int key = getch();
+        press(display, key);
+        bool due = key == ERR && !display->paused && !display->quit && clock_ms() >= due_ms;
+        start_ms = clock_ms();
+        if (due && !watch_read(display->watch, error))
+            return false;
+        if ((due || key != ERR) && !display->quit)
+            draw(display);
+        if (due) { /* However large the profile, this leaves half a core to others. */
+            int64_t cost_ms = clock_ms() - start_ms;
+            due_ms = start_ms + (2 * cost_ms > REFRESH_MS ? 2 * cost_ms : REFRESH_MS);
+        }
+    }
+    return true;
+}
+
+bool top_screen_run(struct watch *watch, struct top_view *view, struct error *error)
+{
+    struct display display = {.watch = watch, .view = view, .terminal = terminal_open(stdout)};
+    /* From here on, ncurses also restores the terminal on SIGINT, SIGTERM and SIGTSTP. */
+    SCREEN *screen = newterm(NULL, stdout, stdin);
+    if (!screen) {
+        error_set(error, "cannot drive a terminal of type '%s'",
+                  getenv("TERM") ? getenv("TERM") : "");
+        error->hint = "set TERM, or use --once";
+        return false;
+    }
+    cbreak();
+    noecho();
+    keypad(stdscr, true);
+    curs_set(0);
+    if (display.terminal.colour && start_color() == OK && use_default_colors() == OK) {
+        init_pair(PAIR_CHART, COLOR_CYAN, -1);
+        init_pair(PAIR_WARNING, COLOR_RED, -1);
+    }
+    bool followed = follow(&display, error);
+    endwin();
+    delscreen(screen);
+    return followed;
+}

@@ -1,0 +1,31 @@
+/* A running target, read again and again: its latest profile, and what changed between readings. */
+#pragma once
+
+#include "analyzer/recording/runs.h"
+#include "analyzer/views/weights.h"
+
+enum { RECENT_SECONDS = 60 };
+
+struct watch {
+    struct live_target *target;
+    struct symbolizer *symbolizer;
+    const struct selectors *selectors;
+
+    struct profile *profile; /* NULL before the first reading. */
+    struct blame *blame;
+    /* Since the previous reading; after only one, since the start. */
+    int64_t allocations_per_second, bytes_per_second;
+    ARRAY(struct snapshot) recent; /* The last RECENT_SECONDS, and the snapshot before those. */
+};
+
+/* After a failure the previous reading stands. */
+bool watch_read(struct watch *watch, struct error *error);
+
+/* Frees the readings, but not the target or the symbolizer. */
+void watch_clear(struct watch *watch);
+
+const struct snapshot *watch_present(const struct watch *watch);
+
+/* Each site's change of live bytes a second, over the latest stretch of some seconds that the
+ * snapshots allow. Sets `span_ns` to its length. */
+struct weights watch_growth(const struct watch *watch, int64_t *span_ns);
