@@ -5,7 +5,7 @@
 _massline_tables()
 {
     # BEGIN GENERATED
-    commands=(run report print diff check export html snapshot recover symbolize)
+    commands=(run report print diff check export html top snapshot recover symbolize)
     case $1 in
     run)
         options=(
@@ -172,6 +172,19 @@ _massline_tables()
             '--output=OUT'
             '--metric=peak|live|allocated|calls|temporary|growth'
             '--snapshot=N'
+            '--focus=NAME'
+            '--hide=NAME'
+            '--alloc-fn=NAME'
+            '--fold=yes|no'
+            '--short-names=yes|no'
+        )
+        ;;
+    top)
+        options=(
+            '--once'
+            '--sort=live|growth'
+            '--debug-dir=DIR'
+            '--top=N'
             '--focus=NAME'
             '--hide=NAME'
             '--alloc-fn=NAME'
