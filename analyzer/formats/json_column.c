@@ -19,6 +19,10 @@ static inline char *put_leading_group(char *out, unsigned group)
 /* By groups of three, because a branch for each digit would be mispredicted most of the time. */
 static inline char *put_integer(char *out, int64_t value)
 {
+    if ((uint64_t)value < 10) { /* Most columns hold little else. */
+        *out = (char)('0' + value);
+        return out + 1;
+    }
     *out = '-';
     out += value < 0;
     uint64_t rest = value < 0 ? -(uint64_t)value : (uint64_t)value;

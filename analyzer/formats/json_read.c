@@ -225,8 +225,12 @@ static void read_frames(struct reader *reader)
     }
 }
 
-static void read_failures(struct reader *reader)
+static void read_summary(struct reader *reader)
 {
+    read_record(reader, find(&reader->top, "summary"), "summary", json_summary_fields,
+                reader->profile);
+    if (reader->profile->failed_allocations <= 0)
+        return;
     struct members members = {0};
     list_members(reader, find(&reader->top, "failures"), "failures", &members);
     for (int kind = 0; kind < FAILURE_KINDS; kind++)
@@ -242,13 +246,10 @@ static void read_timeline(struct reader *reader)
     for (const struct json_field *field = json_head_fields; field->key; field++)
         read_field(reader, find(top, field->key), field, profile);
     read_record(reader, find(top, "ended"), "ended", json_ended_fields, &profile->ended);
-    read_record(reader, find(top, "summary"), "summary", json_summary_fields, profile);
     read_record(reader, find(top, "settings"), "settings", json_settings_fields,
                 &profile->settings);
     read_array(reader, "warnings", LIMIT_RECORDS, read_warning);
     read_array(reader, "snapshots", LIMIT_SNAPSHOTS, read_snapshot);
-    if (profile->failed_allocations > 0)
-        read_failures(reader);
 }
 
 static void read_stacks(struct reader *reader)
@@ -287,9 +288,9 @@ static void forget_stacks(struct profile *profile)
 
 static void read_what_is_whole(struct reader *reader)
 {
-    static const char *const timeline_keys[] = {"format",   "version",  "command",  "complete",
-                                                "ended",    "warnings", "settings", "summary",
-                                                "failures", NULL};
+    static const char *const timeline_keys[] = {"format", "version",  "command",  "complete",
+                                                "ended",  "warnings", "settings", NULL};
+    static const char *const summary_keys[] = {"summary", "failures", NULL};
     static const char *const stack_keys[] = {"snapshots", "threads",   "sizes",  "modules",
                                              "names",     "locations", "frames", "stacks",
                                              "sites",     "changes",   NULL};
@@ -299,6 +300,8 @@ static void read_what_is_whole(struct reader *reader)
     if (profile->snapshots.count == 0)
         input_fail(json_at(reader->input, strchr(reader->input->buffer.items, '\0')),
                    "the file ends before its first whole snapshot");
+    if (all_whole(reader, summary_keys))
+        read_summary(reader);
     bool has_stacks = all_whole(reader, stack_keys);
     if (has_stacks)
         read_stacks(reader);
@@ -362,6 +365,7 @@ bool json_read(struct input *input, struct profile *profile)
         read_what_is_whole(&reader);
     } else {
         read_timeline(&reader);
+        read_summary(&reader);
         read_stacks(&reader);
     }
     array_free(&reader.top);

@@ -1,6 +1,6 @@
 /* Writes the JSON one record to a line, so that json-c never holds more than a record. What a
  * reader needs most comes first, which is what lets it make use of a file that was cut short. */
-#include <inttypes.h>
+#include <pthread.h>
 
 #include "analyzer/formats/json.h"
 #include "analyzer/formats/json_column.h"
@@ -270,19 +270,40 @@ static void write_functions(struct writer *writer)
     end_array(writer);
 }
 
+static void *build_functions(void *argument)
+{
+    struct writer *writer = argument;
+    writer->functions = function_table_build(writer->profile);
+    return NULL;
+}
+
+static void write_summary(const struct writer *writer)
+{
+    struct json_object *summary = json_summary_new(writer->profile);
+    put_growth(writer, summary, writer->functions.growth_bytes_per_second);
+    write_member(writer, "summary", summary);
+    write_member(writer, "failures", failures_new(writer));
+}
+
+/* A large profile's functions take as long to work out as its tables take to write. So they get a
+ * thread, and the summary, which needs them, moves behind the tables. */
 void json_write(const struct profile *profile, FILE *stream)
 {
-    struct writer writer = {profile, stream, function_table_build(profile), 0};
+    enum { MANY_SITES = 20000 };
+    struct writer writer = {.profile = profile, .stream = stream};
+    pthread_t thread;
+    bool threaded = profile->sites.count >= MANY_SITES &&
+                    pthread_create(&thread, NULL, build_functions, &writer) == 0;
     fprintf(stream, "{\n\"format\": \"%s\",\n\"version\": %d", JSON_FORMAT_NAME,
             JSON_FORMAT_VERSION);
     for (const struct json_field *field = json_head_fields; field->key; field++)
         write_member(&writer, field->key, json_field_new(field, profile));
     write_member(&writer, "ended", json_ended_new(&profile->ended));
     write_records(&writer, "warnings", json_warning_fields, ROWS(profile->warnings));
-    struct json_object *summary = json_summary_new(profile);
-    put_growth(&writer, summary, writer.functions.growth_bytes_per_second);
-    write_member(&writer, "summary", summary);
-    write_member(&writer, "failures", failures_new(&writer));
+    if (!threaded) {
+        build_functions(&writer);
+        write_summary(&writer);
+    }
     write_member(&writer, "settings", json_record_new(json_settings_fields, &profile->settings));
     write_snapshots(&writer);
     write_threads(&writer);
@@ -293,6 +314,10 @@ void json_write(const struct profile *profile, FILE *stream)
     write_table(&writer, &json_stacks, ROWS(profile->stacks));
     write_sites(&writer);
     write_table(&writer, &json_changes, ROWS(profile->changes));
+    if (threaded) {
+        pthread_join(thread, NULL);
+        write_summary(&writer);
+    }
     write_functions(&writer);
     fputs("\n}\n", stream);
     function_table_free(&writer.functions);

@@ -129,26 +129,18 @@ static bool is_built_in(const char *name)
     return false;
 }
 
-/* Without inline information, an address has only the name of the function that was compiled. */
-static uint32_t first_visible_location(const struct profile *profile, const struct frame *frame)
-{
-    bool all = profile->settings.read_inline_info || frame->location_count == 0;
-    return all ? 0 : frame->location_count - 1;
-}
-
 bool *profile_alloc_frames(const struct profile *profile)
 {
     const struct settings *settings = &profile->settings;
     bool *flags = xcalloc(profile->frames.count, sizeof *flags);
     for (size_t id = 0; id < profile->frames.count; id++) {
         const struct frame *frame = &profile->frames.items[id];
-        flags[id] = frame->kind == FRAME_CODE && frame->location_count > 0;
-        for (uint32_t i = first_visible_location(profile, frame);
-             flags[id] && i < frame->location_count; i++) {
-            const char *name = profile->locations.items[frame->first_location + i].function;
-            flags[id] = is_built_in(name) ||
-                        matches_any(settings->alloc_fns.items, settings->alloc_fns.count, name);
-        }
+        if (frame->kind != FRAME_CODE || frame->location_count == 0)
+            continue;
+        const char *name =
+            profile->locations.items[frame->first_location + frame->location_count - 1].function;
+        flags[id] = is_built_in(name) ||
+                    matches_any(settings->alloc_fns.items, settings->alloc_fns.count, name);
     }
     return flags;
 }
@@ -174,7 +166,8 @@ static enum verdict judge_frame(const struct profile *profile, const struct fram
     if (frame->kind != FRAME_CODE)
         return COUNTED;
     enum verdict verdict = UNNAMED;
-    for (uint32_t i = first_visible_location(profile, frame); i < frame->location_count; i++) {
+    uint32_t first = settings->read_inline_info ? 0 : frame->location_count - 1;
+    for (uint32_t i = first; i < frame->location_count; i++) {
         const char *name = profile->locations.items[frame->first_location + i].function;
         if (matches_any(settings->ignore_fns.items, settings->ignore_fns.count, name))
             return IGNORED;

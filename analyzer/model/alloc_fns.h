@@ -9,8 +9,8 @@
  * in a list of parameters or template arguments is a pointer. */
 bool function_name_matches(const char *pattern, const char *name);
 
-/* Returns one flag for each frame: is every function at that address one of Massif's built-in
- * allocation functions or of settings.alloc_fns? The caller frees it. */
+/* Returns one flag for each frame: is its function, whatever was inlined there, one of Massif's
+ * built-in allocation functions or of settings.alloc_fns? The caller frees it. */
 bool *profile_alloc_frames(const struct profile *profile);
 
 /* Returns the stack without the flagged frames at its inner end. Its last code frame stays. */

@@ -26,25 +26,20 @@ struct naive {
     const struct massif_node *next; /* Of the tree under test. */
 };
 
-static bool is_named(const struct profile *profile, uint32_t frame, uint32_t from_outside,
-                     const char *name)
+static bool is_named(const struct profile *profile, uint32_t frame, const char *name)
 {
     const struct frame *found = &profile->frames.items[frame];
-    if (from_outside >= found->location_count)
+    if (found->location_count == 0)
         return false;
-    size_t location = found->first_location + found->location_count - 1 - from_outside;
+    size_t location = found->first_location + found->location_count - 1;
     const char *function = profile->locations.items[location].function;
     return function && strcmp(function, name) == 0;
 }
 
 static bool is_allocator(const struct profile *profile, uint32_t frame)
 {
-    uint32_t count = massif_label_count(profile, &profile->frames.items[frame]);
-    for (uint32_t i = 0; i < count; i++)
-        if (!is_named(profile, frame, i, "malloc") &&
-            !(profile->settings.alloc_fns.count && is_named(profile, frame, i, "wrapper")))
-            return false;
-    return true;
+    return is_named(profile, frame, "malloc") ||
+           (profile->settings.alloc_fns.count && is_named(profile, frame, "wrapper"));
 }
 
 static size_t shown_end(const struct profile *profile, const struct chain *whole, size_t first,
@@ -53,10 +48,10 @@ static size_t shown_end(const struct profile *profile, const struct chain *whole
     if (profile->settings.show_below_main)
         return code_count;
     for (size_t i = code_count; i-- > first;)
-        if (is_named(profile, whole->frames[i], 0, "main"))
+        if (is_named(profile, whole->frames[i], "main"))
             return i + 1;
     for (size_t i = first; i < code_count; i++)
-        if (is_named(profile, whole->frames[i], 0, "_start"))
+        if (is_named(profile, whole->frames[i], "_start"))
             return i + 1;
     return code_count;
 }
