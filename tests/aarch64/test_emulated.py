@@ -6,6 +6,7 @@ import pytest
 import harness
 
 AARCH64 = 183
+SAMPLES = sorted([*harness.SAMPLES.glob("*.c"), *harness.SAMPLES.glob("*.cc")])
 
 
 def emulate(command, env=None, **options):
@@ -35,9 +36,18 @@ def test_a_known_block_has_its_exact_size_and_stack():
     assert harness.function_named(recorded, "main")["total"]["bytes_at_peak"] == 123456
 
 
-@pytest.mark.parametrize("source", sorted(harness.SAMPLES.glob("*.c*")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("source", SAMPLES, ids=lambda path: path.stem)
 def test_a_sample_is_profiled_and_reported(source):
     program = harness.BUILD / "samples" / source.stem
     result, recorded = profile([program])
     assert result.stdout == emulate([program]).stdout and recorded["complete"]
+    assert recorded["warnings"] == []
     assert f"{source.name}:" in emulate([harness.MASSLINE, "report", "profile.json"]).stdout
+
+
+def test_the_spike_has_the_figures_that_its_source_gives():
+    _, recorded = profile([harness.BUILD / "samples" / "spike"])
+    panorama, thumbnails = 8000 * 2000 * 3, 39 * 256 * 256 * 3
+    at_peak = {entry["name"]: entry["total"]["bytes_at_peak"] for entry in recorded["functions"]}
+    assert (at_peak["decode_picture"], at_peak["shrink"]) == (panorama, thumbnails)
+    assert at_peak["main"] == recorded["summary"]["peak_bytes"] == panorama + thumbnails
