@@ -2,17 +2,17 @@
 
 #include <string.h>
 
-extern const struct command run_command __attribute__((weak));
-extern const struct command report_command __attribute__((weak));
-extern const struct command print_command __attribute__((weak));
-extern const struct command diff_command __attribute__((weak));
-extern const struct command check_command __attribute__((weak));
-extern const struct command export_command __attribute__((weak));
-extern const struct command html_command __attribute__((weak));
-extern const struct command top_command __attribute__((weak));
-extern const struct command snapshot_command __attribute__((weak));
-extern const struct command recover_command __attribute__((weak));
-extern const struct command symbolize_command __attribute__((weak));
+extern const struct command run_command;
+extern const struct command report_command;
+extern const struct command print_command;
+extern const struct command diff_command;
+extern const struct command check_command;
+extern const struct command export_command;
+extern const struct command html_command;
+extern const struct command top_command;
+extern const struct command snapshot_command;
+extern const struct command recover_command;
+extern const struct command symbolize_command;
 
 static const struct command *const commands[] = {
     &run_command,      &report_command,  &print_command,     &diff_command,
@@ -22,10 +22,7 @@ static const struct command *const commands[] = {
 
 const struct command *command_at(size_t index)
 {
-    for (size_t i = 0; i < sizeof commands / sizeof commands[0]; i++)
-        if (commands[i] && index-- == 0)
-            return commands[i];
-    return NULL;
+    return index < sizeof commands / sizeof commands[0] ? commands[index] : NULL;
 }
 
 const struct command *command_named(const char *name)
