@@ -149,8 +149,6 @@ static struct location shown_location(const struct profile *profile, const struc
 
 char *massif_label_format(const struct profile *profile, const struct frame *frame, uint32_t index)
 {
-    const struct module *module =
-        frame->module == NO_ID ? NULL : &profile->modules.items[frame->module];
     struct location location = shown_location(profile, frame, index);
     char *place;
     if (frame->kind == FRAME_REGION)
@@ -158,8 +156,10 @@ char *massif_label_format(const struct profile *profile, const struct frame *fra
     else if (location.file)
         place = xasprintf(" (%s:%" PRIu32 ")", shown_path(&profile->settings, location.file),
                           location.line);
+    else if (frame->module != NO_ID)
+        place = xasprintf(" (in %s)", profile->modules.items[frame->module].path);
     else
-        place = module ? xasprintf(" (in %s)", module->path) : xstrdup("");
+        place = xstrdup("");
     uint64_t address = massif_address(profile, frame);
     char *label = xasprintf(" 0x%" PRIX64 ": %s%s", address, location.function, place);
     free(place);

@@ -15,6 +15,11 @@ const char *const massif_tree_words[] = {"empty", "detailed", "peak"};
 const char *const massif_time_units[] = {
     [TIME_MS] = "ms", [TIME_BYTES] = "B", [TIME_INSTRUCTIONS] = "i"};
 
+struct open_node {
+    uint32_t index;
+    uint32_t awaited; /* How many of its children are yet to come. */
+};
+
 struct reader {
     struct input *input;
     struct profile *profile;
@@ -23,7 +28,7 @@ struct reader {
     bool has_time_unit, in_seconds;
     bool after_rule; /* The line, or the end, follows the dashes that open a snapshot. */
     bool cut_short;
-    ARRAY(uint32_t) awaited; /* For each open node, how many children are yet to come. */
+    ARRAY(struct open_node) open;
 };
 
 /* Moves to the next line that is neither blank nor a comment. */
@@ -138,10 +143,6 @@ static bool looks_unfinished(const char *label)
 static bool read_node(struct reader *reader, struct massif_node *node)
 {
     bool unterminated = reader->input->unterminated;
-    if (!reader->source->command && after(reader, "desc:")) {
-        reader->cut_short = true; /* heaptrack's header follows an unfinished tree. */
-        return false;
-    }
     char *at = reader->line ? reader->line + strspn(reader->line, BLANKS) : NULL;
     int64_t child_count;
     if (!at || *at++ != 'n' || !scan_figure(&at, &child_count) || *at++ != ':' ||
@@ -150,29 +151,40 @@ static bool read_node(struct reader *reader, struct massif_node *node)
     reader->cut_short |= unterminated && looks_unfinished(at);
     if (child_count > LIMIT_ROWS || reader->source->nodes.count >= LIMIT_ROWS)
         return input_fail(reader->input, "more tree nodes than the limit of %d", LIMIT_ROWS);
-    if (reader->awaited.count > LIMIT_DEPTH)
+    if (reader->open.count > LIMIT_DEPTH)
         return input_fail(reader->input, "the tree is deeper than the limit of %d", LIMIT_DEPTH);
     node->child_count = (uint32_t)child_count;
-    node->depth = (uint32_t)reader->awaited.count;
+    node->depth = (uint32_t)reader->open.count;
     node->label = profile_text(reader->profile, at);
     return check_figure(reader, node->bytes);
 }
 
+/* heaptrack, whose header comes last, announces children that it never writes. */
+static bool tree_ends_early(const struct reader *reader)
+{
+    return !reader->source->command && (after(reader, "snapshot=") || after(reader, "desc:"));
+}
+
 static bool read_tree(struct reader *reader)
 {
-    reader->awaited.count = 0;
-    for (;;) {
+    struct massif_source *source = reader->source;
+    do {
         struct massif_node node = {0};
         if (!read_node(reader, &node))
             return false;
-        array_push(&reader->source->nodes, node);
-        array_push(&reader->awaited, node.child_count);
+        if (reader->open.count > 0)
+            reader->open.items[reader->open.count - 1].awaited--;
+        array_push(&reader->open, (struct open_node){source->nodes.count, node.child_count});
+        array_push(&source->nodes, node);
         advance(reader);
-        while (reader->awaited.items[reader->awaited.count - 1] == 0)
-            if (--reader->awaited.count == 0)
-                return true;
-        reader->awaited.items[reader->awaited.count - 1]--;
-    }
+        for (; reader->open.count > 0; reader->open.count--) {
+            struct open_node deepest = reader->open.items[reader->open.count - 1];
+            if (deepest.awaited > 0 && !tree_ends_early(reader))
+                break;
+            source->nodes.items[deepest.index].child_count -= deepest.awaited;
+        }
+    } while (reader->open.count > 0);
+    return true;
 }
 
 static bool read_snapshot(struct reader *reader)
@@ -284,7 +296,7 @@ bool massif_read(struct input *input, struct profile *profile)
     profile_adopt(profile, source, free_source);
     struct reader reader = {.input = input, .profile = profile, .source = source};
     read_lines(&reader);
-    array_free(&reader.awaited);
+    array_free(&reader.open);
     if (source->snapshots.count == 0)
         input_fail(input, "the file ends before its first whole snapshot");
     if (input->failed)

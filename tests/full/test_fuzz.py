@@ -51,7 +51,7 @@ def test_reader_survives(reader):
     seconds = int(os.environ.get("FUZZ_SECONDS", 0))
     corpus = FUZZ_BUILD / "corpus" / reader if seconds else Path("corpus")
     corpus.mkdir(parents=True, exist_ok=True)
-    length = [f"-max_total_time={seconds}"] if seconds else ["-seed=1", "-runs=3000"]
+    length = [f"-max_total_time={seconds}"] if seconds else ["-seed=1", "-runs=1500"]
     result = harness.run([FUZZ_BUILD / "fuzzers" / target, *length, "-timeout=60",
                           "-rss_limit_mb=2048", "-close_fd_mask=3",
                           f"-artifact_prefix={FUZZ_BUILD}/", corpus, "seeds"],

@@ -59,7 +59,7 @@ def test_heaptracks_massif_file_is_read_and_mended():
     sizes = re.findall(r"mem_heap_B=(\d+)", Path("heaptrack.out").read_text())
     harness.massline("export", "--format=massif", "heaptrack.out", "-o", "mended.out")
     mended = re.findall(r"mem_heap_B=(\d+)", Path("mended.out").read_text())
-    assert mended and mended in (sizes, sizes[:-1])
+    assert sizes and mended == sizes
     valgrind_massif.assert_prints_alike("mended.out")
 
 

@@ -21,14 +21,8 @@ const char *fuzz_file(const void *data, size_t size)
     return path;
 }
 
-static void print(const struct profile *profile, FILE *stream)
-{
-    char *arguments[] = {NULL};
-    massif_print(profile, &(struct massif_print_options){1, 72, 20, arguments, true}, stream);
-}
-
-static void write_out(const struct profile *profile,
-                      void (*write_format)(const struct profile *, FILE *), bool reload)
+static bool loads_again(const struct profile *profile,
+                        void (*write_format)(const struct profile *, FILE *))
 {
     char *text;
     size_t size;
@@ -36,21 +30,23 @@ static void write_out(const struct profile *profile,
     write_format(profile, stream);
     fclose(stream);
     struct error error;
-    struct profile *again = reload ? profile_load(fuzz_file(text, size), &error) : NULL;
-    if (reload && !again) {
+    struct profile *again = profile_load(fuzz_file(text, size), &error);
+    bool loaded = again != NULL;
+    if (!loaded)
         error_print(&error);
-        abort();
-    }
     profile_free(again);
     free(text);
+    return loaded;
 }
 
-void fuzz_exercise(struct profile *profile)
+bool fuzz_exercise(struct profile *profile)
 {
     if (!profile)
-        return;
-    write_out(profile, print, false);
-    write_out(profile, json_write, true);
-    write_out(profile, massif_write, true);
+        return true;
+    char *arguments[] = {NULL};
+    massif_print(profile, &(struct massif_print_options){1, 72, 20, arguments, true}, stdout);
+    bool json_loads = loads_again(profile, json_write);
+    bool massif_loads = loads_again(profile, massif_write);
     profile_free(profile);
+    return json_loads && massif_loads;
 }

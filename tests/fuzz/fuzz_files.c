@@ -33,6 +33,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     size_t view = size % (sizeof views / sizeof *views);
     if (profile)
         run_command(views[view].name, views[view].option, path);
-    fuzz_exercise(profile);
+    if (!fuzz_exercise(profile))
+        abort();
     return 0;
 }

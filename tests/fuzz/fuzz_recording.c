@@ -1,4 +1,5 @@
-/* The recording reader. */
+/* The recording reader. Damage may yield figures past the limits of the other readers, so they are
+ * free to refuse what it writes. */
 #include <stdlib.h>
 
 #include "analyzer/recording/read.h"
