@@ -22,5 +22,5 @@ struct rule rule_from_fde(const struct fde *fde, uintptr_t address)
 {
     (void)fde;
     (void)address;
-    return (struct rule){.kind = RULE_COMPLEX};
+    return rule_make(RULE_COMPLEX, 0, 0);
 }

@@ -7,7 +7,7 @@
 #include "preload/unwind/readable.h"
 #include "preload/unwind/unwind.h"
 
-enum { MAX_CHECKS_PER_STEP = 3 };
+enum { MAX_CHECKS_PER_STEP = 3, EDGE_BITS = 11 };
 
 /* The registers of a frame, as its callee returns to it. */
 struct registers {
@@ -34,11 +34,17 @@ struct fresh_frame {
     struct rule rule;
 };
 
+/* A recent answer of stacks_child, whose search branches too unpredictably for the hot path. */
+struct edge {
+    uint32_t parent, frame, child;
+};
+
 /* Steps and checks run from the outermost frame. Step 0 lies above every stack, and check 0 always
  * fails, so neither search needs a bound. */
 struct trail {
     uint32_t depth;
     struct step steps[REC_MAX_DEPTH + 1];
+    struct edge edges[1 << EDGE_BITS];
     struct check checks[MAX_CHECKS_PER_STEP * REC_MAX_DEPTH + 1];
     struct fresh_frame fresh[REC_MAX_DEPTH];
 };
@@ -66,10 +72,10 @@ HOT bool can_read(const uintptr_t *word)
 /* Moves to the caller. False if the tables lead anywhere but up a readable stack. */
 HOT bool step_out(struct registers *at, struct rule rule)
 {
-    const uintptr_t *cfa = at->sp + rule.cfa_words, *saved_bp = NULL;
-    if (rule.kind != RULE_FROM_SP) {
-        cfa = at->bp + rule.cfa_words;
-        if (unlikely(rule.kind == RULE_REALIGNED)) {
+    const uintptr_t *cfa = at->sp + rule_cfa_words(rule), *saved_bp = NULL;
+    if (rule_kind(rule) != RULE_FROM_SP) {
+        cfa = at->bp + rule_cfa_words(rule);
+        if (unlikely(rule_kind(rule) == RULE_REALIGNED)) {
             if ((uintptr_t)cfa % 8 != 0 || !can_read(cfa) || !can_read(at->bp))
                 return false;
             saved_bp = at->bp;
@@ -80,14 +86,22 @@ HOT bool step_out(struct registers *at, struct rule rule)
     }
     /* The word below sp has been read, so its page is good; most frames end in that page. */
     bool is_near = ((uintptr_t)(cfa - 1) ^ (uintptr_t)(at->sp - 1)) >> READABLE_SHIFT == 0;
-    const uintptr_t *lowest = cfa + rule.bp_words;
+    const uintptr_t *lowest = cfa + rule_bp_words(rule);
     if (unlikely(cfa <= at->sp || lowest < at->sp))
         return false;
-    if (unlikely(!is_near) && (!can_read(cfa - 1) || (rule.bp_words && !can_read(lowest))))
+    if (unlikely(!is_near) && (!can_read(cfa - 1) || (rule_bp_words(rule) && !can_read(lowest))))
         return false;
-    saved_bp = rule.bp_words ? lowest : saved_bp;
+    saved_bp = rule_bp_words(rule) ? lowest : saved_bp;
     *at = (struct registers){cfa, cfa[-1], saved_bp ? (const uintptr_t *)*saved_bp : at->bp};
     return true;
+}
+
+HOT uint32_t child_node(struct writer *self, uint32_t parent, uint32_t frame)
+{
+    struct edge *edge = &self->trail->edges[(parent + (frame * 0x9E3779B1U >> (32 - EDGE_BITS))) % (1 << EDGE_BITS)];
+    if (unlikely(edge->parent != parent || edge->frame != frame))
+        *edge = (struct edge){parent, frame, stacks_child(self, parent, frame)};
+    return edge->child;
 }
 
 /* Adds a fresh frame below `caller`, with the words that were read to get from it to there. */
@@ -97,17 +111,17 @@ HOT void add_step(struct writer *self, struct step *caller, const struct fresh_f
     const struct registers *outer = &caller->registers;
     const struct rule rule = frame->rule;
     unsigned last = caller->last_check;
-    bool needs_bp = rule.kind != RULE_FROM_SP || (caller->needs_bp && !rule.bp_words);
+    bool needs_bp = rule_kind(rule) != RULE_FROM_SP || (caller->needs_bp && !rule_bp_words(rule));
     checks[++last] = (struct check){outer->sp - 1, outer->ip};
-    if (unlikely(rule.kind == RULE_REALIGNED)) {
+    if (unlikely(rule_kind(rule) == RULE_REALIGNED)) {
         const uintptr_t *bp = frame->registers.bp;
         if (caller->needs_bp)
             checks[++last] = (struct check){bp, (uintptr_t)outer->bp};
-        checks[++last] = (struct check){bp + rule.cfa_words, (uintptr_t)outer->sp};
-    } else if (caller->needs_bp && rule.bp_words) {
-        checks[++last] = (struct check){outer->sp + rule.bp_words, (uintptr_t)outer->bp};
+        checks[++last] = (struct check){bp + rule_cfa_words(rule), (uintptr_t)outer->sp};
+    } else if (caller->needs_bp && rule_bp_words(rule)) {
+        checks[++last] = (struct check){outer->sp + rule_bp_words(rule), (uintptr_t)outer->bp};
     }
-    caller[1] = (struct step){frame->registers, stacks_child(self, caller->node, frame->id),
+    caller[1] = (struct step){frame->registers, child_node(self, caller->node, frame->id),
                               (uint16_t)last, needs_bp};
 }
 
@@ -163,10 +177,10 @@ uint32_t unwind_fast(struct writer *self, hook_frame frame)
         if (unlikely(!known->id || fresh == trail->fresh + REC_MAX_DEPTH))
             return start_trail(self, fresh, at.ip != 0, false);
         *fresh++ = (struct fresh_frame){at, known->id, rule};
-        if (unlikely(rule.kind >= RULE_SIGNAL))
+        if (unlikely(rule_kind(rule) >= RULE_SIGNAL))
             return unwind_with_libunwind(self, frame);
-        if (unlikely(rule.kind >= RULE_OUTERMOST))
-            return start_trail(self, fresh, rule.kind == RULE_NO_TABLE, true);
+        if (unlikely(rule_kind(rule) >= RULE_OUTERMOST))
+            return start_trail(self, fresh, rule_kind(rule) == RULE_NO_TABLE, true);
         if (unlikely(!step_out(&at, rule)))
             return start_trail(self, fresh, true, false);
     }

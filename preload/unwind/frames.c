@@ -16,7 +16,7 @@ enum { FIRST_TABLE_SIZE = 1024 };
 
 _Atomic(struct frame_table *) frame_table;
 
-static const struct known_frame no_frame = {.rule.kind = RULE_NO_TABLE};
+static const struct known_frame no_frame = {.rule = {RULE_NO_TABLE}};
 
 static struct known_frame *insert(struct frame_table *table, uintptr_t key, uint32_t id,
                                   struct rule rule)
@@ -76,7 +76,7 @@ static const struct known_frame *describe(uintptr_t return_address)
     uintptr_t address = return_address - 1;
     struct rec_frame frame = {
         .record.kind = REC_FRAME, .offset = address, .function_offset = address};
-    struct rule rule = {.kind = RULE_NO_TABLE};
+    struct rule rule = rule_make(RULE_NO_TABLE, 0, 0);
     struct dl_find_object object;
     if (_dl_find_object((void *)address, &object) == 0) {
         bool is_back = false;
@@ -91,12 +91,12 @@ static const struct known_frame *describe(uintptr_t return_address)
         struct fde fde;
         if (fde_table_open(object.dlfo_eh_frame, &table) && fde_find(&table, address, &fde)) {
             frame.function_offset = fde.function_start;
-            rule = fde.is_signal_frame ? (struct rule){.kind = RULE_SIGNAL}
+            rule = fde.is_signal_frame ? rule_make(RULE_SIGNAL, 0, 0)
                                        : rule_from_fde(&fde, address);
         }
         /* The loader's entry point, below every library's constructor, has no table. */
-        if (rule.kind == RULE_NO_TABLE && range_holds(recorder.loader_code, address))
-            rule.kind = RULE_OUTERMOST;
+        if (rule_kind(rule) == RULE_NO_TABLE && range_holds(recorder.loader_code, address))
+            rule = rule_make(RULE_OUTERMOST, 0, 0);
         uint64_t bias = ((const struct rec_module *)store_record(frame.module))->bias;
         frame.offset -= bias;
         frame.function_offset -= bias;

@@ -16,11 +16,33 @@ enum rule_kind {
     RULE_COMPLEX,
 };
 
+/* One word, which compilers unpack better than bit-fields: 22 bits of cfa_words, 7 of bp_words
+ * negated, and the kind. The caller's rbp is saved bp_words from the CFA; 0 if it is unchanged. */
 struct rule {
-    unsigned kind : 3;
-    int bp_words : 7; /* The caller's rbp is saved here, from the CFA; 0 if it is unchanged. */
-    int cfa_words : 22;
+    int32_t bits;
 };
+
+enum { MAX_CFA_WORDS = (1 << 21) - 1, MAX_BP_WORDS = 127 };
+
+static inline struct rule rule_make(enum rule_kind kind, int cfa_words, int bp_words)
+{
+    return (struct rule){cfa_words * 1024 + -bp_words * 8 + (int)kind};
+}
+
+HOT enum rule_kind rule_kind(struct rule rule)
+{
+    return (enum rule_kind)(rule.bits & 7);
+}
+
+HOT intptr_t rule_cfa_words(struct rule rule)
+{
+    return (intptr_t)rule.bits >> 10;
+}
+
+HOT intptr_t rule_bp_words(struct rule rule)
+{
+    return -(intptr_t)(rule.bits >> 3 & MAX_BP_WORDS);
+}
 
 struct known_frame {
     _Atomic uintptr_t key; /* The return address; 0 in an empty place. */

@@ -4,9 +4,11 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <libunwind.h>
+#include <signal.h>
 #include <string.h>
 #include <ucontext.h>
 
+#include "preload/hooks/linkage.h"
 #include "preload/record/stacks.h"
 #include "preload/unwind/frames.h"
 #include "preload/unwind/readable.h"
@@ -14,8 +16,10 @@
 
 #if defined(__x86_64__)
 #define LIBRARY_NAME "libunwind-x86_64.so.8"
+#define HAS_FAST_UNWINDER true
 #else
 #define LIBRARY_NAME "libunwind-aarch64.so.8"
+#define HAS_FAST_UNWINDER false
 #endif
 
 #define QUOTE(name) #name
@@ -114,6 +118,19 @@ static int access_register(unw_addr_space_t space, unw_regnum_t number, unw_word
 #pragma GCC diagnostic pop
 /* NOLINTEND(misc-unused-parameters,readability-non-const-parameter) */
 
+/* libunwind blocks signals around every step, which is most of its time. Under the lock they are
+ * blocked already. The program may use the same library, so other calls go through. */
+static int mask_signals_unless_masked(int how, const sigset_t *set, sigset_t *old)
+{
+    return this_thread.lock_depth > 0 ? 0 : sigprocmask(how, set, old);
+}
+
+static void rebind_sigprocmask(const struct dl_phdr_info *module, const char *name, void **place)
+{
+    if (strcmp(name, "sigprocmask") == 0 && strstr(module->dlpi_name, LIBRARY_NAME))
+        linkage_write(module, place, (uintptr_t)mask_signals_unless_masked);
+}
+
 void libunwind_load(void)
 {
     static unw_accessors_t accessors = {.find_proc_info = find_procedure,
@@ -127,11 +144,14 @@ void libunwind_load(void)
         !LOAD(init_remote, init_remote) || !LOAD(step, step) || !LOAD(get_register, get_reg) ||
         !LOAD(search_table, dwarf_search_unwind_table))
         return;
+    getcontext(&walk.spare);
     unw_addr_space_t space = library.create_address_space(&accessors, 0);
     /* This also sets libunwind up, which must happen now, while the pipe2 hook refuses it a pipe.
      */
     if (space && library.set_caching_policy(space, UNW_CACHE_GLOBAL) == 0)
         library.space = space;
+    if (!HAS_FAST_UNWINDER || !recorder.fast_unwinder)
+        linkage_visit_imports(rebind_sigprocmask);
 }
 
 static void walk_stack(void)
@@ -151,7 +171,7 @@ static void walk_stack(void)
             if (!frame->id || walk.count == REC_MAX_DEPTH)
                 return;
             walk.frames[walk.count++] = frame->id;
-            kind = frame->rule.kind;
+            kind = rule_kind(frame->rule);
         }
         /* With no table, libunwind would guess. */
         int outcome = kind == RULE_NO_TABLE    ? -1
@@ -169,7 +189,7 @@ static void walk_on_spare_stack(void)
     if (walk.cached_generation != wiped.generation)
         library.flush_cache(library.space, 0, 0);
     walk.cached_generation = wiped.generation;
-    getcontext(&walk.spare);
+    sigfillset(&walk.spare.uc_sigmask);
     walk.spare.uc_stack = (stack_t){.ss_sp = walk.stack, .ss_size = sizeof walk.stack};
     walk.spare.uc_link = &walk.origin;
     makecontext(&walk.spare, walk_stack, 0);

@@ -156,27 +156,30 @@ static bool run_program(struct machine *machine, struct cursor program, uintptr_
     return !program.overrun;
 }
 
+static bool is_whole_words(int64_t offset, int64_t least, int64_t most)
+{
+    return offset % 8 == 0 && offset / 8 >= least && offset / 8 <= most;
+}
+
 static struct rule rule_from_state(struct frame_state state)
 {
-    const struct rule complex = {.kind = RULE_COMPLEX};
+    const struct rule complex = rule_make(RULE_COMPLEX, 0, 0);
     if (state.return_address.kind == UNDEFINED)
-        return (struct rule){.kind = RULE_OUTERMOST};
-    struct rule rule = {.cfa_words = (int)(state.cfa.offset / 8)};
+        return rule_make(RULE_OUTERMOST, 0, 0);
     if (state.return_address.kind != FROM_CFA || state.return_address.offset != -8 ||
-        rule.cfa_words * (int64_t)8 != state.cfa.offset)
+        !is_whole_words(state.cfa.offset, -MAX_CFA_WORDS, MAX_CFA_WORDS))
         return complex;
-    if (state.cfa.kind == THROUGH_BP) {
-        rule.kind = RULE_REALIGNED;
-        return state.bp.kind == FROM_BP && state.bp.offset == 0 ? rule : complex;
-    }
+    int cfa_words = (int)(state.cfa.offset / 8);
+    if (state.cfa.kind == THROUGH_BP && state.bp.kind == FROM_BP && state.bp.offset == 0)
+        return rule_make(RULE_REALIGNED, cfa_words, 0);
     if (state.cfa.kind != FROM_SP && state.cfa.kind != FROM_BP)
         return complex;
-    rule.kind = state.cfa.kind == FROM_SP ? RULE_FROM_SP : RULE_FROM_BP;
+    enum rule_kind kind = state.cfa.kind == FROM_SP ? RULE_FROM_SP : RULE_FROM_BP;
     if (state.bp.kind == UNCHANGED)
-        return rule;
-    rule.bp_words = (int)(state.bp.offset / 8);
-    bool fits = rule.bp_words < 0 && rule.bp_words * (int64_t)8 == state.bp.offset;
-    return state.bp.kind == FROM_CFA && fits ? rule : complex;
+        return rule_make(kind, cfa_words, 0);
+    if (state.bp.kind == FROM_CFA && is_whole_words(state.bp.offset, -MAX_BP_WORDS, -1))
+        return rule_make(kind, cfa_words, (int)(state.bp.offset / 8));
+    return complex;
 }
 
 struct rule rule_from_fde(const struct fde *fde, uintptr_t address)
@@ -186,6 +189,6 @@ struct rule rule_from_fde(const struct fde *fde, uintptr_t address)
         fde->return_register == DWARF_RETURN && run_program(&machine, fde->common_program, address);
     machine.initial = machine.state;
     if (!understood || !run_program(&machine, fde->program, address))
-        return (struct rule){.kind = RULE_COMPLEX};
+        return rule_make(RULE_COMPLEX, 0, 0);
     return rule_from_state(machine.state);
 }
