@@ -48,7 +48,8 @@ int epoch_close(struct rec_header *header, uint64_t time_ns, uint64_t quiet_sinc
     struct rec_epoch *epoch = &epochs[number];
     epoch->quiet_since_ns = quiet_since_ns;
     epoch->label = label;
-    epoch->gauges = header->latest;
+    for (size_t i = 0; i < sizeof epoch->gauges / sizeof(uint64_t); i++)
+        ((_Atomic uint64_t *)&epoch->gauges)[i] = ((_Atomic uint64_t *)&header->latest)[i];
     atomic_store(&epoch->time_ns, time_ns ? time_ns : 1);
     return (int)number;
 }

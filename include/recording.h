@@ -31,11 +31,11 @@ enum { REC_EPOCH_SHIFT = 47 };
 
 /* Memory as the kernel and the allocator see it, in bytes; 0 where it was not read. */
 struct rec_gauges {
-    uint64_t rss_anonymous, rss_file, address_space; /* Without massline's share. */
-    uint64_t own_rss, own_address_space;
-    uint64_t allocated, active, resident, retained; /* jemalloc's. */
-    uint64_t brk;                                   /* glibc's. */
-    uint64_t stacks;
+    _Atomic uint64_t rss_anonymous, rss_file, address_space; /* Without massline's share. */
+    _Atomic uint64_t own_rss, own_address_space;
+    _Atomic uint64_t allocated, active, resident, retained; /* jemalloc's. */
+    _Atomic uint64_t brk;                                   /* glibc's. */
+    _Atomic uint64_t stacks;
 };
 
 /* The close of an epoch, which is a snapshot. Rows and the log hold its heap. */
@@ -72,7 +72,6 @@ enum rec_count {
     REC_DEEP_REGIONS,
     REC_LABELS,
     REC_PAUSES,
-    REC_LOCKS_TAKEN,
     REC_COUNTS
 };
 
@@ -114,8 +113,8 @@ struct rec_header {
     _Atomic int64_t added_bytes;
     _Atomic uint64_t peak_shortfall_bytes;
     _Atomic uint64_t own_anonymous, own_file, own_address_space;
-    uint64_t peak_rss;
-    struct rec_gauges latest; /* Any sampler writes it; a torn one is only a little stale. */
+    _Atomic uint64_t peak_rss;
+    struct rec_gauges latest; /* Any sampler writes it, a figure at a time. */
 
     alignas(64) _Atomic uint64_t time_bytes; /* Lags the tallies; only spaces the epochs. */
     _Atomic uint64_t next_time_bytes, next_time_ns, busy_at_ns;

@@ -43,8 +43,6 @@ void recorder_lock(void)
             system_call(SYS_futex, &wiped.lock, FUTEX_WAIT_PRIVATE, CONTENDED);
     holders_signal_mask = mask;
     this_thread.lock_depth = 1;
-    if (wiped.generation)
-        recorder_count(REC_LOCKS_TAKEN);
 }
 
 void recorder_unlock(void)

@@ -12,7 +12,8 @@ static _Atomic int64_t all_slack, budget_spent;
 
 static void set_slack(struct writer *writer, int64_t slack)
 {
-    uint64_t shortfall = 2 * (uint64_t)(all_slack += slack - writer->slack);
+    int64_t more = slack - writer->slack;
+    uint64_t shortfall = 2 * (uint64_t)(atomic_fetch_add(&all_slack, more) + more);
     writer->slack = slack;
     _Atomic uint64_t *stated = &recorder.header->peak_shortfall_bytes;
     for (uint64_t seen = *stated; seen < shortfall;)
@@ -27,7 +28,7 @@ static void review_slack(struct writer *self)
         return;
     int64_t budget = (int64_t)((double)level_high() * (percent < 100 ? percent : 100) / 100 / 4);
     int64_t more = budget / writers_count() - self->slack_from_budget;
-    if ((budget_spent += more) > budget && more > 0)
+    if (atomic_fetch_add(&budget_spent, more) + more > budget && more > 0)
         budget_spent -= more;
     else
         self->slack_from_budget += more;

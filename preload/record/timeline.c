@@ -85,7 +85,8 @@ void timeline_after(struct writer *self)
     uint64_t time = published + self->unpublished_time;
     /* Each thread adds its share a few times in an epoch, and otherwise only reads this line. */
     if (time >= due || self->unpublished_time > published / header->resolution / 8) {
-        time = header->time_bytes += self->unpublished_time;
+        time =
+            atomic_fetch_add(&header->time_bytes, self->unpublished_time) + self->unpublished_time;
         self->unpublished_time = 0;
         if (time >= due)
             close_epoch(self->ticked_ns, self->ticked_ns, 0);

@@ -98,7 +98,9 @@ HOT bool step_out(struct registers *at, struct rule rule)
 
 HOT uint32_t child_node(struct writer *self, uint32_t parent, uint32_t frame)
 {
-    struct edge *edge = &self->trail->edges[(parent + (frame * 0x9E3779B1U >> (32 - EDGE_BITS))) % (1 << EDGE_BITS)];
+    struct edge *edge =
+        &self->trail
+             ->edges[(parent + (frame * 0x9E3779B1U >> (32 - EDGE_BITS))) % (1 << EDGE_BITS)];
     if (unlikely(edge->parent != parent || edge->frame != frame))
         *edge = (struct edge){parent, frame, stacks_child(self, parent, frame)};
     return edge->child;

@@ -91,8 +91,8 @@ static const struct known_frame *describe(uintptr_t return_address)
         struct fde fde;
         if (fde_table_open(object.dlfo_eh_frame, &table) && fde_find(&table, address, &fde)) {
             frame.function_offset = fde.function_start;
-            rule = fde.is_signal_frame ? rule_make(RULE_SIGNAL, 0, 0)
-                                       : rule_from_fde(&fde, address);
+            rule =
+                fde.is_signal_frame ? rule_make(RULE_SIGNAL, 0, 0) : rule_from_fde(&fde, address);
         }
         /* The loader's entry point, below every library's constructor, has no table. */
         if (rule_kind(rule) == RULE_NO_TABLE && range_holds(recorder.loader_code, address))

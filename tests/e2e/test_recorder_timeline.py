@@ -1,0 +1,78 @@
+"""The timeline is a true picture at any pace; and what recording costs, counted."""
+import collections
+import re
+from pathlib import Path
+
+import pytest
+
+import harness
+
+pytestmark = pytest.mark.recorder
+
+
+def paces(*arguments):
+    return [harness.compile_program("paces.c"), *arguments]
+
+
+def test_second_of_allocation_gives_forty_snapshots_spread_over_it(profile_both_ways):
+    massif = profile_both_ways(paces("steady")).massif
+    assert massif.time_unit == "ms" and 40 <= len(massif.snapshots) < 100
+    end = massif.snapshots[-1].time
+    assert {snapshot.time * 4 // (end + 1) for snapshot in massif.snapshots[1:-2]} == {0, 1, 2, 3}
+    heaps = [snapshot.heap for snapshot in massif.snapshots]
+    assert heaps == sorted(heaps) and len(set(heaps)) >= 30
+
+
+def test_brief_run_is_drawn_against_bytes(profile_both_ways):
+    result = profile_both_ways(paces("brief"))
+    by_clock = result.json["summary"]["duration_ns"] >= 100_000_000
+    assert result.massif.time_unit == ("ms" if by_clock else "B")
+    snapshots = profile_both_ways(paces("brief"), "--time-unit=B").massif.snapshots
+    assert len(snapshots) >= 50
+    for snapshot in snapshots:
+        assert snapshot.heap == 1000 * (1000 - abs(snapshot.time // 1016 - 1000))
+
+
+def test_idle_stretches_show_as_plateaus(profile_both_ways):
+    snapshots = profile_both_ways(paces("bursts")).json["snapshots"]
+    for level in (2_000_000, 4_000_000, 6_000_000):
+        times = [
+            snapshot["time_ns"]
+            for snapshot in snapshots
+            if abs(snapshot["heap_bytes"] - level) < 50_000
+        ]
+        # The program sleeps for 300 ms at each level; a slow machine only makes that longer.
+        assert max(times) - min(times) > 200_000_000, level
+
+
+def system_calls(calls):
+    """Counts the target's own, by name. Taking the lock always masks signals, so that shows too."""
+    options = ["-q", "--massif-out-file=none", "--json-out-file=none"]
+    variables = [
+        f"-E{name}={value}" for name, value in harness.preload_environment(*options).items()
+    ]
+    harness.run(["strace", "-o", "trace", *variables, *paces("churn", calls)])
+    return collections.Counter(re.findall(r"^(\w+)\(", Path("trace").read_text(), re.MULTILINE))
+
+
+def test_hot_path_makes_no_system_call_and_takes_no_lock():
+    few, many = system_calls(200_000), system_calls(20_000_000)
+    assert few["rt_sigprocmask"] > 0 and many["rt_sigprocmask"] - few["rt_sigprocmask"] <= 20
+    # The rest read RSS, at gaps that grow with the run; the clock is read in user space.
+    for name in ("openat", "read", "close", "clock_gettime"):
+        del few[name], many[name]
+    assert many.total() - few.total() < 100
+
+
+def own_bytes(*arguments):
+    result = harness.profile(paces(*arguments))
+    return result.json["snapshots"][-1]["own_rss_bytes"], result.json_path.stat().st_size
+
+
+def test_tables_follow_stacks_and_blocks_and_not_calls():
+    (few, few_written), (many, many_written) = own_bytes("churn", 10**6), own_bytes(
+        "churn", 10**7
+    )
+    assert many < 1.2 * few and few < 2 << 20 and many_written < 2 * few_written
+    blocks = 4_000_000
+    assert 8 * blocks <= own_bytes("hold", blocks)[0] <= 8 * blocks + (5 << 20)

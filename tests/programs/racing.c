@@ -1,0 +1,95 @@
+/* Drives the recorder's concurrent parts from many threads, for ThreadSanitizer. That has its own
+ * malloc, so this is linked with the recorder less its hooks, and makes the hooks' calls itself. */
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "preload/hooks/guard.h"
+#include "preload/hooks/native.h"
+#include "preload/hooks/operators.h"
+#include "preload/process/ending.h"
+#include "preload/record/events.h"
+
+enum { THREADS = 8, WAVES = 3, ROUNDS = 6000, SLOTS = 256, BLOCK_SPAN = 4096, MAX_SIZE = 3000 };
+
+static _Atomic uintptr_t slots[SLOTS], next_address = (uintptr_t)1 << 40;
+static _Atomic int64_t made;
+static pthread_barrier_t all_have_writers;
+
+__attribute__((noinline)) static uintptr_t make_block(uint64_t size)
+{
+    uintptr_t address = atomic_fetch_add(&next_address, BLOCK_SPAN);
+    struct writer *self = hook_enter(HOOK_FRAME, TO_ALLOCATE);
+    event_allocation(self, (void *)address, size, NULL, (struct block){0}, HOOK_FRAME);
+    hook_leave();
+    made++;
+    return address;
+}
+
+static void drop_block(uintptr_t address)
+{
+    struct writer *self = hook_enter(HOOK_FRAME, TO_RELEASE);
+    event_release(self, (void *)address, event_detach((void *)address));
+    hook_leave();
+}
+
+/* Each bit of the path picks one of two calls, so threads race to add the same new stacks. */
+__attribute__((noinline)) static uintptr_t descend(unsigned path, uint64_t size)
+{
+    volatile uintptr_t left = 0, right = 0;
+    if (path <= 1)
+        return make_block(size);
+    if (path & 1)
+        left = descend(path >> 1, size);
+    else
+        right = descend(path >> 1, size);
+    return left + right;
+}
+
+static void *work(void *seed)
+{
+    unsigned state = (unsigned)(uintptr_t)seed;
+    for (int round = 0; round < ROUNDS; round++) {
+        /* The sanitizer cannot see the order that the kernel gives to a thread's death, so writers
+         * pass on only between waves, after a join. */
+        if (round == 1)
+            pthread_barrier_wait(&all_have_writers);
+        state = state * 1664525 + 1013904223;
+        uintptr_t old =
+            atomic_exchange(&slots[state >> 24], descend(state >> 12 & 1023, state % MAX_SIZE));
+        if (old)
+            drop_block(old);
+    }
+    return NULL;
+}
+
+int main(void)
+{
+    pthread_barrier_init(&all_have_writers, NULL, THREADS);
+    for (uintptr_t wave = 0; wave < WAVES; wave++) {
+        pthread_t threads[THREADS];
+        for (uintptr_t i = 0; i < THREADS; i++)
+            pthread_create(&threads[i], NULL, work, (void *)(wave * THREADS + i));
+        for (int i = 0; i < THREADS; i++)
+            pthread_join(threads[i], NULL);
+    }
+    for (int i = 0; i < SLOTS; i++)
+        drop_block(slots[i]);
+    printf("%" PRId64 " %" PRId64 "\n", made, level_current_bytes());
+    return 0;
+}
+
+/* The hooks are left out, and with them these. */
+NEXT_FUNCTION(getpid);
+
+void operators_resolve(void)
+{
+}
+
+void native_calls_rebind(void)
+{
+}
+
+void ending_prepare(void)
+{
+}
