@@ -70,6 +70,13 @@ static bool names_a_sanitizer(const struct image *image)
     return false;
 }
 
+static bool needs_musl(const struct image *image)
+{
+    const Elf64_Phdr *segment = find_segment(image, PT_INTERP);
+    const char *loader = segment ? image_at(image, segment->p_offset, segment->p_filesz) : NULL;
+    return loader && memmem(loader, segment->p_filesz, "ld-musl", strlen("ld-musl"));
+}
+
 static enum program_obstacle inspect_elf(struct image *image, const struct stat *status)
 {
     const Elf64_Ehdr *header = image_at(image, 0, sizeof *header);
@@ -87,6 +94,8 @@ static enum program_obstacle inspect_elf(struct image *image, const struct stat 
     /* The loader itself has no interpreter, but it has a name. */
     if (!find_segment(image, PT_INTERP) && !dynamic_value(image, DT_SONAME))
         return PROGRAM_STATIC;
+    if (needs_musl(image))
+        return PROGRAM_FOREIGN;
     return names_a_sanitizer(image) ? PROGRAM_SANITIZED : PROGRAM_FINE;
 }
 

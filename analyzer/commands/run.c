@@ -2,6 +2,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "analyzer/base/output.h"
 #include "analyzer/base/text.h"
 #include "analyzer/commands/command.h"
 #include "analyzer/launch/keeper.h"
@@ -58,6 +59,19 @@ static bool make_plan(struct run_plan *plan, const struct invocation *invocation
            (!plan->options.debuginfod || debuginfod_available(error));
 }
 
+/* No file of the run's may take the place of its program. */
+static bool spares_program(const struct run_plan *plan, const char *program, struct error *error)
+{
+    static struct run_outputs outputs;
+    char message[OPTION_MESSAGE_SIZE];
+    if (!run_plan_outputs(plan, plan->root_pid, environ, &outputs, message))
+        return error_set(error, "%s", message);
+    bool is_spared = output_spares_input(outputs.massif, program, error) &&
+                     output_spares_input(outputs.json, program, error) &&
+                     output_spares_input(plan->options.log_file, program, error);
+    return is_spared || error_set(error, "the output would overwrite the program '%s'", program);
+}
+
 static int supervise(struct target *target, const struct run_plan *plan, const char *preload)
 {
     struct error error;
@@ -89,7 +103,8 @@ static int run(const struct invocation *invocation)
     int status = make_plan(&plan, invocation, &error)
                      ? preflight_program(invocation->operands[0], &plan.options, path, &error)
                      : STATUS_LAUNCHER_FAILED;
-    if (!status && !(preload = preflight_preload(&plan.options, &error)))
+    if (!status && (!spares_program(&plan, path, &error) ||
+                    !(preload = preflight_preload(&plan.options, &error))))
         status = STATUS_LAUNCHER_FAILED;
     if (!status)
         status = target_start(&target, &plan, path, invocation->operands, preload, &error);

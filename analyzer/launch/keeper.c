@@ -102,7 +102,7 @@ static void drop_the_smallest(struct keeper *keeper)
         }
         if (count <= MAX_OTHER_PROCESSES)
             return;
-        keeper->dropped += recording_is_wanted(keeper->watched.items[smallest].recording);
+        keeper->dropped++;
         recording_remove(keeper->watched.items[smallest].recording);
         stop_watching(keeper, smallest, true);
     }
@@ -125,8 +125,13 @@ static void review(struct keeper *keeper)
     for (size_t i = keeper->watched.count; i-- > 0;) {
         struct watched *watched = &keeper->watched.items[i];
         watched->has_ended = recording_has_ended(watched->recording);
-        if (watched->has_ended && keeps_all && !is_root(keeper, watched))
-            stop_watching(keeper, i, false);
+        if (!watched->has_ended || is_root(keeper, watched))
+            continue;
+        bool is_wanted = recording_is_wanted(watched->recording);
+        if (!is_wanted)
+            recording_remove(watched->recording);
+        if (!is_wanted || keeps_all)
+            stop_watching(keeper, i, !is_wanted);
     }
     if (!keeps_all)
         drop_the_smallest(keeper);
@@ -181,18 +186,6 @@ static void note_ending(struct rec_header *header, int wait_status, uint64_t end
         header->ending = REC_EXITED_ABRUPTLY;
 }
 
-/* Tells a process that no launcher will write its files. It notes its end before it looks at this,
- * and this is set before its end is looked at, so at least one of the two will. */
-static void let_go(const char *path, void *unused)
-{
-    (void)unused;
-    struct error ignored;
-    struct recording *recording = recording_open(path, &ignored);
-    if (recording)
-        recording->header->keeper_pid = -1;
-    recording_close(recording);
-}
-
 bool keeper_finish(struct keeper *keeper, int wait_status, struct finisher *finisher)
 {
     const struct run_plan *plan = keeper->plan;
@@ -213,10 +206,8 @@ bool keeper_finish(struct keeper *keeper, int wait_status, struct finisher *fini
             finisher_finish(finisher, watched->recording);
         stop_watching(keeper, 0, false);
     }
-    if (!finisher->has_failed) {
-        folder_visit_recordings(plan->recording_dir, plan->id, let_go, NULL);
+    if (!finisher->has_failed)
         folder_finish(finisher, plan->recording_dir, plan->id);
-    }
     htab_delete(keeper->known_paths);
     array_free(&keeper->watched);
     free(keeper);

@@ -22,8 +22,8 @@ int preflight_program(const char *name, const struct run_options *options, char 
                            "dynamically, or profile its children with --trace-children=yes",
         [PROGRAM_SET_ID] = "it is set-user-ID or set-group-ID, so the loader ignores preloads; "
                            "profile a copy without that bit, or run as its owner",
-        [PROGRAM_FOREIGN] = "it is 32-bit, or for another processor; build it for this one, or use "
-                            "Valgrind's Massif",
+        [PROGRAM_FOREIGN] = "it is 32-bit, or for another processor or C library; build it for "
+                            "this system, or use Valgrind's Massif",
         [PROGRAM_SANITIZED] = "it is built with a sanitizer, which replaces malloc; rebuild it "
                               "without -fsanitize",
     };

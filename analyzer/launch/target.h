@@ -11,7 +11,9 @@
 struct target {
     pid_t pid;
     int wait_status;
-    sigset_t handled; /* Blocked in the launcher, and taken by target_wait. */
+    sigset_t handled;  /* Blocked in the launcher, and taken by target_wait. */
+    int stop_signal;   /* What has stopped the target; 0 while it runs. */
+    int asked_to_stop; /* The signal of job control that the launcher has yet to obey, or 0. */
     pid_t witness_pid;
     int witness_socket;
 };

@@ -38,8 +38,9 @@ struct symbolizer *symbolizer_for_run(const struct run_options *options)
 bool recording_is_wanted(const struct recording *recording)
 {
     const struct rec_header *header = recording->header;
+    bool keeps_all = recording->plan->options.trace_children != CHILDREN_AUTO;
     return header->pid == recording->plan->root_pid ||
-           recording->plan->options.trace_children != CHILDREN_AUTO ||
+           (keeps_all && header->exec != REC_EXEC_SKIPPED) ||
            header->added_bytes >= REC_WORTH_KEEPING_BYTES ||
            header->level.high >= REC_WORTH_KEEPING_BYTES || header->counts[REC_LABELS] ||
            header->counts[REC_FAILED_ALLOCATIONS];

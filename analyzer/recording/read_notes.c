@@ -6,22 +6,26 @@
 
 static const struct {
     enum rec_count count;
-    const char *code, *message; /* The message follows the count. */
+    const char *code;
+    const char *one, *many, *rest; /* The message: the count, one of the two, and the rest. */
 } counted_warnings[] = {
-    {REC_UNKNOWN_FREES, "unknown_frees",
-     "frees were of blocks whose allocation was not seen (RTLD_DEEPBIND or dlmopen can do this)"},
-    {REC_STALE_BLOCKS, "unseen_frees",
-     "blocks were freed unseen, and counted as live until their addresses were used again"},
-    {REC_SKIPPED_CALLS, "skipped_calls",
-     "calls were not recorded, because a signal handler made or left them during another call"},
-    {REC_UNWINDER_MISMATCHES, "unwinder_mismatch",
-     "stacks differed between the fast unwinder and libunwind"},
-    {REC_LOST_CHILDREN, "lost_children",
-     "child processes have no profile, because they could not create a recording"},
-    {REC_UNBALANCED_LEAVES, "unbalanced_region",
-     "calls to massline_leave_region had no region to leave"},
-    {REC_NULL_NAMES, "null_name", "labels or region names were null"},
-    {REC_DEEP_REGIONS, "deep_regions", "regions lay inside 64 others, and are not shown"},
+    {REC_UNKNOWN_FREES, "unknown_frees", "block was", "blocks were",
+     "freed, but never seen to be allocated (RTLD_DEEPBIND or dlmopen can do this)"},
+    {REC_STALE_BLOCKS, "unseen_frees", "block was", "blocks were",
+     "freed unseen, and counted as live until the address was used again"},
+    {REC_SKIPPED_CALLS, "skipped_calls", "call was", "calls were",
+     "not recorded, because a signal handler interrupted another call"},
+    {REC_UNWINDER_MISMATCHES, "unwinder_mismatch", "stack", "stacks",
+     "differed between the fast unwinder and libunwind"},
+    {REC_LOST_CHILDREN, "lost_children", "child process", "child processes",
+     "ran unprofiled: static, set-ID, 32-bit or sanitized, started without LD_PRELOAD, or unable "
+     "to create a recording"},
+    {REC_UNBALANCED_LEAVES, "unbalanced_region", "call", "calls",
+     "to massline_leave_region had no region to leave"},
+    {REC_NULL_NAMES, "null_name", "label or region name was", "labels or region names were",
+     "null"},
+    {REC_DEEP_REGIONS, "deep_regions", "region lay inside 64 others, and is",
+     "regions lay inside 64 others, and are", "not shown"},
 };
 
 static void read_ending(const struct reader *reader)
@@ -64,7 +68,8 @@ static void note_incompleteness(const struct reader *reader)
         profile_warn(
             profile, "exec_not_followed", 1,
             "the process went on to run '%.255s', which could not be profiled: it is static, "
-            "set-user-ID, 32-bit or sanitized, or LD_PRELOAD was dropped; run it under "
+            "set-user-ID, 32-bit or sanitized, LD_PRELOAD was dropped, or it runs as a user who "
+            "cannot write the recording; run it under "
             "massline directly to learn which",
             header->exec_path);
     else if (is_replaced)
@@ -99,9 +104,10 @@ static void note_cut_stacks(struct profile *profile)
     if (allocations || peak_bytes)
         profile_warn(
             profile, "cut_stacks", allocations,
-            "%s allocations, holding %s at the peak, lack their outer frames: the stack was "
+            "outer frames are missing from %s allocation%s, holding %s at the peak: the stack was "
             "over %d deep, or met code with no unwind tables",
-            text_count(allocations).text, text_bytes(peak_bytes).text, REC_MAX_DEPTH);
+            text_count(allocations).text, allocations == 1 ? "" : "s", text_bytes(peak_bytes).text,
+            REC_MAX_DEPTH);
 }
 
 static void note_options(const struct reader *reader)
@@ -138,8 +144,10 @@ void read_notes(struct reader *reader)
         int64_t count =
             figure((int64_t)reader->recording->header->counts[counted_warnings[i].count]);
         if (count > 0)
-            profile_warn(reader->profile, counted_warnings[i].code, count, "%s %s",
-                         text_count(count).text, counted_warnings[i].message);
+            profile_warn(reader->profile, counted_warnings[i].code, count, "%s %s %s",
+                         text_count(count).text,
+                         count == 1 ? counted_warnings[i].one : counted_warnings[i].many,
+                         counted_warnings[i].rest);
     }
     note_cut_stacks(reader->profile);
     note_options(reader);

@@ -14,7 +14,9 @@ extern void *__curbrk; /* NOLINT(bugprone-reserved-identifier): glibc's, and sbr
 alignas(BOOTSTRAP_ALIGNMENT) static char bootstrap_arena[BOOTSTRAP_SIZE];
 static struct allocator resolved;
 static const struct link_map *module;
-static bool is_glibc;
+static bool is_glibc, is_preempted;
+static _Thread_local bool is_locked_by_this_thread;
+static _Atomic bool has_started;
 static uintptr_t first_break;
 static int (*mallctl)(const char *name, void *old, size_t *old_size, void *new, size_t new_size);
 
@@ -120,6 +122,9 @@ void allocator_resolve(void)
     RESOLVE(calloc), RESOLVE(realloc), RESOLVE(free), RESOLVE(memalign), RESOLVE(aligned_alloc);
     RESOLVE(posix_memalign), RESOLVE(valloc), RESOLVE(pvalloc);
     resolved = found;
+    real.memalign = found.memalign, real.aligned_alloc = found.aligned_alloc;
+    real.posix_memalign = found.posix_memalign;
+    is_preempted = module_preempting("malloc") != NULL;
     is_glibc = module == module_at(gnu_get_libc_version());
     *(void **)&mallctl = allocator_symbol("mallctl");
     first_break = (uintptr_t)system_call(SYS_brk, 0);
@@ -145,6 +150,11 @@ const struct link_map *allocator_module(void)
     return module;
 }
 
+bool allocator_is_preempted(void)
+{
+    return is_preempted;
+}
+
 uintptr_t allocator_break(void)
 {
     return __curbrk ? (uintptr_t)__curbrk : first_break;
@@ -162,12 +172,25 @@ static uint64_t jemalloc_statistic(const char *name)
     return value;
 }
 
+void allocator_set_locked(bool locked)
+{
+    is_locked_by_this_thread = locked;
+    has_started = true;
+}
+
+/* jemalloc starts and ends its own threads with its locks held, and the loader then allocates. */
+static bool may_ask_jemalloc(void)
+{
+    return mallctl && has_started && !is_locked_by_this_thread &&
+           !(this_thread.busy && range_holds(recorder.loader_code, this_thread.busy[1]));
+}
+
 /* mallinfo2 would say more, but it walks every free list with the arenas locked. */
 void allocator_read_gauges(struct rec_gauges *gauges)
 {
     if (is_glibc && allocator_break() > first_break)
         gauges->brk = allocator_break() - first_break;
-    if (!mallctl)
+    if (!may_ask_jemalloc())
         return;
     int saved_errno = errno;
     uint64_t refresh = 1;

@@ -33,6 +33,9 @@ const char *allocator_name(void);
 bool allocator_is_glibc(void);
 const struct link_map *allocator_module(void);
 
+/* The program has a malloc of its own, so its blocks may not be the next allocator's. */
+bool allocator_is_preempted(void);
+
 /* The module that holds the address, or NULL. */
 const struct link_map *module_at(const void *address);
 
@@ -42,3 +45,7 @@ const struct link_map *module_preempting(const char *name);
 uintptr_t allocator_break(void);
 uintptr_t allocator_first_break(void);
 void allocator_read_gauges(struct rec_gauges *gauges);
+
+/* Reading jemalloc's gauges takes its locks, which a thread holds while it forks. They are not read
+ * before the first call of this either, since jemalloc may still be starting. */
+void allocator_set_locked(bool locked);

@@ -9,10 +9,12 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "common/bounded_text.h"
 #include "common/elf_inspect.h"
 #include "preload/hooks/guard.h"
 #include "preload/process/environment.h"
 #include "preload/process/lifecycle.h"
+#include "preload/process/relatives.h"
 
 NEXT_FUNCTION(execve);
 NEXT_FUNCTION(execvpe);
@@ -64,10 +66,9 @@ static bool is_listed(const struct option_list *lists, const char *text)
     return false;
 }
 
-static bool is_skipped(const struct launch *launch, const char *path, bool is_own_process)
+static bool is_skipped(const struct launch *launch, const char *path, bool is_root)
 {
     const struct run_options *options = &recorder.plan->options;
-    bool is_root = is_own_process && recorder.pid == recorder.plan->root_pid;
     if (options->trace_children == CHILDREN_NO && !is_root)
         return true;
     const char *name = strrchr(path, '/');
@@ -122,28 +123,59 @@ static const char *locate(const struct launch *launch, char path[PATH_MAX])
                : launch->program;
 }
 
+enum treatment {
+    FOLLOW,
+    SKIP,
+    PASS_THROUGH, /* It cannot load the library, but the programs that it runs may. */
+    KEEP_OUT,     /* The preload would stop it, or make the loader complain. */
+    MISSING,      /* As when a shell tries each folder of PATH in turn. */
+};
+
+static enum treatment choose_treatment(const struct launch *launch, const char *path, bool is_root)
+{
+    if (is_skipped(launch, path, is_root))
+        return SKIP;
+    if (recorder.sandboxed)
+        return FOLLOW;
+    if (system_call(SYS_faccessat, AT_FDCWD, path, X_OK) == -ENOENT)
+        return MISSING;
+    if (!environment_has_preload(launch->environment))
+        return PASS_THROUGH;
+    /* chroot or setuid may have put these out of reach. */
+    if (system_call(SYS_faccessat, AT_FDCWD, own_library_path(), R_OK) != 0 ||
+        system_call(SYS_faccessat, AT_FDCWD, recorder.plan->recording_dir, W_OK) != 0)
+        return KEEP_OUT;
+    enum program_obstacle obstacle = program_inspect(path);
+    return obstacle == PROGRAM_FINE ? FOLLOW : obstacle == PROGRAM_STATIC ? PASS_THROUGH : KEEP_OUT;
+}
+
 static int launch_program(const struct launch *launch)
 {
-    bool is_spawn = launch->way >= SPAWN_BY_PATH;
-    /* A child that has not yet allocated has no recording, and is not to be given one now. */
-    bool is_own_process = !is_spawn && lifecycle_is_current();
-    if (recorder.status == UNSTARTED || !recorder.header || recorder.sandboxed || !launch->program)
+    if (recorder.status == UNSTARTED || !recorder.header || !launch->program)
         return call_real(launch, launch->environment);
-
+    /* A child that has not yet allocated has no recording, and is not to be given one now. */
+    bool is_own_process = launch->way < SPAWN_BY_PATH && lifecycle_is_current() &&
+                          system_call(SYS_getpid) == recorder.pid;
+    bool is_root = is_own_process && recorder.pid == recorder.plan->root_pid;
     char buffer[PATH_MAX];
-    const char *path = locate(launch, buffer);
-    bool skips = is_skipped(launch, path, is_own_process), runs_clean = false;
-    if (environment_value(launch->environment, "LD_PRELOAD")) {
-        enum program_obstacle obstacle = skips ? PROGRAM_FINE : program_inspect(path);
-        runs_clean = skips || obstacle == PROGRAM_FOREIGN || obstacle == PROGRAM_SANITIZED;
-    }
+    const char *path = recorder.sandboxed ? launch->program : locate(launch, buffer);
+    enum treatment treatment = choose_treatment(launch, path, is_root);
+    bool is_lost = !is_root && (treatment == PASS_THROUGH || treatment == KEEP_OUT);
+    if (is_lost)
+        relatives_count_lost(1);
     if (is_own_process) {
-        snprintf(recorder.header->exec_path, sizeof recorder.header->exec_path, "%.255s", path);
-        recorder.header->exec = skips ? REC_EXEC_SKIPPED : REC_EXEC_FOLLOWED;
+        struct rec_header *header = recorder.header;
+        struct bounded_text noted = bounded_start(header->exec_path, sizeof header->exec_path);
+        bounded_add(&noted, path);
+        header->exec = treatment == SKIP || is_lost ? REC_EXEC_SKIPPED : REC_EXEC_FOLLOWED;
     }
+    bool runs_clean = (treatment == SKIP || treatment == KEEP_OUT) &&
+                      environment_has_preload(launch->environment);
     int result = runs_clean ? call_without_preload(launch) : call_real(launch, launch->environment);
     if (is_own_process)
         recorder.header->exec = REC_NO_EXEC;
+    if (is_lost && result != 0)
+        relatives_count_lost(-1);
     return result;
 }
 

@@ -48,23 +48,32 @@ static void visit_relocations(const struct dl_phdr_info *module, const Elf64_Dyn
     }
 }
 
+struct tour {
+    size_t skipped, seen;
+    import_visitor *visit;
+};
+
 static int visit_module(struct dl_phdr_info *module, size_t size, void *argument)
 {
     (void)size;
-    import_visitor *visit = *(import_visitor **)argument;
+    struct tour *tour = argument;
+    if (tour->seen++ < tour->skipped)
+        return 0;
     for (int i = 0; i < module->dlpi_phnum; i++) {
         const Elf64_Dyn *dynamic = (const void *)(module->dlpi_addr + module->dlpi_phdr[i].p_vaddr);
         if (module->dlpi_phdr[i].p_type != PT_DYNAMIC)
             continue;
-        visit_relocations(module, dynamic, DT_JMPREL, DT_PLTRELSZ, visit);
-        visit_relocations(module, dynamic, DT_RELA, DT_RELASZ, visit);
+        visit_relocations(module, dynamic, DT_JMPREL, DT_PLTRELSZ, tour->visit);
+        visit_relocations(module, dynamic, DT_RELA, DT_RELASZ, tour->visit);
     }
     return 0;
 }
 
-void linkage_visit_imports(import_visitor *visit)
+size_t linkage_visit_imports(size_t skipped, import_visitor *visit)
 {
-    dl_iterate_phdr(visit_module, &visit);
+    struct tour tour = {.skipped = skipped, .visit = visit};
+    dl_iterate_phdr(visit_module, &tour);
+    return tour.seen;
 }
 
 static int page_protection(const struct dl_phdr_info *module, uintptr_t address)

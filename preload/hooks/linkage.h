@@ -4,9 +4,10 @@
 #include <link.h>
 #include <stdbool.h>
 
-/* Calls `visit` for each place where a module keeps the address of a function that it imports. */
+/* Calls `visit` for each place where a module keeps the address of a function that it imports.
+ * The first `skipped` modules to be loaded are left out. Returns how many modules there are. */
 typedef void import_visitor(const struct dl_phdr_info *module, const char *name, void **place);
-void linkage_visit_imports(import_visitor *visit);
+size_t linkage_visit_imports(size_t skipped, import_visitor *visit);
 
 /* Changes a word of the module, even in a read-only segment. */
 void linkage_write(const struct dl_phdr_info *module, void *place, uintptr_t value);

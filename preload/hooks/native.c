@@ -13,74 +13,39 @@ typedef uintptr_t native_function(uintptr_t, uintptr_t, uintptr_t, uintptr_t, ui
 /* A letter for each argument: b the old block, s the size, n a count that multiplies it, t a text
  * to copy, o where the new block goes (the result is then an error), and - any other. Before them
  * may stand ! for a call that can throw, or = for one that returns the block's new size. */
-#define NATIVE_CALLS(CALL)                                                                          \
-    CALL(mallocx, "s")                                                                              \
-    CALL(rallocx, "bs") CALL(xallocx, "=bs") CALL(dallocx, "b") CALL(sdallocx, "b") CALL(           \
-        tc_malloc, "s") CALL(tc_malloc_skip_new_handler,                                            \
-                             "s") CALL(tc_calloc, "ns") CALL(tc_realloc, "bs") CALL(tc_free, "b")   \
-        CALL(tc_free_sized, "b") CALL(tc_cfree, "b") CALL(tc_memalign, "-s") CALL(                  \
-            tc_posix_memalign, "o-s") CALL(tc_valloc, "s") CALL(tc_pvalloc, "s")                    \
-            CALL(tc_new, "!s") CALL(tc_newarray, "!s") CALL(tc_new_nothrow, "!s") CALL(             \
-                tc_newarray_nothrow, "!s") CALL(tc_new_aligned, "!s") CALL(tc_newarray_aligned,     \
-                                                                           "!s")                    \
-                CALL(tc_delete, "b") CALL(tc_deletearray, "b") CALL(tc_delete_sized, "b") CALL(     \
-                    tc_deletearray_sized,                                                           \
-                    "b") CALL(tc_delete_nothrow,                                                    \
-                              "b") CALL(tc_deletearray_nothrow, "b")                                \
-                    CALL(tc_delete_aligned, "b") CALL(tc_deletearray_aligned, "b") CALL(            \
-                        tc_delete_sized_aligned,                                                    \
-                        "b") CALL(tc_deletearray_sized_aligned, "b")                                \
-                        CALL(mi_malloc, "s") CALL(mi_zalloc, "s") CALL(mi_malloc_small, "s") CALL(  \
-                            mi_zalloc_small,                                                        \
-                            "s") CALL(mi_calloc,                                                    \
-                                      "ns") CALL(mi_mallocn, "ns")                                  \
-                            CALL(mi_malloc_aligned, "s") CALL(mi_malloc_aligned_at, "s") CALL(      \
-                                mi_zalloc_aligned,                                                  \
-                                "s") CALL(mi_zalloc_aligned_at,                                     \
-                                          "s") CALL(mi_calloc_aligned, "ns")                        \
-                                CALL(mi_calloc_aligned_at, "ns") CALL(mi_memalign, "-s") CALL(      \
-                                    mi_aligned_alloc,                                               \
-                                    "-s") CALL(mi_posix_memalign,                                   \
-                                               "o-s") CALL(mi_valloc, "s") CALL(mi_pvalloc, "s")    \
-                                    CALL(mi_strdup, "t") CALL(mi_strndup, "t") CALL(                \
-                                        mi_realloc,                                                 \
-                                        "bs") CALL(mi_reallocn,                                     \
-                                                   "bns") CALL(mi_reallocarray,                     \
-                                                               "bns") CALL(mi_rezalloc,             \
-                                                                           "bs") CALL(mi_recalloc,  \
-                                                                                      "bns")        \
-                                        CALL(mi_realloc_aligned, "bs") CALL(                        \
-                                            mi_realloc_aligned_at,                                  \
-                                            "bs") CALL(mi_rezalloc_aligned,                         \
-                                                       "bs") CALL(mi_recalloc_aligned, "bns")       \
-                                            CALL(mi_free, "b") CALL(mi_cfree, "b") CALL(            \
-                                                mi_free_size,                                       \
-                                                "b") CALL(mi_free_aligned,                          \
-                                                          "b") CALL(mi_free_size_aligned, "b")      \
-                                                CALL(mi_new, "!s") CALL(                            \
-                                                    mi_new_aligned,                                 \
-                                                    "!s") CALL(mi_new_nothrow,                      \
-                                                               "!s") CALL(mi_new_aligned_nothrow,   \
-                                                                          "!s") CALL(mi_new_n,      \
-                                                                                     "!ns")         \
-                                                    CALL(mi_heap_malloc, "-s") CALL(                \
-                                                        mi_heap_zalloc,                             \
-                                                        "-s") CALL(mi_heap_malloc_small,            \
-                                                                   "-s") CALL(mi_heap_calloc,       \
-                                                                              "-ns")                \
-                                                        CALL(mi_heap_mallocn, "-ns") CALL(          \
-                                                            mi_heap_malloc_aligned,                 \
-                                                            "-s") CALL(mi_heap_zalloc_aligned,      \
-                                                                       "-s")                        \
-                                                            CALL(mi_heap_calloc_aligned,            \
-                                                                 "-ns") CALL(mi_heap_realloc, "-b"  \
-                                                                                              "s")  \
-                                                                CALL(mi_heap_reallocn,              \
-                                                                     "-bns") CALL(mi_heap_rezalloc, \
-                                                                                  "-bs")            \
-                                                                    CALL(mi_heap_realloc_aligned,   \
-                                                                         "-bs")                     \
-                                                                        CALL(mi_heap_strdup, "-t")
+/* clang-format off */
+#define NATIVE_CALLS(CALL) \
+    CALL(mallocx, "s") CALL(rallocx, "bs") CALL(xallocx, "=bs") CALL(dallocx, "b") \
+    CALL(sdallocx, "b") \
+    CALL(tc_malloc, "s") CALL(tc_malloc_skip_new_handler, "s") CALL(tc_calloc, "ns") \
+    CALL(tc_realloc, "bs") CALL(tc_free, "b") CALL(tc_free_sized, "b") CALL(tc_cfree, "b") \
+    CALL(tc_memalign, "-s") CALL(tc_posix_memalign, "o-s") CALL(tc_valloc, "s") \
+    CALL(tc_pvalloc, "s") CALL(tc_new, "!s") CALL(tc_newarray, "!s") CALL(tc_new_nothrow, "!s") \
+    CALL(tc_newarray_nothrow, "!s") CALL(tc_new_aligned, "!s") CALL(tc_newarray_aligned, "!s") \
+    CALL(tc_delete, "b") CALL(tc_deletearray, "b") CALL(tc_delete_sized, "b") \
+    CALL(tc_deletearray_sized, "b") CALL(tc_delete_nothrow, "b") \
+    CALL(tc_deletearray_nothrow, "b") CALL(tc_delete_aligned, "b") \
+    CALL(tc_deletearray_aligned, "b") CALL(tc_delete_sized_aligned, "b") \
+    CALL(tc_deletearray_sized_aligned, "b") \
+    CALL(mi_malloc, "s") CALL(mi_zalloc, "s") CALL(mi_malloc_small, "s") \
+    CALL(mi_zalloc_small, "s") CALL(mi_calloc, "ns") CALL(mi_mallocn, "ns") \
+    CALL(mi_malloc_aligned, "s") CALL(mi_malloc_aligned_at, "s") CALL(mi_zalloc_aligned, "s") \
+    CALL(mi_zalloc_aligned_at, "s") CALL(mi_calloc_aligned, "ns") \
+    CALL(mi_calloc_aligned_at, "ns") CALL(mi_memalign, "-s") CALL(mi_aligned_alloc, "-s") \
+    CALL(mi_posix_memalign, "o-s") CALL(mi_valloc, "s") CALL(mi_pvalloc, "s") \
+    CALL(mi_strdup, "t") CALL(mi_strndup, "t") CALL(mi_realloc, "bs") CALL(mi_reallocn, "bns") \
+    CALL(mi_reallocarray, "bns") CALL(mi_rezalloc, "bs") CALL(mi_recalloc, "bns") \
+    CALL(mi_realloc_aligned, "bs") CALL(mi_realloc_aligned_at, "bs") \
+    CALL(mi_rezalloc_aligned, "bs") CALL(mi_recalloc_aligned, "bns") CALL(mi_free, "b") \
+    CALL(mi_cfree, "b") CALL(mi_free_size, "b") CALL(mi_free_aligned, "b") \
+    CALL(mi_free_size_aligned, "b") CALL(mi_new, "!s") CALL(mi_new_aligned, "!s") \
+    CALL(mi_new_nothrow, "!s") CALL(mi_new_aligned_nothrow, "!s") CALL(mi_new_n, "!ns") \
+    CALL(mi_heap_malloc, "-s") CALL(mi_heap_zalloc, "-s") CALL(mi_heap_malloc_small, "-s") \
+    CALL(mi_heap_calloc, "-ns") CALL(mi_heap_mallocn, "-ns") CALL(mi_heap_malloc_aligned, "-s") \
+    CALL(mi_heap_zalloc_aligned, "-s") CALL(mi_heap_calloc_aligned, "-ns") \
+    CALL(mi_heap_realloc, "-bs") CALL(mi_heap_reallocn, "-bns") CALL(mi_heap_rezalloc, "-bs") \
+    CALL(mi_heap_realloc_aligned, "-bs") CALL(mi_heap_strdup, "-t")
+/* clang-format on */
 
 struct native_call {
     const char *name;
@@ -189,5 +154,5 @@ void native_calls_rebind(void)
         /* This covers dlsym, lazy binding, and the libraries that are loaded later. */
         linkage_redefine(allocator_module(), calls[i].name, (void *)calls[i].hook);
     }
-    linkage_visit_imports(rebind_import);
+    linkage_visit_imports(0, rebind_import);
 }

@@ -35,7 +35,7 @@ static bool is_runtime(const struct link_map *module)
 
 void operators_resolve(void)
 {
-    bool any_replaced = false;
+    bool any_replaced = allocator_is_preempted();
     for (struct operator_form *form = __start_operator_forms; form < __stop_operator_forms;
          form++) {
         void *next = dlsym(RTLD_NEXT, form->name);

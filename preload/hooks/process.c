@@ -4,10 +4,12 @@
 #include <linux/seccomp.h>
 #include <stdarg.h>
 #include <sys/prctl.h>
+#include <threads.h>
 #include <unistd.h>
 
 #include "preload/hooks/guard.h"
 #include "preload/process/bypass.h"
+#include "preload/process/ending.h"
 #include "preload/process/filing.h"
 #include "preload/process/lifecycle.h"
 #include "preload/process/stack_usage.h"
@@ -15,6 +17,7 @@
 
 NEXT_FUNCTION(pipe2);
 NEXT_FUNCTION(pthread_create);
+NEXT_FUNCTION(thrd_create);
 NEXT_FUNCTION(pthread_setname_np);
 NEXT_FUNCTION(prctl);
 NEXT_FUNCTION(chroot);
@@ -58,6 +61,12 @@ EXPORT int pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
     return error;
 }
 
+EXPORT int thrd_create(thrd_t *thread, thrd_start_t routine, void *argument)
+{
+    file_while_possible(HOOK_FRAME);
+    return NEXT(thrd_create)(thread, routine, argument);
+}
+
 EXPORT int pthread_setname_np(pthread_t thread, const char *name)
 {
     int error = NEXT(pthread_setname_np)(thread, name);
@@ -78,6 +87,7 @@ EXPORT int prctl(int option, ...)
     if ((option == PR_SET_NO_NEW_PRIVS || option == PR_SET_SECCOMP) && !recorder.sandboxed &&
         lifecycle_is_own_process(HOOK_FRAME[1])) {
         file_while_possible(HOOK_FRAME);
+        ending_before_sandbox();
         recorder.sandboxed = true;
     }
     if (option == PR_SET_SECCOMP && words[0] == SECCOMP_MODE_STRICT && recorder.sandboxed)

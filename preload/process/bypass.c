@@ -6,6 +6,9 @@
 #include "preload/hooks/linkage.h"
 #include "preload/unwind/modules.h"
 
+/* Those that came with the program cannot be deeply bound. */
+static size_t first_modules;
+
 static void note_bypass(const char *path)
 {
     char *noted = recorder.header->bypassed_by;
@@ -16,9 +19,9 @@ static void note_bypass(const char *path)
 
 void bypass_check_own_malloc(void)
 {
-    const struct link_map *module = module_preempting("malloc");
-    if (module)
-        note_bypass(module_path(module));
+    if (allocator_is_preempted())
+        note_bypass(module_path(module_preempting("malloc")));
+    first_modules = linkage_visit_imports(SIZE_MAX, NULL);
 }
 
 static void check_import(const struct dl_phdr_info *module, const char *name, void **place)
@@ -35,5 +38,5 @@ static void check_import(const struct dl_phdr_info *module, const char *name, vo
 void bypass_check_deep_binding(void)
 {
     if (!recorder.pages_as_heap)
-        linkage_visit_imports(check_import);
+        linkage_visit_imports(first_modules, check_import);
 }

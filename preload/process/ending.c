@@ -23,18 +23,23 @@ enum { HELPER_STACK_SIZE = 32 << 10, MAX_KEPT_VARIABLES = 16 };
 
 NEXT_FUNCTION(_exit);
 NEXT_FUNCTION(quick_exit);
+NEXT_FUNCTION(daemon);
 
 static char command_path[PATH_MAX];
 static struct stat first_stderr;
 static char *kept_variables[MAX_KEPT_VARIABLES + 1];
+static int quick_status;
+static _Thread_local bool is_daemonizing;
+
+static void after_quick_exit_handlers(void);
 
 void ending_prepare(void)
 {
-    static char library[PATH_MAX];
-    if (realpath(own_library_path(), library) && strlen(library) < PATH_MAX - 16) {
-        *strrchr(library, '/') = '\0';
-        stpcpy(stpcpy(command_path, library), "/../bin/massline");
-    }
+    const char *library = own_library_path(), *slash = strrchr(library, '/');
+    if (slash)
+        snprintf(command_path, sizeof command_path, "%.*s/../bin/massline", (int)(slash - library),
+                 library);
+    at_quick_exit(after_quick_exit_handlers);
     system_call(SYS_fstat, STDERR_FILENO, &first_stderr);
 }
 
@@ -56,22 +61,42 @@ static void keep_variables(void)
     }
 }
 
+/* The program may have closed stderr, and opened a file of its own in that place. */
+static bool stderr_is_as_it_was(void)
+{
+    struct stat now = {0};
+    return system_call(SYS_fstat, STDERR_FILENO, &now) == 0 && now.st_dev == first_stderr.st_dev &&
+           now.st_ino == first_stderr.st_ino;
+}
+
+static void ask_for_recovery(const char *why_and_how)
+{
+    if (recorder.pid == recorder.plan->root_pid && stderr_is_as_it_was())
+        recorder_say(why_and_how, store_path());
+}
+
+void ending_before_sandbox(void)
+{
+    if (!recorder.plan->launcher_pid && recorder.filed)
+        ask_for_recovery("a sandboxed program cannot write its profile; once it ends, run: "
+                         "massline recover ");
+}
+
+/* The two helpers share this memory. */
+static volatile bool command_has_started;
+
 static int run_command(void *unused)
 {
     (void)unused;
-    /* The program may have closed stderr, and opened a file of its own in that place. */
-    struct stat now = {0};
-    if (system_call(SYS_fstat, STDERR_FILENO, &now) != 0 || now.st_dev != first_stderr.st_dev ||
-        now.st_ino != first_stderr.st_ino) {
+    if (!stderr_is_as_it_was()) {
         system_call(SYS_close, STDERR_FILENO);
         long null = system_call(SYS_openat, AT_FDCWD, "/dev/null", O_WRONLY);
         system_call(SYS_dup3, null, STDERR_FILENO, 0);
     }
     char *arguments[] = {command_path, "recover", "--at-exit", (char *)store_path(), NULL};
+    command_has_started = true;
     system_call(SYS_execve, command_path, arguments, kept_variables);
-    if (recorder.pid == recorder.plan->root_pid)
-        recorder_say("cannot run ../bin/massline; to get the profile, run: massline recover ",
-                     store_path());
+    command_has_started = false;
     return EXIT_FAILURE;
 }
 
@@ -97,21 +122,31 @@ static void finish_recording(void)
     alignas(16) static char stack[HELPER_STACK_SIZE];
     uint64_t all_signals = UINT64_MAX, mask = 0;
     keep_variables();
-    if (system_call(SYS_rt_sigprocmask, SIG_SETMASK, &all_signals, &mask, sizeof mask) != 0)
-        return;
-    run_and_wait(go_between, stack);
-    system_call(SYS_rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof mask);
+    command_has_started = false;
+    if (system_call(SYS_faccessat, AT_FDCWD, store_path(), R_OK | W_OK) == 0 &&
+        system_call(SYS_rt_sigprocmask, SIG_BLOCK, &all_signals, &mask, sizeof mask) == 0) {
+        run_and_wait(go_between, stack);
+        system_call(SYS_rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof mask);
+    }
+    if (!command_has_started)
+        ask_for_recovery("../bin/massline or the recording is out of the program's reach; to get "
+                         "the profile, run: massline recover ");
 }
 
-/* A launcher that was killed may linger as a zombie, which has no executable. */
+/* The launcher looks for ended processes after it has reaped the first, and this one has noted its
+ * end by now. A launcher that was killed may linger as a zombie, which has no executable. */
 static bool launcher_will_finish(void)
 {
-    if (!recorder.plan->launcher_pid || recorder.header->keeper_pid < 0)
+    const struct run_plan *plan = recorder.plan;
+    if (!plan->launcher_pid)
         return false;
+    if (recorder.pid == plan->root_pid)
+        return system_call(SYS_getppid) == plan->launcher_pid;
     char path[40];
-    snprintf(path, sizeof path, "/proc/%d/exe", (int)recorder.plan->launcher_pid);
+    snprintf(path, sizeof path, "/proc/%d/exe", (int)plan->launcher_pid);
     long outcome = system_call(SYS_faccessat, AT_FDCWD, path, F_OK);
-    return outcome == 0 || outcome == -EACCES;
+    return (outcome == 0 || outcome == -EACCES) &&
+           system_call(SYS_kill, plan->root_pid, 0) != -ESRCH;
 }
 
 static void end_process(enum rec_ending how, int status, hook_frame frame)
@@ -175,9 +210,29 @@ EXPORT void _Exit(int status)
     __builtin_unreachable();
 }
 
+static void after_quick_exit_handlers(void)
+{
+    end_process(REC_EXITED_ABRUPTLY, quick_status, HOOK_FRAME);
+}
+
 EXPORT void quick_exit(int status)
 {
-    end_process(REC_EXITED_ABRUPTLY, status, HOOK_FRAME);
+    quick_status = status;
     NEXT(quick_exit)(status);
     __builtin_unreachable();
+}
+
+/* The parent ends inside libc, just after the fork, where no hook sees it. */
+EXPORT int daemon(int keeps_folder, int keeps_streams)
+{
+    is_daemonizing = true;
+    int result = NEXT(daemon)(keeps_folder, keeps_streams);
+    is_daemonizing = false;
+    return result;
+}
+
+void ending_after_fork_in_parent(void)
+{
+    if (is_daemonizing)
+        end_process(REC_EXITED_ABRUPTLY, 0, HOOK_FRAME);
 }

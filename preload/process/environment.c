@@ -2,6 +2,7 @@
 
 #include <elf.h>
 #include <link.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -27,14 +28,16 @@ char **initial_environment(void)
     return skip_list(initial_arguments());
 }
 
+static char real_library_path[PATH_MAX];
+
 const char *own_library_path(void)
 {
-    return module_at(&recorder)->l_name;
+    return real_library_path[0] ? real_library_path : module_at(&recorder)->l_name;
 }
 
 static bool is_own_entry(const char *entry, size_t length)
 {
-    const char *path = own_library_path(), *slash = strrchr(path, '/');
+    const char *path = module_at(&recorder)->l_name, *slash = strrchr(path, '/');
     const char *name = slash ? slash + 1 : path;
     size_t name_length = strlen(name);
     if (length < name_length || memcmp(entry + length - name_length, name, name_length) != 0)
@@ -42,22 +45,47 @@ static bool is_own_entry(const char *entry, size_t length)
     return length == name_length || entry[length - name_length - 1] == '/';
 }
 
+/* Finds the next entry of a value of LD_PRELOAD. Returns its length, which is 0 at the end. */
+static size_t next_entry(const char **at)
+{
+    size_t length = 0;
+    while (**at == ':' || **at == ' ')
+        ++*at;
+    while ((*at)[length] && (*at)[length] != ':' && (*at)[length] != ' ')
+        length++;
+    return length;
+}
+
+/* Returns the place of this library's entry, or NULL. */
+static const char *find_own_entry(const char *value, size_t *length)
+{
+    for (; value && (*length = next_entry(&value)) > 0; value += *length)
+        if (is_own_entry(value, *length))
+            return value;
+    return NULL;
+}
+
+bool environment_has_preload(char *const *environment)
+{
+    size_t length;
+    return find_own_entry(environment_value(environment, "LD_PRELOAD"), &length) != NULL;
+}
+
 /* The launcher puts the library that --allocator names just after this one. */
 static bool copy_other_preloads(const char *entry, char *copy)
 {
+    const struct run_plan *plan = recorder.plan;
     bool drops_next = false;
-    size_t prefix = strlen("LD_PRELOAD=");
+    size_t prefix = strlen("LD_PRELOAD="), length;
     char *out = (char *)memmove(copy, entry, prefix) + prefix;
-    for (const char *at = entry + prefix; *(at += strspn(at, ": "));) {
-        size_t length = strcspn(at, ": ");
+    for (const char *at = entry + prefix; (length = next_entry(&at)) > 0; at += length) {
         bool is_own = is_own_entry(at, length);
         if (!is_own && !drops_next) {
             if (out > copy + prefix)
                 *out++ = ':';
             out = (char *)memmove(out, at, length) + length;
         }
-        drops_next = is_own && recorder.plan->options.allocator && recorder.plan->launcher_pid;
-        at += length;
+        drops_next = is_own && plan && plan->options.allocator && plan->launcher_pid;
     }
     *out = '\0';
     return out > copy + prefix;
@@ -74,6 +102,34 @@ void environment_copy_clean(char *const *environment, char **copy, char *preload
             *copy++ = *environment;
     }
     *copy = NULL;
+}
+
+bool environment_clean_in_place(char **environment)
+{
+    if (!environment_has_preload(environment))
+        return false;
+    environment_copy_clean(environment, environment, *environment_find(environment, "LD_PRELOAD"));
+    return true;
+}
+
+void environment_pin_preload(void)
+{
+    const char *library = realpath(module_at(&recorder)->l_name, real_library_path);
+    if (!library) {
+        real_library_path[0] = '\0';
+        return;
+    }
+    char **place = (char **)environment_find(environ, "LD_PRELOAD");
+    size_t length;
+    const char *own = find_own_entry(environment_value(environ, "LD_PRELOAD"), &length);
+    if (!own || own[0] == '/' || !memchr(own, '/', length) || strpbrk(library, ": ") ||
+        !is_own_entry(library, strlen(library)))
+        return;
+    char *entry = memory_take(strlen(*place) + strlen(library) + 1);
+    if (!entry)
+        return;
+    stpcpy(stpcpy(mempcpy(entry, *place, (size_t)(own - *place)), library), own + length);
+    *place = entry;
 }
 
 void environment_put(char *entry, const char *name)

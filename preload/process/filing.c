@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "preload/process/relatives.h"
 #include "preload/record/blocks.h"
 #include "preload/record/ledger.h"
 #include "preload/record/pages.h"
@@ -29,8 +30,8 @@ int filing_now(void)
             pages_inherit();
         }
         refusal = recorder.sandboxed ? EPERM : store_file();
-        if (refusal)
-            store_report_lost();
+        if (refusal && recorder.pid != recorder.plan->root_pid)
+            relatives_count_lost(1);
     }
     int result = refusal;
     recorder_unlock();

@@ -18,17 +18,28 @@
 #include "preload/process/ending.h"
 #include "preload/process/environment.h"
 #include "preload/process/filing.h"
+#include "preload/process/relatives.h"
+#include "preload/process/sanitizers.h"
 #include "preload/process/stack_usage.h"
 #include "preload/record/events.h"
 #include "preload/unwind/frames.h"
 #include "preload/unwind/modules.h"
 
-enum { MAX_NAME_VARIABLES = 32, LIBRARY_RESIDENT_BYTES = 400 << 10 };
+enum {
+    MAX_NAME_VARIABLES = 32,
+    LIBRARY_RESIDENT_BYTES = 400 << 10,
+    QUICKLY_FILED_BYTES = 4 << 20, /* Tables that a child can go through in about a millisecond. */
+};
 
 static struct run_plan plan;
 static char plan_variable[RUN_PLAN_TEXT_SIZE];
 static bool made_plan;
-static uint64_t forked_at_ns;
+
+/* What fork's handler saw, until the child's recording starts. */
+static struct {
+    int pid;
+    uint64_t at_ns;
+} forked;
 
 static struct address_range module_range(const void *address)
 {
@@ -83,6 +94,8 @@ static bool open_recording(char **environment)
     char *fixed[] = {plan_variable + sizeof RUN_PLAN_VARIABLE, (char *)allocator_name(), NULL};
     char *const *texts[] = {fixed, variables, initial_arguments(), NULL};
     int cause = store_start(texts, variable_count) && frames_start() ? 0 : ENOMEM;
+    if (cause && recorder.pid != plan.root_pid)
+        relatives_count_lost(1);
     if (!cause && (recorder.pid == plan.root_pid || plan.options.trace_children == CHILDREN_YES))
         cause = filing_now();
     if (cause && recorder.pid == plan.root_pid)
@@ -158,9 +171,10 @@ static void start(uintptr_t caller)
     recorder.loader_code = module_range((const void *)_r_debug.r_brk);
     recorder.plan = &plan;
     allocator_resolve();
+    bool is_sanitized = sanitizer_stand_aside();
     next_functions_resolve();
     operators_resolve();
-    bool is_recording = start_recording();
+    bool is_recording = !is_sanitized && start_recording();
     /* The loader may not be re-entered, nor called before libc is set up. */
     if (is_recording && needs_libunwind_at_once() && environ &&
         !range_holds(recorder.loader_code, caller))
@@ -171,8 +185,27 @@ static void start(uintptr_t caller)
     errno = saved_errno;
 }
 
+/* The first call after a fork may come from a vfork child of that child, which has its memory and
+ * its thread's clock. */
+static int pid_of_child(void)
+{
+    enum { CLOCK_KIND_BITS = 3 };
+    clockid_t clock = 0;
+    pthread_getcpuclockid(pthread_self(), &clock);
+    return forked.pid && ~(clock >> CLOCK_KIND_BITS) == forked.pid ? forked.pid
+                                                                   : (int)system_call(SYS_getpid);
+}
+
+/* Where every fork is to be kept, even one that is killed at once, and that costs little. */
+static bool files_forks_at_once(void)
+{
+    return plan.options.trace_children != CHILDREN_AUTO && !recorder.sandboxed &&
+           recorder.header->own_anonymous < QUICKLY_FILED_BYTES;
+}
+
 static void restart_in_child(void)
 {
+    bool files_at_once = files_forks_at_once();
     struct writer *parents = this_thread.writer;
     bool was_stopped = recorder.status == STOPPED;
     enum rec_stop cause = recorder.header->stop;
@@ -186,11 +219,11 @@ static void restart_in_child(void)
     filing_after_fork();
     stack_usage_after_fork();
     libunwind_after_fork(true);
-    bool restarted = store_restart(forked_at_ns ? forked_at_ns : monotonic_ns());
-    forked_at_ns = 0;
+    bool restarted = store_restart(pid_of_child(), forked.pid ? forked.at_ns : monotonic_ns());
+    forked.pid = 0;
     if (!restarted) {
         recorder.header = NULL;
-        store_report_lost();
+        relatives_count_lost(1);
         return;
     }
     recorder.header->stop = cause;
@@ -200,6 +233,8 @@ static void restart_in_child(void)
         writer->regions = parents->regions;
         writer->root_node = parents->root_node;
     }
+    if (files_at_once)
+        filing_now();
 }
 
 bool lifecycle_catch_up(uintptr_t caller)
@@ -231,6 +266,7 @@ bool lifecycle_is_own_process(uintptr_t caller)
 
 static void before_fork(void)
 {
+    allocator_set_locked(true);
     if (wiped.generation)
         libunwind_before_fork();
 }
@@ -239,16 +275,24 @@ static void after_fork_in_parent(void)
 {
     if (wiped.generation)
         libunwind_after_fork(false);
+    allocator_set_locked(false);
+    ending_after_fork_in_parent();
 }
 
 static void after_fork_in_child(void)
 {
+    allocator_set_locked(false);
+    forked.pid = (int)system_call(SYS_getpid);
     /* Emulators accept MADV_WIPEONFORK, and ignore it. */
-    if (wiped.generation && recorder.pid != system_call(SYS_getpid)) {
+    if (wiped.generation && recorder.pid != forked.pid) {
         wiped.generation = 0;
         wiped.lock = 0;
     }
-    forked_at_ns = wiped.generation ? 0 : monotonic_ns();
+    forked.at_ns = monotonic_ns();
+    if (wiped.generation)
+        forked.pid = 0; /* An earlier handler has allocated. */
+    else if (recorder.status != PASSIVE && files_forks_at_once())
+        lifecycle_catch_up(0);
 }
 
 /* What is not safe from inside malloc, which setenv or the loader may have called. */
@@ -256,16 +300,17 @@ __attribute__((constructor)) static void finish_starting(void)
 {
     int saved_errno = errno;
     if (!lifecycle_catch_up(0)) {
-        char **place = (char **)environment_find(environ, "LD_PRELOAD");
-        if (place && plan.options.trace_children == CHILDREN_NO && !made_plan)
-            environment_copy_clean(environ, environ, *place);
+        if (plan.options.trace_children == CHILDREN_NO && !made_plan)
+            environment_clean_in_place(environ);
         return;
     }
     allocator_begin_bootstrap();
     load_libunwind_once();
     pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+    environment_pin_preload();
     ending_prepare();
     allocator_end_bootstrap();
+    allocator_set_locked(false);
     if (made_plan)
         environment_put(plan_variable, RUN_PLAN_VARIABLE);
     if (made_plan && plan.options.allocator)

@@ -2,12 +2,12 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 
+#include "common/bounded_text.h"
 #include "common/epochs.h"
 #include "preload/base/memory.h"
 
@@ -184,7 +184,7 @@ static struct rec_header *map_head(uint32_t text_bytes, uint32_t variable_count,
     header->epoch_capacity = (uint32_t)epoch_capacity;
     header->epochs_offset = epochs_offset;
     header->chunks_offset = size;
-    header->pid = recorder.pid = (int)system_call(SYS_getpid);
+    header->pid = recorder.pid;
     header->start_ns = start_ns;
     header->resolution = (uint32_t)recorder.plan->options.max_snapshots * 2 / 3;
     header->has_stacks = recorder.plan->options.stacks;
@@ -204,6 +204,7 @@ bool store_start(char *const *const *texts, uint32_t variable_count)
     for (char *const *const *run = texts; *run; run++)
         for (char *const *text = *run; *text; text++)
             text_bytes += strlen(*text) + 1;
+    recorder.pid = (int)system_call(SYS_getpid);
     struct rec_header *header = map_head((uint32_t)text_bytes, variable_count, monotonic_ns());
     if (!header)
         return false;
@@ -215,10 +216,11 @@ bool store_start(char *const *const *texts, uint32_t variable_count)
     return map_window();
 }
 
-bool store_restart(uint64_t start_ns)
+bool store_restart(int pid, uint64_t start_ns)
 {
     struct rec_header *parent = recorder.header;
     int parent_pid = recorder.pid;
+    recorder.pid = pid;
     if (recorder.filed)
         store.filed_ancestor = parent;
     recorder.filed = false;
@@ -249,17 +251,37 @@ static bool is_superseded(const char *path)
     return exec != REC_NO_EXEC || recorder.pid == recorder.plan->root_pid;
 }
 
+void store_name(char name[STORE_NAME_SIZE], int64_t pid, int attempt)
+{
+    struct bounded_text text = bounded_start(name, STORE_NAME_SIZE);
+    bounded_add(&text, "massline.");
+    bounded_add(&text, recorder.plan->id);
+    bounded_add(&text, ".");
+    bounded_add_integer(&text, pid);
+    if (attempt > 0)
+        bounded_add_integer(&text, -attempt);
+    bounded_add(&text, ".rec");
+}
+
+static bool join_path(char path[PATH_MAX], const char *folder, const char *name)
+{
+    struct bounded_text text = bounded_start(path, PATH_MAX);
+    bounded_add(&text, folder);
+    bounded_add(&text, "/");
+    bounded_add(&text, name);
+    return !text.cut;
+}
+
 /* Process ids repeat, in a long run and across namespaces, so a name may be taken. */
 static long create_file(void)
 {
     const struct run_plan *plan = recorder.plan;
     long file = -EEXIST;
     for (int attempt = 0; file == -EEXIST && attempt < MAX_NAME_ATTEMPTS; attempt++) {
-        char name[64];
-        snprintf(name, sizeof name, "massline.%s.%d%.*d.rec", plan->id, recorder.pid, attempt > 0,
-                 -attempt);
-        if (snprintf(store.path, PATH_MAX, "%s/%s", plan->recording_dir, name) >= PATH_MAX ||
-            snprintf(store.link_path, PATH_MAX, "%s/%s", plan->output_dir, name) >= PATH_MAX)
+        char name[STORE_NAME_SIZE];
+        store_name(name, recorder.pid, attempt);
+        if (!join_path(store.path, plan->recording_dir, name) ||
+            !join_path(store.link_path, plan->output_dir, name))
             return -ENAMETOOLONG;
         int flags = O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC;
         file = system_call(SYS_openat, AT_FDCWD, store.path, flags, 0600);
@@ -321,11 +343,23 @@ static long map_over(long file, void *address, uint64_t size, uint64_t offset)
     return 0;
 }
 
+/* Where a file system refuses shared mappings, a fixed one takes the old memory with it. */
+static long try_mapping(long file)
+{
+    long start = system_call(SYS_mmap, 0, 1, PROT_READ | PROT_WRITE, MAP_SHARED, file);
+    if (start >= 0)
+        system_call(SYS_munmap, start, 1);
+    /* A fixed mapping needs no more address space, so it works even at the limit. */
+    return start >= 0 || start == -ENOMEM ? 0 : start;
+}
+
 int store_file(void)
 {
     struct rec_header *header = recorder.header;
     long file = create_file();
-    long result = file < 0 ? file : copy_to_file(file);
+    long result = file < 0 ? file : try_mapping(file);
+    if (result == 0)
+        result = copy_to_file(file);
     for (uint64_t at = store.own_start; at < store.mapped && result == 0; at += WINDOW_SIZE)
         result = map_over(file, store_at(at), WINDOW_SIZE, header->chunks_offset + at);
     if (result == 0)
@@ -360,8 +394,7 @@ void store_unlink(void)
         system_call(SYS_unlinkat, AT_FDCWD, store.link_path);
 }
 
-void store_report_lost(void)
+struct rec_header *store_nearest_filed(void)
 {
-    if (store.filed_ancestor)
-        store.filed_ancestor->counts[REC_LOST_CHILDREN]++;
+    return recorder.filed ? recorder.header : store.filed_ancestor;
 }

@@ -5,6 +5,7 @@
 #include "preload/base/recorder.h"
 
 enum { WINDOW_SHIFT = 20, WINDOW_SIZE = 1 << WINDOW_SHIFT, MAX_WINDOWS = 1 << 14 };
+enum { STORE_NAME_SIZE = 64 };
 
 extern INTERNAL char *store_windows[MAX_WINDOWS];
 
@@ -52,7 +53,7 @@ static inline void *store_record(uint32_t id)
 bool store_start(char *const *const *texts, uint32_t variable_count);
 
 /* In a child: starts a new recording whose offsets go on from the parent's. */
-bool store_restart(uint64_t start_ns);
+bool store_restart(int pid, uint64_t start_ns);
 
 /* Moves the recording into a file, along with the ancestors' stacks. No other thread may be
  * recording. Returns 0 or an errno. */
@@ -62,5 +63,8 @@ int store_file(void);
 const char *store_path(void);
 void store_unlink(void);
 
-/* Tells the nearest ancestor that has a file that this process could get none. */
-void store_report_lost(void);
+/* The name of a process's recording. `attempt` is 0 unless that name was taken. */
+void store_name(char name[STORE_NAME_SIZE], int64_t pid, int attempt);
+
+/* The header of this process or its nearest ancestor that has a file; or NULL. */
+struct rec_header *store_nearest_filed(void);
