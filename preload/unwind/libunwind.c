@@ -43,6 +43,7 @@ static struct {
 /* Under the lock. */
 static struct {
     ucontext_t origin, spare;
+    mcontext_t start; /* From getcontext: on aarch64, what swapcontext saves cannot be unwound. */
     uintptr_t first_address; /* The frames before this one are massline's. */
     uint32_t frames[REC_MAX_DEPTH];
     unsigned count;
@@ -97,7 +98,7 @@ static int access_memory(unw_addr_space_t space, unw_word_t address, unw_word_t 
 static int access_register(unw_addr_space_t space, unw_regnum_t number, unw_word_t *value,
                            int is_write, void *argument)
 {
-    const mcontext_t *context = &walk.origin.uc_mcontext;
+    const mcontext_t *context = &walk.start;
 #if defined(__x86_64__)
     static const unsigned char places[] = {REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI,
                                            REG_RBP, REG_RSP, REG_R8,  REG_R9,  REG_R10, REG_R11,
@@ -144,7 +145,6 @@ void libunwind_load(void)
         !LOAD(init_remote, init_remote) || !LOAD(step, step) || !LOAD(get_register, get_reg) ||
         !LOAD(search_table, dwarf_search_unwind_table))
         return;
-    getcontext(&walk.spare);
     unw_addr_space_t space = library.create_address_space(&accessors, 0);
     /* This also sets libunwind up, which must happen now, while the pipe2 hook refuses it a pipe.
      */
@@ -152,6 +152,12 @@ void libunwind_load(void)
         library.space = space;
     if (!HAS_FAST_UNWINDER || !recorder.fast_unwinder)
         linkage_visit_imports(rebind_sigprocmask);
+}
+
+/* aarch64 may sign a return address in its top bits. */
+static uintptr_t without_signature(uintptr_t address)
+{
+    return HAS_FAST_UNWINDER ? address : address & ((UINT64_C(1) << 48) - 1);
 }
 
 static void walk_stack(void)
@@ -163,6 +169,7 @@ static void walk_stack(void)
     for (unsigned steps = 0; steps < 2 * REC_MAX_DEPTH; steps++) {
         unw_word_t address = 0;
         library.get_register(&cursor, UNW_REG_IP, &address);
+        address = without_signature(address);
         enum rule_kind kind = RULE_COMPLEX;
         if (walk.count > 0 || address == walk.first_address) {
             /* After a signal the address is that of an instruction, not the one after a call. */
@@ -189,7 +196,8 @@ static void walk_on_spare_stack(void)
     if (walk.cached_generation != wiped.generation)
         library.flush_cache(library.space, 0, 0);
     walk.cached_generation = wiped.generation;
-    sigfillset(&walk.spare.uc_sigmask);
+    getcontext(&walk.spare);
+    walk.start = walk.spare.uc_mcontext;
     walk.spare.uc_stack = (stack_t){.ss_sp = walk.stack, .ss_size = sizeof walk.stack};
     walk.spare.uc_link = &walk.origin;
     makecontext(&walk.spare, walk_stack, 0);
@@ -239,7 +247,7 @@ static uint32_t walk_and_store(struct writer *self, hook_frame frame)
     int saved_errno = errno;
     lock_between_forks();
     walk.is_under_way = true;
-    walk.first_address = (uintptr_t)__builtin_extract_return_addr((void *)frame[1]);
+    walk.first_address = without_signature(frame[1]);
     walk.count = 0;
     walk.is_whole = false;
     if (library.space)

@@ -86,7 +86,7 @@ def test_regions_nest_in_each_thread_at_the_root_of_stacks():
     }
     assert (roots[200], roots[50000], roots[3010]) == (["load", "parse"], ["parse"], ["load"])
     report = harness.massline("report", result.json_path).stdout
-    assert "load" in report[report.index("Regions") :]
+    assert "load" in report.partition("Regions")[2]
 
 
 def test_misuse_is_a_warning():
