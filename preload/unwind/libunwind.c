@@ -151,7 +151,7 @@ void libunwind_load(void)
     if (space && library.set_caching_policy(space, UNW_CACHE_GLOBAL) == 0)
         library.space = space;
     if (!HAS_FAST_UNWINDER || !recorder.fast_unwinder)
-        linkage_visit_imports(rebind_sigprocmask);
+        linkage_visit_imports(0, rebind_sigprocmask);
 }
 
 /* aarch64 may sign a return address in its top bits. */
