@@ -211,7 +211,22 @@ void pages_before_release(struct writer *self, void *block)
         pages_unmapping(self, chunk_mapping(block));
 }
 
-static void follow_break(struct writer *self, hook_frame frame)
+/* The part of a rise in the break that this block caused. The program may call sbrk itself. */
+static struct address_range growth_for(const void *block, struct address_range rise)
+{
+    enum { SMALLEST_CHUNK = 32 }; /* glibc keeps this much at the top of its heap. */
+    if (!allocator_is_glibc())
+        return rise;
+    uintptr_t first_page = (uintptr_t)block & -recorder.page_size;
+    if (!block || chunk_flags(block) & (CHUNK_IS_MAPPED | CHUNK_IN_THREAD_ARENA) ||
+        chunk_mapping(block).end + SMALLEST_CHUNK <= rise.start)
+        rise.start = rise.end;
+    else if (first_page > rise.start)
+        rise.start = first_page;
+    return rise;
+}
+
+static void follow_break(struct writer *self, const void *new_block, hook_frame frame)
 {
     uintptr_t now = round_up(allocator_break(), recorder.page_size);
     if (now == known_break)
@@ -220,7 +235,11 @@ static void follow_break(struct writer *self, hook_frame frame)
     if (!before)
         before = round_up(allocator_first_break(), recorder.page_size);
     if (now > before) {
-        pages_mapped(self, (struct address_range){before, now}, frame);
+        struct address_range growth = growth_for(new_block, (struct address_range){before, now});
+        if (range_size(growth) > 0)
+            pages_mapped(self, growth, frame);
+        else
+            is_unsettled = true;
     } else {
         begin(self);
         remove_range(self, (struct address_range){now, before});
@@ -247,7 +266,7 @@ void pages_after_allocator(struct writer *self, void *new_block, hook_frame fram
         pages_mapped(self, chunk_mapping(new_block), frame);
     else if (chunk_flags(new_block) & CHUNK_IN_THREAD_ARENA)
         follow_arena(self, (uintptr_t)new_block & -(uintptr_t)ARENA_SIZE, frame);
-    follow_break(self, frame);
+    follow_break(self, new_block, frame);
     /* The loader allocates before and after it maps a library. */
     if (is_unsettled || range_holds(recorder.loader_code, frame[1]))
         pages_settle(self);

@@ -1,0 +1,76 @@
+"""Command lines written for Valgrind, with only their first word changed."""
+import os
+from pathlib import Path
+
+import pytest
+
+import harness
+import massif_file
+
+
+def massif_files(folder):
+    return [path.name for path in sorted(Path(folder).iterdir()) if path.suffix != ".json"]
+
+
+def run_both(*words, **options):
+    """Runs each tool in a folder of its own. Returns what is in the folders, and the results."""
+    results = []
+    for folder, tool in (("ours", harness.MASSLINE), ("theirs", "valgrind")):
+        os.mkdir(folder)
+        results.append(harness.run([tool, "--tool=massif", *words], cwd=folder, **options))
+    return [massif_files(folder) for folder in ("ours", "theirs")], results
+
+
+def test_the_output_name_expands_alike():
+    listings, results = run_both("--massif-out-file=a%%.%q{RANK}.%n.%p", "/bin/true",
+                                 env={"RANK": "7"})
+    for names, result in zip(listings, results):
+        name, = names
+        assert name.startswith("a%.7.1.") and name.split(".")[-1].isdigit()
+        assert result.stdout == ""
+
+
+def test_the_log_file_takes_all_messages():
+    program = harness.compile_program("massif_tree.c")
+    listings, results = run_both("-v", "--log-file=log.%q{RANK}", "--massif-out-file=out", program,
+                                 env={"RANK": "7"})
+    assert listings == [["log.7", "out"]] * 2 and [result.stderr for result in results] == ["", ""]
+    assert "peak heap" in Path("ours/log.7").read_text()
+
+
+def test_options_that_mean_nothing_here_are_accepted_quietly():
+    _, results = run_both("-q", "--num-callers=50", "--run-libc-freeres=no", "--vgdb=no",
+                          "--max-stackframe=8000000", "--fair-sched=yes", "/bin/true")
+    assert [result.stderr for result in results] == ["", ""]
+
+
+@pytest.mark.parametrize("options, profiled", [
+    ((), False), (("--trace-children=yes",), True),
+    (("--trace-children=yes", "--trace-children-skip=*/massif_t*,*/other"), False),
+    (("--trace-children=yes", "--trace-children-skip-by-arg=sk?p"), False),
+])
+def test_children_are_followed_alike(options, profiled):
+    program = harness.compile_program("massif_tree.c")
+    listings, _ = run_both("-q", "--read-inline-info=no", *options, "/bin/sh", "-c",
+                           '"$0" skip; exit 0', program)
+    for folder, names in zip(("ours", "theirs"), listings):
+        commands = [massif_file.parse(Path(folder) / name).cmd for name in names]
+        assert (f"{program} skip" in commands) == profiled
+        assert len(commands) == 1 + profiled
+
+
+def test_instructions_fall_back_to_bytes_with_a_notice():
+    run = harness.profile(harness.compile_program("massif_tree.c"), "-q", "--time-unit=i")
+    assert run.massif.time_unit == "B" and "--time-unit=i" in run.stderr
+
+
+@pytest.mark.parametrize("option", [
+    "--depth=0", "--depth=201", "--threshold=101", "--heap-admin=1025", "--alignment=24",
+    "--alignment=8192", "--detailed-freq=0", "--max-snapshots=9", "--max-snapshots=1001",
+    "--time-unit=s", "--heap=maybe", "--stacks=yes --pages-as-heap=yes",
+])
+def test_both_refuse_a_value_out_of_range(option):
+    listings, results = run_both(*option.split(), "/bin/echo", "ran", status=None)
+    assert listings[0] == []
+    for result in results:
+        assert result.returncode != 0 and result.stdout == ""
