@@ -4,6 +4,7 @@
 #include "analyzer/commands/command.h"
 #include "analyzer/formats/files.h"
 #include "analyzer/formats/massif_print.h"
+#include "analyzer/views/notices.h"
 
 #define FIELD(name) offsetof(struct massif_print_options, name)
 
@@ -31,8 +32,7 @@ static int run_print(const struct invocation *invocation)
     }
     if (invocation->operand_count > 1)
         notice("printing only the first file, '%s', as ms_print does", path);
-    for (size_t i = 0; i < profile->warnings.count; i++)
-        notice("warning: %s", profile->warnings.items[i].message);
+    profile_notices(profile, path);
     struct massif_print_options *options = invocation->options;
     options->arguments = invocation->words;
     options->to_terminal = isatty(STDOUT_FILENO);

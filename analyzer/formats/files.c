@@ -5,6 +5,7 @@
 #include "analyzer/base/output.h"
 #include "analyzer/formats/json.h"
 #include "analyzer/formats/massif.h"
+#include "include/recording.h"
 
 /* Files that people mistake for profiles, by their first bytes. */
 static const struct {
@@ -16,6 +17,7 @@ static const struct {
     {"\3757zXZ", "it is compressed with xz", "pipe it through 'xzcat', and give '-' as the file"},
     {"\x28\xB5\x2F\xFD", "it is compressed with zstd",
      "pipe it through 'zstdcat', and give '-' as the file"},
+    {REC_MAGIC, "it is an unfinished recording", "finish it with 'massline recover FILE'"},
     {"\177ELF", "it is a program, not a profile", "profile it with 'massline run PROGRAM'"},
 };
 
@@ -37,6 +39,8 @@ static bool read_profile(struct input *input, struct profile *profile)
     for (size_t i = 0; i < sizeof strangers / sizeof *strangers; i++)
         if (starts_with(start, strangers[i].magic))
             return refuse(input, strangers[i].cause, strangers[i].hint);
+    if (!input_check_size(input))
+        return false;
     start += strspn(start, " \t\r\n");
     bool only_blanks = start == input->buffer.items + input->buffer.count;
     if (only_blanks && gzeof(input->file))

@@ -64,12 +64,16 @@ bool input_open(struct input *input, const char *path, struct error *error)
     if (!input->file)
         xmalloc_failed(sizeof *input->file);
     struct stat file;
-    if (fstat(descriptor, &file) == 0 && !check_size(input, (uint64_t)file.st_size))
-        return false;
+    input->stored_bytes = fstat(descriptor, &file) == 0 ? (uint64_t)file.st_size : 0;
     read_chunk(input);
     if (strncmp(input->buffer.items, "\xEF\xBB\xBF", 3) == 0)
         input->position = 3;
     return !input->failed;
+}
+
+bool input_check_size(struct input *input)
+{
+    return check_size(input, input->stored_bytes);
 }
 
 void input_close(struct input *input)

@@ -19,12 +19,15 @@ struct input {
     gzFile file;
     ARRAY(char) buffer; /* Unread from `position` on, and followed by a NUL. */
     size_t position;
-    uint64_t total_bytes;
+    uint64_t stored_bytes, total_bytes; /* On disk; and read so far, after decompression. */
 };
 
 /* Also reads the start of the file into the buffer. Close the input even after a failure. */
 bool input_open(struct input *input, const char *path, struct error *error);
 void input_close(struct input *input);
+
+/* Refuses a file that is too large without reading it. A pipe fails once it has given too much. */
+bool input_check_size(struct input *input);
 
 /* Returns the next line without its LF or CRLF, valid until the next call; NULL at the end or after
  * a failure. */

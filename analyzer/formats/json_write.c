@@ -1,5 +1,5 @@
-/* Writes the JSON one record to a line, so that json-c never holds more than a record. What a
- * reader needs most comes first, which is what lets it make use of a file that was cut short. */
+/* Writes the JSON one record to a line, so that json-c never holds more than a record. The timeline
+ * comes before the stacks, so that a file that was cut short is still of use. */
 #include <pthread.h>
 
 #include "analyzer/formats/json.h"

@@ -128,6 +128,7 @@ def test_a_gzip_file_cut_short_is_incomplete(suffix):
     (b"", "the file is empty"),
     (b"hello\n", ":1: not a profile"),
     (b"\0" * 1000, ":1: not a profile"),
+    (b"massline record\0\1", "massline recover"),
     (b"\x7fELF\2\1", "it is a program"),
     (lzma.compress(HEADER), "compressed with xz"),
     (HEADER.decode().encode("utf-16"), "UTF-16"),

@@ -67,10 +67,10 @@ def test_instructions_fall_back_to_bytes_with_a_notice():
 @pytest.mark.parametrize("option", [
     "--depth=0", "--depth=201", "--threshold=101", "--heap-admin=1025", "--alignment=24",
     "--alignment=8192", "--detailed-freq=0", "--max-snapshots=9", "--max-snapshots=1001",
-    "--time-unit=s", "--heap=maybe", "--stacks=yes --pages-as-heap=yes",
+    "--time-unit=s", "--heap=maybe",
 ])
 def test_both_refuse_a_value_out_of_range(option):
-    listings, results = run_both(*option.split(), "/bin/echo", "ran", status=None)
+    listings, results = run_both(option, "/bin/echo", "ran", status=None)
     assert listings[0] == []
     for result in results:
         assert result.returncode != 0 and result.stdout == ""

@@ -16,7 +16,7 @@
 #include "analyzer/formats/massif.h"
 #include "tests/unit/random_profile.h"
 
-enum { SEEDS = 100 };
+enum { SEEDS = 100, SITES_OF_A_LARGE_PROFILE = 50000 };
 
 typedef void writer(const struct profile *profile, FILE *stream);
 
@@ -65,6 +65,8 @@ static void json_loses_nothing(void **state)
     (void)state;
     for (unsigned seed = 0; seed < SEEDS; seed++) {
         struct profile *made = random_profile(seed);
+        for (int i = 0; seed % 25 == 0 && i < SITES_OF_A_LARGE_PROFILE; i++)
+            array_push(&made->sites, (struct site){.stack = i % made->stacks.count});
         struct profile *loaded = reloaded(made, json_write);
         assert_same_text(made, loaded, json_write);
         assert_same_text(made, loaded, massif_write);
