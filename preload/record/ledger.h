@@ -16,7 +16,7 @@ HOT struct rec_row *row_at(uint32_t id)
 HOT uint64_t stamp_now(void)
 {
     return atomic_load_explicit(&recorder.header->epoch_stamp, memory_order_relaxed) |
-           ((uint64_t)level_high() & REC_HIGH_MASK);
+           (uint64_t)level_high();
 }
 
 /* Logs what the row or tally has held since the epoch of stamp `then`. */

@@ -1,39 +1,40 @@
 #include "preload/record/level.h"
 
-/* The promise is the greater of --peak-inaccuracy and 16 KiB for each busy thread. Each may use
- * half of itself, so that their sum keeps it too, and the shortfall is twice the slack. */
+/* The promise is the greater of --peak-inaccuracy and 16 KiB for each busy thread. The shortfall
+ * is twice the slack, so half of that is the pool from which all slack is drawn. */
 enum {
     BUSY_THREAD_CALLS = 100000,
-    BUSY_THREAD_SLACK = (16 << 10) / 4,
-    CALLS_PER_REVIEW = 1000,
+    BUSY_THREAD_SLACK = (16 << 10) / 2,
+    PUBLICATIONS_PER_REVIEW = 512,
 };
 
-static _Atomic int64_t all_slack, budget_spent;
-
-static void set_slack(struct writer *writer, int64_t slack)
-{
-    int64_t more = slack - writer->slack;
-    uint64_t shortfall = 2 * (uint64_t)(atomic_fetch_add(&all_slack, more) + more);
-    writer->slack = slack;
-    _Atomic uint64_t *stated = &recorder.header->peak_shortfall_bytes;
-    for (uint64_t seen = *stated; seen < shortfall;)
-        if (atomic_compare_exchange_weak(stated, &seen, shortfall))
-            break;
-}
+static _Atomic int64_t all_slack, busy_threads;
 
 static void review_slack(struct writer *self)
 {
     double percent = recorder.plan->options.peak_inaccuracy;
     if (percent <= 0 || recorder.pages_as_heap)
         return;
-    int64_t budget = (int64_t)((double)level_high() * (percent < 100 ? percent : 100) / 100 / 4);
-    int64_t more = budget / writers_count() - self->slack_from_budget;
-    if (atomic_fetch_add(&budget_spent, more) + more > budget && more > 0)
-        budget_spent -= more;
-    else
-        self->slack_from_budget += more;
-    bool is_busy = self->published_calls >= BUSY_THREAD_CALLS;
-    set_slack(self, self->slack_from_budget + (is_busy ? BUSY_THREAD_SLACK : 0));
+    if (!self->is_busy && self->calls >= BUSY_THREAD_CALLS) {
+        self->is_busy = true;
+        busy_threads++;
+    }
+    int64_t pool = (int64_t)((double)level_high() * (percent < 100 ? percent : 100) / 100 / 2);
+    int64_t wanted = pool / writers_count(), for_the_busy = busy_threads * BUSY_THREAD_SLACK;
+    if (self->is_busy && wanted < BUSY_THREAD_SLACK)
+        wanted = BUSY_THREAD_SLACK;
+    pool = pool > for_the_busy ? pool : for_the_busy;
+    int64_t drawn = all_slack, slack;
+    do {
+        int64_t available = pool - (drawn - self->slack);
+        slack = wanted < available ? wanted : available > 0 ? available : 0;
+    } while (!atomic_compare_exchange_weak(&all_slack, &drawn, drawn - self->slack + slack));
+    uint64_t shortfall = 2 * (uint64_t)(drawn - self->slack + slack);
+    self->slack = slack;
+    _Atomic uint64_t *stated = &recorder.header->peak_shortfall_bytes;
+    for (uint64_t seen = *stated; seen < shortfall;)
+        if (atomic_compare_exchange_weak(stated, &seen, shortfall))
+            break;
 }
 
 static void add_atomically(int64_t bytes)
@@ -57,7 +58,7 @@ void level_publish(struct writer *self, int64_t bytes)
 {
     add_atomically(bytes);
     atomic_store_explicit(&self->unpublished, 0, memory_order_relaxed);
-    if (++self->published_calls % CALLS_PER_REVIEW == 0)
+    if (++self->publications % PUBLICATIONS_PER_REVIEW == 0)
         review_slack(self);
 }
 
@@ -81,13 +82,14 @@ int64_t level_peak_bytes(void)
 void level_reset_slack(struct writer *writer)
 {
     add_atomically(atomic_exchange(&writer->unpublished, 0));
-    budget_spent -= writer->slack_from_budget;
-    writer->slack_from_budget = 0;
-    writer->published_calls = 0;
-    set_slack(writer, 0);
+    all_slack -= writer->slack;
+    writer->slack = 0;
+    writer->calls = writer->publications = 0;
+    writer->is_busy = false;
 }
 
 void level_after_fork(void)
 {
-    all_slack = budget_spent = 0;
+    all_slack = 0;
+    busy_threads = 0;
 }

@@ -23,6 +23,7 @@ HOT void level_add(struct writer *self, int64_t bytes)
             level->high = total;
         return;
     }
+    self->calls++;
     bytes += atomic_load_explicit(&self->unpublished, memory_order_relaxed);
     if (likely((uint64_t)(bytes + self->slack) <= (uint64_t)self->slack * 2))
         atomic_store_explicit(&self->unpublished, bytes, memory_order_relaxed);

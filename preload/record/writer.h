@@ -31,10 +31,11 @@ struct writer {
     _Atomic int64_t
         unpublished; /* Live bytes not yet in the level; massline_current_bytes reads it. */
     int64_t slack;   /* How far `unpublished` may go, either way. */
+    uint64_t calls;  /* Since there have been threads. */
 
     uint32_t tally_id;
-    uint64_t published_calls;
-    int64_t slack_from_budget;
+    uint64_t publications;
+    bool is_busy;
     int64_t granted_credit, stride_bytes;
     uint64_t unpublished_time, ticked_ns;
     uint64_t generation;

@@ -154,26 +154,30 @@ COLD static uint32_t start_trail(struct writer *self, const struct fresh_frame *
     return node;
 }
 
-uint32_t unwind_fast(struct writer *self, hook_frame frame)
+HOT bool coincides(const struct step *old, const struct registers *at)
+{
+    return old->registers.sp == at->sp && old->registers.ip == at->ip &&
+           (!old->needs_bp || old->registers.bp == at->bp);
+}
+
+/* Returns the innermost of the step's checks that fails, which is check 0 if its callers are all
+ * still there. In that order, nothing is read that unwinding would not read. */
+HOT const struct check *first_failure(const struct trail *trail, const struct step *step)
+{
+    const struct check *check = &trail->checks[step->last_check];
+#pragma GCC unroll 4
+    while (*check->place == check->value)
+        check--;
+    return check;
+}
+
+/* Steps that depend on the check `failed` are known not to match. */
+__attribute__((noinline)) static uint32_t walk(struct writer *self, hook_frame frame, size_t failed)
 {
     struct trail *trail = self->trail;
     struct registers at = {frame + 2, frame[1], (const uintptr_t *)frame[0]};
     struct step *old = &trail->steps[trail->depth];
-    struct fresh_frame *fresh = trail->fresh;
-    unsigned failed_check = UINT_MAX;
-    for (;;) {
-        while (old->registers.sp < at.sp)
-            old--;
-        if (old->registers.sp == at.sp && old->registers.ip == at.ip &&
-            old->last_check < failed_check && (!old->needs_bp || old->registers.bp == at.bp)) {
-            /* From the inside out, so that nothing is read that unwinding would not read. */
-            const struct check *check = &trail->checks[old->last_check];
-            while (*check->place == check->value)
-                check--;
-            failed_check = (unsigned)(check - trail->checks);
-            if (!failed_check && (old - trail->steps) + (fresh - trail->fresh) <= REC_MAX_DEPTH)
-                return extend_trail(self, old, fresh);
-        }
+    for (struct fresh_frame *fresh = trail->fresh;;) {
         const struct known_frame *known = frames_find(at.ip);
         const struct rule rule = known->rule;
         if (unlikely(!known->id || fresh == trail->fresh + REC_MAX_DEPTH))
@@ -185,5 +189,25 @@ uint32_t unwind_fast(struct writer *self, hook_frame frame)
             return start_trail(self, fresh, rule_kind(rule) == RULE_NO_TABLE, true);
         if (unlikely(!step_out(&at, rule)))
             return start_trail(self, fresh, true, false);
+
+        while (old->registers.sp < at.sp)
+            old--;
+        if (coincides(old, &at) && old->last_check < failed) {
+            failed = (size_t)(first_failure(trail, old) - trail->checks);
+            if (!failed && (old - trail->steps) + (fresh - trail->fresh) <= REC_MAX_DEPTH)
+                return extend_trail(self, old, fresh);
+        }
     }
+}
+
+/* The very same stack as last time is common enough to be tried before the walk is set up. */
+uint32_t unwind_fast(struct writer *self, hook_frame frame)
+{
+    const struct trail *trail = self->trail;
+    const struct step *last = &trail->steps[trail->depth];
+    if (!coincides(last, &(struct registers){frame + 2, frame[1], (const uintptr_t *)frame[0]}))
+        return walk(self, frame, SIZE_MAX);
+    const struct check *failed = first_failure(trail, last);
+    return failed == trail->checks ? last->node
+                                   : walk(self, frame, (size_t)(failed - trail->checks));
 }
