@@ -7,7 +7,6 @@ enum {
     MAX_STEPS = 24, /* Few enough that a leak outweighs the blocks that come and go in a step. */
     MIN_RISES = 3,
     TRICKLE_FRACTION = 32, /* A trickle after a flood does not keep a trend going. */
-    MIN_SNAPSHOTS_AFTER_SPIKE = 6,
     TEARDOWN_LOOKBACK = 3,
     MAX_POOLS = 20000, /* More means an interpreter, whose deep stacks are nearly all unique. */
 };
@@ -65,20 +64,60 @@ static size_t before_teardown(const struct profile *profile, const size_t *busy,
     return last;
 }
 
-/* Start-up is the first tenth, or lasts until an early peak has been released. */
-static size_t after_start_up(const struct profile *profile, const size_t *busy, size_t last)
+static int64_t time_at(const struct profile *profile, size_t snapshot)
 {
-    size_t peak = 0;
-    for (size_t i = 1; i <= last; i++)
-        if (heap_at(profile, busy[i]) > heap_at(profile, busy[peak]))
-            peak = i;
-    size_t trough = peak;
-    while (trough < last && heap_at(profile, busy[trough + 1]) < heap_at(profile, busy[trough]))
-        trough++;
-    bool released = heap_at(profile, busy[trough]) < heap_at(profile, busy[peak]) / 2;
-    if (released && trough > last / 10 && last - trough >= MIN_SNAPSHOTS_AFTER_SPIKE)
+    return profile->snapshots.items[snapshot].time_ns;
+}
+
+/* Returns the first position in `busy` at which the heap has halved from near its peak; `count` if
+ * there is none, or if the peak is still to come, as when the heap fills and drains over and over.
+ */
+static size_t first_release(const struct profile *profile, const size_t *busy, size_t count,
+                            int64_t peak_bytes)
+{
+    int64_t highest = 0;
+    for (size_t i = 0; i < count; i++) {
+        int64_t bytes = heap_at(profile, busy[i]);
+        if (highest > peak_bytes / 2 && bytes < highest / 2)
+            return highest == peak_bytes ? i : count;
+        highest = bytes > highest ? bytes : highest;
+    }
+    return count;
+}
+
+static int64_t highest_heap(const struct profile *profile, const size_t *busy, size_t count)
+{
+    int64_t highest = 0;
+    for (size_t i = 0; i < count; i++)
+        if (heap_at(profile, busy[i]) > highest)
+            highest = heap_at(profile, busy[i]);
+    return highest;
+}
+
+/* Returns the position in `busy` at which the peak has been released, if the program then goes on
+ * to other work; else 0. */
+static size_t after_spike(const struct profile *profile, const size_t *busy, size_t count)
+{
+    int64_t peak_bytes = highest_heap(profile, busy, count);
+    size_t released = first_release(profile, busy, count, peak_bytes);
+    if (released == count)
+        return 0;
+    size_t trough = released;
+    int rises = 0;
+    for (size_t i = released + 1; i < count && rises < MIN_RISES; i++) {
+        rises += heap_at(profile, busy[i]) > heap_at(profile, busy[i - 1]);
+        if (heap_at(profile, busy[i]) < heap_at(profile, busy[trough])) {
+            trough = i;
+            rises = 0;
+        }
+    }
+    int64_t regained_bytes =
+        highest_heap(profile, busy + trough, count - trough) - heap_at(profile, busy[trough]);
+    int64_t end_ns = time_at(profile, profile->snapshots.count - 1);
+    if (rises == MIN_RISES && (regained_bytes > peak_bytes / 200 ||
+                               time_at(profile, busy[trough]) < end_ns - end_ns / 10))
         return trough;
-    return last / 10;
+    return time_at(profile, busy[released]) < end_ns / 2 ? released : 0;
 }
 
 /* Steps are counted in snapshots that changed something, so idle time weighs nothing. */
@@ -93,8 +132,10 @@ static struct window choose_window(const struct profile *profile)
             busy[count++] = i;
     }
     if (count > MIN_RISES) {
-        size_t last = before_teardown(profile, busy, count);
-        size_t first = after_start_up(profile, busy, last);
+        size_t first = after_spike(profile, busy, count);
+        size_t last = first + before_teardown(profile, busy + first, count - first);
+        if (first < last / 10) /* Start-up takes a tenth at least. */
+            first = last / 10;
         size_t steps = last - first < MAX_STEPS ? last - first : MAX_STEPS;
         window.steps = (int)steps;
         for (size_t step = 0; steps && step <= steps; step++)
@@ -139,7 +180,7 @@ static bool is_steady(const struct trend *trend, int steps)
                         (quiet_steps <= 2 * trend->last_gap && trend->fallen_since_rise == 0);
     return trend->rises >= MIN_RISES && still_rising &&
            trend->last_rise - trend->first_rise >= steps / 4 && trend->fallen <= trend->risen / 4 &&
-           trend->largest_rise <= trend->risen * 0.7F;
+           trend->largest_rise <= (trend->risen - trend->fallen) * 0.65F;
 }
 
 static struct trend *follow_trends(const struct search *search)

@@ -187,12 +187,19 @@ static size_t section_limit(const struct layout *layout, enum metric metric)
     return metric == METRIC_GROWTH || metric == METRIC_LIVE ? layout->leaks : layout->churn;
 }
 
+static bool never_allocated(const struct profile *profile)
+{
+    return profile->totals[MEASURE_ALLOCATIONS] == 0 && profile->totals[MEASURE_PEAK_BYTES] == 0;
+}
+
 static void print_laid_out(const struct report *report, const struct summary *summary,
                            const struct layout *layout)
 {
     print_opening(report);
     if (!summary->one_metric) {
         print_totals(report->terminal, report->profile);
+        if (never_allocated(report->profile))
+            return;
         terminal_end_line(report->terminal);
         chart_print(report->terminal, report->profile, layout->chart_rows);
     }

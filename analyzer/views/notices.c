@@ -1,5 +1,6 @@
 #include "analyzer/views/notices.h"
 
+#include <inttypes.h>
 #include <limits.h>
 #include <string.h>
 
@@ -9,7 +10,10 @@ static void print_notice(struct terminal *terminal, const char *path, const char
                          int64_t count)
 {
     terminal_print(terminal, STYLE_ALERT, "warning: ");
-    char *times = count > 1 ? xasprintf(" (count: %s)", text_count(count).text) : xstrdup("");
+    char digits[24];
+    snprintf(digits, sizeof digits, "%" PRId64, count);
+    bool told = count <= 1 || strstr(message, digits) || strstr(message, text_count(count).text);
+    char *times = told ? xstrdup("") : xasprintf(" (count: %s)", text_count(count).text);
     terminal_paragraph(terminal, STYLE_PLAIN, "%s%s%s%s", path ? path : "", path ? ": " : "",
                        message, times);
     free(times);

@@ -200,6 +200,18 @@ def test_no_gap_needs_no_explanation():
     assert "RSS is not the heap" not in footprint_report("quiet")
 
 
+def test_regions_and_labels_have_tables():
+    path = harness.profile(harness.compile_program("phases.c", "-O0")).json_path
+    text = report(path)
+    assert [line.split() for line in section(text, "Regions")[1:]] == [
+        "900 B 0 B 900 B 1 solve".split(), "120 B 120 B 120 B 2 load".split(),
+        "20 B 20 B 20 B 1 parse".split()]
+    assert re.search(r" 120 B +2 .* loaded$", section(text, "Labelled snapshots")[1])
+    assert "[solve]" in section(text, "At the peak")[0]
+    assert harness.massline("export", "--format=folded", "--focus=parse", path).stdout == (
+        "load;parse;main 20\n")
+
+
 def test_stripped_program_is_named_with_a_remedy():
     program = harness.compile_program("ledger.c", "-O0", "-s", name="bare")
     path = harness.profile(program).json_path

@@ -112,6 +112,25 @@ static void a_leak_scattered_over_stacks_counts(void **state)
     profile_free(profile);
 }
 
+static void a_long_start_up_is_not_growth(void **state)
+{
+    (void)state;
+    struct profile *profile = profile_new();
+    uint32_t spike = add_site(profile, 0, 1);
+    uint32_t cache = add_site(profile, 0, 2);
+    for (int second = 0; second < SECONDS; second++) {
+        add_second(profile);
+        add_change(profile, spike, second < 90 ? 1000 : 0);
+        add_change(profile, spike, second >= 90 && second < 93 ? -30000 : 0);
+        add_change(profile, cache, second >= 94 ? 500 : 0);
+    }
+    struct growth growth = growth_measure(profile);
+    assert_int_equal(growth.site_rates[spike], 0);
+    assert_in_range(growth.site_rates[cache], 400, 500);
+    growth_free(&growth);
+    profile_free(profile);
+}
+
 static void without_a_clock_it_is_unmeasured(void **state)
 {
     (void)state;
@@ -132,6 +151,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(only_steady_rises_count_however_long_it_idles),
         cmocka_unit_test(a_leak_scattered_over_stacks_counts),
+        cmocka_unit_test(a_long_start_up_is_not_growth),
         cmocka_unit_test(without_a_clock_it_is_unmeasured),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
