@@ -123,10 +123,11 @@ static void print_diff(const struct diff *diff)
     for (size_t i = 0; i < diff->count; i++) {
         const struct comparison *comparison = &diff->comparisons[i];
         char *total = change_text(&terminal, comparison->unit, comparison->totals);
-        if (comparison->has_blocks) {
-            char *blocks = change_text(&terminal, UNIT_COUNT, comparison->blocks);
-            total = reconcat(total, total, "; blocks ", blocks, NULL);
-            free(blocks);
+        if (comparison->blocks[SIDE_OLD] != comparison->blocks[SIDE_NEW]) {
+            total =
+                reconcat(total, total, "; blocks ", text_count(comparison->blocks[SIDE_OLD]).text,
+                         terminal_glyph(&terminal, " → ", " -> "),
+                         text_count(comparison->blocks[SIDE_NEW]).text, NULL);
         }
         if (i)
             terminal_end_line(&terminal);

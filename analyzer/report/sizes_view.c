@@ -34,7 +34,7 @@ static void print_bucket(const struct report *report, int bucket, double fractio
     terminal_print(terminal, STYLE_PLAIN, " %10s", text_bytes(sizes->bytes).text);
     terminal_print(terminal, STYLE_FAINT, " %6s",
                    text_percent(sizes->bytes, totals[MEASURE_ALLOCATED_BYTES]).text);
-    int length = (int)ceil(fraction * fmin(terminal_room(terminal) - 2, LONGEST_BAR));
+    int length = (int)round(fraction * fmin(terminal_room(terminal) - 2, LONGEST_BAR));
     for (int i = 0; i < length; i++)
         terminal_print(terminal, STYLE_PLAIN, "%s%s", i ? "" : "  ",
                        terminal_glyph(terminal, "█", "#"));

@@ -44,6 +44,15 @@ static void print_peak_total(struct terminal *terminal, const struct profile *pr
     }
 }
 
+static int64_t peak_stacks_bytes(const struct profile *profile)
+{
+    int64_t most = UNMEASURED;
+    for (size_t i = 0; profile->settings.stacks && i < profile->snapshots.count; i++)
+        if (profile->snapshots.items[i].stacks_bytes > most)
+            most = profile->snapshots.items[i].stacks_bytes;
+    return most;
+}
+
 static void print_totals(struct terminal *terminal, const struct profile *profile)
 {
     const int64_t *totals = profile->totals;
@@ -56,7 +65,7 @@ static void print_totals(struct terminal *terminal, const struct profile *profil
         const char *noun;
     } lines[] = {
         {"Peak RSS", profile->peak_rss_bytes, UNMEASURED, NULL},
-        {"Stacks", profile->settings.stacks ? last->stacks_bytes : UNMEASURED, UNMEASURED, NULL},
+        {"Peak stacks", peak_stacks_bytes(profile), UNMEASURED, NULL},
         {"Inherited", profile->inherited_bytes ? profile->inherited_bytes : UNMEASURED, UNMEASURED,
          NULL},
         {"Allocated", totals[MEASURE_ALLOCATED_BYTES], totals[MEASURE_ALLOCATIONS], "call"},
@@ -189,7 +198,10 @@ static size_t section_limit(const struct layout *layout, enum metric metric)
 
 static bool never_allocated(const struct profile *profile)
 {
-    return profile->totals[MEASURE_ALLOCATIONS] == 0 && profile->totals[MEASURE_PEAK_BYTES] == 0;
+    for (size_t i = 0; i < profile->snapshots.count; i++)
+        if (profile->snapshots.items[i].heap_bytes)
+            return false;
+    return profile->totals[MEASURE_ALLOCATIONS] <= 0;
 }
 
 static void print_laid_out(const struct report *report, const struct summary *summary,

@@ -61,7 +61,7 @@ static void print_difference(const struct printer *printer, const struct differe
     int64_t change = change_of(difference->values);
     terminal_print(terminal, change > 0 ? STYLE_ALERT : STYLE_GOOD, "%13s",
                    text_change(unit, change).text);
-    terminal_print(terminal, STYLE_FAINT, " %11s",
+    terminal_print(terminal, STYLE_FAINT, " to %-10s",
                    text_value(unit, difference->values[SIDE_NEW]).text);
     if (printer->comparison->has_blocks)
         terminal_print(terminal, STYLE_PLAIN, " %7s block%s",
@@ -108,7 +108,7 @@ static void print_siblings(const struct printer *printer, uint32_t first, int de
         return;
     terminal_print(printer->terminal, STYLE_FAINT, "%13s%*s%zu more %s%s; --top=0 shows all",
                    text_change(comparison->unit, hidden_change).text,
-                   (comparison->has_blocks ? 29 : 14) + 2 * depth, "", count - limit,
+                   (comparison->has_blocks ? 31 : 16) + 2 * depth, "", count - limit,
                    depth ? "caller" : "function", plural((int64_t)(count - limit)));
     terminal_end_line(printer->terminal);
 }

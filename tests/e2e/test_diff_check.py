@@ -38,7 +38,7 @@ def test_diff_names_what_grew_and_shrank():
     assert changes(metrics["peak"]) == [("load_table", 10000)]
     assert changes(metrics["live"]) == changes(metrics["calls"]) == []
     [line] = section(harness.massline("diff", new, old).stdout, "At the peak")
-    assert line.split()[:5] == ["-9.8", "KiB", "4.9", "KiB", "load_table"]
+    assert line.split()[:6] == ["-9.8", "KiB", "to", "4.9", "KiB", "load_table"]
 
 
 def test_diff_of_two_snapshots():

@@ -196,6 +196,11 @@ def test_gap_between_rss_and_heap_is_explained(mode, options, cause):
     assert re.search(cause, footprint_report(mode, *options).split("RSS is not the heap")[1])
 
 
+def test_a_program_that_never_allocates_gets_only_totals():
+    lines = report(harness.profile("/bin/true").json_path).splitlines()
+    assert lines[-1].split() == "Live at end 0 B in 0 blocks".split()
+
+
 def test_no_gap_needs_no_explanation():
     assert "RSS is not the heap" not in footprint_report("quiet")
 
