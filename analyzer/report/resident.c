@@ -101,10 +101,12 @@ void print_resident_gap(struct terminal *terminal, const struct profile *profile
         return;
     int64_t peak_bytes = profile->snapshots.items[profile_peak_snapshot(profile)].heap_bytes;
     int64_t peak_rss = profile->peak_rss_bytes;
+    /* Otherwise the last reading of RSS may be from before the heap was touched. */
+    bool saw_the_end = peak_rss != UNMEASURED && profile->ended.how != ENDED_UNKNOWN;
     const struct snapshot *widest = widest_gap(profile);
     if (widest)
         explain_snapshot(terminal, widest);
-    else if (peak_rss != UNMEASURED && is_large_gap(peak_bytes, peak_rss))
+    else if (saw_the_end && is_large_gap(peak_bytes, peak_rss))
         print_heading(terminal, "RSS is not the heap",
                       "it peaked at %s, so at least %s of the heap was never touched",
                       text_bytes(peak_rss).text, text_bytes(peak_bytes - peak_rss).text);

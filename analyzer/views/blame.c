@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 #include <string.h>
 
+#include "analyzer/base/text_hash.h"
 #include "analyzer/model/alloc_fns.h"
 #include "analyzer/views/library_code.h"
 #include "analyzer/views/short_name.h"
@@ -52,6 +53,25 @@ static bool *name_functions(struct blame *blame)
         }
     }
     return folded;
+}
+
+/* Points the frames of a compiler's copies and parts of one function at the first of them. */
+static void merge_clones(struct blame *blame)
+{
+    struct function_index *index = &blame->index;
+    uint32_t *originals = xcalloc(index->functions.count, sizeof *originals);
+    struct id_map ids = {0};
+    for (uint32_t i = 0; i < index->functions.count; i++) {
+        const struct function *function = &index->functions.items[i];
+        char *stem = name_without_clone_suffix(function->name);
+        uint64_t key = text_hash(text_hash(text_hash(0, stem), function->file), function->module);
+        originals[i] = function->kind == FRAME_CODE ? id_map_intern(&ids, key, i) : i;
+        free(stem);
+    }
+    for (uint32_t i = 0; i < index->by_frame.first[blame->profile->frames.count]; i++)
+        index->by_frame.keys[i] = originals[index->by_frame.keys[i]];
+    id_map_free(&ids);
+    free(originals);
 }
 
 static void list_places(struct blame *blame, const bool *folded)
@@ -173,6 +193,8 @@ struct blame *blame_new(const struct profile *profile, const struct selectors *s
     array_push(&blame->index.functions,
                (struct function){.name = xstrdup("(unknown)"), .kind = FRAME_NOTE});
     bool *folded = name_functions(blame);
+    if (selectors->short_names)
+        merge_clones(blame);
     list_places(blame, folded);
     free(folded);
     memset(blame->included, true, profile->sites.count);

@@ -47,7 +47,8 @@ char *ending_text(const struct profile *profile)
         return xasprintf("killed by SIG%s", sigabbrev_np(ended->signal));
     if (ended->how == ENDED_SIGNAL)
         return xasprintf("killed by signal %d", ended->signal);
-    return xstrdup(ended->how == ENDED_RUNNING ? "still running" : "end not recorded");
+    return xstrdup(ended->how == ENDED_RUNNING ? "still running"
+                                               : "ended unobserved, perhaps killed");
 }
 
 bool ended_abruptly(const struct profile *profile)

@@ -55,9 +55,7 @@ static uint32_t region_around(const struct blame *blame, struct cursor at)
     return NO_ID;
 }
 
-/* Takes a function's calls to itself as one. In a stripped library, a nearby exported function says
- * more than the offset of the very next. */
-static struct cursor outer_caller(const struct blame *blame, struct cursor at)
+struct cursor ranking_outer_caller(const struct blame *blame, struct cursor at)
 {
     uint32_t function = blame->places[at.place].function;
     struct cursor nearest = {0, NO_ID};
@@ -79,7 +77,7 @@ static struct cursor outer_caller(const struct blame *blame, struct cursor at)
 static struct bundles split_outer_callers(struct ranker *ranker, const struct bundle *bundle)
 {
     for (struct trail *trail = bundle->trails; trail < bundle->trails + bundle->count; trail++)
-        trail->at = outer_caller(ranker->splitter.blame, trail->at);
+        trail->at = ranking_outer_caller(ranker->splitter.blame, trail->at);
     return trails_split(&ranker->splitter, bundle);
 }
 

@@ -40,6 +40,10 @@ static inline bool small_entries_matter(const struct weights *weights)
     return weights->metric == METRIC_LIVE || weights->metric == METRIC_GROWTH;
 }
 
+/* The next step of a breakdown or a chain. It takes a function's calls to itself as one; and in a
+ * stripped library, a nearby exported function says more than the offset of the very next. */
+struct cursor ranking_outer_caller(const struct blame *blame, struct cursor at);
+
 /* `limit` bounds the functions listed, and the callers listed under each. */
 struct ranking ranking_build(const struct blame *blame, const struct weights *weights,
                              size_t limit);

@@ -62,20 +62,38 @@ static bool take_operator(struct shortener *state)
     return true;
 }
 
+static bool is_clone_suffix(const char *text)
+{
+    static const char *const suffixes[] = {" [clone ", ".constprop.", ".isra.", ".part.",
+                                           ".llvm.",   ".lto_priv.",  ".cold."};
+    if (*text != '.' && *text != ' ')
+        return false;
+    for (size_t i = 0; i < sizeof suffixes / sizeof *suffixes; i++)
+        if (strncmp(text, suffixes[i], strlen(suffixes[i])) == 0)
+            return true;
+    return strcmp(text, ".cold") == 0;
+}
+
+char *name_without_clone_suffix(const char *name)
+{
+    size_t length = 0;
+    while (name[length] && !is_clone_suffix(name + length))
+        length++;
+    return xstrndup(name, length);
+}
+
 static bool drop_noise(struct shortener *state)
 {
     if (skip(state, "(anonymous namespace)::") || skip(state, "__cxx11::"))
         return true;
-    if (skip(state, "[abi:") || skip(state, " [clone ")) {
+    if (skip(state, "[abi:")) {
         state->at += strcspn(state->at, "]");
         skip(state, "]");
         return true;
     }
     bool rust_hash = strncmp(state->at, "::h", 3) == 0 &&
                      strspn(state->at + 3, "0123456789abcdef") == RUST_HASH_DIGITS;
-    if (rust_hash || skip(state, "@@") || skip(state, "@GLIBC") || skip(state, ".constprop.") ||
-        skip(state, ".isra.") || skip(state, ".part.") || skip(state, ".llvm.") ||
-        skip(state, ".lto_priv.") || strcmp(state->at, ".cold") == 0) {
+    if (rust_hash || skip(state, "@@") || skip(state, "@GLIBC") || is_clone_suffix(state->at)) {
         state->at += strlen(state->at);
         return true;
     }

@@ -15,7 +15,7 @@ const struct metric_info metric_infos[METRIC_COUNT] = {
     [METRIC_GROWTH] = {"growth", "Growth", "steady growth", UNIT_BYTES_PER_SECOND},
 };
 
-static const enum measure metric_measures[] = {
+const enum measure metric_measures[METRIC_GROWTH] = {
     [METRIC_PEAK] = MEASURE_PEAK_BYTES,           [METRIC_LIVE] = MEASURE_LIVE_BYTES,
     [METRIC_ALLOCATED] = MEASURE_ALLOCATED_BYTES, [METRIC_CALLS] = MEASURE_ALLOCATIONS,
     [METRIC_TEMPORARY] = MEASURE_TEMPORARY,

@@ -14,6 +14,7 @@ struct metric_info {
 };
 
 extern const struct metric_info metric_infos[METRIC_COUNT];
+extern const enum measure metric_measures[METRIC_GROWTH]; /* Growth is no measure. */
 
 struct weights {
     enum metric metric; /* METRIC_LIVE for a snapshot. */

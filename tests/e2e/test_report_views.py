@@ -4,7 +4,7 @@ import re
 import pytest
 
 import harness
-from views import LEDGER_CALLS, LEDGER_LIVE, LEDGER_PEAK, as_json, ledger, report, section
+from views import LEDGER_CALLS, LEDGER_LIVE, LEDGER_PEAK, as_json, edited, ledger, report, section
 
 
 def rows(*options, files=None):
@@ -93,6 +93,14 @@ def test_focus_and_hide(options, total):
 def test_folding_can_be_widened_or_turned_off():
     assert rows("--alloc-fn=load_table")["main"] == (5000, LEDGER_PEAK)
     assert rows("--fold=no")["copy_name"] == (0, 6)
+
+
+def test_a_compilers_parts_of_one_function_are_one_row():
+    def rename(document):
+        document["names"][document["names"].index("grow_buffer")] = "load_table.part.0"
+    files = [edited(ledger(), rename)]
+    assert rows(files=files)["load_table"] == (5400, 5400)
+    assert rows("--short-names=no", files=files)["load_table.part.0"] == (400, 400)
 
 
 def test_several_files_merge():
