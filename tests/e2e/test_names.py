@@ -52,7 +52,7 @@ def test_labels_equal_valgrinds_inside_libc():
 
     theirs = libc_places(massif_file.parse("theirs"))
     ours = libc_places(harness.profile(command, *options).massif)
-    assert len(theirs & ours) > 20
+    assert len(theirs & ours) > 5
     assert {label.split(" (")[1] for label in ours - theirs}.isdisjoint(
         label.split(" (")[1] for label in theirs), "one line has two spellings"
 

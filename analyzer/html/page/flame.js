@@ -122,7 +122,11 @@ class FlameGraph {
     frame.classList.toggle("match", Boolean(this.marked[func]));
     frame.classList.toggle("current", node === this.current);
     frame.dataset.node = String(node);
-    frame.style.cssText = `left:${left}px;top:${depth * FRAME_HEIGHT}px;width:${width}px;--hue:${this.hues[func] ?? 0}`;
+    // Whole pixels, or the gap between neighbours would come and go.
+    frame.style.left = `${Math.round(left)}px`;
+    frame.style.width = `${Math.round(left + width) - Math.round(left)}px`;
+    frame.style.top = `${depth * FRAME_HEIGHT}px`;
+    frame.style.setProperty("--hue", String(this.hues[func] ?? 0));
     return frame;
   }
 
