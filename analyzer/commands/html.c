@@ -25,11 +25,24 @@ static bool check_usage(const struct html_options *options, const char *input, s
            selectors_check(&options->selectors, error);
 }
 
+/* A Massif file with no tree at all still has a timeline to show. */
+static bool select_first(struct weights *first, const struct blame *blame, struct error *error)
+{
+    if (weights_select(first, blame, error))
+        return true;
+    if (blame->selectors->metric != METRIC_DEFAULT || blame->selectors->snapshot != NOT_GIVEN)
+        return false;
+    *first =
+        weights_adopt(blame, METRIC_LIVE, xcalloc(blame->profile->sites.count, sizeof(int64_t)));
+    first->snapshot = (int64_t)profile_peak_snapshot(blame->profile);
+    return true;
+}
+
 static bool save_page(const struct blame *blame, const char *path, struct error *error)
 {
     struct weights first = {0};
     struct output output;
-    bool saved = blame_check_focus(blame, error) && weights_select(&first, blame, error) &&
+    bool saved = blame_check_focus(blame, error) && select_first(&first, blame, error) &&
                  output_open(&output, path, error);
     if (saved) {
         page_write(blame, &first, output.stream);

@@ -15,11 +15,6 @@ static void put_name(struct json_object *entry, const char *key, const char *nam
 
 static int64_t figure_of(const struct page *page, const struct figures *figures, size_t index)
 {
-    static const enum measure metric_measures[] = {
-        [METRIC_PEAK] = MEASURE_PEAK_BYTES,           [METRIC_LIVE] = MEASURE_LIVE_BYTES,
-        [METRIC_ALLOCATED] = MEASURE_ALLOCATED_BYTES, [METRIC_CALLS] = MEASURE_ALLOCATIONS,
-        [METRIC_TEMPORARY] = MEASURE_TEMPORARY,
-    };
     enum metric metric = page->metrics[index].metric;
     return metric == METRIC_GROWTH ? figures->value : figures->measures[metric_measures[metric]];
 }

@@ -51,7 +51,7 @@ static struct weights weigh_for_chart(const struct blame *blame)
         values[i] = (int64_t)(sums[i] + 0.99);
     free(sums);
     free(factors);
-    return weights_adopt(blame, METRIC_LIVE, values);
+    return weights_adopt(blame, METRIC_PEAK, values);
 }
 
 /* For a nameless function, the nearest named one that nine tenths of it come from; else NO_ID. */
@@ -86,10 +86,8 @@ static uint32_t band_of_stack(const struct bands *bands, const struct blame *bla
 {
     uint32_t band = NO_ID;
     for (struct cursor at = blame_first(blame, stack); at.place != NO_ID;
-         at = blame_next(blame, at)) {
+         at = ranking_outer_caller(blame, at)) {
         uint32_t function = blame->places[at.place].function;
-        if (band != NO_ID && function == bands->list.items[band].function)
-            continue;
         uint32_t next = id_map_get(&bands->by_callee_and_function, id_pair(band, function));
         if (next == NO_ID)
             break;

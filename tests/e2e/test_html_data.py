@@ -49,6 +49,17 @@ def test_every_figure_equals_the_jsons(shape):
     assert any(note.startswith("Pruned") for note in data["notes"]) == (shape == "wide")
 
 
+def test_the_chart_breaks_a_dominant_wrapper_down_as_report_does():
+    run = harness.profile(["jq", "-n", "[range(20000) | {a: .}] | length"])
+    data = page_data(run.json_path)
+    layer = data["layers"][0]
+    assert [data["funcs"][func]["name"] for func in layer["via"]][-1:] == ["jv_mem_alloc"]
+    size = f"{layer['bytes'][data['peak']] / 2 ** 20:.1f} MiB"
+    name = data["funcs"][layer["func"]]["name"]
+    assert any(size in line and name in line
+               for line in massline("report", run.json_path).stdout.splitlines())
+
+
 def test_selectors_apply():
     run = phases()
     data = page_data(run.json_path, "--focus=parse_input", "--alloc-fn=read_buffer",

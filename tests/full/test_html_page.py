@@ -192,6 +192,18 @@ def test_an_empty_profile(page):
     assert page.texts("#tree li") == ["Nothing is allocated."]
 
 
+def test_a_massif_file_without_trees_has_its_timeline(page):
+    Path("plain").write_text("desc: (none)\ncmd: ./prog\ntime_unit: ms\n" + "".join(
+        f"#-----------\nsnapshot={n}\n#-----------\ntime={n}\nmem_heap_B={size}\n"
+        "mem_heap_extra_B=0\nmem_stacks_B=0\nheap_tree=empty\n"
+        for n, size in enumerate([0, 2048, 1024])))
+    page.open("plain")
+    assert page.find("svg text.peak").text == "peak 2.0 KiB"
+    assert page.texts("#tree li") == ["The file has no tree for this snapshot."]
+    page.find("#chart").send_keys(Keys.RIGHT)
+    assert "heap 1.0 KiB" in page.find("#snapshot-facts").text
+
+
 def test_a_file_from_valgrind(page):
     harness.run(["valgrind", "--tool=massif", "--massif-out-file=theirs", "ls", "-l", "/"])
     page.open("theirs")

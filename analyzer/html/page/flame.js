@@ -171,9 +171,10 @@ class FlameGraph {
       this.tree === this.trees[0]
         ? "Callers are above what they call"
         : "Allocating functions are above their callers";
+    const usage = "Click to zoom, or use the arrow keys, Enter and Escape.";
     byId("flame-status").textContent =
       this.current === 0
-        ? `${direction}, and each library has its colour. Click to zoom, or use the arrow keys, Enter and Escape.`
+        ? `${direction}, and each library has its colour. ${usage}`
         : this.describe(this.current).filter(Boolean).join("  \u00b7  ");
   }
 
@@ -201,7 +202,7 @@ class FlameGraph {
 function funcHues() {
   const weights = new Map();
   for (const {module, total} of profile.funcs)
-    weights.set(module, (weights.get(module) ?? 0) + total[0]);
+    weights.set(module, (weights.get(module) ?? 0) + (total[0] ?? 0));
   const modules = [...weights.keys()].sort((a, b) => weights.get(b) - weights.get(a));
   return profile.funcs.map(({module, name}) => {
     const hash = [...name].reduce((sum, letter) => (sum * 31 + letter.charCodeAt(0)) % 997, 0);

@@ -8,7 +8,7 @@ class FunctionTable {
   constructor() {
     this.table = /** @type {HTMLTableElement} */ (document.getElementById("functions"));
     /** A metric's index, BY_NAME or BY_PLACE. */
-    this.column = Math.max(0, state.metric);
+    this.column = profile.metrics.length > 0 ? Math.max(0, state.metric) : BY_NAME;
     this.descending = true;
     this.limit = ROWS_AT_A_TIME;
 
@@ -106,9 +106,9 @@ class FunctionTable {
         heading.setAttribute("aria-sort", this.descending ? "descending" : "ascending");
       else heading.removeAttribute("aria-sort");
     }
+    const counts = `${formatCount(shown.length)} of ${formatCount(funcs.length)}`;
     byId("table-count").textContent =
-      `${formatCount(shown.length)} of ${formatCount(funcs.length)}${state.search ? " that match" : ""}. ` +
-      "Click a name to find it in the flame graph.";
+      `${counts}${state.search ? " that match" : ""}. Click a name to find it in the flame graph.`;
     byId("more-rows").hidden = shown.length === funcs.length;
   }
 }

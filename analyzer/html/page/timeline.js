@@ -60,7 +60,7 @@ class Timeline {
     this.chart = byId("chart");
     this.all = snapshots.map((_, index) => index);
     this.withTree = this.all.filter((index) => snapshots[index].hasTree);
-    this.choosable = this.withTree.length > 0 ? this.withTree : this.all;
+    this.choosable = layers.length > 0 ? this.withTree : this.all;
     this.withRss = this.all.filter((index) => snapshots[index].rss !== null);
     this.endTime = snapshots.reduce((most, {time}) => Math.max(most, time), 1);
     this.topHeap = snapshots.reduce((most, {heap, stacks}) => Math.max(most, heap + stacks), 1);
