@@ -75,8 +75,7 @@ static int run_top(const struct invocation *invocation)
         error_print(&error);
     watch_clear(&watch);
     symbolizer_free(watch.symbolizer);
-    if (watch.target)
-        live_target_close(watch.target);
+    live_target_close(watch.target);
     return shown ? STATUS_OK : STATUS_FAILED;
 }
 

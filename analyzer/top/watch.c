@@ -49,17 +49,30 @@ static void extend_recent(struct watch *watch)
                 watch->recent.count * sizeof *watch->recent.items);
 }
 
+/* After exec the process goes on as another program, with another recording. */
+static bool follow_exec(struct watch *watch)
+{
+    struct error gone;
+    struct live_target *successor = live_target_open(watch->target->pid, &gone);
+    if (!successor)
+        return false;
+    live_target_close(watch->target);
+    watch->target = successor;
+    return true;
+}
+
 bool watch_read(struct watch *watch, struct error *error)
 {
-    struct profile *profile = live_target_read(watch->target, watch->symbolizer, error);
-    if (!profile)
-        return false;
     const struct profile *before = watch->profile;
-    if (before && (profile->totals[MEASURE_ALLOCATIONS] < before->totals[MEASURE_ALLOCATIONS] ||
-                   last_snapshot(profile)->time_ns < last_snapshot(before)->time_ns)) {
-        before = NULL; /* The process has become another program. */
+    struct profile *profile = live_target_read(watch->target, watch->symbolizer, error);
+    if (profile && profile->ended.how == ENDED_UNKNOWN && follow_exec(watch)) {
+        profile_free(profile);
+        profile = live_target_read(watch->target, watch->symbolizer, error);
+        before = NULL;
         watch->recent.count = 0;
     }
+    if (!profile)
+        return false;
     watch->allocations_per_second = rate_of(profile, before, MEASURE_ALLOCATIONS);
     watch->bytes_per_second = rate_of(profile, before, MEASURE_ALLOCATED_BYTES);
     blame_free(watch->blame);

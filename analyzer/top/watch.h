@@ -7,7 +7,7 @@
 enum { RECENT_SECONDS = 60 };
 
 struct watch {
-    struct live_target *target;
+    struct live_target *target; /* A reading replaces it if the process has called exec. */
     struct symbolizer *symbolizer;
     const struct selectors *selectors;
 

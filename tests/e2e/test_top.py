@@ -133,6 +133,15 @@ def test_keys_and_refresh(terminal):
         target.do("s")
 
 
+def test_exec_is_followed(terminal):
+    with running() as target:
+        target.do("c")
+        terminal.start_top(target.pid)
+        target.process.stdin.write(b"es")
+        target.process.stdin.flush()
+        terminal.shows(r"still running .* reborn\nHeap 1\.0 MiB +Peak 1\.0 MiB(.|\n)*q quit")
+
+
 def test_resizing(terminal):
     with running() as target:
         target.do("c")

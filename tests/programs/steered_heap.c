@@ -1,5 +1,6 @@
 /* Prints its PID, then obeys one letter at a time, and echoes each when it is done:
- * c holds 8 MiB, s holds 1 MiB, d drops the last block, x exits with status 3. */
+ * c holds 8 MiB, s holds 1 MiB, d drops the last block, e starts afresh by exec,
+ * x exits with status 3. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -31,6 +32,8 @@ int main(void)
             free(last_block);
             last_block = NULL;
         }
+        if (letter == 'e')
+            execl("/proc/self/exe", "reborn", (char *)NULL);
         if (letter == 'x')
             return 3;
         if (write(STDOUT_FILENO, &letter, 1) != 1)
