@@ -19,7 +19,9 @@ static void review_slack(struct writer *self)
         self->is_busy = true;
         busy_threads++;
     }
-    int64_t pool = (int64_t)((double)level_high() * (percent < 100 ? percent : 100) / 100 / 2);
+    /* Twice the pool is that share of the lowest peak that may be reported: the mark less the pool.
+     */
+    int64_t pool = (int64_t)((double)level_high() * (percent / (200 + percent)));
     int64_t wanted = pool / writers_count(), for_the_busy = busy_threads * BUSY_THREAD_SLACK;
     if (self->is_busy && wanted < BUSY_THREAD_SLACK)
         wanted = BUSY_THREAD_SLACK;

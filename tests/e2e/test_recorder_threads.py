@@ -48,7 +48,7 @@ def test_threads_that_free_each_others_blocks(threads, rounds, percent):
     peak, shortfall = summary["peak_bytes"], summary["peak_shortfall_bytes"]
     assert lowest - shortfall <= peak <= highest + threads * THREAD_OVERHEAD_BYTES
     busy_threads = threads if percent and 2 * rounds >= 100000 else 0
-    assert shortfall <= max(highest * percent / 100, 16384 * busy_threads)
+    assert shortfall <= max(peak * percent / 100, 16384 * busy_threads)
     assert peak == max(snapshot["heap_bytes"] for snapshot in result.json["snapshots"])
     assert (
         sorted(thread["allocations"] for thread in result.json["threads"])[1:] == [rounds] * threads
