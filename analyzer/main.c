@@ -151,7 +151,6 @@ int main(int argc, char **argv)
         help_print_overview(stderr);
         return STATUS_USAGE;
     }
-    xmalloc_set_program_name("massline");
     const char *first = argv[1];
     if (!strcmp(first, "help"))
         return show_help(argv + 2);
