@@ -44,6 +44,16 @@ static bool is_stream(const char *path)
     return stat(path, &status) == 0 && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode);
 }
 
+bool run_plan_names_descriptor(const struct run_plan *plan)
+{
+    const struct run_options *options = &plan->options;
+    const char *names[] = {options->massif_out_file, options->json_out_file, options->log_file};
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++)
+        if (names[i] && (strncmp(names[i], "/dev/", 5) == 0 || strncmp(names[i], "/proc/", 6) == 0))
+            return true;
+    return false;
+}
+
 /* Appends to a path of PATH_MAX bytes. */
 static bool append(char *path, const char *more, size_t length)
 {

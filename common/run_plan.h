@@ -49,6 +49,9 @@ bool run_plan_outputs(const struct run_plan *plan, int64_t pid, char *const *env
 bool run_plan_check_writable(const struct run_plan *plan, char path[PATH_MAX],
                              char message[OPTION_MESSAGE_SIZE]);
 
+/* True if an output may be a name for a descriptor, which must then be kept open. */
+bool run_plan_names_descriptor(const struct run_plan *plan);
+
 /* Returns the place of "NAME=VALUE" in the list, or NULL. Shells replace getenv, so use this. */
 char *const *environment_find(char *const *environment, const char *name);
 

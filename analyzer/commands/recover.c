@@ -67,7 +67,8 @@ static bool recover_one(const char *path, const struct recover_options *options)
         finisher_finish(&finisher, recording);
         finisher_tell(&finisher, options->quiet);
     }
-    bool succeeded = !finisher.has_failed;
+    /* The library has its own advice for any failure, and this one has had better. */
+    bool succeeded = !finisher.has_failed || options->at_exit;
     finisher_free(&finisher);
     recording_close(recording);
     return succeeded;

@@ -5,9 +5,10 @@
 #include "analyzer/base/output.h"
 #include "analyzer/base/text.h"
 #include "analyzer/commands/command.h"
-#include "analyzer/launch/keeper.h"
+#include "analyzer/launch/keeper_process.h"
 #include "analyzer/launch/preflight.h"
 #include "analyzer/launch/target.h"
+#include "analyzer/recording/finish.h"
 #include "analyzer/symbols/debuginfod.h"
 
 /* MASSLINE_OPTIONS, then the command line's options, which so win over them. */
@@ -80,17 +81,17 @@ static int supervise(struct target *target, const struct run_plan *plan, const c
     if (plan->options.verbose)
         notice("process %d runs with LD_PRELOAD=%s, and records in %s", (int)target->pid, preload,
                plan->recording_dir);
-    finishing_prepare_process();
-    struct keeper *keeper = keeper_new(plan);
-    while (!target_wait(target, keeper_tick(keeper)))
-        continue;
-    struct finisher finisher = {0};
-    if (!keeper_finish(keeper, target->wait_status, &finisher))
-        notice(
-            "warning: the first process has no profile: it did not load libmassline.so, or ended "
-            "before it could");
-    finisher_tell(&finisher, plan->options.quiet);
-    finisher_free(&finisher);
+    struct keeper_process keeper;
+    if (keeper_process_start(&keeper, plan))
+        return STATUS_OK;
+    target_wait(target);
+    /* A second keeper has less to do, and reads the files as they are now. */
+    if (!keeper_process_end(&keeper, target->wait_status)) {
+        if (keeper_process_start(&keeper, plan))
+            return STATUS_OK;
+        if (!keeper_process_end(&keeper, target->wait_status))
+            keeper_process_give_up(plan, target->wait_status);
+    }
     return target_end_likewise(target);
 }
 

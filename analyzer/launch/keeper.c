@@ -1,8 +1,10 @@
 #include "analyzer/launch/keeper.h"
 
+#include <errno.h>
 #include <libiberty/hashtab.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -24,6 +26,7 @@ struct watched {
     struct recording *recording;
     struct namer_progress progress;
     bool has_ended;
+    bool is_elsewhere; /* In another namespace, so its id means nothing here. */
 };
 
 struct keeper {
@@ -63,6 +66,32 @@ static void stop_watching(struct keeper *keeper, size_t index, bool forgets)
     *watched = keeper->watched.items[--keeper->watched.count];
 }
 
+/* True unless the process with the recording's id is seen not to be its writer. */
+static bool may_be_writer(const struct recording *recording)
+{
+    char *path = xasprintf("/proc/%d/maps", (int)recording->header->pid), *line = NULL;
+    FILE *maps = fopen(path, "re");
+    bool may_be = !maps && errno != ENOENT && recording->header->pid != 1;
+    for (size_t size = 0; maps && !may_be && getline(&line, &size, maps) > 0;)
+        may_be = strstr(line, lbasename(recording->path)) != NULL;
+    if (maps)
+        fclose(maps);
+    free(line);
+    free(path);
+    return may_be;
+}
+
+static bool has_ended(const struct watched *watched)
+{
+    const struct recording *recording = watched->recording;
+    if (!watched->is_elsewhere)
+        return recording_has_ended(recording);
+    bool is_mapped = flock(recording->file, LOCK_EX | LOCK_NB) != 0;
+    flock(recording->file, LOCK_UN);
+    return recording->header->ending != REC_RUNNING ||
+           (!is_mapped && recording->header->exec != REC_EXEC_FOLLOWED);
+}
+
 static void start_watching(const char *path, void *context)
 {
     struct keeper *keeper = context;
@@ -77,7 +106,10 @@ static void start_watching(const char *path, void *context)
     }
     char *kept_path = xstrdup(path);
     *htab_find_slot(keeper->known_paths, kept_path, INSERT) = kept_path;
-    array_push(&keeper->watched, (struct watched){.path = kept_path, .recording = recording});
+    struct watched watched = {.path = kept_path, .recording = recording};
+    watched.is_elsewhere = !is_root(keeper, &watched) && !may_be_writer(recording) &&
+                           recording->header->exec == REC_NO_EXEC;
+    array_push(&keeper->watched, watched);
 }
 
 static int64_t importance(const struct rec_header *header)
@@ -124,7 +156,7 @@ static void review(struct keeper *keeper)
     bool keeps_all = keeper->plan->options.trace_children != CHILDREN_AUTO;
     for (size_t i = keeper->watched.count; i-- > 0;) {
         struct watched *watched = &keeper->watched.items[i];
-        watched->has_ended = recording_has_ended(watched->recording);
+        watched->has_ended = has_ended(watched);
         if (!watched->has_ended || is_root(keeper, watched))
             continue;
         bool is_wanted = recording_is_wanted(watched->recording);
@@ -163,7 +195,7 @@ uint64_t keeper_tick(struct keeper *keeper)
     }
     for (size_t i = 0; i < keeper->watched.count; i++) {
         struct watched *watched = &keeper->watched.items[i];
-        if (!watched->has_ended)
+        if (!watched->has_ended && !watched->is_elsewhere)
             keep_time(watched);
         namer_feed(keeper->namer, watched->recording, &watched->progress);
     }
@@ -175,7 +207,7 @@ uint64_t keeper_tick(struct keeper *keeper)
                                     : tick;
 }
 
-static void note_ending(struct rec_header *header, int wait_status, uint64_t end_ns)
+void keeper_note_ending(struct rec_header *header, int wait_status, uint64_t end_ns)
 {
     if (header->ending == REC_RUNNING)
         header->end_ns = end_ns - header->start_ns;
@@ -199,7 +231,7 @@ bool keeper_finish(struct keeper *keeper, int wait_status, struct finisher *fini
     while (keeper->watched.count > 0) {
         struct watched *watched = &keeper->watched.items[0];
         if (is_root(keeper, watched)) {
-            note_ending(watched->recording->header, wait_status, end_ns);
+            keeper_note_ending(watched->recording->header, wait_status, end_ns);
             found_root = watched->has_ended = true;
         }
         if (watched->has_ended)

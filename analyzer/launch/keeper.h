@@ -12,3 +12,6 @@ uint64_t keeper_tick(struct keeper *keeper);
 /* The first process has ended with this status. Leaves processes that still run to themselves,
  * and frees the keeper. Returns false if the first process had no recording. */
 bool keeper_finish(struct keeper *keeper, int wait_status, struct finisher *finisher);
+
+/* `end_ns` is monotonic time. */
+void keeper_note_ending(struct rec_header *header, int wait_status, uint64_t end_ns);

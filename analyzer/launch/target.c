@@ -110,13 +110,9 @@ static void end_witness(const struct target *target)
 }
 
 /* The far end of a pipe must see it close when the target closes it. */
-static void let_go_of_descriptors(const struct run_options *options, int kept)
+static void let_go_of_descriptors(const struct run_plan *plan, int kept)
 {
-    const char *names[] = {options->massif_out_file, options->json_out_file, options->log_file};
-    bool writes_to_one = false;
-    for (size_t i = 0; i < sizeof names / sizeof *names; i++)
-        writes_to_one |=
-            names[i] && (strncmp(names[i], "/dev/", 5) == 0 || strncmp(names[i], "/proc/", 6) == 0);
+    bool writes_to_one = run_plan_names_descriptor(plan);
     if (!writes_to_one) {
         close_range(STDERR_FILENO + 1, (unsigned)kept - 1, 0);
         close_range((unsigned)(kept < 0 ? STDERR_FILENO : kept) + 1, ~0U, 0);
@@ -171,7 +167,7 @@ int target_start(struct target *target, struct run_plan *plan, const char *path,
         return cause == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN;
     }
     plan->root_pid = target->pid;
-    let_go_of_descriptors(&plan->options, target->witness_socket);
+    let_go_of_descriptors(plan, target->witness_socket);
     return 0;
 }
 
@@ -245,27 +241,25 @@ static void stop_likewise(struct target *target)
     suffer_default_action(number);
 }
 
-bool target_wait(struct target *target, uint64_t timeout_ns)
+void target_wait(struct target *target)
 {
-    siginfo_t info;
-    struct timespec timeout = {(time_t)(timeout_ns / 1000000000), (long)(timeout_ns % 1000000000)};
-    if (sigtimedwait(&target->handled, &info, &timeout) < 0)
-        return false;
-    int number = info.si_signo, status;
-    if (number != SIGCHLD)
-        pass_on(target, &info);
-    if (number == SIGTSTP || number == SIGTTIN || number == SIGTTOU || number == SIGCONT)
-        target->asked_to_stop = number == SIGCONT ? 0 : number;
-    while (waitpid(target->pid, &status, WNOHANG | WUNTRACED | WCONTINUED) == target->pid) {
-        target->stop_signal = WIFSTOPPED(status) ? WSTOPSIG(status) : 0;
-        if (WIFEXITED(status) || WIFSIGNALED(status)) {
-            target->wait_status = status;
-            close(target->witness_socket);
-            return true;
+    for (;;) {
+        siginfo_t info;
+        int number = sigwaitinfo(&target->handled, &info), status;
+        if (number > 0 && number != SIGCHLD)
+            pass_on(target, &info);
+        if (number == SIGTSTP || number == SIGTTIN || number == SIGTTOU || number == SIGCONT)
+            target->asked_to_stop = number == SIGCONT ? 0 : number;
+        while (waitpid(target->pid, &status, WNOHANG | WUNTRACED | WCONTINUED) == target->pid) {
+            target->stop_signal = WIFSTOPPED(status) ? WSTOPSIG(status) : 0;
+            if (WIFEXITED(status) || WIFSIGNALED(status)) {
+                target->wait_status = status;
+                close(target->witness_socket);
+                return;
+            }
         }
+        stop_likewise(target);
     }
-    stop_likewise(target);
-    return false;
 }
 
 int target_end_likewise(const struct target *target)

@@ -22,8 +22,8 @@ struct target {
 int target_start(struct target *target, struct run_plan *plan, const char *path, char **command,
                  const char *preload, struct error *error);
 
-/* Passes signals on for up to that long. True once the target has ended. */
-bool target_wait(struct target *target, uint64_t timeout_ns);
+/* Passes signals on until the target has ended. */
+void target_wait(struct target *target);
 
 /* Returns the target's exit status, or dies of its signal. */
 int target_end_likewise(const struct target *target);

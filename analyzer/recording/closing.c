@@ -34,10 +34,32 @@ static char *describe_figures(const struct profile *profile)
     return profile->complete ? text : reconcat(text, text, "; INCOMPLETE", NULL);
 }
 
+/* With no memory left, the exception that says so is refused some too. */
+static bool is_aftermath(const struct profile *profile, const struct failure *failure)
+{
+    for (uint32_t at = failure->stack; at != 0; at = profile->stacks.items[at].caller) {
+        const struct frame *frame = &profile->frames.items[profile->stacks.items[at].frame];
+        const char *name =
+            frame->location_count ? profile->locations.items[frame->first_location].function : NULL;
+        if (name &&
+            (strcmp(name, "__cxa_allocate_exception") == 0 || strcmp(name, "__cxa_throw") == 0))
+            return true;
+    }
+    return false;
+}
+
 /* The last request to fail is the one that a program dies of. */
+static const struct failure *telling_failure(const struct profile *profile)
+{
+    int kind = FAILURE_LAST;
+    while (kind != FAILURE_FIRST && is_aftermath(profile, &profile->failures[kind]))
+        kind = kind == FAILURE_LAST ? FAILURE_LARGEST : FAILURE_FIRST;
+    return &profile->failures[kind];
+}
+
 static char *describe_failure(const struct profile *profile)
 {
-    const struct failure *failure = &profile->failures[FAILURE_LAST];
+    const struct failure *failure = telling_failure(profile);
     const struct selectors selectors = SELECTORS_DEFAULTS;
     struct blame *blame = blame_new(profile, &selectors);
     uint32_t place = blame_first(blame, failure->stack).place;
@@ -55,8 +77,8 @@ static char *describe_failure(const struct profile *profile)
         text = reconcat(text, text, "; massline's own ", text_bytes(failure->own_bytes).text,
                         " may have tipped it over", NULL);
     if (profile->failed_allocations > 1)
-        text = reconcat(text, text, " (the last of ", text_count(profile->failed_allocations).text,
-                        ")", NULL);
+        text = reconcat(text, text, " (one of ", text_count(profile->failed_allocations).text,
+                        " failures)", NULL);
     free(where);
     blame_free(blame);
     return text;

@@ -5,8 +5,10 @@
 #include <malloc.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "analyzer/base/text.h"
@@ -46,6 +48,30 @@ bool recording_is_wanted(const struct recording *recording)
            header->counts[REC_FAILED_ALLOCATIONS];
 }
 
+static bool holds_namesake(const char *path, const char *run_id)
+{
+    struct stat status;
+    struct error ignored;
+    struct profile *old =
+        stat(path, &status) == 0 && S_ISREG(status.st_mode) ? profile_load(path, &ignored) : NULL;
+    bool is_namesake =
+        old && old->run_id && strcmp(old->run_id, run_id) == 0 && old->ended.how != ENDED_RUNNING;
+    profile_free(old);
+    return is_namesake;
+}
+
+/* Process ids repeat, in a long run and across namespaces. The later ones add -2, -3 and so on. */
+static void avoid_namesakes(struct run_outputs *outputs, const char *run_id)
+{
+    size_t massif_length = strlen(outputs->massif), json_length = strlen(outputs->json);
+    for (int number = 2; json_length + 16 < PATH_MAX && holds_namesake(outputs->json, run_id);
+         number++) {
+        snprintf(outputs->json + json_length, PATH_MAX - json_length, "-%d", number);
+        if (massif_length > 0 && strncmp(outputs->massif, "/dev/", 5) != 0)
+            snprintf(outputs->massif + massif_length, PATH_MAX - massif_length, "-%d", number);
+    }
+}
+
 static bool name_outputs(const struct finisher *finisher, struct recording *recording,
                          struct run_outputs *outputs, struct error *error)
 {
@@ -70,6 +96,8 @@ static bool name_outputs(const struct finisher *finisher, struct recording *reco
         plan->start_dir = recording->plan->output_dir;
         is_named = run_plan_outputs(plan, pid, environment, outputs, message);
     }
+    if (is_named && pid != plan->root_pid)
+        avoid_namesakes(outputs, recording->plan->id);
     free(plan);
     return is_named || error_set(error, "%s", message);
 }

@@ -56,9 +56,9 @@ static void note_incompleteness(const struct reader *reader)
         profile_warn(profile, "recording_stopped", 1, "recording stopped early: %s", causes[stop]);
     if (header->bypassed_by[0])
         profile_warn(profile, "allocator_bypassed", 1,
-                     "'%.255s' has its own malloc, or is bound straight to one (RTLD_DEEPBIND), so "
-                     "its blocks are missing; link the allocator as a shared library, or use "
-                     "--pages-as-heap=yes",
+                     "'%.255s' has its own malloc (as a sanitizer does), or is bound straight to "
+                     "one (RTLD_DEEPBIND, dlmopen), so its blocks are missing; link the allocator "
+                     "as a shared library, rebuild without -fsanitize, or use --pages-as-heap=yes",
                      header->bypassed_by);
     bool is_replaced = header->exec != REC_NO_EXEC && !reader->is_running;
     /* Another process's last image may simply have been too small to be kept. */

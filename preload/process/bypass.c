@@ -9,6 +9,14 @@
 /* Those that came with the program cannot be deeply bound. */
 static size_t first_modules;
 
+/* Those that are there at the start are the loader's auditors. */
+static const struct r_debug_extended *last_first_namespace;
+
+static const struct r_debug_extended *next_namespace(const struct r_debug_extended *space)
+{
+    return space->base.r_version >= 2 ? space->r_next : NULL;
+}
+
 static void note_bypass(const char *path)
 {
     char *noted = recorder.header->bypassed_by;
@@ -22,6 +30,9 @@ void bypass_check_own_malloc(void)
     if (allocator_is_preempted())
         note_bypass(module_path(module_preempting("malloc")));
     first_modules = linkage_visit_imports(SIZE_MAX, NULL);
+    const void *volatile first = &_r_debug; /* It is larger than its declaration. */
+    for (const struct r_debug_extended *space = first; space; space = next_namespace(space))
+        last_first_namespace = space;
 }
 
 static void check_import(const struct dl_phdr_info *module, const char *name, void **place)
@@ -35,8 +46,21 @@ static void check_import(const struct dl_phdr_info *module, const char *name, vo
         note_bypass(module->dlpi_name);
 }
 
+/* Called by the loader, whose lock keeps the lists still. A namespace has a libc of its own. */
+static int check_namespaces(struct dl_phdr_info *module, size_t size, void *unused)
+{
+    (void)module, (void)size, (void)unused;
+    for (const struct r_debug_extended *space = last_first_namespace;
+         (space = next_namespace(space));)
+        if (space->base.r_map)
+            note_bypass(space->base.r_map->l_name);
+    return 1;
+}
+
 void bypass_check_deep_binding(void)
 {
-    if (!recorder.pages_as_heap)
-        linkage_visit_imports(first_modules, check_import);
+    if (recorder.pages_as_heap)
+        return;
+    linkage_visit_imports(first_modules, check_import);
+    dl_iterate_phdr(check_namespaces, NULL);
 }

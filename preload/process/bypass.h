@@ -4,6 +4,6 @@
 /* The program, or an earlier preload, has a malloc of its own. */
 void bypass_check_own_malloc(void);
 
-/* A library opened with RTLD_DEEPBIND is bound straight to the allocator. Takes the loader's lock.
- */
+/* A library opened with RTLD_DEEPBIND or dlmopen is bound straight to an allocator. Takes the
+ * loader's lock. */
 void bypass_check_deep_binding(void);

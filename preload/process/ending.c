@@ -83,7 +83,7 @@ void ending_before_sandbox(void)
 }
 
 /* The two helpers share this memory. */
-static volatile bool command_has_started;
+static volatile int command_status;
 
 static int run_command(void *unused)
 {
@@ -94,17 +94,21 @@ static int run_command(void *unused)
         system_call(SYS_dup3, null, STDERR_FILENO, 0);
     }
     char *arguments[] = {command_path, "recover", "--at-exit", (char *)store_path(), NULL};
-    command_has_started = true;
+    /* The program may have used up its descriptors. */
+    if (!run_plan_names_descriptor(recorder.plan))
+        system_call(SYS_close_range, STDERR_FILENO + 1, ~0U);
     system_call(SYS_execve, command_path, arguments, kept_variables);
-    command_has_started = false;
     return EXIT_FAILURE;
 }
 
-static void run_and_wait(int (*function)(void *), char *stack)
+/* Returns the wait status, or -1. */
+static int run_and_wait(int (*function)(void *), char *stack)
 {
+    int status = -1;
     int child = clone(function, stack + HELPER_STACK_SIZE, CLONE_VM | CLONE_VFORK, NULL);
-    while (child > 0 && system_call(SYS_wait4, child, NULL, __WALL) == -EINTR)
+    while (child > 0 && system_call(SYS_wait4, child, &status, __WALL) == -EINTR)
         continue;
+    return status;
 }
 
 /* exec would make the command signal its parent, so that parent is a go-between that never execs
@@ -113,7 +117,10 @@ static int go_between(void *unused)
 {
     (void)unused;
     alignas(16) static char stack[HELPER_STACK_SIZE];
-    run_and_wait(run_command, stack);
+    /* Where the program ignores SIGCHLD, the status would be thrown away. */
+    static const uint64_t default_action[4];
+    system_call(SYS_rt_sigaction, SIGCHLD, default_action, NULL, sizeof(uint64_t));
+    command_status = run_and_wait(run_command, stack);
     return 0;
 }
 
@@ -122,15 +129,15 @@ static void finish_recording(void)
     alignas(16) static char stack[HELPER_STACK_SIZE];
     uint64_t all_signals = UINT64_MAX, mask = 0;
     keep_variables();
-    command_has_started = false;
+    command_status = -1;
     if (system_call(SYS_faccessat, AT_FDCWD, store_path(), R_OK | W_OK) == 0 &&
         system_call(SYS_rt_sigprocmask, SIG_BLOCK, &all_signals, &mask, sizeof mask) == 0) {
         run_and_wait(go_between, stack);
         system_call(SYS_rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof mask);
     }
-    if (!command_has_started)
-        ask_for_recovery("../bin/massline or the recording is out of the program's reach; to get "
-                         "the profile, run: massline recover ");
+    if (command_status != 0)
+        ask_for_recovery("the files could not be written from inside the program; to get them, "
+                         "run: massline recover ");
 }
 
 /* The launcher looks for ended processes after it has reaped the first, and this one has noted its

@@ -33,7 +33,7 @@ enum {
 
 static struct run_plan plan;
 static char plan_variable[RUN_PLAN_TEXT_SIZE];
-static bool made_plan;
+static bool made_plan, has_bad_plan;
 
 /* What fork's handler saw, until the child's recording starts. */
 static struct {
@@ -64,7 +64,8 @@ static bool settle_plan(char **environment)
     if (made_plan ? run_plan_make(&plan, options ? options : "", environment, message)
                   : run_plan_parse(&plan, inherited, message))
         return run_plan_format(&plan, plan_variable);
-    recorder_say(message, "; the program runs unprofiled");
+    recorder_say("the program runs unprofiled: ", message);
+    has_bad_plan = true;
     return false;
 }
 
@@ -300,7 +301,7 @@ __attribute__((constructor)) static void finish_starting(void)
 {
     int saved_errno = errno;
     if (!lifecycle_catch_up(0)) {
-        if (plan.options.trace_children == CHILDREN_NO && !made_plan)
+        if (has_bad_plan || (plan.options.trace_children == CHILDREN_NO && !made_plan))
             environment_clean_in_place(environ);
         return;
     }

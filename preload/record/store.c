@@ -305,6 +305,36 @@ static long write_at(long file, const void *bytes, uint64_t size, uint64_t offse
     return 0;
 }
 
+/* Empty chunks lead readers past a hole, which they could not even look at on a full tmpfs. */
+static long bridge_hole(long file, uint64_t start, uint64_t end)
+{
+    const uint32_t longest = 1U << 30;
+    long result = 0;
+    for (; start < end && result == 0; start += longest) {
+        struct rec_chunk empty = {.kind = REC_CHUNK_LOG,
+                                  .size = end - start < longest ? (uint32_t)(end - start) : longest,
+                                  .used = sizeof empty};
+        result = write_at(file, &empty, sizeof empty, start);
+    }
+    return result;
+}
+
+static long copy_heirlooms(long file, uint64_t base)
+{
+    uint64_t hole_end = store.own_start;
+    long result = 0;
+    for (struct heirloom *old = store.heirlooms; old && result == 0; old = old->next) {
+        const struct rec_chunk *chunk = store_at(old->offset);
+        if (old->offset >= store.own_start)
+            continue;
+        result = write_at(file, chunk, chunk->size, base + old->offset);
+        if (result == 0)
+            result = bridge_hole(file, base + old->offset + chunk->size, base + hole_end);
+        hole_end = old->offset;
+    }
+    return result == 0 ? bridge_hole(file, base, base + hole_end) : result;
+}
+
 static long copy_to_file(long file)
 {
     const struct rec_header *header = recorder.header;
@@ -319,11 +349,8 @@ static long copy_to_file(long file)
     uint64_t head_bytes = header->epochs_offset + epoch_now(header) * sizeof(struct rec_epoch);
     if (result == 0)
         result = write_at(file, header, round_up(head_bytes, REC_CHUNK_ALIGNMENT), 0);
-    for (struct heirloom *old = store.heirlooms; old && result == 0; old = old->next) {
-        const struct rec_chunk *chunk = store_at(old->offset);
-        if (old->offset < store.own_start)
-            result = write_at(file, chunk, chunk->size, base + old->offset);
-    }
+    if (result == 0)
+        result = copy_heirlooms(file, base);
     for (uint64_t at = store.own_start; at < store.backed && result == 0; at += WINDOW_SIZE)
         result =
             write_at(file, store_at(at),

@@ -1,0 +1,22 @@
+/* The keeper runs in a child of the launcher. It shares the target's limits, and reads binaries
+ * that may be overwritten under it, so it can die; the launcher must still end as the target does.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "common/run_plan.h"
+
+struct keeper_process {
+    pid_t pid;
+    int socket;
+};
+
+/* Returns twice: false in the launcher, and true in the child once its work is done. */
+bool keeper_process_start(struct keeper_process *process, const struct run_plan *plan);
+
+/* Tells the keeper how the target ended, and waits for it. False if it died. */
+bool keeper_process_end(const struct keeper_process *process, int wait_status);
+
+/* Leaves the run's recordings for `massline recover`, and says so. */
+void keeper_process_give_up(const struct run_plan *plan, int wait_status);
