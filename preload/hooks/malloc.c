@@ -52,17 +52,26 @@ void release_block(void *pointer, hook_frame frame)
     release(pointer, frame);
 }
 
+/* A program with its own malloc may lack the newer calls, and its blocks must go back to it. */
+static void release_sized(void *block, hook_frame frame)
+{
+    if (allocator_is_preempted())
+        free(block);
+    else
+        release_block(block, frame);
+}
+
 EXPORT void free_sized(void *block, size_t size)
 {
     (void)size;
-    release_block(block, HOOK_FRAME);
+    release_sized(block, HOOK_FRAME);
 }
 
 EXPORT void free_aligned_sized(void *block, size_t alignment, size_t size)
 {
     (void)alignment;
     (void)size;
-    release_block(block, HOOK_FRAME);
+    release_sized(block, HOOK_FRAME);
 }
 
 void *finish_resize(struct release release, void *old, void *block, uint64_t size, hook_frame frame)
@@ -107,7 +116,7 @@ EXPORT void *realloc(void *old, size_t size)
 EXPORT void *reallocarray(void *old, size_t count, size_t size)
 {
     if (!__builtin_mul_overflow(count, size, &size))
-        return resize(old, size, HOOK_FRAME);
+        return allocator_is_preempted() ? realloc(old, size) : resize(old, size, HOOK_FRAME);
     finish_rare_allocation(hook_enter(HOOK_FRAME, TO_ALLOCATE), NULL, UINT64_MAX, HOOK_FRAME);
     errno = ENOMEM;
     return NULL;

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "preload/base/memory.h"
+#include "preload/process/mapped_inode.h"
 #include "preload/record/blocks.h"
 #include "preload/record/store.h"
 #include "preload/unwind/readable.h"
@@ -84,10 +85,12 @@ static const char *absolute_path(const char *name)
     return path;
 }
 
-static void identify_by_time(const char *path, struct rec_module *module)
+/* `inode` is that of the mapped file, or 0; another file may have taken its name by now. */
+static void identify_by_time(const char *path, uint64_t inode, struct rec_module *module)
 {
     struct stat status = {0};
-    if (recorder.sandboxed || system_call(SYS_newfstatat, AT_FDCWD, path, &status) != 0)
+    if (recorder.sandboxed || system_call(SYS_newfstatat, AT_FDCWD, path, &status) != 0 ||
+        (inode && inode != status.st_ino))
         return;
     module->size_bytes = status.st_size;
     module->mtime_ns = status.st_mtim.tv_sec * 1000000000 + status.st_mtim.tv_nsec;
@@ -130,8 +133,10 @@ uint32_t modules_find(const struct dl_find_object *object, bool *is_back)
                                 .is_massline = range.start == recorder.own_code.start};
     const char *path = absolute_path(module_path(map));
     find_build_id(object, &module);
-    if (!module.build_id_size)
-        identify_by_time(map->l_name[0] ? path : program_file, &module);
+    if (!module.build_id_size && !map->l_name[0])
+        identify_by_time(program_file, 0, &module);
+    else if (!module.build_id_size && !recorder.sandboxed)
+        identify_by_time(path, mapped_inode(range.start), &module);
     struct loaded_module *known = find_unloaded(&module, path);
     *is_back = known != NULL;
     if (!known && !(known = add_module(&module, path)))
