@@ -15,6 +15,7 @@ enum { RUN_PLAN_TEXT_SIZE = 1 << 16, RUN_PLAN_MAX_WORDS = 2048 };
 struct run_plan {
     char id[20];
     int64_t root_pid, launcher_pid; /* launcher_pid is 0 when there is none. */
+    uint64_t launched_ns;           /* Monotonic; only the launcher knows it. */
     const char *start_dir;          /* Relative names start here. */
     const char *output_dir;         /* Holds each recording, or a link to it. */
     const char *recording_dir;

@@ -5,6 +5,7 @@
 
 #include "analyzer/commands/command.h"
 #include "analyzer/recording/folder.h"
+#include "analyzer/recording/handover.h"
 
 struct recover_options {
     const char *massif_out_file, *json_out_file;
@@ -31,12 +32,17 @@ static void finish_at_exit(struct finisher *finisher, struct recording *recordin
     bool is_root = recording->header->pid == plan->root_pid;
     if (is_root && !redirect_to_log(plan, plan->root_pid, recording->variables.items, &error))
         error_print(&error);
+    finisher->plan = plan;
     finisher_finish(finisher, recording);
     if (!finisher->has_failed)
         folder_finish(finisher, plan->recording_dir, plan->id);
     /* A child's stderr may be a pipe that its parent reads, so it says nothing. */
-    if (is_root)
-        finisher_tell(finisher, plan->options.quiet);
+    if (!is_root) {
+        handover_leave(finisher, plan);
+        return;
+    }
+    handover_collect(finisher, recording);
+    finisher_tell(finisher, plan->options.quiet);
 }
 
 static bool recover_one(const char *path, const struct recover_options *options)

@@ -147,6 +147,17 @@ static bool is_superseded(const struct watched *watched)
     return !recording_is_linked(recording) && access(watched->path, F_OK) == 0;
 }
 
+/* Likewise, where the next image runs as a user who could not remove this one. */
+static bool has_successor(const struct keeper *keeper, const struct rec_header *header)
+{
+    for (size_t i = 0; header->exec == REC_EXEC_FOLLOWED && i < keeper->watched.count; i++) {
+        const struct rec_header *other = keeper->watched.items[i].recording->header;
+        if (other->pid == header->pid && other->start_ns > header->start_ns)
+            return true;
+    }
+    return false;
+}
+
 static void review(struct keeper *keeper)
 {
     for (size_t i = keeper->watched.count; i-- > 0;)
@@ -157,9 +168,10 @@ static void review(struct keeper *keeper)
     for (size_t i = keeper->watched.count; i-- > 0;) {
         struct watched *watched = &keeper->watched.items[i];
         watched->has_ended = has_ended(watched);
-        if (!watched->has_ended || is_root(keeper, watched))
+        bool is_outdated = has_successor(keeper, watched->recording->header);
+        if (!is_outdated && (!watched->has_ended || is_root(keeper, watched)))
             continue;
-        bool is_wanted = recording_is_wanted(watched->recording);
+        bool is_wanted = !is_outdated && recording_is_wanted(watched->recording);
         if (!is_wanted)
             recording_remove(watched->recording);
         if (!is_wanted || keeps_all)
@@ -167,6 +179,12 @@ static void review(struct keeper *keeper)
     }
     if (!keeps_all)
         drop_the_smallest(keeper);
+}
+
+/* A program may have a clock of its own: libfaketime's, or a namespace's. */
+static bool shares_the_clock(const struct rec_header *header, uint64_t run_start_ns)
+{
+    return header->start_ns >= run_start_ns && header->start_ns <= monotonic_ns();
 }
 
 static void keep_time(struct watched *watched)
@@ -195,7 +213,8 @@ uint64_t keeper_tick(struct keeper *keeper)
     }
     for (size_t i = 0; i < keeper->watched.count; i++) {
         struct watched *watched = &keeper->watched.items[i];
-        if (!watched->has_ended && !watched->is_elsewhere)
+        if (!watched->has_ended && !watched->is_elsewhere &&
+            shares_the_clock(watched->recording->header, keeper->plan->launched_ns))
             keep_time(watched);
         namer_feed(keeper->namer, watched->recording, &watched->progress);
     }
@@ -207,10 +226,12 @@ uint64_t keeper_tick(struct keeper *keeper)
                                     : tick;
 }
 
-void keeper_note_ending(struct rec_header *header, int wait_status, uint64_t end_ns)
+void keeper_note_ending(const struct run_plan *plan, struct rec_header *header, int wait_status,
+                        uint64_t end_ns)
 {
     if (header->ending == REC_RUNNING)
-        header->end_ns = end_ns - header->start_ns;
+        header->end_ns = shares_the_clock(header, plan->launched_ns) ? end_ns - header->start_ns
+                                                                     : header->busy_at_ns;
     header->status = WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
     if (WIFSIGNALED(wait_status))
         header->ending = REC_SIGNALLED;
@@ -225,13 +246,14 @@ bool keeper_finish(struct keeper *keeper, int wait_status, struct finisher *fini
     review(keeper);
     namer_stop(keeper->namer);
     finisher->symbolizer = keeper->symbolizer;
+    finisher->plan = plan;
     finisher->dropped = keeper->dropped;
     bool found_root = false;
     /* These are open, so they are whole even if the program has removed them. */
     while (keeper->watched.count > 0) {
         struct watched *watched = &keeper->watched.items[0];
         if (is_root(keeper, watched)) {
-            keeper_note_ending(watched->recording->header, wait_status, end_ns);
+            keeper_note_ending(plan, watched->recording->header, wait_status, end_ns);
             found_root = watched->has_ended = true;
         }
         if (watched->has_ended)

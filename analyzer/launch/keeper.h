@@ -14,4 +14,5 @@ uint64_t keeper_tick(struct keeper *keeper);
 bool keeper_finish(struct keeper *keeper, int wait_status, struct finisher *finisher);
 
 /* `end_ns` is monotonic time. */
-void keeper_note_ending(struct rec_header *header, int wait_status, uint64_t end_ns);
+void keeper_note_ending(const struct run_plan *plan, struct rec_header *header, int wait_status,
+                        uint64_t end_ns);

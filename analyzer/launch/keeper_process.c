@@ -54,7 +54,7 @@ static void leave_for_recovery(const char *path, void *context)
     struct error ignored;
     struct recording *recording = recording_open(path, &ignored);
     if (recording && recording->header->pid == word->plan->root_pid)
-        keeper_note_ending(recording->header, word->wait_status, monotonic_ns());
+        keeper_note_ending(word->plan, recording->header, word->wait_status, monotonic_ns());
     recording_close(recording);
 }
 

@@ -11,6 +11,7 @@
 
 #include "analyzer/commands/command.h"
 #include "analyzer/launch/preflight.h"
+#include "common/system_call.h"
 
 enum {
     STATUS_SIGNAL_BASE = 128,
@@ -159,6 +160,7 @@ int target_start(struct target *target, struct run_plan *plan, const char *path,
     sigprocmask(SIG_BLOCK, &target->handled, &inheritance.mask);
     sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &inheritance.on_child);
     plan->launcher_pid = getpid();
+    plan->launched_ns = monotonic_ns();
     int cause = fork_and_exec(target, plan, path, command, preload, &inheritance);
     if (cause) {
         end_witness(target);

@@ -114,16 +114,20 @@ void closing_release(struct finished_process *process)
     free(process->json_path);
 }
 
-/* A process that was refused memory matters more than any that was not. */
-static const struct finished_process *foremost(const struct finisher *finisher)
+bool closing_outranks(const struct finished_process *process, bool rival_has_failure,
+                      int64_t rivals_peak_bytes)
+{
+    bool has_failure = process->failure != NULL;
+    return has_failure != rival_has_failure ? has_failure
+                                            : process->own_peak_bytes > rivals_peak_bytes;
+}
+
+const struct finished_process *closing_foremost(const struct finisher *finisher)
 {
     const struct finished_process *best = finisher->processes.items;
-    for (size_t i = 1; i < finisher->processes.count; i++) {
-        const struct finished_process *process = &finisher->processes.items[i];
-        if (!process->failure != !best->failure ? process->failure != NULL
-                                                : process->own_peak_bytes > best->own_peak_bytes)
-            best = process;
-    }
+    for (size_t i = 1; i < finisher->processes.count; i++)
+        if (closing_outranks(&finisher->processes.items[i], best->failure, best->own_peak_bytes))
+            best = &finisher->processes.items[i];
     return best;
 }
 
@@ -136,7 +140,7 @@ static void tell_files(const struct finisher *finisher, const struct finished_pr
     const struct {
         size_t count;
         const char *what;
-    } others[] = {{finisher->processes.count - 1, "with files too"},
+    } others[] = {{finisher->processes.count - 1 + finisher->written_by_others, "with files too"},
                   {finisher->dropped, "left out (--trace-children=yes keeps all)"},
                   {finisher->still_running, "still running, to be written at exit"}};
     for (size_t i = 0; i < sizeof others / sizeof *others; i++)
@@ -181,7 +185,7 @@ void finisher_tell(const struct finisher *finisher, bool quiet)
 {
     if (finisher->processes.count == 0)
         return;
-    const struct finished_process *chosen = foremost(finisher);
+    const struct finished_process *chosen = closing_foremost(finisher);
     for (size_t i = 0; i < finisher->processes.count; i++) {
         const struct finished_process *process = &finisher->processes.items[i];
         for (size_t w = 0; (process == chosen || process->is_root) && w < process->warnings.count;

@@ -77,9 +77,10 @@ static bool name_outputs(const struct finisher *finisher, struct recording *reco
 {
     char message[OPTION_MESSAGE_SIZE], folder[PATH_MAX];
     struct run_plan *plan = xmalloc(sizeof *plan);
-    plan->options = recording->plan->options;
-    plan->root_pid = recording->plan->root_pid;
-    plan->start_dir = recording->plan->start_dir;
+    const struct run_plan *given = finisher->plan ? finisher->plan : recording->plan;
+    plan->options = given->options;
+    plan->root_pid = given->root_pid;
+    plan->start_dir = given->start_dir;
     char *const *environment = recording->variables.items;
     int64_t pid = recording->header->pid;
     if (finisher->massif_out_file || finisher->json_out_file) {
@@ -93,7 +94,7 @@ static bool name_outputs(const struct finisher *finisher, struct recording *reco
     if (!is_named && environment != environ) {
         /* A child may have lost a variable that the names draw on. */
         plan->options.massif_out_file = plan->options.json_out_file = NULL;
-        plan->start_dir = recording->plan->output_dir;
+        plan->start_dir = given->output_dir;
         is_named = run_plan_outputs(plan, pid, environment, outputs, message);
     }
     if (is_named && pid != plan->root_pid)
@@ -141,9 +142,14 @@ static bool write_files(struct finisher *finisher, struct recording *recording)
     struct run_outputs outputs;
     if (!finisher->symbolizer)
         finisher->symbolizer = symbolizer_for_run(&recording->plan->options);
+    bool is_named = name_outputs(finisher, recording, &outputs, &error);
+    /* An image that ran as another user may have been unable to remove the one before it. */
+    if (is_named && recording->header->exec == REC_EXEC_FOLLOWED &&
+        holds_namesake(outputs.json, recording->plan->id))
+        return true;
     struct profile *profile = NULL;
     bool is_written =
-        name_outputs(finisher, recording, &outputs, &error) &&
+        is_named &&
         (profile = recording_read(recording, READ_AT_A_CUT, finisher->symbolizer, &error)) &&
         save_both(profile, &outputs, &error);
     if (is_written)

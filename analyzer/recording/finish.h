@@ -16,8 +16,9 @@ struct finished_process {
 struct finisher {
     struct symbolizer *symbolizer;               /* Made when first needed, unless given. */
     const char *massif_out_file, *json_out_file; /* In place of the run's own; or NULL. */
+    const struct run_plan *plan; /* Names the files, whatever a recording says; or NULL. */
     ARRAY(struct finished_process) processes;
-    size_t still_running, dropped;
+    size_t still_running, dropped, written_by_others;
     bool has_failed;
 };
 

@@ -1,6 +1,8 @@
 #include "analyzer/recording/folder.h"
 
 #include <dirent.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "analyzer/recording/runs.h"
 
@@ -45,10 +47,19 @@ void folder_finish(struct finisher *finisher, const char *folder, const char *ru
     folder_visit_recordings(folder, run_id, finish_if_ended, finisher);
 }
 
+/* A recording says where its files go, so another user's is finished only when asked for by name.
+ */
+static void finish_if_own(const char *path, void *context)
+{
+    struct stat status;
+    if (stat(path, &status) == 0 && status.st_uid == geteuid())
+        finish_if_ended(path, context);
+}
+
 void runs_recover_folder(const char *folder)
 {
     struct finisher finisher = {0};
-    folder_finish(&finisher, folder, NULL);
+    folder_visit_recordings(folder, NULL, finish_if_own, &finisher);
     for (size_t i = 0; i < finisher.processes.count; i++) {
         const struct finished_process *process = &finisher.processes.items[i];
         notice("recovered the profile of %s (pid %d)", process->program, (int)process->pid);

@@ -65,13 +65,11 @@ static void note_incompleteness(const struct reader *reader)
     bool is_lost = is_replaced && header->exec == REC_EXEC_FOLLOWED &&
                    header->pid == reader->recording->plan->root_pid;
     if (is_lost)
-        profile_warn(
-            profile, "exec_not_followed", 1,
-            "the process went on to run '%.255s', which could not be profiled: it is static, "
-            "set-user-ID, 32-bit or sanitized, LD_PRELOAD was dropped, or it runs as a user who "
-            "cannot write the recording; run it under "
-            "massline directly to learn which",
-            header->exec_path);
+        profile_warn(profile, "exec_not_followed", 1,
+                     "the process went on to run '%.255s' unprofiled: that is static, set-ID, "
+                     "32-bit or sanitized, lost LD_PRELOAD, or may not write the recording; run it "
+                     "under massline directly",
+                     header->exec_path);
     else if (is_replaced)
         profile_warn(profile, "replaced_by_exec", 1,
                      "this profile ends where the process ran '%.255s'", header->exec_path);

@@ -147,3 +147,9 @@ void linkage_redefine(const struct link_map *module, const char *name, void *rep
     if (wanted.symbol && ELF64_ST_TYPE(wanted.symbol->st_info) == STT_FUNC)
         dl_iterate_phdr(redefine_in_module, &wanted);
 }
+
+/* The loader takes a symbol whose value is 0 for no definition. */
+void linkage_withdraw(const struct link_map *module, const char *name)
+{
+    linkage_redefine(module, name, (void *)module->l_addr);
+}

@@ -12,6 +12,7 @@
 #include <string.h>
 
 #include "preload/hooks/calls.h"
+#include "preload/hooks/linkage.h"
 #include "preload/process/lifecycle.h"
 
 /* Every form takes at most three words. */
@@ -19,7 +20,7 @@ typedef void *operator_function(uintptr_t first, uintptr_t second, uintptr_t thi
 
 struct operator_form {
     const char *name;
-    operator_function *next; /* NULL in a program that had no C++ runtime at its start. */
+    operator_function *next; /* NULL if the C++ runtime lacks this form. */
     bool is_direct;
     bool is_allocators; /* `next` does not call malloc. */
 };
@@ -33,8 +34,19 @@ static bool is_runtime(const struct link_map *module)
            strstr(module->l_name, "libc++abi.so");
 }
 
+/* A C program's plug-ins may bring operators of their own, which ours would displace. */
+static void withdraw_operators(void)
+{
+    for (struct operator_form *form = __start_operator_forms; form < __stop_operator_forms; form++)
+        linkage_withdraw(module_at(&recorder), form->name);
+}
+
 void operators_resolve(void)
 {
+    if (!dlsym(RTLD_NEXT, "_Znwm")) {
+        withdraw_operators();
+        return;
+    }
     bool any_replaced = allocator_is_preempted();
     for (struct operator_form *form = __start_operator_forms; form < __stop_operator_forms;
          form++) {
@@ -49,28 +61,10 @@ void operators_resolve(void)
         form->is_direct = form->is_allocators || !any_replaced || !form->next;
 }
 
-/* A plug-in may bring a runtime that only it can see. */
-static operator_function *next_for_caller(const struct operator_form *form, hook_frame frame)
-{
-    if (form->next)
-        return form->next;
-    const struct link_map *caller = module_at((const void *)frame[1]);
-    const char *candidates[] = {caller ? caller->l_name : "", "libstdc++.so.6", "libc++.so.1"};
-    for (size_t i = 0; i < sizeof candidates / sizeof *candidates; i++) {
-        void *handle = candidates[i][0] ? dlopen(candidates[i], RTLD_LAZY | RTLD_NOLOAD) : NULL;
-        void *next = handle ? dlsym(handle, form->name) : NULL;
-        if (handle)
-            dlclose(handle);
-        if (next)
-            return (operator_function *)next;
-    }
-    return NULL;
-}
-
 COLD static void *new_slowly(const struct operator_form *form, size_t size, uintptr_t second,
                              uintptr_t third, hook_frame frame)
 {
-    operator_function *next = next_for_caller(form, frame);
+    operator_function *next = form->next;
     if (form->is_allocators || !next)
         hook_note_failure(size, frame);
     if (!next && !strstr(form->name, "nothrow"))

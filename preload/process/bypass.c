@@ -1,6 +1,7 @@
 #include "preload/process/bypass.h"
 
 #include <string.h>
+#include <sys/single_threaded.h>
 
 #include "preload/hooks/allocator.h"
 #include "preload/hooks/linkage.h"
@@ -59,7 +60,8 @@ static int check_namespaces(struct dl_phdr_info *module, size_t size, void *unus
 
 void bypass_check_deep_binding(void)
 {
-    if (recorder.pages_as_heap)
+    /* In a child, the lock may belong to a thread that the fork left behind. */
+    if (recorder.pages_as_heap || (recorder.first_own_row && !__libc_single_threaded))
         return;
     linkage_visit_imports(first_modules, check_import);
     dl_iterate_phdr(check_namespaces, NULL);

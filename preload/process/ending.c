@@ -11,6 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "common/bounded_text.h"
 #include "preload/hooks/guard.h"
 #include "preload/process/bypass.h"
 #include "preload/process/environment.h"
@@ -61,12 +62,32 @@ static void keep_variables(void)
     }
 }
 
+static bool is_first_stderr(const struct stat *status)
+{
+    return status->st_dev == first_stderr.st_dev && status->st_ino == first_stderr.st_ino;
+}
+
 /* The program may have closed stderr, and opened a file of its own in that place. */
 static bool stderr_is_as_it_was(void)
 {
     struct stat now = {0};
-    return system_call(SYS_fstat, STDERR_FILENO, &now) == 0 && now.st_dev == first_stderr.st_dev &&
-           now.st_ino == first_stderr.st_ino;
+    return system_call(SYS_fstat, STDERR_FILENO, &now) == 0 && is_first_stderr(&now);
+}
+
+/* coreutils and others close stderr as they exit. If it was a terminal, their shell still has it.
+ */
+static const char *stand_in_for_stderr(void)
+{
+    static char path[40];
+    struct bounded_text text = bounded_start(path, sizeof path);
+    bounded_add(&text, "/proc/");
+    bounded_add_integer(&text, recorder.header->parent_pid);
+    bounded_add(&text, "/fd/2");
+    struct stat parents = {0};
+    bool is_shared = S_ISCHR(first_stderr.st_mode) &&
+                     system_call(SYS_newfstatat, AT_FDCWD, path, &parents) == 0 &&
+                     is_first_stderr(&parents);
+    return is_shared ? path : "/dev/null";
 }
 
 static void ask_for_recovery(const char *why_and_how)
@@ -90,8 +111,8 @@ static int run_command(void *unused)
     (void)unused;
     if (!stderr_is_as_it_was()) {
         system_call(SYS_close, STDERR_FILENO);
-        long null = system_call(SYS_openat, AT_FDCWD, "/dev/null", O_WRONLY);
-        system_call(SYS_dup3, null, STDERR_FILENO, 0);
+        long file = system_call(SYS_openat, AT_FDCWD, stand_in_for_stderr(), O_WRONLY | O_NOCTTY);
+        system_call(SYS_dup3, file, STDERR_FILENO, 0);
     }
     char *arguments[] = {command_path, "recover", "--at-exit", (char *)store_path(), NULL};
     /* The program may have used up its descriptors. */

@@ -36,7 +36,9 @@ void relatives_note_death(int pid, int signal_number)
     if (!header)
         return;
     if (header->ending == REC_RUNNING && header->exec == REC_NO_EXEC) {
-        header->end_ns = monotonic_ns() - header->start_ns;
+        /* The child may have had a clock of its own. */
+        uint64_t now = monotonic_ns();
+        header->end_ns = now > header->start_ns ? now - header->start_ns : header->busy_at_ns;
         header->status = signal_number;
         header->ending = REC_SIGNALLED;
     }

@@ -16,6 +16,7 @@ enum {
     SMALLEST_BACKING_STEP = 32 << 10,
     RESERVED_BYTES = 32 << 10, /* Kept back, for the stack of a request that fails. */
     MAX_NAME_ATTEMPTS = 100,
+    FEWEST_EPOCHS = 4096,
 };
 
 /* A chunk that a child's stacks may refer to. */
@@ -36,12 +37,21 @@ static struct {
     char path[PATH_MAX], link_path[PATH_MAX];
 } store;
 
-static uint64_t file_size_limit(void)
+static uint64_t soft_limit(int resource)
 {
     struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
     if (!recorder.sandboxed)
-        system_call(SYS_prlimit64, 0, RLIMIT_FSIZE, NULL, &limit);
+        system_call(SYS_prlimit64, 0, resource, NULL, &limit);
     return limit.rlim_cur & -recorder.page_size;
+}
+
+/* The epochs get at most a quarter of the file, and a small share of a limited address space. */
+static uint64_t choose_epoch_capacity(uint64_t file_limit)
+{
+    uint64_t for_file = file_limit / 4 / sizeof(struct rec_epoch);
+    uint64_t for_memory = FEWEST_EPOCHS + soft_limit(RLIMIT_AS) / 256 / sizeof(struct rec_epoch);
+    uint64_t capacity = for_file < for_memory ? for_file : for_memory;
+    return capacity < REC_MAX_EPOCHS ? capacity : REC_MAX_EPOCHS;
 }
 
 /* For emulators, which cannot map a file again without a descriptor. */
@@ -169,9 +179,7 @@ uint32_t store_add_record(const void *fixed, size_t fixed_size, const char *text
 
 static struct rec_header *map_head(uint32_t text_bytes, uint32_t variable_count, uint64_t start_ns)
 {
-    uint64_t limit = file_size_limit();
-    uint64_t epoch_capacity = limit / 4 / sizeof(struct rec_epoch);
-    epoch_capacity = epoch_capacity < REC_MAX_EPOCHS ? epoch_capacity : REC_MAX_EPOCHS;
+    uint64_t limit = soft_limit(RLIMIT_FSIZE), epoch_capacity = choose_epoch_capacity(limit);
     uint64_t epochs_offset = round_up(REC_HEADER_SIZE + text_bytes, REC_CHUNK_ALIGNMENT);
     uint64_t size =
         round_up(epochs_offset + epoch_capacity * sizeof(struct rec_epoch), recorder.page_size);
@@ -340,7 +348,7 @@ static long copy_to_file(long file)
     const struct rec_header *header = recorder.header;
     uint64_t base = header->chunks_offset;
     /* Passing the limit would raise SIGXFSZ, and the program may have lowered it. */
-    uint64_t limit = file_size_limit();
+    uint64_t limit = soft_limit(RLIMIT_FSIZE);
     if (limit < base + store.backed || limit <= base)
         return -EFBIG;
     if (store.capacity > limit - base)
