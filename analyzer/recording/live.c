@@ -14,17 +14,19 @@ enum { START_WAIT_MICROSECONDS = 20000, MAX_START_WAITS = 50 };
 
 struct search {
     struct recording *best;
+    pid_t launcher;    /* Any process of this launcher's will do; or 0. */
     bool has_massline; /* The library, or the command. */
+    bool is_command;
 };
 
 /* A launcher stands for its largest process. */
-static void consider(struct search *search, const char *path, pid_t pid, bool or_its_launcher)
+static void consider(struct search *search, const char *path, pid_t pid)
 {
     struct error ignored;
     struct recording *recording = recording_open(path, &ignored);
     bool fits = recording && recording_process_runs(recording) &&
-                (recording->header->pid == pid ||
-                 (or_its_launcher && recording->plan->launcher_pid == pid));
+                (search->launcher ? recording->plan->launcher_pid == search->launcher
+                                  : recording->header->pid == pid);
     if (fits &&
         (!search->best || recording->header->level.high > search->best->header->level.high)) {
         recording_close(search->best);
@@ -34,7 +36,7 @@ static void consider(struct search *search, const char *path, pid_t pid, bool or
     }
 }
 
-static bool search_process(struct search *search, pid_t pid, bool or_its_launcher)
+static bool search_process(struct search *search, pid_t pid)
 {
     char name[64], *line = NULL;
     size_t size = 0;
@@ -46,13 +48,28 @@ static bool search_process(struct search *search, pid_t pid, bool or_its_launche
         if (!path)
             continue;
         const char *base = lbasename(path);
-        search->has_massline |=
-            strcmp(base, "libmassline.so") == 0 || strcmp(base, "massline") == 0;
+        search->is_command |= strcmp(base, "massline") == 0;
+        search->has_massline |= search->is_command || strcmp(base, "libmassline.so") == 0;
         if (strstr(line, "s 00000000 ") && is_recording_name(base, NULL))
-            consider(search, path, pid, or_its_launcher);
+            consider(search, path, pid);
     }
     free(line);
     return maps && fclose(maps) == 0;
+}
+
+/* The launcher maps no recording itself, but its keeper, in the same group, maps them all. */
+static struct recording *largest_of_launcher(pid_t launcher)
+{
+    struct search search = {.launcher = launcher};
+    DIR *processes = opendir("/proc");
+    for (const struct dirent *entry; processes && (entry = readdir(processes));) {
+        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+        if (pid > 0 && getpgid(pid) == getpgid(launcher))
+            search_process(&search, pid);
+    }
+    if (processes)
+        closedir(processes);
+    return search.best;
 }
 
 static char *command_line(const struct recording *recording)
@@ -71,13 +88,15 @@ static struct recording *find_by_pid(pid_t pid, struct error *error)
 {
     struct search search = {0};
     for (int waits = 0; !search.best && waits < MAX_START_WAITS; waits++) {
-        if (!search_process(&search, pid, true)) {
+        if (!search_process(&search, pid)) {
             error_set(error, "cannot look into process %d: %s", (int)pid,
                       errno == ENOENT ? "there is no such process" : strerror(errno));
             return NULL;
         }
         if (!search.has_massline)
             break;
+        if (!search.best && search.is_command)
+            search.best = largest_of_launcher(pid);
         if (!search.best)
             usleep(START_WAIT_MICROSECONDS); /* It may only just have been started. */
     }
@@ -100,7 +119,7 @@ static struct recording *find_the_only_one(struct error *error)
     for (const struct dirent *entry; processes && (entry = readdir(processes));) {
         struct search search = {0};
         pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
-        if (pid > 0 && search_process(&search, pid, false) && search.best)
+        if (pid > 0 && search_process(&search, pid) && search.best)
             array_push(&found, search.best);
     }
     if (processes)

@@ -91,7 +91,8 @@ static void add_moment(const struct reader *reader, struct candidates *candidate
      */
     int64_t time = figure((int64_t)epoch->time_ns), quiet = figure((int64_t)epoch->quiet_since_ns);
     if (moment > 0 && quiet + SHORTEST_IDLE_NS < time &&
-        quiet > candidates->list.items[candidates->list.count - 1].snapshot.time_ns) {
+        quiet + SHORTEST_IDLE_NS >
+            candidates->list.items[candidates->list.count - 1].snapshot.time_ns) {
         snapshot->time_ns = quiet;
         append(candidates, candidate);
     }

@@ -154,7 +154,8 @@ def test_a_program_that_has_no_descriptor_left(profile_both_ways, unruly):
 
 
 @pytest.mark.parametrize("preload", [False, True])
-def test_a_seccomp_filter_that_allows_only_memory_and_threads(unruly, preload):
+def test_a_seccomp_filter_that_allows_only_memory_and_threads(preload):
+    unruly = harness.compile_program("unruly.c", "-Wl,-z,now", "-Wl,--build-id=none")
     result = recorded.profile_to_the_end([unruly, "filtered"], preload=preload)
     assert figure(result.json, "during") == 100 << 15
     assert recorded.ending(result.json) == ("exit", 0)
