@@ -1,7 +1,9 @@
 /* Programs that leave the straight path: signals, cancellation, fibers, generated code, sandboxes.
  */
+#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <link.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <pthread.h>
@@ -57,21 +59,35 @@ static void in_handler(char **arguments)
 static volatile sig_atomic_t interruptions, jumps;
 static sigjmp_buf landing;
 
-/* Sizes that glibc serves from the thread's cache, so that it survives this as well. */
-static void interrupt(int number)
+static bool interrupted_libc(const ucontext_t *context)
 {
-    (void)number;
+#if defined(__x86_64__)
+    void *address = (void *)context->uc_mcontext.gregs[REG_RIP];
+#else
+    void *address = (void *)context->uc_mcontext.pc;
+#endif
+    struct dl_find_object object;
+    return _dl_find_object(address, &object) == 0 &&
+           strstr(object.dlfo_link_map->l_name, "libc.so");
+}
+
+/* glibc must survive this as well: so no jump leaves it, and these sizes come from its cache. */
+static void interrupt(int number, siginfo_t *info, void *context)
+{
+    (void)number, (void)info;
     interruptions++;
-    if (jumps)
+    if (!jumps)
+        free(during(500));
+    else if (!interrupted_libc(context))
         siglongjmp(landing, 1);
-    free(during(500));
 }
 
 static void signal_storm(char **arguments)
 {
     free(during(500));
     free(before(24));
-    signal(SIGALRM, interrupt);
+    sigaction(SIGALRM, &(struct sigaction){.sa_sigaction = interrupt, .sa_flags = SA_SIGINFO},
+              NULL);
     jumps = arguments[0] != NULL;
     if (!sigsetjmp(landing, 1))
         setitimer(ITIMER_REAL, &(struct itimerval){{0, 200}, {0, 200}}, NULL);
