@@ -148,8 +148,38 @@ void linkage_redefine(const struct link_map *module, const char *name, void *rep
         dl_iterate_phdr(redefine_in_module, &wanted);
 }
 
-/* The loader takes a symbol whose value is 0 for no definition. */
-void linkage_withdraw(const struct link_map *module, const char *name)
+struct withdrawal {
+    const struct link_map *module;
+    const char *const *names;
+};
+
+/* The symbols share a page or two, and each is opened only once. */
+static int withdraw_in_module(struct dl_phdr_info *module, size_t size, void *argument)
 {
-    linkage_redefine(module, name, (void *)module->l_addr);
+    (void)size;
+    const struct withdrawal *wanted = argument;
+    if (module->dlpi_addr != wanted->module->l_addr)
+        return 0;
+    uintptr_t start = UINTPTR_MAX, end = 0;
+    for (const char *const *name = wanted->names; *name; name++) {
+        const Elf64_Sym *symbol = find_definition(wanted->module, *name);
+        if (!symbol)
+            return 1;
+        start = (uintptr_t)symbol < start ? (uintptr_t)symbol : start;
+        end = (uintptr_t)(symbol + 1) > end ? (uintptr_t)(symbol + 1) : end;
+    }
+    int protection = page_protection(module, start);
+    start &= -recorder.page_size;
+    if (system_call(SYS_mprotect, start, end - start, protection | PROT_WRITE) != 0)
+        return 1;
+    /* The loader takes a symbol whose value is 0 for no definition. */
+    for (const char *const *name = wanted->names; *name; name++)
+        find_definition(wanted->module, *name)->st_value = 0;
+    system_call(SYS_mprotect, start, end - start, protection);
+    return 1;
+}
+
+void linkage_withdraw(const struct link_map *module, const char *const *names)
+{
+    dl_iterate_phdr(withdraw_in_module, &(struct withdrawal){module, names});
 }

@@ -12,8 +12,8 @@ size_t linkage_visit_imports(size_t skipped, import_visitor *visit);
 /* Changes a word of the module, even in a read-only segment. */
 void linkage_write(const struct dl_phdr_info *module, void *place, uintptr_t value);
 
-/* Makes later lookups pass over a function that the module defines. */
-void linkage_withdraw(const struct link_map *module, const char *name);
+/* Makes later lookups pass over functions that the module defines. `names` ends with NULL. */
+void linkage_withdraw(const struct link_map *module, const char *const *names);
 
 /* Makes later lookups of a function that the module defines find `replacement`. */
 void linkage_redefine(const struct link_map *module, const char *name, void *replacement);

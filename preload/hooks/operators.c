@@ -15,6 +15,8 @@
 #include "preload/hooks/linkage.h"
 #include "preload/process/lifecycle.h"
 
+enum { FORM_COUNT = 20 };
+
 /* Every form takes at most three words. */
 typedef void *operator_function(uintptr_t first, uintptr_t second, uintptr_t third);
 
@@ -37,8 +39,10 @@ static bool is_runtime(const struct link_map *module)
 /* A C program's plug-ins may bring operators of their own, which ours would displace. */
 static void withdraw_operators(void)
 {
-    for (struct operator_form *form = __start_operator_forms; form < __stop_operator_forms; form++)
-        linkage_withdraw(module_at(&recorder), form->name);
+    const char *names[FORM_COUNT + 1] = {0};
+    for (int i = 0; i < FORM_COUNT; i++)
+        names[i] = __start_operator_forms[i].name;
+    linkage_withdraw(module_at(&recorder), names);
 }
 
 void operators_resolve(void)

@@ -2,7 +2,7 @@
 
 #include "preload/base/memory.h"
 
-enum { LEAVES_PER_BATCH = 8, SLOT_SPAN = 1 << SLOT_SHIFT };
+enum { LEAVES_PER_BATCH = 8, SLOT_SPAN = 1 << SLOT_SHIFT, POINTERS_PER_PAGE = 512 };
 
 _Atomic(leaf_pointer *) block_branches[BRANCHES];
 uintptr_t block_plane_mask;
@@ -10,6 +10,15 @@ uintptr_t block_plane_mask;
 static size_t leaves_per_branch(void)
 {
     return BRANCH_LEAVES * (block_plane_mask + 1);
+}
+
+/* Both levels are nearly empty, so each has a flag for every page in use, and a visit touches only
+ * those. A branch's flags follow its leaves. */
+static _Atomic bool used_pages_of_branches[BRANCHES / POINTERS_PER_PAGE];
+
+static _Atomic bool *used_pages_of_leaves(leaf_pointer *branch)
+{
+    return (_Atomic bool *)(branch + leaves_per_branch());
 }
 
 /* A growing heap needs leaves too often to lock for each, so they are taken in batches. The word
@@ -30,17 +39,21 @@ static struct slot *take_leaf(void)
 
 __attribute__((noinline)) struct slot *slot_make(uintptr_t address)
 {
-    _Atomic(leaf_pointer *) *branch = &block_branches[(address >> BRANCH_SHIFT) % BRANCHES];
+    size_t top = (address >> BRANCH_SHIFT) % BRANCHES, count = leaves_per_branch();
+    _Atomic(leaf_pointer *) *branch = &block_branches[top];
     if (!*branch) {
+        used_pages_of_branches[top / POINTERS_PER_PAGE] = true;
         recorder_lock();
         if (!*branch)
-            *branch = memory_map_sparse(leaves_per_branch() * sizeof(leaf_pointer), 8192);
+            *branch =
+                memory_map_sparse(count * sizeof(leaf_pointer) + count / POINTERS_PER_PAGE, 12288);
         recorder_unlock();
     }
     if (!*branch)
         return NULL;
     leaf_pointer *leaf = &(*branch)[leaf_index(address)];
     struct slot *none = NULL;
+    used_pages_of_leaves(*branch)[leaf_index(address) / POINTERS_PER_PAGE] = true;
     if (!*leaf)
         atomic_compare_exchange_strong(leaf, &none, take_leaf());
     return slot_find(address);
@@ -78,15 +91,24 @@ static void visit_leaf(const struct slot *leaf, uintptr_t address, void (*visit)
     }
 }
 
+static void visit_branch(leaf_pointer *branch, uintptr_t address, void (*visit)(struct block))
+{
+    for (size_t i = 0; i < leaves_per_branch(); i++) {
+        if (!used_pages_of_leaves(branch)[i / POINTERS_PER_PAGE])
+            i += POINTERS_PER_PAGE - 1;
+        else if (branch[i])
+            visit_leaf(branch[i],
+                       address | (i % BRANCH_LEAVES) << LEAF_SHIFT | (i / BRANCH_LEAVES) << 3,
+                       visit);
+    }
+}
+
 void blocks_visit(void (*visit)(struct block block))
 {
     for (uintptr_t top = 0; top < BRANCHES; top++) {
-        leaf_pointer *branch = block_branches[top];
-        for (size_t i = 0; branch && i < leaves_per_branch(); i++)
-            if (branch[i])
-                visit_leaf(branch[i],
-                           top << BRANCH_SHIFT | (i % BRANCH_LEAVES) << LEAF_SHIFT |
-                               (i / BRANCH_LEAVES) << 3,
-                           visit);
+        if (!used_pages_of_branches[top / POINTERS_PER_PAGE])
+            top += POINTERS_PER_PAGE - 1;
+        else if (block_branches[top])
+            visit_branch(block_branches[top], top << BRANCH_SHIFT, visit);
     }
 }
