@@ -1,4 +1,4 @@
-"""Every command in the README's ```sh blocks runs as written, in order, in a fresh clone."""
+"""The README's ```sh blocks, and each `make` in its text, run as written in a fresh clone."""
 import os
 import re
 import shutil
@@ -25,8 +25,9 @@ set -x
 
 def test_every_command_runs(tmp_path):
     source = clone(tmp_path / "massline")
-    blocks = re.findall(r"^```sh\n(.*?)^```", (source / "README.md").read_text(), re.M | re.S)
-    script = "".join(blocks)
+    readme = (source / "README.md").read_text()
+    script = "\n".join(re.findall(r"^```sh\n(.*?)^```", readme, re.M | re.S)
+                       + re.findall(r"`(make [^`]*)`", readme))
     assert "make deps demo" in script and "make test-deps test" in script and "LD_PRELOAD" in script
 
     home = tmp_path / "home"
