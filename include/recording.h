@@ -119,8 +119,11 @@ struct rec_header {
     alignas(64) _Atomic uint64_t time_bytes; /* Lags the tallies; only spaces the epochs. */
     _Atomic uint64_t next_time_bytes, next_time_ns, busy_at_ns;
 
-    alignas(64) union rec_level level;
-    _Atomic uint64_t epoch_stamp; /* The open epoch, shifted as in a stamp. */
+    alignas(128) union rec_level level;
+
+    /* Every call reads these two, so they lie apart from the level, which threads write often. */
+    alignas(128) _Atomic uint64_t epoch_stamp; /* The open epoch, shifted as in a stamp. */
+    _Atomic int64_t high;                      /* The level's. */
 };
 
 static_assert(sizeof(struct rec_header) <= REC_HEADER_SIZE, "the text follows at a fixed place");

@@ -4,4 +4,4 @@ PRELOAD_FLAGS += -fno-optimize-sibling-calls -fno-builtin-malloc -fno-builtin-ca
 	-fno-builtin-realloc -fno-builtin-free
 
 # Counters that lie side by side are faster added to one by one than through a vector register.
-PRELOAD_FLAGS += -fno-tree-slp-vectorize
+PRELOAD_FLAGS += -fno-tree-slp-vectorize $(if $(filter x86_64,$(PROCESSOR)),-mprfchw)

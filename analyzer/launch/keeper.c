@@ -116,7 +116,7 @@ static int64_t importance(const struct rec_header *header)
 {
     if (header->counts[REC_FAILED_ALLOCATIONS])
         return INT64_MAX;
-    return header->added_bytes > header->level.high ? header->added_bytes : header->level.high;
+    return header->added_bytes > header->high ? header->added_bytes : header->high;
 }
 
 /* A long build starts thousands of large processes, so the smaller ones go as it runs. */

@@ -44,7 +44,7 @@ bool recording_is_wanted(const struct recording *recording)
     return header->pid == recording->plan->root_pid ||
            (keeps_all && header->exec != REC_EXEC_SKIPPED) ||
            header->added_bytes >= REC_WORTH_KEEPING_BYTES ||
-           header->level.high >= REC_WORTH_KEEPING_BYTES || header->counts[REC_LABELS] ||
+           header->high >= REC_WORTH_KEEPING_BYTES || header->counts[REC_LABELS] ||
            header->counts[REC_FAILED_ALLOCATIONS];
 }
 

@@ -27,8 +27,7 @@ static void consider(struct search *search, const char *path, pid_t pid)
     bool fits = recording && recording_process_runs(recording) &&
                 (search->launcher ? recording->plan->launcher_pid == search->launcher
                                   : recording->header->pid == pid);
-    if (fits &&
-        (!search->best || recording->header->level.high > search->best->header->level.high)) {
+    if (fits && (!search->best || recording->header->high > search->best->header->high)) {
         recording_close(search->best);
         search->best = recording;
     } else {

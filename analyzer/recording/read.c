@@ -89,14 +89,13 @@ static bool read_all(struct reader *reader, enum reading reading, struct symboli
 {
     struct recording *recording = reader->recording;
     struct profile *profile = reader->profile;
-    const int64_t *high = &recording->header->level.high;
     reader->is_running = recording_process_runs(recording);
-    reader->high = __atomic_load_n(high, __ATOMIC_ACQUIRE);
+    reader->high = recording->header->high;
     reader->last_moment = choose_last_moment(reader, reading);
     if (!recording_refresh(recording, error))
         return false;
     read_rows(reader);
-    reader->peak_is_whole = reader->high == __atomic_load_n(high, __ATOMIC_ACQUIRE);
+    reader->peak_is_whole = reader->high == recording->header->high;
     if (!recording_refresh(recording, error))
         return false;
     read_settings(profile, recording->plan);

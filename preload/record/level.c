@@ -41,19 +41,23 @@ static void review_slack(struct writer *self)
 
 static void add_atomically(int64_t bytes)
 {
-    union rec_level *level = &recorder.header->level;
-    union rec_level seen = {.total = __atomic_load_n(&level->total, __ATOMIC_RELAXED),
+    struct rec_header *header = recorder.header;
+    __builtin_prefetch(&header->level,
+                       1); /* Fetches the line once, not to read and then to write. */
+    union rec_level seen = {.total = __atomic_load_n(&header->level.total, __ATOMIC_RELAXED),
                             .high = level_high()};
-    for (;;) {
-        union rec_level wanted = {.total = seen.total + bytes, .high = seen.high};
+    union rec_level wanted, expected;
+    do {
+        expected = seen;
+        wanted = (union rec_level){.total = seen.total + bytes, .high = seen.high};
         if (wanted.total > wanted.high)
             wanted.high = wanted.total;
-        union rec_level found = {
-            .both = __sync_val_compare_and_swap(&level->both, seen.both, wanted.both)};
-        if (found.both == seen.both)
-            return;
-        seen = found;
-    }
+        seen.both = __sync_val_compare_and_swap(&header->level.both, expected.both, wanted.both);
+    } while (seen.both != expected.both);
+    /* Whoever raised the mark may not have got this far, and a release must not overtake that. */
+    for (int64_t shown = level_high(); shown < wanted.high;)
+        if (atomic_compare_exchange_weak(&header->high, &shown, wanted.high))
+            break;
 }
 
 void level_publish(struct writer *self, int64_t bytes)

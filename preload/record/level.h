@@ -17,10 +17,12 @@ void level_publish(struct writer *self, int64_t bytes);
 HOT void level_add(struct writer *self, int64_t bytes)
 {
     if (__libc_single_threaded) {
-        union rec_level *level = &recorder.header->level;
-        int64_t total = level->total += bytes;
-        if (total > level->high)
-            level->high = total;
+        struct rec_header *header = recorder.header;
+        int64_t total = header->level.total += bytes;
+        if (total > header->level.high) {
+            header->level.high = total;
+            atomic_store_explicit(&header->high, total, memory_order_release);
+        }
         return;
     }
     self->calls++;
@@ -33,7 +35,7 @@ HOT void level_add(struct writer *self, int64_t bytes)
 
 HOT int64_t level_high(void)
 {
-    return __atomic_load_n(&recorder.header->level.high, __ATOMIC_RELAXED);
+    return atomic_load_explicit(&recorder.header->high, memory_order_relaxed);
 }
 
 /* In a child that has no file yet, these two leave out what it inherited. */
