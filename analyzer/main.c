@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "analyzer/base/error.h"
 #include "analyzer/base/text.h"
@@ -100,12 +101,20 @@ static int parse_and_run(const struct command *command, struct invocation *invoc
     return check_operands(command, invocation) ? command->run(invocation) : STATUS_USAGE;
 }
 
+/* To a caller of `check`, the usual status would say that the budget was exceeded. */
+static void fail_to_judge(void)
+{
+    _exit(STATUS_USAGE);
+}
+
 static int invoke(const struct command *command, char **words)
 {
     if (command->launches)
         return launch(command, words);
     /* Ends quietly in a pipe to `head`, even under a parent that ignores the signal. */
     signal(SIGPIPE, SIG_DFL);
+    if (command->judges)
+        xatexit(fail_to_judge); /* Runs only when memory has run out. */
     struct invocation invocation = {
         .options = xcalloc(1, command->options_size),
         .operands = xcalloc((size_t)countargv(words) + 1, sizeof(char *)),

@@ -16,7 +16,7 @@
 enum {
     MAX_OTHER_PROCESSES = 10,
     MAX_WATCHED = 256, /* Each takes a descriptor. Any others keep their own time. */
-    SHORTEST_TICK_NS = 1000000,
+    SHORTEST_TICK_NS = 2000000,
     LONGEST_TICK_NS = 50000000,
     IDLE_PER_BUSY = 20, /* However many files and processes there are, most time is slept. */
 };
@@ -208,7 +208,10 @@ uint64_t keeper_tick(struct keeper *keeper)
     if (now >= keeper->next_search_ns) {
         review(keeper);
         uint64_t after = monotonic_ns();
-        keeper->next_search_ns = after + (after - now) * IDLE_PER_BUSY;
+        /* Until it is found, a process keeps its own time. */
+        uint64_t gap = (after - keeper->start_ns) / 2;
+        gap = gap < LONGEST_TICK_NS ? gap : LONGEST_TICK_NS;
+        keeper->next_search_ns = after + gap + (after - now) * IDLE_PER_BUSY;
         now = after;
     }
     for (size_t i = 0; i < keeper->watched.count; i++) {
