@@ -8,6 +8,7 @@
 #include "preload/hooks/native.h"
 #include "preload/hooks/operators.h"
 #include "preload/process/ending.h"
+#include "preload/process/sanitizers.h"
 #include "preload/record/events.h"
 
 enum { THREADS = 8, WAVES = 3, ROUNDS = 6000, SLOTS = 256, BLOCK_SPAN = 4096, MAX_SIZE = 3000 };
@@ -92,4 +93,13 @@ void native_calls_rebind(void)
 
 void ending_prepare(void)
 {
+}
+
+void ending_after_fork_in_parent(void)
+{
+}
+
+bool sanitizer_stand_aside(void)
+{
+    return false;
 }
