@@ -18,7 +18,8 @@ static bool flanks_the_peak(const struct candidates *candidates, size_t index)
     return candidate[-1].snapshot.peak || candidate[1].snapshot.peak;
 }
 
-/* Returns how many stay if each must be `gap` after the one before; labels are free. */
+/* Returns how many stay if each must be `gap` after the one before; labels are free. One that has
+ * such a gap after it stays too: it is the corner of a plateau, which would be drawn as a slope. */
 static size_t select_by_gap(const struct candidates *candidates, enum time_unit unit, int64_t gap,
                             bool *stays)
 {
@@ -29,9 +30,11 @@ static size_t select_by_gap(const struct candidates *candidates, enum time_unit 
         stays[i] = must_stay(candidates, i);
         if (!stays[i] && previous) {
             int64_t since = time_of(candidate, unit) - time_of(previous, unit);
+            int64_t until_next = time_of(candidate + 1, unit) - time_of(candidate, unit);
             bool repeats =
                 since == 0 && candidate->snapshot.heap_bytes == previous->snapshot.heap_bytes;
-            stays[i] = !repeats && (since >= gap || flanks_the_peak(candidates, i));
+            stays[i] =
+                !repeats && (since >= gap || until_next >= gap || flanks_the_peak(candidates, i));
         }
         count += stays[i] && !candidate->snapshot.label;
         previous = stays[i] ? candidate : previous;
