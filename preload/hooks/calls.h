@@ -34,9 +34,7 @@ HOT struct release begin_release(void *pointer, hook_frame frame)
         return release;
     __builtin_prefetch((char *)pointer - 8, 1); /* The allocator's miss overlaps the table's. */
     release.block = event_detach(pointer);
-    if (likely(release.block.row))
-        __builtin_prefetch(row_at(release.block.row), 1);
-    else if (recorder.pages_as_heap && !is_bootstrap_block(pointer))
+    if (unlikely(!release.block.row) && recorder.pages_as_heap && !is_bootstrap_block(pointer))
         pages_before_release(release.self, pointer);
     return release;
 }

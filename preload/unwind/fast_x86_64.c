@@ -19,6 +19,7 @@ struct registers {
 struct step {
     struct registers registers;
     uint32_t node;
+    uint32_t path;       /* A hash of the frames from the outermost to this one. */
     uint16_t last_check; /* The checks up to here vouch for all the callers. */
     bool needs_bp;       /* Otherwise rbp is just data, and may differ. */
 };
@@ -96,45 +97,54 @@ HOT bool step_out(struct registers *at, struct rule rule)
     return true;
 }
 
-HOT uint32_t child_node(struct writer *self, uint32_t parent, uint32_t frame)
+HOT uint32_t path_with(uint32_t path, uint32_t frame)
 {
-    struct edge *edge =
-        &self->trail
-             ->edges[(parent + (frame * 0x9E3779B1U >> (32 - EDGE_BITS))) % (1 << EDGE_BITS)];
+    return path * 5 + frame * 0x9E3779B1U;
+}
+
+/* Edges are placed by path, not by parent, so that the load of one need not wait for the last. */
+HOT uint32_t child_node(struct writer *self, struct edge *edges, uint32_t parent, uint32_t frame,
+                        uint32_t path)
+{
+    struct edge *edge = &edges[path >> (32 - EDGE_BITS)];
     if (unlikely(edge->parent != parent || edge->frame != frame))
         *edge = (struct edge){parent, frame, stacks_child(self, parent, frame)};
     return edge->child;
 }
 
-/* Adds a fresh frame below `caller`, with the words that were read to get from it to there. */
-HOT void add_step(struct writer *self, struct step *caller, const struct fresh_frame *frame)
+/* The step for a fresh frame below `caller`. Adds checks of the words that lead up to that. */
+HOT struct step next_step(struct writer *self, struct trail *trail, struct step caller,
+                          const struct fresh_frame *frame)
 {
-    struct check *checks = self->trail->checks;
-    const struct registers *outer = &caller->registers;
+    struct check *checks = trail->checks;
+    const struct registers outer = caller.registers;
     const struct rule rule = frame->rule;
-    unsigned last = caller->last_check;
-    bool needs_bp = rule_kind(rule) != RULE_FROM_SP || (caller->needs_bp && !rule_bp_words(rule));
-    checks[++last] = (struct check){outer->sp - 1, outer->ip};
+    unsigned last = caller.last_check;
+    bool needs_bp = rule_kind(rule) != RULE_FROM_SP || (caller.needs_bp && !rule_bp_words(rule));
+    checks[++last] = (struct check){outer.sp - 1, outer.ip};
     if (unlikely(rule_kind(rule) == RULE_REALIGNED)) {
         const uintptr_t *bp = frame->registers.bp;
-        if (caller->needs_bp)
-            checks[++last] = (struct check){bp, (uintptr_t)outer->bp};
-        checks[++last] = (struct check){bp + rule_cfa_words(rule), (uintptr_t)outer->sp};
-    } else if (caller->needs_bp && rule_bp_words(rule)) {
-        checks[++last] = (struct check){outer->sp + rule_bp_words(rule), (uintptr_t)outer->bp};
+        if (caller.needs_bp)
+            checks[++last] = (struct check){bp, (uintptr_t)outer.bp};
+        checks[++last] = (struct check){bp + rule_cfa_words(rule), (uintptr_t)outer.sp};
+    } else if (caller.needs_bp && rule_bp_words(rule)) {
+        checks[++last] = (struct check){outer.sp + rule_bp_words(rule), (uintptr_t)outer.bp};
     }
-    caller[1] = (struct step){frame->registers, child_node(self, caller->node, frame->id),
-                              (uint16_t)last, needs_bp};
+    uint32_t path = path_with(caller.path, frame->id);
+    return (struct step){frame->registers,
+                         child_node(self, trail->edges, caller.node, frame->id, path), path,
+                         (uint16_t)last, needs_bp};
 }
 
 /* Extends the trail from `caller` with the fresh frames before `end`, outermost first. */
 HOT uint32_t extend_trail(struct writer *self, struct step *caller, const struct fresh_frame *end)
 {
     struct trail *trail = self->trail;
+    struct step step = *caller;
     while (end > trail->fresh)
-        add_step(self, caller++, --end);
+        *++caller = step = next_step(self, trail, step, --end);
     trail->depth = (uint32_t)(caller - trail->steps);
-    return caller->node;
+    return step.node;
 }
 
 /* A walk that met no old frame. Its outermost frame, end[-1], has no caller to check. */
@@ -147,7 +157,8 @@ COLD static uint32_t start_trail(struct writer *self, const struct fresh_frame *
     if (end == trail->fresh)
         return node;
     end--;
-    trail->steps[1] = (struct step){end->registers, stacks_child(self, node, end->id), 0, false};
+    trail->steps[1] = (struct step){end->registers, stacks_child(self, node, end->id),
+                                    path_with(node, end->id), 0, false};
     node = extend_trail(self, &trail->steps[1], end);
     if (!is_reusable)
         trail->depth = 0;

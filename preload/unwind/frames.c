@@ -21,9 +21,10 @@ static const struct known_frame no_frame = {.rule = {RULE_NO_TABLE}};
 static struct known_frame *insert(struct frame_table *table, uintptr_t key, uint32_t id,
                                   struct rule rule)
 {
-    uint32_t at = frame_hash(key & ~KEY_IS_DORMANT);
+    uintptr_t awake = key & ~KEY_IS_DORMANT;
+    size_t at = frame_first_place(awake);
     while (table->places[at & table->mask].key)
-        at++;
+        at += frame_stride(awake);
     struct known_frame *place = &table->places[at & table->mask];
     table->count++;
     place->id = id;

@@ -59,16 +59,24 @@ extern INTERNAL _Atomic(struct frame_table *) frame_table;
 
 bool frames_start(void);
 
-HOT uint32_t frame_hash(uintptr_t key)
+/* Each step of a walk waits for this, so it is kept short. Libraries of one layout may crowd a part
+ * of the table with it, which the stride then leaves. */
+HOT size_t frame_first_place(uintptr_t key)
 {
-    return (uint32_t)(key * 0x9E3779B97F4A7C15U >> 40);
+    return key ^ key >> 12;
+}
+
+/* Odd, so that a search reaches every place. */
+HOT size_t frame_stride(uintptr_t key)
+{
+    return key * 0x9E3779B97F4A7C15U >> 40 | 1;
 }
 
 /* Returns NULL if the table lacks the key. */
 HOT const struct known_frame *frames_lookup(uintptr_t key)
 {
     const struct frame_table *table = atomic_load_explicit(&frame_table, memory_order_acquire);
-    for (uint32_t at = frame_hash(key);; at++) {
+    for (size_t at = frame_first_place(key);; at += frame_stride(key)) {
         const struct known_frame *place = &table->places[at & table->mask];
         uintptr_t found = atomic_load_explicit(&place->key, memory_order_acquire);
         if (likely(found == key))
