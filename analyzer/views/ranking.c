@@ -11,6 +11,10 @@ enum {
     RUNTIME_RESERVE_BYTES = 128 << 10,
 };
 
+/* A bundle's sites and stacks lie far apart in memory, so they are fetched this many trails early.
+ */
+enum { NEAR_AHEAD = 8, FAR_AHEAD = 16 };
+
 struct ranker {
     struct trail_splitter splitter;
     int64_t total;
@@ -76,8 +80,16 @@ struct cursor ranking_outer_caller(const struct blame *blame, struct cursor at)
 
 static struct bundles split_outer_callers(struct ranker *ranker, const struct bundle *bundle)
 {
-    for (struct trail *trail = bundle->trails; trail < bundle->trails + bundle->count; trail++)
-        trail->at = ranking_outer_caller(ranker->splitter.blame, trail->at);
+    const struct blame *blame = ranker->splitter.blame;
+    const struct stack *stacks = blame->profile->stacks.items;
+    struct trail *trails = bundle->trails;
+    for (size_t i = 0; i < bundle->count; i++) {
+        if (i + FAR_AHEAD < bundle->count) {
+            __builtin_prefetch(&stacks[trails[i + FAR_AHEAD].at.stack]);
+            __builtin_prefetch(&stacks[stacks[trails[i + NEAR_AHEAD].at.stack].caller]);
+        }
+        trails[i].at = ranking_outer_caller(blame, trails[i].at);
+    }
     return trails_split(&ranker->splitter, bundle);
 }
 
@@ -118,19 +130,39 @@ static void follow_chain(struct ranker *ranker, struct culprit *culprit, struct 
     free(callers.items);
 }
 
-/* A wrapper may have one caller that matters for this metric, but it has others that do not. A
- * caller is broken down in turn only if that tells its value apart. */
-static bool deserves_breakdown(const struct ranker *ranker, const struct bundle *bundle,
-                               struct bundles callers, int depth)
+static bool dominates(const struct ranker *ranker, const struct bundle *bundle, int depth)
 {
     const struct blame *blame = ranker->splitter.blame;
-    if (!blame->selectors->fold || depth == MAX_BREAKDOWN_DEPTH || callers.count < 2 ||
-        is_main(blame, bundle->heaviest.at.place) || !callers.items[0].value)
+    return blame->selectors->fold && depth < MAX_BREAKDOWN_DEPTH &&
+           !is_main(blame, bundle->heaviest.at.place) &&
+           bundle->value >= ranker->total / (depth ? 2 : DOMINANT_FRACTION);
+}
+
+/* A wrapper may have one caller that matters for this metric, but it has others that do not. A
+ * caller is broken down in turn only if that tells its value apart. */
+static bool callers_tell_more(const struct ranker *ranker, const struct bundle *bundle,
+                              struct bundles callers, int depth)
+{
+    if (callers.count < 2 || !callers.items[0].value)
         return false;
-    if (depth == 0)
-        return bundle->value >= ranker->total / DOMINANT_FRACTION;
     int64_t negligible = ranker->small_entries_matter ? 0 : bundle->value / MINOR_CALLER_FRACTION;
-    return bundle->value >= ranker->total / 2 && callers.items[1].value > negligible;
+    return depth == 0 || callers.items[1].value > negligible;
+}
+
+static struct figures sum_figures(const struct ranker *ranker, const struct bundle *bundle)
+{
+    const struct site *sites = ranker->splitter.blame->profile->sites.items;
+    struct figures figures = {0};
+    for (size_t i = 0; i < bundle->count; i++) {
+        if (i + FAR_AHEAD < bundle->count) {
+            const struct site *later = &sites[bundle->trails[i + FAR_AHEAD].site];
+            __builtin_prefetch(later->measures);
+            __builtin_prefetch(&later->measures[MEASURE_COUNT - 1]);
+        }
+        uint32_t site = bundle->trails[i].site;
+        figures_add_site(&figures, &sites[site], ranker->splitter.values[site]);
+    }
+    return figures;
 }
 
 static struct culprit accuse(struct ranker *ranker, const struct bundle *bundle, int depth)
@@ -140,11 +172,14 @@ static struct culprit accuse(struct ranker *ranker, const struct bundle *bundle,
     struct trail line = heaviest_line(ranker, bundle);
     struct culprit culprit = {.place = line.at.place,
                               .via = depth ? NO_ID : blame_via(blame, sites[line.site].stack),
-                              .region = region_around(blame, bundle->heaviest.at)};
-    for (const struct trail *at = bundle->trails; at < bundle->trails + bundle->count; at++)
-        figures_add_site(&culprit.figures, &sites[at->site], ranker->splitter.values[at->site]);
-    struct bundles callers = split_outer_callers(ranker, bundle);
-    if (deserves_breakdown(ranker, bundle, callers, depth))
+                              .region = region_around(blame, bundle->heaviest.at),
+                              .figures = sum_figures(ranker, bundle)};
+    struct bundle followed = *bundle;
+    bool may_break_down = dominates(ranker, bundle, depth);
+    if (!may_break_down)
+        drop_weightless(ranker, &followed);
+    struct bundles callers = split_outer_callers(ranker, &followed);
+    if (may_break_down && callers_tell_more(ranker, bundle, callers, depth))
         culprit.callers = rank_bundles(ranker, callers, depth + 1);
     else
         follow_chain(ranker, &culprit, callers);
