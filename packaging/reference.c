@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "analyzer/cli/help.h"
+#include "analyzer/commands/help.h"
 #include "analyzer/commands/registry.h"
 
 /* Keeps roff from reading text as requests, or from turning what users type into typography. */

@@ -1,11 +1,11 @@
 #include <math.h>
 
 #include "analyzer/commands/command.h"
-#include "analyzer/views/comparison.h"
-#include "analyzer/views/notices.h"
-#include "analyzer/views/ranking_print.h"
-#include "analyzer/views/subject.h"
-#include "analyzer/views/view_json.h"
+#include "analyzer/commands/subject.h"
+#include "analyzer/render/comparison_print.h"
+#include "analyzer/render/notices.h"
+#include "analyzer/render/ranking_print.h"
+#include "analyzer/render/view_json.h"
 
 enum budget_kind { BUDGET_PEAK, BUDGET_LIVE, BUDGET_ALLOCATIONS, BUDGET_KINDS };
 enum { USUAL_TOP = 5 };

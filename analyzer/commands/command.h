@@ -1,9 +1,8 @@
 /* A command is one of these, in a file of its own, listed in registry.c. */
 #pragma once
 
+#include "analyzer/base/status.h"
 #include "common/options.h"
-
-enum { STATUS_OK = 0, STATUS_FAILED = 1, STATUS_USAGE = 2, STATUS_LAUNCHER_FAILED = 125 };
 
 struct invocation {
     void *options;   /* The command's own struct: defaults, then what was parsed. */

@@ -1,10 +1,10 @@
 #include <inttypes.h>
 
 #include "analyzer/commands/command.h"
-#include "analyzer/views/comparison.h"
-#include "analyzer/views/notices.h"
-#include "analyzer/views/subject.h"
-#include "analyzer/views/view_json.h"
+#include "analyzer/commands/subject.h"
+#include "analyzer/render/comparison_print.h"
+#include "analyzer/render/notices.h"
+#include "analyzer/render/view_json.h"
 
 enum { USUAL_TOP = 10, USUAL_METRICS = 3 };
 

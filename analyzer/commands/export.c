@@ -1,10 +1,10 @@
 #include <unistd.h>
 
+#include "analyzer/analysis/flat.h"
 #include "analyzer/base/output.h"
 #include "analyzer/commands/command.h"
+#include "analyzer/commands/subject.h"
 #include "analyzer/exports/exports.h"
-#include "analyzer/views/flat.h"
-#include "analyzer/views/subject.h"
 
 enum format {
     FORMAT_NOT_GIVEN = -1,

@@ -3,8 +3,8 @@
 
 #include "analyzer/base/output.h"
 #include "analyzer/commands/command.h"
+#include "analyzer/commands/subject.h"
 #include "analyzer/html/page.h"
-#include "analyzer/views/subject.h"
 
 struct html_options {
     const char *output;

@@ -4,7 +4,7 @@
 #include "analyzer/commands/command.h"
 #include "analyzer/formats/files.h"
 #include "analyzer/formats/massif_print.h"
-#include "analyzer/views/notices.h"
+#include "analyzer/render/notices.h"
 
 #define FIELD(name) offsetof(struct massif_print_options, name)
 

@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include "analyzer/commands/command.h"
-#include "analyzer/recording/folder.h"
-#include "analyzer/recording/handover.h"
+#include "analyzer/process/folder.h"
+#include "analyzer/process/handover.h"
 
 struct recover_options {
     const char *massif_out_file, *json_out_file;

@@ -1,10 +1,10 @@
 #include "analyzer/commands/command.h"
 #include "analyzer/formats/files.h"
-#include "analyzer/recording/runs.h"
+#include "analyzer/process/folder.h"
+#include "analyzer/render/notices.h"
+#include "analyzer/render/view_json.h"
 #include "analyzer/report/newest_run.h"
 #include "analyzer/report/parts.h"
-#include "analyzer/views/notices.h"
-#include "analyzer/views/view_json.h"
 
 #define FIELD(name) offsetof(struct report_options, name)
 
@@ -83,7 +83,7 @@ static bool report_file(struct report *report, const char *path, struct error *e
 
 static bool report_newest_run(struct report *report, struct error *error)
 {
-    runs_recover_folder(".");
+    folder_recover(".");
     int profile_count = 0;
     char *path = newest_run_largest_profile(&profile_count, error);
     if (!path)

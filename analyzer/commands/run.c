@@ -5,10 +5,10 @@
 #include "analyzer/base/output.h"
 #include "analyzer/base/text.h"
 #include "analyzer/commands/command.h"
-#include "analyzer/launch/keeper_process.h"
-#include "analyzer/launch/preflight.h"
-#include "analyzer/launch/target.h"
-#include "analyzer/recording/finish.h"
+#include "analyzer/process/finish.h"
+#include "analyzer/process/keeper_process.h"
+#include "analyzer/process/preflight.h"
+#include "analyzer/process/target.h"
 #include "analyzer/symbols/debuginfod.h"
 
 /* MASSLINE_OPTIONS, then the command line's options, which so win over them. */

@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include "analyzer/commands/command.h"
-#include "analyzer/recording/finish.h"
-#include "analyzer/recording/runs.h"
+#include "analyzer/process/finish.h"
+#include "analyzer/recording/live.h"
 
 struct snapshot_options {
     const char *massif_out_file, *json_out_file;

@@ -2,10 +2,10 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "analyzer/analysis/call_graph.h"
 #include "analyzer/base/text_hash.h"
 #include "analyzer/exports/exports.h"
-#include "analyzer/views/call_graph.h"
-#include "analyzer/views/notices.h"
+#include "analyzer/render/notices.h"
 
 struct writer {
     const struct blame *blame;

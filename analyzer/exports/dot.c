@@ -3,10 +3,10 @@
 #include <math.h>
 #include <string.h>
 
+#include "analyzer/analysis/call_graph.h"
+#include "analyzer/analysis/flat.h"
 #include "analyzer/exports/exports.h"
-#include "analyzer/views/call_graph.h"
-#include "analyzer/views/flat.h"
-#include "analyzer/views/notices.h"
+#include "analyzer/render/notices.h"
 
 /* More than this is slow to lay out, and of no use to look at. */
 enum { USUAL_NODES = 80, EDGES_PER_NODE = 3, LONGEST_LABEL = 4000 };

@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#include "analyzer/views/weights.h"
+#include "analyzer/analysis/weights.h"
 
 void export_folded(const struct blame *blame, const struct weights *weights, FILE *stream);
 void export_callgrind(const struct blame *blame, const struct weights *weights, FILE *stream);

@@ -2,8 +2,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "analyzer/analysis/call_tree.h"
 #include "analyzer/exports/exports.h"
-#include "analyzer/views/call_tree.h"
 
 /* The format has no escapes. A semicolon would split the frame, and a last word that is a number
  * would be read as a second count. */

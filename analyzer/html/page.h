@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "analyzer/views/weights.h"
+#include "analyzer/analysis/weights.h"
 
 /* The page opens on the metric or snapshot of `first`. */
 void page_write(const struct blame *blame, const struct weights *first, FILE *out);

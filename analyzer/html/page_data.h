@@ -4,8 +4,8 @@
 
 #include <json-c/json_object.h>
 
+#include "analyzer/analysis/flat.h"
 #include "analyzer/formats/json_text.h"
-#include "analyzer/views/flat.h"
 
 /* Shared by the parts that build the data. */
 struct page {

@@ -2,8 +2,8 @@
 #include <stdarg.h>
 
 #include "analyzer/html/page_data.h"
-#include "analyzer/views/chart.h"
-#include "analyzer/views/notices.h"
+#include "analyzer/render/chart.h"
+#include "analyzer/render/notices.h"
 #include "common/version.h"
 
 __attribute__((format(printf, 1, 2))) static struct json_object *sentence(const char *format, ...)

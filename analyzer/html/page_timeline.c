@@ -1,8 +1,8 @@
 /* The snapshots, and the bands of the stacked chart. A band is a function that `report` would
  * blame, so one that dominates is broken down by its callers here too. */
+#include "analyzer/analysis/ranking.h"
 #include "analyzer/html/page_data.h"
-#include "analyzer/views/chart.h"
-#include "analyzer/views/ranking.h"
+#include "analyzer/render/chart.h"
 
 enum { MOST_BANDS = 20 };
 

@@ -3,8 +3,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "analyzer/analysis/call_tree.h"
 #include "analyzer/html/page_data.h"
-#include "analyzer/views/call_tree.h"
 
 enum {
     MOST_NODES = 12000,

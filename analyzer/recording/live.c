@@ -6,8 +6,8 @@
 #include <unistd.h>
 
 #include "analyzer/base/text.h"
+#include "analyzer/recording/live.h"
 #include "analyzer/recording/read.h"
-#include "analyzer/recording/runs.h"
 #include "common/epochs.h"
 
 enum { START_WAIT_MICROSECONDS = 20000, MAX_START_WAITS = 50 };

@@ -1,8 +1,8 @@
 /* The callers and callees of one function. */
+#include "analyzer/analysis/call_graph.h"
+#include "analyzer/render/ranking_print.h"
+#include "analyzer/render/view_json.h"
 #include "analyzer/report/parts.h"
-#include "analyzer/views/call_graph.h"
-#include "analyzer/views/ranking_print.h"
-#include "analyzer/views/view_json.h"
 
 struct neighbourhood {
     const struct report *report;

@@ -1,9 +1,9 @@
 /* Requests that the allocator refused. Their blocks never existed, so no other view has them. */
 #include "analyzer/formats/json_record.h"
+#include "analyzer/render/chart.h"
+#include "analyzer/render/ranking_print.h"
+#include "analyzer/render/view_json.h"
 #include "analyzer/report/parts.h"
-#include "analyzer/views/chart.h"
-#include "analyzer/views/ranking_print.h"
-#include "analyzer/views/view_json.h"
 
 enum { NAME_COLUMN = 4 };
 

@@ -1,6 +1,6 @@
+#include "analyzer/render/ranking_print.h"
+#include "analyzer/render/view_json.h"
 #include "analyzer/report/parts.h"
-#include "analyzer/views/ranking_print.h"
-#include "analyzer/views/view_json.h"
 
 static const char *const grouping_names[] = {
     [BY_FUNCTION] = "function", [BY_LINE] = "line",     [BY_FILE] = "file",

@@ -2,9 +2,9 @@
 #include <stdarg.h>
 #include <string.h>
 
+#include "analyzer/render/chart.h"
+#include "analyzer/render/notices.h"
 #include "analyzer/report/parts.h"
-#include "analyzer/views/chart.h"
-#include "analyzer/views/notices.h"
 
 static void print_process(const struct report *report)
 {

@@ -3,10 +3,10 @@
 #include <inttypes.h>
 
 #include "analyzer/formats/files.h"
+#include "analyzer/render/notices.h"
+#include "analyzer/render/ranking_print.h"
+#include "analyzer/render/view_json.h"
 #include "analyzer/report/parts.h"
-#include "analyzer/views/notices.h"
-#include "analyzer/views/ranking_print.h"
-#include "analyzer/views/view_json.h"
 
 enum { USUAL_FUNCTIONS = 20, USUAL_PROCESSES = 40 };
 

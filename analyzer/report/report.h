@@ -3,8 +3,8 @@
 
 #include <json-c/json_object.h>
 
-#include "analyzer/views/flat.h"
-#include "analyzer/views/terminal.h"
+#include "analyzer/analysis/flat.h"
+#include "analyzer/render/terminal.h"
 
 enum view {
     VIEW_NOT_GIVEN = -1,

@@ -1,6 +1,6 @@
 /* Why RSS is not the heap. */
+#include "analyzer/render/chart.h"
 #include "analyzer/report/parts.h"
-#include "analyzer/views/chart.h"
 
 enum { SMALLEST_GAP_BYTES = 8 << 20, SMALLEST_PART_FRACTION = 50 };
 

@@ -2,8 +2,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "analyzer/render/view_json.h"
 #include "analyzer/report/parts.h"
-#include "analyzer/views/view_json.h"
 
 enum { LONGEST_BAR = 40 };
 

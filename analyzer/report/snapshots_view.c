@@ -1,7 +1,7 @@
 /* The list of snapshots, from which to pick one for --snapshot. */
+#include "analyzer/render/chart.h"
+#include "analyzer/render/view_json.h"
 #include "analyzer/report/parts.h"
-#include "analyzer/views/chart.h"
-#include "analyzer/views/view_json.h"
 
 static void print_snapshot(struct terminal *terminal, const struct profile *profile, size_t number)
 {

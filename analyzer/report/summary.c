@@ -3,9 +3,9 @@
 #include <string.h>
 
 #include "analyzer/formats/json.h"
+#include "analyzer/render/notices.h"
+#include "analyzer/render/view_json.h"
 #include "analyzer/report/parts.h"
-#include "analyzer/views/notices.h"
-#include "analyzer/views/view_json.h"
 
 static const enum metric usual_order[] = {METRIC_PEAK, METRIC_GROWTH, METRIC_LIVE, METRIC_CALLS,
                                           METRIC_TEMPORARY};

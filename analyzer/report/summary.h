@@ -1,8 +1,8 @@
 /* The default view: the answers to the usual questions, worked out once and then laid out. */
 #pragma once
 
+#include "analyzer/analysis/ranking.h"
 #include "analyzer/report/report.h"
-#include "analyzer/views/ranking.h"
 
 struct section {
     struct weights weights; /* Its values are freed once it is ranked. */

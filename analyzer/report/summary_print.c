@@ -1,11 +1,11 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "analyzer/render/chart.h"
+#include "analyzer/render/notices.h"
+#include "analyzer/render/ranking_print.h"
 #include "analyzer/report/parts.h"
 #include "analyzer/report/summary.h"
-#include "analyzer/views/chart.h"
-#include "analyzer/views/notices.h"
-#include "analyzer/views/ranking_print.h"
 
 enum { LINE_BUDGET = 110 };
 

@@ -1,9 +1,9 @@
 #include <math.h>
 
+#include "analyzer/analysis/call_tree.h"
+#include "analyzer/render/ranking_print.h"
+#include "analyzer/render/view_json.h"
 #include "analyzer/report/parts.h"
-#include "analyzer/views/call_tree.h"
-#include "analyzer/views/ranking_print.h"
-#include "analyzer/views/view_json.h"
 
 /* Up to this many stacks, a whole tree can be read. */
 enum { FEW_STACKS = 500 };

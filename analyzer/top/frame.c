@@ -3,9 +3,9 @@
 #include <limits.h>
 #include <string.h>
 
-#include "analyzer/views/chart.h"
-#include "analyzer/views/notices.h"
-#include "analyzer/views/ranking.h"
+#include "analyzer/analysis/ranking.h"
+#include "analyzer/render/chart.h"
+#include "analyzer/render/notices.h"
 
 enum {
     HEADER_LINES = 3,

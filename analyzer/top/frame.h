@@ -1,8 +1,8 @@
 /* One picture of `top`, as lines of text. */
 #pragma once
 
+#include "analyzer/render/terminal.h"
 #include "analyzer/top/watch.h"
-#include "analyzer/views/terminal.h"
 
 enum top_order { TOP_BY_LIVE, TOP_BY_GROWTH };
 

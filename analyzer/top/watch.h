@@ -1,8 +1,8 @@
 /* A running target, read again and again: its latest profile, and what changed between readings. */
 #pragma once
 
-#include "analyzer/recording/runs.h"
-#include "analyzer/views/weights.h"
+#include "analyzer/analysis/weights.h"
+#include "analyzer/recording/live.h"
 
 enum { RECENT_SECONDS = 60 };
 

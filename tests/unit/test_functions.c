@@ -7,8 +7,8 @@
 #include <cmocka.h>
 #include <string.h>
 
-#include "analyzer/views/call_tree.h"
-#include "analyzer/views/flat.h"
+#include "analyzer/analysis/call_tree.h"
+#include "analyzer/analysis/flat.h"
 
 enum { ROUNDS = 200, FRAMES = 12, STACKS = 60, SITES = 40 };
 

@@ -6,8 +6,8 @@
 #include <cmocka.h>
 #include <string.h>
 
-#include "analyzer/views/library_code.h"
-#include "analyzer/views/short_name.h"
+#include "analyzer/analysis/library_code.h"
+#include "analyzer/analysis/short_name.h"
 
 static const struct {
     const char *name, *shortened;

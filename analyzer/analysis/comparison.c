@@ -1,0 +1,241 @@
+#include "analyzer/analysis/comparison.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "analyzer/analysis/ranking.h"
+#include "analyzer/base/text_hash.h"
+
+/* A function and three callers: enough to see past a wrapper of a wrapper. */
+enum { LEVELS = 4 };
+
+struct merger {
+    struct comparison *comparison;
+    struct id_map names;     /* Numbers the names of both profiles alike. */
+    struct id_map qualified; /* The names of methods and the like, by bare name and file. */
+    struct id_map ids;       /* By parent and name. */
+};
+
+struct function_key {
+    uint32_t name;
+    bool by_module;
+};
+
+/* An offset identifies nameless code only if both profiles had the very same file. */
+static bool is_same_build(const char *path, const struct profile *own, const struct profile *other)
+{
+    const struct module *module = own->modules.items;
+    while (module < own->modules.items + own->modules.count && module->path != path)
+        module++;
+    for (size_t i = 0; path && module->build_id && i < other->modules.count; i++) {
+        const struct module *twin = &other->modules.items[i];
+        if (twin->build_id && strcmp(twin->build_id, module->build_id) == 0 &&
+            strcmp(lbasename(twin->path), lbasename(path)) == 0)
+            return true;
+    }
+    return own == other;
+}
+
+static char *stable_name(const struct blame *blame, uint32_t function, bool by_module)
+{
+    const char *module = blame->index.functions.items[function].module;
+    if (!by_module)
+        return xstrdup(blame->names[function]);
+    return xasprintf("(unnamed code%s%s)", module ? " in " : "", module ? lbasename(module) : "");
+}
+
+static uint32_t name_number(struct merger *merger, const char *name)
+{
+    return id_map_intern(&merger->names, text_hash(0, name), (uint32_t)merger->names.count);
+}
+
+static uint64_t bare_key(const struct function *function, const char *bare_name)
+{
+    return text_hash(text_hash(0, bare_name), function->file ? lbasename(function->file) : NULL);
+}
+
+/* An inlined function has a bare name, and one build may inline what the other did not. */
+static void note_qualified_names(struct merger *merger, const struct blame *blame)
+{
+    for (size_t i = 0; i < blame->index.functions.count; i++) {
+        const char *colon = strrchr(blame->names[i], ':');
+        if (colon)
+            id_map_intern(&merger->qualified, bare_key(&blame->index.functions.items[i], colon + 1),
+                          name_number(merger, blame->names[i]));
+    }
+}
+
+static struct function_key *key_functions(struct merger *merger, const struct blame *blame,
+                                          const struct profile *other)
+{
+    struct function_key *keys = xcalloc(blame->index.functions.count, sizeof *keys);
+    for (uint32_t i = 0; i < blame->index.functions.count; i++) {
+        const struct function *function = &blame->index.functions.items[i];
+        keys[i].by_module =
+            function->nameless && !is_same_build(function->module, blame->profile, other);
+        char *name = stable_name(blame, i, keys[i].by_module);
+        keys[i].name = strchr(function->name, '(')
+                           ? NO_ID
+                           : id_map_get(&merger->qualified, bare_key(function, name));
+        if (keys[i].name == NO_ID)
+            keys[i].name = name_number(merger, name);
+        free(name);
+    }
+    return keys;
+}
+
+static void add_site(struct merger *merger, const struct blame *blame,
+                     const struct function_key *keys, enum side side, size_t site, int64_t value)
+{
+    struct comparison *comparison = merger->comparison;
+    const struct site *taken = &blame->profile->sites.items[site];
+    int64_t blocks = comparison->has_blocks ? taken->measures[MEASURE_LIVE_BLOCKS] : 0;
+    if (!value && !blocks)
+        return;
+    comparison->blocks[side] += blocks;
+    uint32_t id = NO_ID;
+    uint32_t previous_name = NO_ID;
+    int level = 0;
+    for (struct cursor at = blame_first(blame, taken->stack); at.place != NO_ID && level < LEVELS;
+         at = blame_next(blame, at)) {
+        uint32_t function = blame->places[at.place].function;
+        if (keys[function].name == previous_name)
+            continue;
+        previous_name = keys[function].name;
+        level++;
+        uint32_t parent = id;
+        id = id_map_intern(&merger->ids, id_pair(parent, previous_name),
+                           (uint32_t)comparison->differences.count);
+        if (id >= comparison->differences.count)
+            array_push(&comparison->differences,
+                       (struct difference){
+                           .name = stable_name(blame, function, keys[function].by_module),
+                           .parent = parent,
+                           .first_child = NO_ID,
+                       });
+        struct difference *difference = &comparison->differences.items[id];
+        difference->values[side] += value;
+        difference->blocks[side] += blocks;
+        if (!difference->place || side != difference->heaviest_side ||
+            value > difference->heaviest_site) {
+            free(difference->place);
+            difference->place = blame_place_text(blame, at.place);
+            difference->heaviest_site = value;
+            difference->heaviest_side = side;
+        }
+    }
+}
+
+static int64_t own_weight(const struct difference *difference)
+{
+    int64_t change = llabs(difference->values[SIDE_NEW] - difference->values[SIDE_OLD]);
+    return change ? change : difference->blocks[SIDE_NEW] != difference->blocks[SIDE_OLD];
+}
+
+static bool dominates(const struct comparison *comparison, const struct difference *difference)
+{
+    for (int side = 0; side < SIDES; side++)
+        if (difference->values[side] &&
+            difference->values[side] >= comparison->totals[side] / DOMINANT_FRACTION)
+            return true;
+    return false;
+}
+
+/* Under a wrapper, one caller's gain can cancel another's loss. So a function that dominates
+ * weighs as much as its heaviest caller, if it has more than one that changed. */
+static void weigh(struct comparison *comparison, bool break_down)
+{
+    struct difference *differences = comparison->differences.items;
+    uint32_t *changed_callers = xcalloc(comparison->differences.count, sizeof *changed_callers);
+    for (size_t i = comparison->differences.count; i-- > 0;) {
+        struct difference *difference = &differences[i];
+        difference->broken_down =
+            break_down && changed_callers[i] > 1 && dominates(comparison, difference);
+        if (!difference->broken_down || own_weight(difference) > difference->weight)
+            difference->weight = own_weight(difference);
+        if (!difference->weight || difference->parent == NO_ID)
+            continue;
+        changed_callers[difference->parent]++;
+        if (difference->weight > differences[difference->parent].weight)
+            differences[difference->parent].weight = difference->weight;
+    }
+    free(changed_callers);
+}
+
+static int compare_lightest_first(const void *left, const void *right, void *differences)
+{
+    const struct difference *a = (struct difference *)differences + *(const uint32_t *)left;
+    const struct difference *b = (struct difference *)differences + *(const uint32_t *)right;
+    if (a->weight != b->weight)
+        return a->weight < b->weight ? -1 : 1;
+    return strcmp(b->name, a->name);
+}
+
+static void link_changed(struct comparison *comparison)
+{
+    struct difference *differences = comparison->differences.items;
+    uint32_t *order = xcalloc(comparison->differences.count, sizeof *order);
+    size_t count = 0;
+    for (uint32_t i = 0; i < comparison->differences.count; i++)
+        if (differences[i].weight)
+            order[count++] = i;
+    qsort_r(order, count, sizeof *order, compare_lightest_first, differences);
+    for (size_t i = 0; i < count; i++) {
+        uint32_t parent = differences[order[i]].parent;
+        uint32_t *first = parent == NO_ID ? &comparison->first : &differences[parent].first_child;
+        differences[order[i]].next_sibling = *first;
+        *first = order[i];
+    }
+    free(order);
+}
+
+struct comparison comparison_build(const struct blame *const blames[SIDES],
+                                   const struct weights weights[SIDES])
+{
+    struct comparison comparison = {.title = weights_title(&weights[SIDE_NEW]),
+                                    .metric = weights->metric,
+                                    .unit = weights->unit,
+                                    .has_blocks = weights->metric == METRIC_LIVE,
+                                    .first = NO_ID};
+    for (int side = 0; side < SIDES; side++) {
+        comparison.totals[side] = weights[side].total;
+        comparison.has_blocks &= weights[side].snapshot == NOT_GIVEN &&
+                                 blames[side]->profile->totals[MEASURE_LIVE_BLOCKS] != UNMEASURED;
+    }
+    struct merger merger = {.comparison = &comparison};
+    note_qualified_names(&merger, blames[SIDE_OLD]);
+    note_qualified_names(&merger, blames[SIDE_NEW]);
+    for (enum side side = 0; side < SIDES; side++) {
+        const struct blame *blame = blames[side];
+        struct function_key *keys = key_functions(&merger, blame, blames[!side]->profile);
+        for (size_t site = 0; site < blame->profile->sites.count; site++)
+            if (blame->included[site])
+                add_site(&merger, blame, keys, side, site, weights[side].values[site]);
+        free(keys);
+    }
+    id_map_free(&merger.names);
+    id_map_free(&merger.qualified);
+    id_map_free(&merger.ids);
+    weigh(&comparison, blames[SIDE_NEW]->selectors->fold);
+    link_changed(&comparison);
+    return comparison;
+}
+
+void comparison_free(struct comparison *comparison)
+{
+    for (size_t i = 0; i < comparison->differences.count; i++) {
+        free(comparison->differences.items[i].name);
+        free(comparison->differences.items[i].place);
+    }
+    array_free(&comparison->differences);
+}
+
+double comparison_significance(const struct comparison *comparison)
+{
+    const struct difference *differences = comparison->differences.items;
+    double moved = 0;
+    for (uint32_t id = comparison->first; id != NO_ID; id = differences[id].next_sibling)
+        moved += (double)differences[id].weight;
+    return moved / fmax(1, fmax((double)comparison->totals[SIDE_OLD],
+                                (double)comparison->totals[SIDE_NEW]));
+}

@@ -1,0 +1,220 @@
+#include "analyzer/analysis/flat.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "analyzer/base/text_hash.h"
+
+static void free_row(struct flat_row *row)
+{
+    free(row->name);
+    free(row->detail);
+}
+
+static void add_figures(struct figures *sum, const struct figures *more)
+{
+    for (int measure = 0; measure < MEASURE_COUNT; measure++)
+        sum->measures[measure] += more->measures[measure];
+    sum->value += more->value;
+}
+
+static int compare_rows(const void *left, const void *right)
+{
+    const struct flat_row *a = left;
+    const struct flat_row *b = right;
+    if (a->self.value != b->self.value)
+        return a->self.value > b->self.value ? -1 : 1;
+    if (a->total.value != b->total.value)
+        return a->total.value > b->total.value ? -1 : 1;
+    int order = strcmp(a->name, b->name);
+    return order ? order : strverscmp(a->detail, b->detail);
+}
+
+static void sort_rows(struct flat_table *table)
+{
+    if (table->rows.count)
+        qsort(table->rows.items, table->rows.count, sizeof *table->rows.items, compare_rows);
+}
+
+static struct flat_row named_row(const char *name, const char *otherwise)
+{
+    name = name ? name : otherwise;
+    return (struct flat_row){.name = xstrdup(name),
+                             .detail = xstrdup(""),
+                             .identity = text_hash(0, name),
+                             .function = NO_ID};
+}
+
+static struct flat_row function_row(const struct blame *blame, uint32_t place, bool by_line)
+{
+    const struct function *function = blame_place_function(blame, place);
+    const char *name = blame_place_name(blame, place);
+    const char *home = function->file || function->nameless ? function->file : function->module;
+    struct flat_row row = {
+        .name = xstrdup(name),
+        .detail = by_line ? blame_place_text(blame, place) : xstrdup(home ? lbasename(home) : ""),
+        .function = by_line ? NO_ID : blame->places[place].function,
+    };
+    uint64_t hash = text_hash(function->kind, function->name);
+    row.identity =
+        text_hash(text_hash(text_hash(hash, function->file), function->module), row.detail);
+    return row;
+}
+
+static struct flat_row row_of_place(const struct blame *blame, uint32_t place,
+                                    enum grouping grouping)
+{
+    if (grouping == BY_FILE)
+        return named_row(blame->places[place].file, "(no source file)");
+    if (grouping == BY_LIBRARY)
+        return named_row(blame_place_function(blame, place)->module, "(unknown library)");
+    return function_row(blame, place, grouping == BY_LINE);
+}
+
+/* Takes over the row. Returns the position of the table's row of that identity. */
+static uint32_t intern_row(struct flat_table *table, struct id_map *ids, struct flat_row row)
+{
+    uint32_t id = id_map_intern(ids, row.identity, (uint32_t)table->rows.count);
+    if (id >= table->rows.count) {
+        array_push(&table->rows, row);
+    } else {
+        add_figures(&table->rows.items[id].self, &row.self);
+        add_figures(&table->rows.items[id].total, &row.total);
+        free_row(&row);
+    }
+    return id;
+}
+
+/* Returns each place's row, or NO_ID. */
+static uint32_t *add_place_rows(struct flat_table *table, const struct blame *blame,
+                                enum grouping grouping)
+{
+    uint32_t *rows = xcalloc(blame->place_count, sizeof *rows);
+    struct id_map ids = {0};
+    for (uint32_t place = 0; place < blame->place_count; place++) {
+        enum frame_kind kind = blame_place_function(blame, place)->kind;
+        rows[place] = grouping == BY_REGION && kind != FRAME_REGION
+                          ? NO_ID
+                          : intern_row(table, &ids, row_of_place(blame, place, grouping));
+    }
+    id_map_free(&ids);
+    return rows;
+}
+
+static void add_totals(struct flat_table *table, const struct blame *blame,
+                       const struct weights *weights, const uint32_t *place_rows)
+{
+    size_t frame_count = blame->profile->frames.count;
+    const uint32_t *first_place = blame->index.by_frame.first;
+    struct frame_keys keys = {xcalloc(frame_count + 1, sizeof(uint32_t)),
+                              xcalloc(blame->place_count, sizeof(uint32_t))};
+    uint32_t count = 0;
+    for (size_t frame = 0; frame < frame_count; frame++) {
+        for (uint32_t place = first_place[frame]; place < first_place[frame + 1]; place++)
+            if (!blame->places[place].folded && place_rows[place] != NO_ID)
+                keys.keys[count++] = place_rows[place];
+        keys.first[frame + 1] = count;
+    }
+    struct figures *totals =
+        tally_stacks(blame->profile, &keys, table->rows.count, weights->values, blame->included);
+    for (size_t i = 0; i < table->rows.count; i++)
+        table->rows.items[i].total = totals[i];
+    free(totals);
+    free(keys.first);
+    free(keys.keys);
+}
+
+static void add_selves(struct flat_table *table, const struct blame *blame,
+                       const struct weights *weights, const uint32_t *place_rows)
+{
+    for (size_t i = 0; i < blame->profile->sites.count; i++) {
+        const struct site *site = &blame->profile->sites.items[i];
+        if (!blame->included[i])
+            continue;
+        struct cursor at = blame_first(blame, site->stack);
+        while (at.place != NO_ID && place_rows[at.place] == NO_ID)
+            at = blame_next(blame, at);
+        if (at.place == NO_ID)
+            continue;
+        struct flat_row *row = &table->rows.items[place_rows[at.place]];
+        figures_add_site(&row->self, site, weights->values[i]);
+        if (blame->places[at.place].folded)
+            figures_add_site(&row->total, site, weights->values[i]);
+    }
+}
+
+static void add_thread_rows(struct flat_table *table, const struct blame *blame,
+                            const struct weights *weights)
+{
+    const struct profile *profile = blame->profile;
+    array_reserve(&table->rows, profile->threads.count + 1);
+    for (size_t i = 0; i < profile->threads.count; i++) {
+        const struct thread *thread = &profile->threads.items[i];
+        struct flat_row row = named_row(thread->name, "(unnamed)");
+        if (thread->tid != UNMEASURED) {
+            free(row.detail);
+            row.detail = xasprintf("tid %" PRId64, thread->tid);
+            row.identity = text_hash(row.identity, row.detail);
+        }
+        array_push(&table->rows, row);
+    }
+    for (size_t i = 0; i < profile->sites.count; i++) {
+        const struct site *site = &profile->sites.items[i];
+        if (!blame->included[i] || site->thread == NO_ID)
+            continue;
+        struct flat_row *row = &table->rows.items[site->thread];
+        figures_add_site(&row->self, site, weights->values[i]);
+        row->total = row->self;
+    }
+}
+
+struct flat_table flat_table_build(const struct blame *blame, const struct weights *weights,
+                                   enum grouping grouping)
+{
+    struct flat_table table = {0};
+    if (grouping == BY_THREAD) {
+        add_thread_rows(&table, blame, weights);
+    } else {
+        uint32_t *place_rows = add_place_rows(&table, blame, grouping);
+        if (table.rows.count) {
+            add_totals(&table, blame, weights, place_rows);
+            add_selves(&table, blame, weights, place_rows);
+        }
+        free(place_rows);
+    }
+    sort_rows(&table);
+    return table;
+}
+
+void flat_table_merge(struct flat_table *sum, struct flat_table *other)
+{
+    struct id_map ids = {0};
+    for (size_t i = 0; i < sum->rows.count; i++)
+        id_map_intern(&ids, sum->rows.items[i].identity, (uint32_t)i);
+    for (size_t i = 0; i < other->rows.count; i++) {
+        other->rows.items[i].function = NO_ID;
+        intern_row(sum, &ids, other->rows.items[i]);
+    }
+    id_map_free(&ids);
+    array_free(&other->rows);
+    sort_rows(sum);
+}
+
+void flat_table_drop_empty(struct flat_table *table)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < table->rows.count; i++) {
+        if (table->rows.items[i].total.value)
+            table->rows.items[kept++] = table->rows.items[i];
+        else
+            free_row(&table->rows.items[i]);
+    }
+    table->rows.count = kept;
+}
+
+void flat_table_free(struct flat_table *table)
+{
+    for (size_t i = 0; i < table->rows.count; i++)
+        free_row(&table->rows.items[i]);
+    array_free(&table->rows);
+}

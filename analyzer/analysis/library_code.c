@@ -1,0 +1,94 @@
+#include "analyzer/analysis/library_code.h"
+
+#include <fnmatch.h>
+#include <string.h>
+
+/* Each list is of wildcard patterns, separated by spaces. */
+
+static const char library_modules[] =
+    "libc.so* libc-2.* ld-linux* ld-2.* libpthread[.-]* libdl[.-]* libgcc_s.* libstdc++.* libc++.* "
+    "libc++abi.* libgnat[.-]* libgnarl[.-]* libgfortran.* libstd-*.so libjemalloc.* libtcmalloc* "
+    "libmimalloc* libmassline.*";
+
+static const char wrapper_names[] =
+    "malloc calloc realloc reallocarray memalign posix_memalign aligned_alloc valloc pvalloc "
+    "operator?new operator?new[[]] strdup strndup __strdup __strndup wcsdup asprintf vasprintf "
+    "xmalloc xcalloc xrealloc xreallocarray xnmalloc xzalloc x2realloc x2nrealloc xstrdup xstrndup "
+    "xmemdup xasprintf xvasprintf g_malloc* g_realloc* g_try_malloc* g_try_realloc* g_strdup* "
+    "g_strndup g_memdup* g_slice_alloc* qMalloc qRealloc QArrayData::allocate";
+
+/* Massif files name no module where they name a source file, so glibc is also listed by name. */
+static const char runtime_names[] =
+    "std::* __gnu_cxx::* __cxxabiv1::* __cxa_* _ZNSt* _ZNKSt* _ZSt* _ZN9__gnu_cxx* _Zn[wa]m* "
+    "__rust_* __rdl_* __rg_* __gnat_* system__* ada__* system.* ada.* gnat.* _start (below?main) "
+    "__libc_* start_thread "
+    "clone clone3 __clone* _IO_* _dl_* __GI_* __fopen_internal __vfprintf_internal fopen getdelim "
+    "getline printf puts allocate_dtv allocate_stack pthread_create call_init";
+
+static const char rust_names[] = "alloc::* core::* std::* hashbrown::* __rustc::*";
+
+static const char library_files[] =
+    "*/include/c++/* */adainclude/* /rustc/* */rustlib/src/* /usr/src/rustc-* */hashbrown*/src/*";
+
+/* All that a Massif file keeps of a path. */
+static const char library_file_names[] =
+    "stl_*.h allocator.h new_allocator.h hashtable.h alloc_traits.h allocated_ptr.h basic_string.* "
+    "vector.tcc deque.tcc "
+    "hashtable_policy.h unordered_map.h unordered_set.h unique_ptr.h shared_ptr.h "
+    "shared_ptr_base.h std_function.h std_thread.h [asg]-*.ad[bs]";
+
+static bool matches_any(const char *patterns, const char *text)
+{
+    for (const char *at = patterns; *at; at += strspn(at, " ")) {
+        char pattern[32] = "";
+        size_t length = strcspn(at, " ");
+        if (*at == *text || *at == '*' || *at == '[') {
+            memcpy(pattern, at, length < sizeof pattern ? length : sizeof pattern - 1);
+            if (fnmatch(pattern, text, 0) == 0)
+                return true;
+        }
+        at += length;
+    }
+    return false;
+}
+
+/* C++ programs have namespaces called core and alloc too, but their names end in parameters. */
+static bool may_be_rust(const struct function *function)
+{
+    return function->file ? fnmatch("*.rs", function->file, 0) == 0 : !strchr(function->name, '(');
+}
+
+/* In "<Type as Trait>::method", either half may be the user's. */
+static bool is_rust_library(const char *name, const char *short_text)
+{
+    const char *trait = *name == '<' ? strstr(name, " as ") : NULL;
+    if (!trait)
+        return matches_any(rust_names, short_text);
+    const char *type = name + strspn(name, "<&*");
+    bool generic_or_primitive = !memchr(type, ':', (size_t)(trait - type));
+    return matches_any(rust_names, trait + strlen(" as ")) &&
+           (generic_or_primitive || matches_any(rust_names, type));
+}
+
+bool is_library_function(const struct function *function, const char *short_text)
+{
+    if (function->kind != FRAME_CODE)
+        return false;
+    if (function->module && matches_any(library_modules, lbasename(function->module)))
+        return true;
+    if (may_be_rust(function) && (*function->name == '<' || matches_any(rust_names, short_text)))
+        return is_rust_library(function->name, short_text);
+    return matches_any(wrapper_names, short_text) || matches_any(runtime_names, short_text);
+}
+
+bool is_library_location(const struct location *location, bool inlined)
+{
+    const char *name = location->function;
+    if (!name || !location->file)
+        return false;
+    /* Where inlining is not described, the user's function has the library's lines. */
+    if (!inlined && (strchr(name, '(') || strcmp(name, "main") == 0))
+        return false;
+    return matches_any(strchr(location->file, '/') ? library_files : library_file_names,
+                       location->file);
+}

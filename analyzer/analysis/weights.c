@@ -1,0 +1,147 @@
+#include "analyzer/analysis/weights.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "analyzer/model/growth.h"
+
+const struct metric_info metric_infos[METRIC_COUNT] = {
+    [METRIC_PEAK] = {"peak", "At the peak", "bytes at the peak", UNIT_BYTES},
+    [METRIC_LIVE] = {"live", "Live at exit", "bytes live at exit", UNIT_BYTES},
+    [METRIC_ALLOCATED] = {"allocated", "Bytes allocated", "bytes allocated", UNIT_BYTES},
+    [METRIC_CALLS] = {"calls", "Allocation calls", "allocation calls", UNIT_COUNT},
+    [METRIC_TEMPORARY] = {"temporary", "Temporary blocks", "temporary blocks", UNIT_COUNT},
+    [METRIC_GROWTH] = {"growth", "Growth", "steady growth", UNIT_BYTES_PER_SECOND},
+};
+
+const enum measure metric_measures[METRIC_GROWTH] = {
+    [METRIC_PEAK] = MEASURE_PEAK_BYTES,           [METRIC_LIVE] = MEASURE_LIVE_BYTES,
+    [METRIC_ALLOCATED] = MEASURE_ALLOCATED_BYTES, [METRIC_CALLS] = MEASURE_ALLOCATIONS,
+    [METRIC_TEMPORARY] = MEASURE_TEMPORARY,
+};
+
+struct weights weights_adopt(const struct blame *blame, enum metric metric, int64_t *values)
+{
+    struct weights weights = {.metric = metric,
+                              .snapshot = NOT_GIVEN,
+                              .unit = metric_infos[metric].unit,
+                              .values = values};
+    for (size_t i = 0; i < blame->profile->sites.count; i++) {
+        if (!blame->included[i]) {
+            weights.excluded += values[i];
+            values[i] = 0;
+        }
+        weights.total += values[i];
+    }
+    return weights;
+}
+
+struct weights weights_of_measure(const struct blame *blame, enum metric metric,
+                                  enum measure measure)
+{
+    const struct profile *profile = blame->profile;
+    int64_t *values = xcalloc(profile->sites.count, sizeof *values);
+    for (size_t i = 0; i < profile->sites.count; i++)
+        values[i] = profile->sites.items[i].measures[measure];
+    return weights_adopt(blame, metric, values);
+}
+
+static bool weights_of_growth(struct weights *weights, const struct blame *blame,
+                              struct error *error)
+{
+    struct growth growth = growth_measure(blame->profile);
+    if (growth.bytes_per_second == UNMEASURED) {
+        growth_free(&growth);
+        bool timed = blame->profile->snapshots.items[0].time_ns != UNMEASURED;
+        return error_set(error, "the profile lacks the metric 'growth': %s",
+                         timed ? "it has too few detailed snapshots"
+                               : "its time is not measured in seconds");
+    }
+    *weights = weights_adopt(blame, METRIC_GROWTH, growth.site_rates);
+    return true;
+}
+
+bool weights_of_metric(struct weights *weights, const struct blame *blame, enum metric metric,
+                       struct error *error)
+{
+    if (metric == METRIC_GROWTH)
+        return weights_of_growth(weights, blame, error);
+    if (blame->profile->totals[metric_measures[metric]] == UNMEASURED) {
+        error_set(error, "the profile lacks the metric '%s': it does not record %s by function",
+                  metric_infos[metric].name, metric_infos[metric].meaning);
+        error->hint = "a Massif file holds only live bytes, at its detailed snapshots; the JSON "
+                      "profile of 'massline run' has every metric";
+        return false;
+    }
+    *weights = weights_of_measure(blame, metric, metric_measures[metric]);
+    return true;
+}
+
+bool weights_of_snapshot(struct weights *weights, const struct blame *blame, int64_t snapshot,
+                         struct error *error)
+{
+    const struct profile *profile = blame->profile;
+    if (snapshot < 0 || snapshot >= (int64_t)profile->snapshots.count)
+        return error_set(error, "there is no snapshot %" PRId64 ": the profile has 0 to %zu",
+                         snapshot, profile->snapshots.count - 1);
+    const struct snapshot *taken = &profile->snapshots.items[snapshot];
+    if (!taken->has_sites && taken->heap_bytes) {
+        error_set(error, "snapshot %" PRId64 " is not detailed: it has no tree", snapshot);
+        error->hint = "'massline report --view=snapshots' marks the detailed ones";
+        return false;
+    }
+    int64_t *values = taken->has_sites ? profile_site_bytes(profile, (size_t)snapshot)
+                                       : xcalloc(profile->sites.count, sizeof *values);
+    *weights = weights_adopt(blame, METRIC_LIVE, values);
+    weights->snapshot = snapshot;
+    return true;
+}
+
+bool weights_select(struct weights *weights, const struct blame *blame, struct error *error)
+{
+    enum metric metric = blame->selectors->metric;
+    if (blame->selectors->snapshot == NOT_GIVEN)
+        return weights_of_metric(weights, blame, metric == METRIC_DEFAULT ? METRIC_PEAK : metric,
+                                 error);
+    return selectors_check(blame->selectors, error) &&
+           weights_of_snapshot(weights, blame, blame->selectors->snapshot, error);
+}
+
+void weights_free(struct weights *weights)
+{
+    free(weights->values);
+    weights->values = NULL;
+}
+
+struct short_text weights_title(const struct weights *weights)
+{
+    struct short_text title;
+    if (weights->snapshot == NOT_GIVEN)
+        snprintf(title.text, sizeof title.text, "%s", metric_infos[weights->metric].title);
+    else
+        snprintf(title.text, sizeof title.text, "At snapshot %d", (int)weights->snapshot);
+    return title;
+}
+
+struct short_text text_value(enum unit unit, int64_t value)
+{
+    if (unit == UNIT_COUNT)
+        return text_count(value);
+    struct short_text result = text_bytes(value);
+    if (unit == UNIT_BYTES_PER_SECOND)
+        memcpy(strchr(result.text, '\0'), "/s", sizeof "/s");
+    return result;
+}
+
+struct short_text text_percent(int64_t part, int64_t whole)
+{
+    double percent = whole ? 100 * (double)part / (double)whole : 0;
+    if (part > 0 && whole > 0 && percent < 0.05)
+        return (struct short_text){"<0.1%"};
+    if (part < whole && percent >= 99.95)
+        return (struct short_text){">99.9%"};
+    struct short_text result;
+    snprintf(result.text, sizeof result.text, "%.1f%%", percent);
+    return result;
+}

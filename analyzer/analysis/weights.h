@@ -1,0 +1,51 @@
+/* One metric, as a number for each site. */
+#pragma once
+
+#include "analyzer/analysis/blame.h"
+#include "analyzer/base/text.h"
+
+enum unit { UNIT_BYTES, UNIT_COUNT, UNIT_BYTES_PER_SECOND };
+
+struct metric_info {
+    const char *name;    /* As --metric spells it. */
+    const char *title;   /* "Live at exit". */
+    const char *meaning; /* "bytes live at exit". */
+    enum unit unit;
+};
+
+extern const struct metric_info metric_infos[METRIC_COUNT];
+extern const enum measure metric_measures[METRIC_GROWTH]; /* Growth is no measure. */
+
+struct weights {
+    enum metric metric; /* METRIC_LIVE for a snapshot. */
+    int64_t snapshot;   /* Or NOT_GIVEN. */
+    enum unit unit;
+    int64_t *values; /* By site; 0 where --focus or --hide excludes it. */
+    int64_t total;
+    int64_t excluded; /* What --focus and --hide took away. */
+};
+
+/* Each fails, naming what is missing, if the profile lacks the metric or the snapshot. After a
+ * failure there is nothing to free. */
+bool weights_of_metric(struct weights *weights, const struct blame *blame, enum metric metric,
+                       struct error *error);
+bool weights_of_snapshot(struct weights *weights, const struct blame *blame, int64_t snapshot,
+                         struct error *error);
+/* As --metric and --snapshot ask. */
+bool weights_select(struct weights *weights, const struct blame *blame, struct error *error);
+
+/* Takes over `values`, by site, which the caller worked out. */
+struct weights weights_adopt(const struct blame *blame, enum metric metric, int64_t *values);
+struct weights weights_of_measure(const struct blame *blame, enum metric metric,
+                                  enum measure measure);
+
+void weights_free(struct weights *weights);
+
+/* "At the peak", or "At snapshot 12". */
+struct short_text weights_title(const struct weights *weights);
+
+/* "1.5 KiB", "1,234" or "1.5 KiB/s". */
+struct short_text text_value(enum unit unit, int64_t value);
+
+/* "12.3%". A part never rounds to all or nothing: it is ">99.9%" or "<0.1%". */
+struct short_text text_percent(int64_t part, int64_t whole);

@@ -1,0 +1,209 @@
+#include "analyzer/process/closing.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "analyzer/analysis/blame.h"
+#include "analyzer/base/text.h"
+#include "common/elf_inspect.h"
+
+/* Relative to the present folder, where it lies within that. NULL for an empty path. */
+static char *short_path(const char *path)
+{
+    char folder[PATH_MAX];
+    size_t length = getcwd(folder, sizeof folder) ? strlen(folder) : 0;
+    bool is_within = length > 1 && strncmp(path, folder, length) == 0 && path[length] == '/' &&
+                     path[length + 1] != '-';
+    return path[0] ? xstrdup(is_within ? path + length + 1 : path) : NULL;
+}
+
+static char *describe_figures(const struct profile *profile)
+{
+    char *text = concat(profile->settings.pages_as_heap ? "peak mapped " : "peak heap ",
+                        text_bytes(profile->totals[MEASURE_PEAK_BYTES]).text, NULL);
+    if (profile->peak_rss_bytes != UNMEASURED)
+        text = reconcat(text, text, ", peak RSS ", text_bytes(profile->peak_rss_bytes).text, NULL);
+    int64_t allocations = profile->totals[MEASURE_ALLOCATIONS];
+    text = reconcat(text, text, ", ", text_count(allocations).text,
+                    allocations == 1 ? " allocation" : " allocations", NULL);
+    if (profile->ended.how == ENDED_SIGNAL && sigabbrev_np(profile->ended.signal))
+        text = reconcat(text, text, "; ended by SIG", sigabbrev_np(profile->ended.signal), NULL);
+    return profile->complete ? text : reconcat(text, text, "; INCOMPLETE", NULL);
+}
+
+/* With no memory left, the exception that says so is refused some too. */
+static bool is_aftermath(const struct profile *profile, const struct failure *failure)
+{
+    for (uint32_t at = failure->stack; at != 0; at = profile->stacks.items[at].caller) {
+        const struct frame *frame = &profile->frames.items[profile->stacks.items[at].frame];
+        const char *name =
+            frame->location_count ? profile->locations.items[frame->first_location].function : NULL;
+        if (name &&
+            (strcmp(name, "__cxa_allocate_exception") == 0 || strcmp(name, "__cxa_throw") == 0))
+            return true;
+    }
+    return false;
+}
+
+/* The last request to fail is the one that a program dies of. */
+static const struct failure *telling_failure(const struct profile *profile)
+{
+    int kind = FAILURE_LAST;
+    while (kind != FAILURE_FIRST && is_aftermath(profile, &profile->failures[kind]))
+        kind = kind == FAILURE_LAST ? FAILURE_LARGEST : FAILURE_FIRST;
+    return &profile->failures[kind];
+}
+
+static char *describe_failure(const struct profile *profile)
+{
+    const struct failure *failure = telling_failure(profile);
+    const struct selectors selectors = SELECTORS_DEFAULTS;
+    struct blame *blame = blame_new(profile, &selectors);
+    uint32_t place = blame_first(blame, failure->stack).place;
+    char *where = blame_place_text(blame, place);
+    bool is_countable = failure->size_bytes <= INT64_MAX;
+    char *text =
+        xasprintf("allocation failed: %s%s in %s%s%s, with %s live", is_countable ? "" : "over ",
+                  text_bytes(is_countable ? (int64_t)failure->size_bytes : INT64_MAX).text,
+                  blame_place_name(blame, place), where[0] ? " " : "", where,
+                  text_bytes(failure->live_bytes).text);
+    if (failure->limit_bytes != UNMEASURED)
+        text =
+            reconcat(text, text, " under a limit of ", text_bytes(failure->limit_bytes).text, NULL);
+    if (failure->tipped_by_massline)
+        text = reconcat(text, text, "; massline's own ", text_bytes(failure->own_bytes).text,
+                        " may have tipped it over", NULL);
+    if (profile->failed_allocations > 1)
+        text = reconcat(text, text, " (one of ", text_count(profile->failed_allocations).text,
+                        " failures)", NULL);
+    free(where);
+    blame_free(blame);
+    return text;
+}
+
+struct finished_process closing_summarize(const struct profile *profile,
+                                          const struct run_outputs *outputs, bool is_root)
+{
+    struct finished_process process = {
+        .pid = profile->pid,
+        .own_peak_bytes = profile->totals[MEASURE_PEAK_BYTES] - profile->inherited_bytes,
+        .is_root = is_root,
+        .program = xstrdup(profile->command.count ? lbasename(profile->command.items[0]) : "?"),
+        .figures = describe_figures(profile),
+        .failure = profile->failed_allocations > 0 ? describe_failure(profile) : NULL,
+        .massif_path = short_path(outputs->massif),
+        .json_path = short_path(outputs->json),
+    };
+    for (size_t i = 0; i < profile->warnings.count; i++)
+        array_push(&process.warnings, xstrdup(profile->warnings.items[i].message));
+    return process;
+}
+
+void closing_release(struct finished_process *process)
+{
+    for (size_t i = 0; i < process->warnings.count; i++)
+        free(process->warnings.items[i]);
+    array_free(&process->warnings);
+    free(process->program);
+    free(process->figures);
+    free(process->failure);
+    free(process->massif_path);
+    free(process->json_path);
+}
+
+bool closing_outranks(const struct finished_process *process, bool rival_has_failure,
+                      int64_t rivals_peak_bytes)
+{
+    bool has_failure = process->failure != NULL;
+    return has_failure != rival_has_failure ? has_failure
+                                            : process->own_peak_bytes > rivals_peak_bytes;
+}
+
+const struct finished_process *closing_foremost(const struct finisher *finisher)
+{
+    const struct finished_process *best = finisher->processes.items;
+    for (size_t i = 1; i < finisher->processes.count; i++)
+        if (closing_outranks(&finisher->processes.items[i], best->failure, best->own_peak_bytes))
+            best = &finisher->processes.items[i];
+    return best;
+}
+
+static void tell_files(const struct finisher *finisher, const struct finished_process *process)
+{
+    const char *first = process->massif_path ? process->massif_path : process->json_path;
+    char *line = first ? concat("wrote ", first, NULL) : xstrdup("wrote no files");
+    if (process->massif_path && process->json_path)
+        line = reconcat(line, line, " and ", process->json_path, NULL);
+    const struct {
+        size_t count;
+        const char *what;
+    } others[] = {{finisher->processes.count - 1 + finisher->written_by_others, "with files too"},
+                  {finisher->dropped, "left out (--trace-children=yes keeps all)"},
+                  {finisher->still_running, "still running, to be written at exit"}};
+    for (size_t i = 0; i < sizeof others / sizeof *others; i++)
+        if (others[i].count > 0)
+            line = reconcat(line, line, "; ", text_count((int64_t)others[i].count).text,
+                            others[i].count == 1 ? " other process " : " other processes ",
+                            others[i].what, NULL);
+    notice("%s", line);
+    free(line);
+}
+
+/* The short name if that finds this very program, so that the line works when pasted. */
+static char *own_command(void)
+{
+    char found[PATH_MAX];
+    char *own = lrealpath("/proc/self/exe");
+    char *other = program_find("massline", getenv("PATH"), found) == 0 ? lrealpath(found) : NULL;
+    char *command = other && strcmp(own, other) == 0 ? xstrdup("massline") : short_path(own);
+    if (command && !strchr(command, '/') && !(other && strcmp(own, other) == 0))
+        command = reconcat(command, "./", command, NULL);
+    free(own);
+    free(other);
+    return command;
+}
+
+static void tell_next_command(const struct finished_process *process)
+{
+    const char *path = process->json_path ? process->json_path : process->massif_path;
+    if (!path || strncmp(path, "/dev/", 5) == 0)
+        return;
+    char *command = own_command();
+    char *command_word = text_shell_word(command), *path_word = text_shell_word(path);
+    text_make_printable(command_word);
+    text_make_printable(path_word);
+    fprintf(stderr, "  %s report %s\n", command_word, path_word);
+    free(command);
+    free(command_word);
+    free(path_word);
+}
+
+void finisher_tell(const struct finisher *finisher, bool quiet)
+{
+    if (finisher->processes.count == 0)
+        return;
+    const struct finished_process *chosen = closing_foremost(finisher);
+    for (size_t i = 0; i < finisher->processes.count; i++) {
+        const struct finished_process *process = &finisher->processes.items[i];
+        for (size_t w = 0; (process == chosen || process->is_root) && w < process->warnings.count;
+             w++) {
+            if (finisher->processes.count == 1)
+                notice("warning: %s", process->warnings.items[w]);
+            else
+                notice("warning: %s: %s", process->program, process->warnings.items[w]);
+        }
+    }
+    if (quiet)
+        return;
+    if (chosen->failure)
+        notice("%s", chosen->failure);
+    if (finisher->processes.count == 1 && chosen->is_root)
+        notice("%s", chosen->figures);
+    else
+        notice("%s (pid %" PRId64 "): %s", chosen->program, chosen->pid, chosen->figures);
+    tell_files(finisher, chosen);
+    tell_next_command(chosen);
+}

@@ -1,0 +1,83 @@
+#include "analyzer/process/handover.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "analyzer/formats/files.h"
+#include "analyzer/process/closing.h"
+
+/* Past all that a recording can hold. */
+#define WORD_OFFSET ((off_t)1 << 35)
+
+/* How many processes have files, and the foremost of them. */
+struct word {
+    uint32_t count, has_failure;
+    int64_t pid, own_peak_bytes;
+    struct run_outputs outputs;
+};
+
+static bool read_word(int file, struct word *word)
+{
+    bool is_there = pread(file, word, sizeof *word, WORD_OFFSET) == sizeof *word;
+    word->outputs.massif[PATH_MAX - 1] = word->outputs.json[PATH_MAX - 1] = '\0';
+    return is_there && word->count > 0;
+}
+
+static void put_path(char place[PATH_MAX], const char *path)
+{
+    struct stat status;
+    if (!path || stat(path, &status) != 0 || !S_ISREG(status.st_mode) || !realpath(path, place))
+        place[0] = '\0';
+}
+
+void handover_leave(const struct finisher *finisher, const struct run_plan *plan)
+{
+    if (finisher->processes.count == 0)
+        return;
+    char *path =
+        xasprintf("%s/massline.%s.%" PRId64 ".rec", plan->recording_dir, plan->id, plan->root_pid);
+    int file = open(path, O_RDWR | O_CLOEXEC | O_NOFOLLOW);
+    free(path);
+    if (file < 0)
+        return;
+    fcntl(file, F_OFD_SETLKW, &(struct flock){.l_type = F_WRLCK, .l_start = WORD_OFFSET});
+    struct word word = {0};
+    bool has_rival = read_word(file, &word);
+    const struct finished_process *process = closing_foremost(finisher);
+    word.count += (uint32_t)finisher->processes.count;
+    if (!has_rival || closing_outranks(process, word.has_failure, word.own_peak_bytes)) {
+        word.has_failure = process->failure != NULL;
+        word.pid = process->pid;
+        word.own_peak_bytes = process->own_peak_bytes;
+        put_path(word.outputs.massif, process->massif_path);
+        put_path(word.outputs.json, process->json_path);
+    }
+    /* Should this fail, the closing lines are only those of the first process. */
+    (void)!pwrite(file, &word, sizeof word, WORD_OFFSET);
+    close(file);
+}
+
+void handover_collect(struct finisher *finisher, const struct recording *first)
+{
+    struct word word = {0};
+    if (finisher->processes.count == 0 || !read_word(first->file, &word))
+        return;
+    finisher->written_by_others = word.count;
+    if (closing_outranks(closing_foremost(finisher), word.has_failure, word.own_peak_bytes))
+        return;
+    struct error ignored; /* The program may have removed it. */
+    const char *path = word.outputs.json[0] ? word.outputs.json : word.outputs.massif;
+    struct profile *profile = path[0] ? profile_load(path, &ignored) : NULL;
+    if (!profile)
+        return;
+    struct finished_process process = closing_summarize(profile, &word.outputs, false);
+    process.pid = word.pid;
+    process.own_peak_bytes = word.own_peak_bytes;
+    array_push(&finisher->processes, process);
+    finisher->written_by_others--;
+    profile_free(profile);
+}

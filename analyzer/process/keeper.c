@@ -1,0 +1,272 @@
+#include "analyzer/process/keeper.h"
+
+#include <errno.h>
+#include <libiberty/hashtab.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "analyzer/process/folder.h"
+#include "analyzer/process/namer.h"
+#include "common/epochs.h"
+#include "common/system_call.h"
+
+enum {
+    MAX_OTHER_PROCESSES = 10,
+    MAX_WATCHED = 256, /* Each takes a descriptor. Any others keep their own time. */
+    SHORTEST_TICK_NS = 2000000,
+    LONGEST_TICK_NS = 50000000,
+    IDLE_PER_BUSY = 20, /* However many files and processes there are, most time is slept. */
+};
+
+struct watched {
+    char *path;
+    struct recording *recording;
+    struct namer_progress progress;
+    bool has_ended;
+    bool is_elsewhere; /* In another namespace, so its id means nothing here. */
+};
+
+struct keeper {
+    const struct run_plan *plan;
+    struct symbolizer *symbolizer;
+    struct namer *namer;
+    ARRAY(struct watched) watched;
+    htab_t known_paths; /* Those watched, and those put aside for the end. */
+    uint64_t start_ns, next_search_ns;
+    size_t dropped;
+};
+
+struct keeper *keeper_new(const struct run_plan *plan)
+{
+    struct keeper *keeper = xcalloc(1, sizeof *keeper);
+    keeper->plan = plan;
+    keeper->symbolizer = symbolizer_for_run(&plan->options);
+    keeper->namer = namer_new(keeper->symbolizer);
+    keeper->known_paths =
+        htab_create_alloc(16, htab_hash_string, htab_eq_string, free, xcalloc, free);
+    keeper->start_ns = monotonic_ns();
+    return keeper;
+}
+
+static bool is_root(const struct keeper *keeper, const struct watched *watched)
+{
+    return watched->recording->header->pid == keeper->plan->root_pid;
+}
+
+/* With `forgets`, a recording that later has this name is watched afresh. */
+static void stop_watching(struct keeper *keeper, size_t index, bool forgets)
+{
+    struct watched *watched = &keeper->watched.items[index];
+    recording_close(watched->recording);
+    if (forgets)
+        htab_remove_elt(keeper->known_paths, watched->path);
+    *watched = keeper->watched.items[--keeper->watched.count];
+}
+
+/* True unless the process with the recording's id is seen not to be its writer. */
+static bool may_be_writer(const struct recording *recording)
+{
+    char *path = xasprintf("/proc/%d/maps", (int)recording->header->pid), *line = NULL;
+    FILE *maps = fopen(path, "re");
+    bool may_be = !maps && errno != ENOENT && recording->header->pid != 1;
+    for (size_t size = 0; maps && !may_be && getline(&line, &size, maps) > 0;)
+        may_be = strstr(line, lbasename(recording->path)) != NULL;
+    if (maps)
+        fclose(maps);
+    free(line);
+    free(path);
+    return may_be;
+}
+
+static bool has_ended(const struct watched *watched)
+{
+    const struct recording *recording = watched->recording;
+    if (!watched->is_elsewhere)
+        return recording_has_ended(recording);
+    bool is_mapped = flock(recording->file, LOCK_EX | LOCK_NB) != 0;
+    flock(recording->file, LOCK_UN);
+    return recording->header->ending != REC_RUNNING ||
+           (!is_mapped && recording->header->exec != REC_EXEC_FOLLOWED);
+}
+
+static void start_watching(const char *path, void *context)
+{
+    struct keeper *keeper = context;
+    struct error ignored; /* It is still being created. */
+    if (htab_find(keeper->known_paths, path))
+        return;
+    struct recording *recording = recording_open(path, &ignored);
+    if (!recording || (keeper->watched.count >= MAX_WATCHED &&
+                       recording->header->pid != keeper->plan->root_pid)) {
+        recording_close(recording);
+        return;
+    }
+    char *kept_path = xstrdup(path);
+    *htab_find_slot(keeper->known_paths, kept_path, INSERT) = kept_path;
+    struct watched watched = {.path = kept_path, .recording = recording};
+    watched.is_elsewhere = !is_root(keeper, &watched) && !may_be_writer(recording) &&
+                           recording->header->exec == REC_NO_EXEC;
+    array_push(&keeper->watched, watched);
+}
+
+static int64_t importance(const struct rec_header *header)
+{
+    if (header->counts[REC_FAILED_ALLOCATIONS])
+        return INT64_MAX;
+    return header->added_bytes > header->high ? header->added_bytes : header->high;
+}
+
+/* A long build starts thousands of large processes, so the smaller ones go as it runs. */
+static void drop_the_smallest(struct keeper *keeper)
+{
+    for (;;) {
+        size_t count = 0, smallest = 0;
+        for (size_t i = 0; i < keeper->watched.count; i++) {
+            const struct watched *watched = &keeper->watched.items[i];
+            if (!watched->has_ended || is_root(keeper, watched))
+                continue;
+            if (count++ == 0 || importance(watched->recording->header) <
+                                    importance(keeper->watched.items[smallest].recording->header))
+                smallest = i;
+        }
+        if (count <= MAX_OTHER_PROCESSES)
+            return;
+        keeper->dropped++;
+        recording_remove(keeper->watched.items[smallest].recording);
+        stop_watching(keeper, smallest, true);
+    }
+}
+
+/* A recording whose name now leads to another file has given way to the process's next image. */
+static bool is_superseded(const struct watched *watched)
+{
+    const struct recording *recording = watched->recording;
+    return !recording_is_linked(recording) && access(watched->path, F_OK) == 0;
+}
+
+/* Likewise, where the next image runs as a user who could not remove this one. */
+static bool has_successor(const struct keeper *keeper, const struct rec_header *header)
+{
+    for (size_t i = 0; header->exec == REC_EXEC_FOLLOWED && i < keeper->watched.count; i++) {
+        const struct rec_header *other = keeper->watched.items[i].recording->header;
+        if (other->pid == header->pid && other->start_ns > header->start_ns)
+            return true;
+    }
+    return false;
+}
+
+static void review(struct keeper *keeper)
+{
+    for (size_t i = keeper->watched.count; i-- > 0;)
+        if (is_superseded(&keeper->watched.items[i]))
+            stop_watching(keeper, i, true);
+    folder_visit_recordings(keeper->plan->recording_dir, keeper->plan->id, start_watching, keeper);
+    bool keeps_all = keeper->plan->options.trace_children != CHILDREN_AUTO;
+    for (size_t i = keeper->watched.count; i-- > 0;) {
+        struct watched *watched = &keeper->watched.items[i];
+        watched->has_ended = has_ended(watched);
+        bool is_outdated = has_successor(keeper, watched->recording->header);
+        if (!is_outdated && (!watched->has_ended || is_root(keeper, watched)))
+            continue;
+        bool is_wanted = !is_outdated && recording_is_wanted(watched->recording);
+        if (!is_wanted)
+            recording_remove(watched->recording);
+        if (!is_wanted || keeps_all)
+            stop_watching(keeper, i, !is_wanted);
+    }
+    if (!keeps_all)
+        drop_the_smallest(keeper);
+}
+
+/* A program may have a clock of its own: libfaketime's, or a namespace's. */
+static bool shares_the_clock(const struct rec_header *header, uint64_t run_start_ns)
+{
+    return header->start_ns >= run_start_ns && header->start_ns <= monotonic_ns();
+}
+
+static void keep_time(struct watched *watched)
+{
+    struct rec_header *header = watched->recording->header;
+    char status_path[64];
+    snprintf(status_path, sizeof status_path, "/proc/%d/status", (int)header->pid);
+    if (header->exec != REC_NO_EXEC || header->ending != REC_RUNNING ||
+        !gauges_read(header, status_path))
+        return;
+    uint64_t now = monotonic_ns() - header->start_ns;
+    header->keeper_seen_ns = now;
+    header->keeper_pid = getpid();
+    if (now >= header->next_time_ns && !header->paused && header->stop == REC_NOT_STOPPED)
+        epoch_close(header, now, now, 0);
+}
+
+uint64_t keeper_tick(struct keeper *keeper)
+{
+    uint64_t now = monotonic_ns();
+    if (now >= keeper->next_search_ns) {
+        review(keeper);
+        uint64_t after = monotonic_ns();
+        /* Until it is found, a process keeps its own time. */
+        uint64_t gap = (after - keeper->start_ns) / 2;
+        gap = gap < LONGEST_TICK_NS ? gap : LONGEST_TICK_NS;
+        keeper->next_search_ns = after + gap + (after - now) * IDLE_PER_BUSY;
+        now = after;
+    }
+    for (size_t i = 0; i < keeper->watched.count; i++) {
+        struct watched *watched = &keeper->watched.items[i];
+        if (!watched->has_ended && !watched->is_elsewhere &&
+            shares_the_clock(watched->recording->header, keeper->plan->launched_ns))
+            keep_time(watched);
+        namer_feed(keeper->namer, watched->recording, &watched->progress);
+    }
+    uint64_t rest = (monotonic_ns() - now) * IDLE_PER_BUSY;
+    uint64_t tick = (now - keeper->start_ns) / (uint64_t)keeper->plan->options.max_snapshots / 2;
+    tick = tick > rest ? tick : rest;
+    return tick < SHORTEST_TICK_NS  ? SHORTEST_TICK_NS
+           : tick > LONGEST_TICK_NS ? LONGEST_TICK_NS
+                                    : tick;
+}
+
+void keeper_note_ending(const struct run_plan *plan, struct rec_header *header, int wait_status,
+                        uint64_t end_ns)
+{
+    if (header->ending == REC_RUNNING)
+        header->end_ns = shares_the_clock(header, plan->launched_ns) ? end_ns - header->start_ns
+                                                                     : header->busy_at_ns;
+    header->status = WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
+    if (WIFSIGNALED(wait_status))
+        header->ending = REC_SIGNALLED;
+    else if (header->ending == REC_RUNNING)
+        header->ending = REC_EXITED_ABRUPTLY;
+}
+
+bool keeper_finish(struct keeper *keeper, int wait_status, struct finisher *finisher)
+{
+    const struct run_plan *plan = keeper->plan;
+    uint64_t end_ns = monotonic_ns();
+    review(keeper);
+    namer_stop(keeper->namer);
+    finisher->symbolizer = keeper->symbolizer;
+    finisher->plan = plan;
+    finisher->dropped = keeper->dropped;
+    bool found_root = false;
+    /* These are open, so they are whole even if the program has removed them. */
+    while (keeper->watched.count > 0) {
+        struct watched *watched = &keeper->watched.items[0];
+        if (is_root(keeper, watched)) {
+            keeper_note_ending(plan, watched->recording->header, wait_status, end_ns);
+            found_root = watched->has_ended = true;
+        }
+        if (watched->has_ended)
+            finisher_finish(finisher, watched->recording);
+        stop_watching(keeper, 0, false);
+    }
+    if (!finisher->has_failed)
+        folder_finish(finisher, plan->recording_dir, plan->id);
+    htab_delete(keeper->known_paths);
+    array_free(&keeper->watched);
+    free(keeper);
+    return found_root;
+}

@@ -1,0 +1,18 @@
+/* The launcher's care of a run's recordings. While their processes run it keeps their time, reads
+ * their RSS and starts on their names; at the end it has their files written. */
+#pragma once
+
+#include "analyzer/process/finish.h"
+
+struct keeper *keeper_new(const struct run_plan *plan);
+
+/* Does what is due. Returns the nanoseconds until more will be. */
+uint64_t keeper_tick(struct keeper *keeper);
+
+/* The first process has ended with this status. Leaves processes that still run to themselves,
+ * and frees the keeper. Returns false if the first process had no recording. */
+bool keeper_finish(struct keeper *keeper, int wait_status, struct finisher *finisher);
+
+/* `end_ns` is monotonic time. */
+void keeper_note_ending(const struct run_plan *plan, struct rec_header *header, int wait_status,
+                        uint64_t end_ns);

@@ -1,0 +1,80 @@
+#include "analyzer/process/keeper_process.h"
+
+#include <poll.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "analyzer/base/text.h"
+#include "analyzer/process/folder.h"
+#include "analyzer/process/keeper.h"
+#include "common/system_call.h"
+
+static void keep(const struct run_plan *plan, int socket)
+{
+    finishing_prepare_process();
+    struct keeper *keeper = keeper_new(plan);
+    struct pollfd news = {.fd = socket, .events = POLLIN};
+    while (ppoll(&news, 1, &(struct timespec){.tv_nsec = (long)keeper_tick(keeper)}, NULL) <= 0)
+        continue;
+    int wait_status;
+    /* Once the launcher has been killed, each process writes its own files. */
+    if (read(socket, &wait_status, sizeof wait_status) != sizeof wait_status)
+        _exit(EXIT_SUCCESS);
+    struct finisher finisher = {0};
+    if (!keeper_finish(keeper, wait_status, &finisher))
+        notice("warning: the first process has no profile: it did not load libmassline.so, or "
+               "could not create a recording");
+    finisher_tell(&finisher, plan->options.quiet);
+    finisher_free(&finisher);
+}
+
+bool keeper_process_start(struct keeper_process *process, const struct run_plan *plan)
+{
+    int sockets[2];
+    *process = (struct keeper_process){.pid = -1, .socket = -1};
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) != 0)
+        return false;
+    process->pid = fork();
+    process->socket = sockets[process->pid == 0];
+    close(sockets[process->pid != 0]);
+    if (process->pid == 0)
+        keep(plan, process->socket);
+    return process->pid == 0;
+}
+
+struct last_word {
+    const struct run_plan *plan;
+    int wait_status;
+};
+
+static void leave_for_recovery(const char *path, void *context)
+{
+    const struct last_word *word = context;
+    struct error ignored;
+    struct recording *recording = recording_open(path, &ignored);
+    if (recording && recording->header->pid == word->plan->root_pid)
+        keeper_note_ending(word->plan, recording->header, word->wait_status, monotonic_ns());
+    recording_close(recording);
+}
+
+bool keeper_process_end(const struct keeper_process *process, int wait_status)
+{
+    int status = -1;
+    send(process->socket, &wait_status, sizeof wait_status, MSG_NOSIGNAL);
+    if (process->pid > 0)
+        waitpid(process->pid, &status, 0);
+    close(process->socket);
+    return status == 0;
+}
+
+void keeper_process_give_up(const struct run_plan *plan, int wait_status)
+{
+    char *folder = text_shell_word(plan->recording_dir);
+    notice(
+        "the files could not be written; to get them, run: massline recover %s/massline.%s.*.rec",
+        folder, plan->id);
+    free(folder);
+    folder_visit_recordings(plan->recording_dir, plan->id, leave_for_recovery,
+                            &(struct last_word){plan, wait_status});
+}

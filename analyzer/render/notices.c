@@ -1,0 +1,75 @@
+#include "analyzer/render/notices.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <string.h>
+
+#include "analyzer/base/text.h"
+
+static void print_notice(struct terminal *terminal, const char *path, const char *message,
+                         int64_t count)
+{
+    terminal_print(terminal, STYLE_ALERT, "warning: ");
+    char digits[24];
+    snprintf(digits, sizeof digits, "%" PRId64, count);
+    bool told = count <= 1 || strstr(message, digits) || strstr(message, text_count(count).text);
+    char *times = told ? xstrdup("") : xasprintf(" (count: %s)", text_count(count).text);
+    terminal_paragraph(terminal, STYLE_PLAIN, "%s%s%s%s", path ? path : "", path ? ": " : "",
+                       message, times);
+    free(times);
+}
+
+bool notices_print(struct terminal *terminal, const struct profile *profile, const char *path)
+{
+    if (!profile->complete)
+        print_notice(terminal, path, "this profile is incomplete, so its figures may be too low",
+                     1);
+    for (size_t i = 0; i < profile->warnings.count; i++)
+        print_notice(terminal, path, profile->warnings.items[i].message,
+                     profile->warnings.items[i].count);
+    return !profile->complete || profile->warnings.count;
+}
+
+void profile_notices(const struct profile *profile, const char *path)
+{
+    struct terminal terminal = terminal_open(stderr);
+    terminal.width = INT_MAX;
+    notices_print(&terminal, profile, path);
+}
+
+char *ending_text(const struct profile *profile)
+{
+    const struct ended *ended = &profile->ended;
+    if (ended->how == ENDED_EXIT)
+        return xasprintf("%s with status %d", ended->destructors_ran ? "exited" : "called _exit",
+                         ended->status);
+    if (ended->how == ENDED_SIGNAL && sigabbrev_np(ended->signal))
+        return xasprintf("killed by SIG%s", sigabbrev_np(ended->signal));
+    if (ended->how == ENDED_SIGNAL)
+        return xasprintf("killed by signal %d", ended->signal);
+    return xstrdup(ended->how == ENDED_RUNNING ? "still running"
+                                               : "ended unobserved, perhaps killed");
+}
+
+bool ended_abruptly(const struct profile *profile)
+{
+    /* A Massif file does not say, but a recording whose end nobody saw was cut off. */
+    if (profile->ended.how == ENDED_UNKNOWN && profile->massif_source)
+        return false;
+    return !profile->ended.destructors_ran;
+}
+
+char *command_text(const struct profile *profile)
+{
+    char *text = NULL;
+    size_t size = 0;
+    FILE *stream = open_memstream(&text, &size);
+    for (size_t i = 0; i < profile->command.count; i++) {
+        const char *word = profile->command.items[i];
+        char *quoted = profile->massif_source ? xstrdup(word) : text_shell_word(word);
+        fprintf(stream, "%s%s", i ? " " : "", quoted);
+        free(quoted);
+    }
+    fclose(stream);
+    return text;
+}

@@ -1,0 +1,20 @@
+/* What every view says before anything else: that the profile is incomplete, and its warnings. */
+#pragma once
+
+#include "analyzer/model/profile.h"
+#include "analyzer/render/terminal.h"
+
+/* `path` is put before each line; it may be NULL. Returns whether there was anything to say. */
+bool notices_print(struct terminal *terminal, const struct profile *profile, const char *path);
+
+/* The same on stderr, for commands whose output is data. */
+void profile_notices(const struct profile *profile, const char *path);
+
+/* "exited with status 0", "killed by SIGTERM". The caller frees it. */
+char *ending_text(const struct profile *profile);
+
+/* True if the program stopped without cleaning up, or has yet to stop. */
+bool ended_abruptly(const struct profile *profile);
+
+/* The command line, as a shell would need it. The caller frees it. */
+char *command_text(const struct profile *profile);

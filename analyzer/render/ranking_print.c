@@ -1,0 +1,218 @@
+#include "analyzer/render/ranking_print.h"
+
+#include <string.h>
+
+enum { VALUE_COLUMNS = 12, NAME_COLUMN = 22, INDENT = 2, SHORTEST_NAME = 16, LONGEST_LINK = 48 };
+enum { SPECK_FRACTION = 2000 };
+
+struct printer {
+    struct terminal *terminal;
+    const struct blame *blame;
+    const struct weights *weights;
+    size_t limit, left_out;
+};
+
+void print_name_and_place(struct terminal *terminal, enum style style, const char *name,
+                          const char *place)
+{
+    int room = terminal_room(terminal) - (*place ? terminal_columns(place) + 2 : 0);
+    terminal_print_name(terminal, style, name, room > SHORTEST_NAME ? room : SHORTEST_NAME);
+    if (*place && terminal_room(terminal) > 8) {
+        terminal_move_to(terminal, terminal->column + 2);
+        terminal_print_name(terminal, STYLE_PLAIN, place, terminal_room(terminal));
+    }
+}
+
+/* What follows a link's name: its line, and its share where the paths part. The caller frees it. */
+static char *link_details(const struct blame *blame, const struct culprit *culprit, size_t position)
+{
+    const struct chain_link *link = &culprit->chain[position];
+    int64_t whole = culprit->figures.value;
+    int64_t before = position ? culprit->chain[position - 1].value : whole;
+    char *place =
+        blame->places[link->place].file ? blame_place_text(blame, link->place) : xstrdup("");
+    char *details = concat(*place ? " " : "", place, NULL);
+    free(place);
+    if (before - link->value > before / 20)
+        details =
+            reconcat(details, details, " (", text_percent(link->value, whole).text, ")", NULL);
+    return details;
+}
+
+void chain_print(struct terminal *terminal, const struct blame *blame,
+                 const struct culprit *culprit, int column)
+{
+    const char *arrow = terminal_glyph(terminal, "←", "<-");
+    int arrow_columns = terminal_columns(arrow) + 2;
+    size_t shown = 0;
+    for (bool fits = true; fits && shown < culprit->chain_length;) {
+        const char *name = blame_place_name(blame, culprit->chain[shown].place);
+        char *details = link_details(blame, culprit, shown);
+        int columns = terminal_columns(name) < LONGEST_LINK ? terminal_columns(name) : LONGEST_LINK;
+        terminal_move_to(terminal, column - 1);
+        int room = terminal_room(terminal) - arrow_columns - terminal_columns(details);
+        fits = !shown || columns <= room;
+        if (fits) {
+            terminal_print(terminal, STYLE_FAINT, " %s ", arrow);
+            room = room > SHORTEST_NAME ? room : SHORTEST_NAME;
+            terminal_print_name(terminal, STYLE_PLAIN, name, columns < room ? columns : room);
+            terminal_print(terminal, STYLE_FAINT, "%s", details);
+            shown++;
+        }
+        free(details);
+    }
+    if ((shown < culprit->chain_length || culprit->chain_continues) &&
+        terminal_room(terminal) >= arrow_columns + 3)
+        terminal_print(terminal, STYLE_FAINT, " %s %s", arrow,
+                       terminal_glyph(terminal, "…", "..."));
+    if (shown)
+        terminal_end_line(terminal);
+}
+
+/* Takes over the remark. One that is too long for the line starts another if it `must_show`. */
+static void add_remark(struct terminal *terminal, char *remark, int column, bool must_show)
+{
+    bool fits = terminal_columns(remark) + 2 <= terminal_room(terminal);
+    if (!fits && must_show)
+        terminal_end_line(terminal);
+    if (fits || must_show) {
+        terminal_move_to(terminal, fits ? terminal->column + 2 : column);
+        terminal_print(terminal, STYLE_FAINT, "%s", remark);
+    }
+    free(remark);
+}
+
+/* The other figures that help to read this metric, or NULL. The caller frees it. */
+static char *figures_remark(const struct printer *printer, const struct figures *figures)
+{
+    const int64_t *measures = figures->measures;
+    int64_t calls = measures[MEASURE_ALLOCATIONS];
+    if (printer->blame->profile->totals[MEASURE_ALLOCATIONS] == UNMEASURED ||
+        printer->weights->snapshot != NOT_GIVEN)
+        return NULL;
+    switch (printer->weights->metric) {
+    case METRIC_LIVE:
+        return xasprintf("%s block%s: %s allocated, %s freed",
+                         text_count(measures[MEASURE_LIVE_BLOCKS]).text,
+                         plural(measures[MEASURE_LIVE_BLOCKS]), text_count(calls).text,
+                         text_count(measures[MEASURE_FREES]).text);
+    case METRIC_GROWTH:
+        if (!measures[MEASURE_LIVE_BYTES])
+            return xstrdup("all freed by the end");
+        return xasprintf("%s live at the end", text_bytes(measures[MEASURE_LIVE_BYTES]).text);
+    case METRIC_CALLS:
+        return xasprintf("mean %s",
+                         text_bytes(measures[MEASURE_ALLOCATED_BYTES] / (calls ? calls : 1)).text);
+    case METRIC_ALLOCATED:
+        return xasprintf("in %s call%s", text_count(calls).text, plural(calls));
+    default:
+        return NULL;
+    }
+}
+
+/* A wrapper's first line should already say for whom it works. The caller frees the result. */
+static char *breakdown_remark(const struct blame *blame, const struct culprit *culprit)
+{
+    const struct culprit *largest = &culprit->callers.items[0];
+    if (largest->figures.value <= culprit->figures.value / 2)
+        return xstrdup("by caller:");
+    return xasprintf(
+        "%s for %s:", largest->figures.value == culprit->figures.value ? "all" : "mostly",
+        blame_place_name(blame, largest->place));
+}
+
+static void print_value(const struct printer *printer, int64_t value, enum style style, int depth,
+                        bool last)
+{
+    struct terminal *terminal = printer->terminal;
+    terminal_print(terminal, style, "%*s", VALUE_COLUMNS,
+                   text_value(printer->weights->unit, value).text);
+    terminal_print(terminal, STYLE_FAINT, " %7s",
+                   text_percent(value, printer->weights->total).text);
+    terminal_move_to(terminal, NAME_COLUMN + (depth ? depth - 1 : 0) * INDENT);
+    if (depth)
+        terminal_print(terminal, STYLE_FAINT, "%s ",
+                       last ? terminal_glyph(terminal, "└", "`")
+                            : terminal_glyph(terminal, "├", "+"));
+}
+
+static void print_culprit(const struct printer *printer, const struct culprit *culprit, int depth)
+{
+    struct terminal *terminal = printer->terminal;
+    const struct blame *blame = printer->blame;
+    int column = NAME_COLUMN + (depth + 1) * INDENT;
+    char *place = blame_place_text(blame, culprit->place);
+    print_name_and_place(terminal, STYLE_STRONG, blame_place_name(blame, culprit->place), place);
+    free(place);
+    if (culprit->callers.count) {
+        add_remark(terminal, breakdown_remark(blame, culprit), column, false);
+    } else if (blame->places[culprit->place].folded &&
+               blame_place_function(blame, culprit->place)->kind == FRAME_CODE) {
+        add_remark(terminal, xstrdup("library code, with none of yours on the stack"), column,
+                   false);
+    } else {
+        char *remark = figures_remark(printer, &culprit->figures);
+        bool must_show = printer->weights->metric == METRIC_LIVE;
+        if (culprit->region != NO_ID)
+            add_remark(terminal, xasprintf("[%s]", blame->names[culprit->region]), column, true);
+        if (culprit->via != NO_ID &&
+            (!must_show || !remark ||
+             terminal_columns(blame->names[culprit->via]) + terminal_columns(remark) + 8 <=
+                 terminal_room(terminal)))
+            add_remark(terminal, xasprintf("via %s", blame->names[culprit->via]), column, false);
+        if (remark)
+            add_remark(terminal, remark, column, must_show);
+    }
+    terminal_end_line(terminal);
+    chain_print(terminal, blame, culprit, column);
+}
+
+/* Unless --top asks for them, specks get no line of their own past the first few functions. */
+static size_t entries_worth_showing(const struct printer *printer, const struct ranking *ranking,
+                                    int depth)
+{
+    size_t count = nested_limit(printer->limit, depth);
+    if (count > ranking->count)
+        count = ranking->count;
+    if (printer->blame->selectors->top != NOT_GIVEN || small_entries_matter(printer->weights))
+        return count;
+    while (count > (depth ? 1 : 4) &&
+           ranking->items[count - 1].figures.value < printer->weights->total / SPECK_FRACTION)
+        count--;
+    return count;
+}
+
+static void print_level(struct printer *printer, const struct ranking *ranking, int depth)
+{
+    size_t hidden_count = ranking->hidden_count;
+    int64_t hidden_value = ranking->hidden_value;
+    size_t limit = entries_worth_showing(printer, ranking, depth);
+    for (size_t i = 0; i < ranking->count; i++) {
+        const struct culprit *culprit = &ranking->items[i];
+        if (i >= limit) {
+            hidden_count++;
+            hidden_value += culprit->figures.value;
+            continue;
+        }
+        print_value(printer, culprit->figures.value, depth ? STYLE_PLAIN : STYLE_STRONG, depth,
+                    i + 1 == ranking->count && !hidden_count);
+        print_culprit(printer, culprit, depth);
+        print_level(printer, &culprit->callers, depth + 1);
+    }
+    if (!hidden_count)
+        return;
+    printer->left_out += hidden_count;
+    print_value(printer, hidden_value, STYLE_FAINT, depth, true);
+    terminal_print(printer->terminal, STYLE_FAINT, "%s more %s%s",
+                   text_count((int64_t)hidden_count).text, depth ? "caller" : "function",
+                   plural((int64_t)hidden_count));
+    terminal_end_line(printer->terminal);
+}
+
+size_t ranking_print(struct terminal *terminal, const struct blame *blame,
+                     const struct weights *weights, const struct ranking *ranking, size_t limit)
+{
+    struct printer printer = {terminal, blame, weights, limit, 0};
+    print_level(&printer, ranking, 0);
+    return printer.left_out;
+}

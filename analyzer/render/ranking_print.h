@@ -1,0 +1,29 @@
+/* A ranking as text: each function with its line, and under it how it was reached. */
+#pragma once
+
+#include "analyzer/analysis/ranking.h"
+#include "analyzer/render/terminal.h"
+
+/* Prints at most `limit` functions, and as many callers under one that is broken down. Returns how
+ * many it left out, callers included. */
+size_t ranking_print(struct terminal *terminal, const struct blame *blame,
+                     const struct weights *weights, const struct ranking *ranking, size_t limit);
+
+/* Adds "name  file:line" to the line, shortening the name so that the place still fits. */
+void print_name_and_place(struct terminal *terminal, enum style style, const char *name,
+                          const char *place);
+
+/* Prints the callers of a culprit on a line of their own, if it has any. */
+void chain_print(struct terminal *terminal, const struct blame *blame,
+                 const struct culprit *culprit, int column);
+
+/* The callers of callers get fewer lines, unless all were asked for. */
+static inline size_t nested_limit(size_t limit, int depth)
+{
+    return depth > 1 && limit > 3 && limit < SIZE_MAX ? 3 : limit;
+}
+
+static inline const char *plural(int64_t count)
+{
+    return count == 1 ? "" : "s";
+}

@@ -1,0 +1,113 @@
+#include "analyzer/render/view_json.h"
+
+#include <stdio.h>
+
+#include "analyzer/formats/json.h"
+#include "analyzer/formats/json_record.h"
+#include "analyzer/formats/json_text.h"
+
+static struct json_object *put(struct json_object *parent, const char *key,
+                               struct json_object *value)
+{
+    if (key)
+        json_object_object_add(parent, key, value);
+    else
+        json_object_array_add(parent, value);
+    return value;
+}
+
+struct json_object *put_object(struct json_object *parent, const char *key)
+{
+    return put(parent, key, json_object_new_object());
+}
+
+struct json_object *put_array(struct json_object *parent, const char *key)
+{
+    return put(parent, key, json_object_new_array());
+}
+
+void put_text(struct json_object *object, const char *key, const char *text)
+{
+    put(object, key, json_text_new(text));
+}
+
+void put_flag(struct json_object *object, const char *key, bool flag)
+{
+    put(object, key, json_object_new_boolean(flag));
+}
+
+void put_number(struct json_object *object, const char *key, int64_t number)
+{
+    put(object, key, json_object_new_int64(number));
+}
+
+void put_figure(struct json_object *object, const char *key, int64_t figure)
+{
+    put(object, key, json_figure_new(figure));
+}
+
+void put_profile(struct json_object *object, const struct profile *profile, const char *path)
+{
+    put_text(object, "file", path);
+    for (const struct json_field *field = json_head_fields; field->key; field++)
+        put(object, field->key, json_field_new(field, profile));
+    put(object, "ended", json_ended_new(&profile->ended));
+    struct json_object *warnings = put_array(object, "warnings");
+    for (size_t i = 0; i < profile->warnings.count; i++)
+        put(warnings, NULL, json_record_new(json_warning_fields, &profile->warnings.items[i]));
+    put(object, "summary", json_summary_new(profile));
+}
+
+void put_metric(struct json_object *object, const struct weights *weights)
+{
+    static const char *const units[] = {
+        [UNIT_BYTES] = "bytes", [UNIT_COUNT] = "count", [UNIT_BYTES_PER_SECOND] = "bytes/s"};
+    put_text(object, "metric", metric_infos[weights->metric].name);
+    put_text(object, "unit", units[weights->unit]);
+    put_figure(object, "snapshot", weights->snapshot);
+    put_number(object, "total", weights->total);
+}
+
+void put_place(struct json_object *object, const struct blame *blame, uint32_t place)
+{
+    const struct place *where = &blame->places[place];
+    put_text(object, "name", blame_place_name(blame, place));
+    put_text(object, "file", where->file);
+    put_figure(object, "line", where->line ? where->line : UNMEASURED);
+    put_text(object, "module", blame_place_function(blame, place)->module);
+}
+
+static void put_culprit(struct json_object *object, const struct blame *blame,
+                        const struct culprit *culprit)
+{
+    put_place(object, blame, culprit->place);
+    put_number(object, "value", culprit->figures.value);
+    json_put_measures(object, blame->profile, culprit->figures.measures, 0);
+    put_text(object, "via", culprit->via == NO_ID ? NULL : blame->names[culprit->via]);
+    put_text(object, "region", culprit->region == NO_ID ? NULL : blame->names[culprit->region]);
+    struct json_object *chain = put_array(object, "reached_from");
+    for (size_t i = 0; i < culprit->chain_length; i++) {
+        struct json_object *link = put_object(chain, NULL);
+        put_place(link, blame, culprit->chain[i].place);
+        put_number(link, "value", culprit->chain[i].value);
+    }
+    if (culprit->callers.count)
+        put_ranking(put_object(object, "by_caller"), blame, &culprit->callers);
+}
+
+void put_ranking(struct json_object *object, const struct blame *blame,
+                 const struct ranking *ranking)
+{
+    struct json_object *functions = put_array(object, "functions");
+    for (size_t i = 0; i < ranking->count; i++)
+        put_culprit(put_object(functions, NULL), blame, &ranking->items[i]);
+    put_number(object, "hidden_functions", (int64_t)ranking->hidden_count);
+    put_number(object, "hidden_value", ranking->hidden_value);
+}
+
+void print_json(struct json_object *root)
+{
+    puts(json_object_to_json_string_ext(root, JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED |
+                                                  JSON_C_TO_STRING_NOSLASHESCAPE));
+    json_object_put(root);
+}
