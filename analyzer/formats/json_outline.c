@@ -120,8 +120,8 @@ struct json_object *json_parse(struct input *input, struct json_span value)
                    LIMIT_RECORD_VALUES);
         return NULL;
     }
+    /* Not JSON_TOKENER_STRICT, under which json-c 0.18 refuses every byte above 127. */
     struct json_tokener *tokener = json_tokener_new();
-    json_tokener_set_flags(tokener, JSON_TOKENER_STRICT);
     /* json-c takes a number to be unfinished until it sees what follows. */
     char following = *value.end;
     *value.end = '\0';
@@ -129,9 +129,11 @@ struct json_object *json_parse(struct input *input, struct json_span value)
         json_tokener_parse_ex(tokener, value.start, (int)(value.end - value.start) + !value.cut);
     *value.end = following;
     enum json_tokener_error status = json_tokener_get_error(tokener);
+    const char *stop = value.start + json_tokener_get_parse_end(tokener);
+    if (status == json_tokener_success && stop < value.end)
+        status = json_tokener_error_parse_unexpected;
     if (status != json_tokener_success && !(value.cut && status == json_tokener_continue))
-        input_fail(json_at(input, value.start + json_tokener_get_parse_end(tokener)),
-                   "bad JSON: %s", json_tokener_error_desc(status));
+        input_fail(json_at(input, stop), "bad JSON: %s", json_tokener_error_desc(status));
     json_tokener_free(tokener);
     return parsed;
 }

@@ -146,10 +146,16 @@ def test_a_gzip_file_cut_short_is_incomplete(suffix):
     (b'{"format": "massline",\n"version": 2, "new": 1}', ":2: the profile has format version 2"),
     (b'{"format": "massline"\n\n"version": 1}', ":3: bad JSON: expected ','"),
     (b'{"format": "massline", "version": 1,\n"command": [a]}', ":2: bad JSON"),
+    (b'{"format": "massline", "version": 1,\n"command": ["a"], "pid": 12x}', ":2: bad JSON"),
     (b'{"format": "massline", "version": 1}\n{}', ":2: more text follows"),
 ], ids=lambda value: value if isinstance(value, str) else "")
 def test_bad_files_get_their_line_and_cause(data, message):
     assert message in refusal(data)
+
+
+def test_text_beyond_ascii_is_read_as_it_stands():
+    data = stored("json").replace(b'"descend"', '"größe_€"'.encode())
+    assert "größe_€".encode() in read(data)[0]
 
 
 @pytest.mark.parametrize("edit, message", [
