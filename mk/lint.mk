@@ -4,6 +4,7 @@ LINT_FOLDERS = $(wildcard analyzer common include packaging preload samples scri
 FILES = .ci/run $(sort $(shell find $(LINT_FOLDERS) -type f))
 
 lint_sources = $(filter %.c %.cc,$(filter-out $(FOREIGN),$(FILES)))
+layered_files = $(filter analyzer/% common/% include/% preload/%,$(filter %.c %.h %.S,$(FILES)))
 lint_with = $(if $2,@echo '  LINT $(firstword $1)'; $1 $2)
 
 # Target programs and samples are built as users build theirs, with the compiler's own standard.
@@ -12,13 +13,16 @@ lint_flags = $(if $(filter tests/programs/% tests/bench/% samples/%,$1), \
 	$(LANGUAGE) $(WARNINGS) $(if $(filter preload/%,$1),$(filter-out -Wp%,$(PRELOAD_FLAGS))))
 
 LINT_STEPS = $(lint_sources:%=lint/%)
-.PHONY: lint lint-steps lint-format lint-python lint-shell lint-script $(LINT_STEPS)
+.PHONY: lint lint-steps lint-layers lint-format lint-python lint-shell lint-script $(LINT_STEPS)
 
-lint: | $(TOOLCHAIN_CHECKED) ## check formatting, warnings and types
+lint: | $(TOOLCHAIN_CHECKED) ## check layers, formatting, warnings and types
 	@$(MAKE) --no-print-directory --keep-going --output-sync \
 		$(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS)) lint-steps
 
-lint-steps: lint-format lint-python lint-shell lint-script $(LINT_STEPS)
+lint-steps: lint-layers lint-format lint-python lint-shell lint-script $(LINT_STEPS)
+
+lint-layers:
+	$(call lint_with,scripts/check-layers.py docs/ARCHITECTURE.md,$(layered_files))
 
 lint-format:
 	$(call lint_with,clang-format --dry-run --Werror,$(filter %.c %.cc %.h,$(FILES)))

@@ -31,7 +31,7 @@ def profile_both_ways(request):
 
 
 def pytest_unconfigure(config):
-    """Ends the output with the tally, in which a cmocka program counts as its cases."""
+    """Ends the output with the totals, in which a cmocka program counts as its cases."""
     reporter = config.pluginmanager.get_plugin("terminalreporter")
     if reporter and reporter.stats and "PYTEST_XDIST_WORKER" not in os.environ:
         passed = sum(dict(report.user_properties).get("cases", 1)

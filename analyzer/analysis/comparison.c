@@ -192,12 +192,12 @@ static void link_changed(struct comparison *comparison)
 struct comparison comparison_build(const struct blame *const blames[SIDES],
                                    const struct weights weights[SIDES])
 {
-    struct comparison comparison = {.title = weights_title(&weights[SIDE_NEW]),
-                                    .metric = weights->metric,
+    struct comparison comparison = {.metric = weights->metric,
                                     .unit = weights->unit,
                                     .has_blocks = weights->metric == METRIC_LIVE,
                                     .first = NO_ID};
     for (int side = 0; side < SIDES; side++) {
+        comparison.snapshots[side] = weights[side].snapshot;
         comparison.totals[side] = weights[side].total;
         comparison.has_blocks &= weights[side].snapshot == NOT_GIVEN &&
                                  blames[side]->profile->totals[MEASURE_LIVE_BLOCKS] != UNMEASURED;

@@ -21,8 +21,8 @@ struct difference {
 };
 
 struct comparison {
-    struct short_text title;
     enum metric metric;
+    int64_t snapshots[SIDES]; /* Or NOT_GIVEN. */
     enum unit unit;
     bool has_blocks;
     int64_t totals[SIDES], blocks[SIDES];

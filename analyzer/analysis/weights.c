@@ -1,8 +1,6 @@
 #include "analyzer/analysis/weights.h"
 
 #include <inttypes.h>
-#include <stdio.h>
-#include <string.h>
 
 #include "analyzer/model/growth.h"
 
@@ -112,36 +110,4 @@ void weights_free(struct weights *weights)
 {
     free(weights->values);
     weights->values = NULL;
-}
-
-struct short_text weights_title(const struct weights *weights)
-{
-    struct short_text title;
-    if (weights->snapshot == NOT_GIVEN)
-        snprintf(title.text, sizeof title.text, "%s", metric_infos[weights->metric].title);
-    else
-        snprintf(title.text, sizeof title.text, "At snapshot %d", (int)weights->snapshot);
-    return title;
-}
-
-struct short_text text_value(enum unit unit, int64_t value)
-{
-    if (unit == UNIT_COUNT)
-        return text_count(value);
-    struct short_text result = text_bytes(value);
-    if (unit == UNIT_BYTES_PER_SECOND)
-        memcpy(strchr(result.text, '\0'), "/s", sizeof "/s");
-    return result;
-}
-
-struct short_text text_percent(int64_t part, int64_t whole)
-{
-    double percent = whole ? 100 * (double)part / (double)whole : 0;
-    if (part > 0 && whole > 0 && percent < 0.05)
-        return (struct short_text){"<0.1%"};
-    if (part < whole && percent >= 99.95)
-        return (struct short_text){">99.9%"};
-    struct short_text result;
-    snprintf(result.text, sizeof result.text, "%.1f%%", percent);
-    return result;
 }

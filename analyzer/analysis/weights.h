@@ -2,7 +2,6 @@
 #pragma once
 
 #include "analyzer/analysis/blame.h"
-#include "analyzer/base/text.h"
 
 enum unit { UNIT_BYTES, UNIT_COUNT, UNIT_BYTES_PER_SECOND };
 
@@ -40,12 +39,3 @@ struct weights weights_of_measure(const struct blame *blame, enum metric metric,
                                   enum measure measure);
 
 void weights_free(struct weights *weights);
-
-/* "At the peak", or "At snapshot 12". */
-struct short_text weights_title(const struct weights *weights);
-
-/* "1.5 KiB", "1,234" or "1.5 KiB/s". */
-struct short_text text_value(enum unit unit, int64_t value);
-
-/* "12.3%". A part never rounds to all or nothing: it is ">99.9%" or "<0.1%". */
-struct short_text text_percent(int64_t part, int64_t whole);

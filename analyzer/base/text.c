@@ -36,6 +36,25 @@ struct short_text text_count(int64_t count)
     return result;
 }
 
+struct short_text text_duration(int64_t ns)
+{
+    struct short_text result;
+    int64_t seconds = ns / 1000000000;
+    if (ns < 1000000)
+        snprintf(result.text, sizeof result.text, "%" PRId64 " us", ns / 1000);
+    else if (seconds < 1)
+        snprintf(result.text, sizeof result.text, "%.1f ms", (double)ns / 1e6);
+    else if (seconds < 120)
+        snprintf(result.text, sizeof result.text, "%.2f s", (double)ns / 1e9);
+    else if (seconds < 7200)
+        snprintf(result.text, sizeof result.text, "%d min %02d s", (int)(seconds / 60),
+                 (int)(seconds % 60));
+    else
+        snprintf(result.text, sizeof result.text, "%d h %02d min", (int)(seconds / 3600),
+                 (int)(seconds / 60 % 60));
+    return result;
+}
+
 void text_make_printable(char *text)
 {
     int continuations = 0; /* Bytes from 0x80 to 0x9F are controls unless a sequence owns them. */

@@ -14,6 +14,9 @@ struct short_text text_bytes(int64_t bytes);
 /* "1,234,567". */
 struct short_text text_count(int64_t count);
 
+/* "850 us", "12.0 ms", "1.25 s", "2 min 05 s", "3 h 20 min". */
+struct short_text text_duration(int64_t ns);
+
 /* Overwrites control characters (C0, DEL and C1) with '?'. */
 void text_make_printable(char *text);
 

@@ -72,11 +72,7 @@ static bool compare(struct diff *diff, enum metric metric, struct error *error)
     if (weighed) {
         const struct blame *blames[] = {diff->subjects[SIDE_OLD]->blame,
                                         diff->subjects[SIDE_NEW]->blame};
-        struct comparison *comparison = &diff->comparisons[diff->count++];
-        *comparison = comparison_build(blames, weights);
-        if (compares_snapshots(diff->options))
-            snprintf(comparison->title.text, sizeof comparison->title.text, "Snapshots %d to %d",
-                     (int)weights[SIDE_OLD].snapshot, (int)weights[SIDE_NEW].snapshot);
+        diff->comparisons[diff->count++] = comparison_build(blames, weights);
     }
     weights_free(&weights[SIDE_OLD]);
     weights_free(&weights[SIDE_NEW]);
@@ -131,7 +127,7 @@ static void print_diff(const struct diff *diff)
         }
         if (i)
             terminal_end_line(&terminal);
-        terminal_print(&terminal, STYLE_HEADING, "%s: ", comparison->title.text);
+        terminal_print(&terminal, STYLE_HEADING, "%s: ", comparison_title(comparison).text);
         terminal_paragraph(&terminal, STYLE_PLAIN, "%s", total);
         free(total);
         comparison_print(&terminal, comparison, selectors_limit(selectors, USUAL_TOP), false);

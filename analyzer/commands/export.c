@@ -5,6 +5,7 @@
 #include "analyzer/commands/command.h"
 #include "analyzer/commands/subject.h"
 #include "analyzer/exports/exports.h"
+#include "analyzer/render/quantities.h"
 
 enum format {
     FORMAT_NOT_GIVEN = -1,

@@ -3,7 +3,7 @@
 
 #include "analyzer/commands/command.h"
 #include "analyzer/formats/files.h"
-#include "analyzer/formats/massif_print.h"
+#include "analyzer/render/massif_print.h"
 #include "analyzer/render/notices.h"
 
 #define FIELD(name) offsetof(struct massif_print_options, name)

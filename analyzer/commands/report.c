@@ -85,11 +85,11 @@ static bool report_newest_run(struct report *report, struct error *error)
 {
     folder_recover(".");
     int profile_count = 0;
-    char *path = newest_run_largest_profile(&profile_count, error);
+    char *path = newest_run_foremost_profile(&profile_count, error);
     if (!path)
         return false;
     if (profile_count > 1)
-        notice("the newest run here has %d profiles, and %s is the largest; name several files to "
+        notice("the newest run here has %d profiles, and %s matters most; name several files to "
                "see them together",
                profile_count, path);
     bool shown = report_file(report, path, error);

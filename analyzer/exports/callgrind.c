@@ -6,6 +6,7 @@
 #include "analyzer/base/text_hash.h"
 #include "analyzer/exports/exports.h"
 #include "analyzer/render/notices.h"
+#include "analyzer/render/quantities.h"
 
 struct writer {
     const struct blame *blame;

@@ -7,6 +7,7 @@
 #include "analyzer/analysis/flat.h"
 #include "analyzer/exports/exports.h"
 #include "analyzer/render/notices.h"
+#include "analyzer/render/quantities.h"
 
 /* More than this is slow to lay out, and of no use to look at. */
 enum { USUAL_NODES = 80, EDGES_PER_NODE = 3, LONGEST_LABEL = 4000 };

@@ -1,3 +1,4 @@
+#include "analyzer/base/text.h"
 #include "analyzer/exports/exports.h"
 #include "analyzer/formats/json_text.h"
 

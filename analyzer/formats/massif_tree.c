@@ -15,7 +15,7 @@ enum frame_role { ROLE_PLAIN, ROLE_MAIN, ROLE_BELOW_MAIN };
 struct frame_notes {
     uint32_t key; /* The first frame that has the same address and name. */
     enum frame_role role;
-    uint32_t tally;       /* While splitting: first a count, then where the next such item goes. */
+    uint32_t slot;        /* While splitting: first a count, then where the next such item goes. */
     uint32_t first_label; /* NO_ID until the frame is shown. */
 };
 
@@ -195,7 +195,7 @@ static uint32_t step_items(struct massif_tree_builder *builder, const struct bra
         const struct stack *stack = &stacks[item->stack];
         uint32_t key = builder->frames[stack->frame].key;
         builder->item_keys[i] = key;
-        if (builder->frames[key].tally++ == 0)
+        if (builder->frames[key].slot++ == 0)
             array_push(&builder->branches,
                        (struct branch){.frame = key, .level = level, .first_site = item->site});
         if (at_depth || ends_stack(builder, stack))
@@ -212,7 +212,7 @@ static void sort_items_by_key(struct massif_tree_builder *builder, const struct 
     uint32_t next_ended = parent->begin;
     for (uint32_t i = parent->begin; i < parent->end; i++) {
         uint32_t key = builder->item_keys[i];
-        uint32_t place = key == NO_ID ? next_ended++ : builder->frames[key].tally++;
+        uint32_t place = key == NO_ID ? next_ended++ : builder->frames[key].slot++;
         builder->spare_items[place - parent->begin] = builder->items[i];
     }
     memcpy(&builder->items[parent->begin], builder->spare_items,
@@ -237,17 +237,17 @@ static void split(struct massif_tree_builder *builder, uint32_t id)
 
     struct branch *children = &builder->branches.items[parent.first_child];
     for (uint32_t i = 0, begin = parent.begin + ended; i < parent.child_count; i++) {
-        uint32_t *tally = &builder->frames[children[i].frame].tally;
+        uint32_t *slot = &builder->frames[children[i].frame].slot;
         children[i].begin = begin;
-        children[i].end = begin + *tally;
-        *tally = begin;
+        children[i].end = begin + *slot;
+        *slot = begin;
         begin = children[i].end;
     }
     bool moved = parent.child_count + (ended > 0) > 1;
     if (moved)
         sort_items_by_key(builder, &parent);
     for (struct branch *child = children; child < children + parent.child_count; child++) {
-        builder->frames[child->frame].tally = 0;
+        builder->frames[child->frame].slot = 0;
         child->bytes = moved ? sum_items(builder, child->begin, child->end) : parent.bytes;
     }
 }

@@ -1,9 +1,10 @@
 /* The page's words: the command, the headline figures, the warnings, and what was left out. */
 #include <stdarg.h>
 
+#include "analyzer/analysis/plot.h"
 #include "analyzer/html/page_data.h"
-#include "analyzer/render/chart.h"
 #include "analyzer/render/notices.h"
+#include "analyzer/render/quantities.h"
 #include "common/version.h"
 
 __attribute__((format(printf, 1, 2))) static struct json_object *sentence(const char *format, ...)
@@ -33,7 +34,7 @@ static void add_heap_facts(struct json_object *facts, const struct profile *prof
     add_fact(facts, profile->settings.pages_as_heap ? "Peak of mapped pages" : "Peak heap",
              text_bytes(peak->heap_bytes).text,
              sentence("%s B at %s", text_count(peak->heap_bytes).text,
-                      chart_time_text(profile, chart_time(profile, peak)).text));
+                      plot_time_text(profile, plot_time(profile, peak)).text));
     if (profile->peak_rss_bytes != UNMEASURED)
         add_fact(facts, "Peak RSS", text_bytes(profile->peak_rss_bytes).text,
                  sentence("without massline's share"));
@@ -67,7 +68,7 @@ static void add_run_facts(struct json_object *facts, const struct profile *profi
     char *ending = ending_text(profile);
     add_fact(facts, "Run",
              last->time_ns != UNMEASURED ? text_duration(last->time_ns).text
-                                         : chart_time_text(profile, chart_time(profile, last)).text,
+                                         : plot_time_text(profile, plot_time(profile, last)).text,
              json_text_new(ending));
     free(ending);
 }

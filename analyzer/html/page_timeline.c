@@ -1,8 +1,9 @@
 /* The snapshots, and the bands of the stacked chart. A band is a function that `report` would
  * blame, so one that dominates is broken down by its callers here too. */
+#include "analyzer/analysis/plot.h"
 #include "analyzer/analysis/ranking.h"
 #include "analyzer/html/page_data.h"
-#include "analyzer/render/chart.h"
+#include "analyzer/render/quantities.h"
 
 enum { MOST_BANDS = 20 };
 
@@ -182,8 +183,8 @@ void page_add_timeline(struct page *page, struct json_object *data)
     for (size_t i = 0; i < profile->snapshots.count; i++) {
         const struct snapshot *snapshot = &profile->snapshots.items[i];
         struct json_object *entry = page_append(list, json_object_new_object());
-        page_put_number(entry, "time", chart_time(profile, snapshot));
-        page_put_text(entry, "when", chart_time_text(profile, chart_time(profile, snapshot)).text);
+        page_put_number(entry, "time", plot_time(profile, snapshot));
+        page_put_text(entry, "when", plot_time_text(profile, plot_time(profile, snapshot)).text);
         page_put_number(entry, "heap", snapshot->heap_bytes);
         page_put_number(entry, "extra", snapshot->extra_bytes);
         page_put_number(entry, "stacks", snapshot->stacks_bytes);

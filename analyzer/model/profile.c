@@ -140,3 +140,17 @@ int64_t *profile_site_bytes(const struct profile *profile, size_t snapshot)
         profile_apply_changes(profile, i, site_bytes);
     return site_bytes;
 }
+
+bool ended_abruptly(const struct profile *profile)
+{
+    /* A Massif file does not say, but a recording whose end nobody saw was cut off. */
+    if (profile->ended.how == ENDED_UNKNOWN && profile->massif_source)
+        return false;
+    return !profile->ended.destructors_ran;
+}
+
+struct importance profile_importance(const struct profile *profile)
+{
+    return importance_of(profile->snapshots.items[profile_peak_snapshot(profile)].heap_bytes,
+                         profile->inherited_bytes, profile->failed_allocations);
+}

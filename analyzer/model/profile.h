@@ -7,6 +7,7 @@
 
 #include "analyzer/base/array.h"
 #include "analyzer/base/id_map.h"
+#include "analyzer/model/importance.h"
 
 /* A figure that was not measured: null in JSON, and never shown as 0. */
 #define UNMEASURED ((int64_t)-1)
@@ -213,3 +214,8 @@ void profile_apply_changes(const struct profile *profile, size_t snapshot, int64
 
 /* Returns every site's live bytes at the snapshot. The caller frees it. */
 int64_t *profile_site_bytes(const struct profile *profile, size_t snapshot);
+
+/* True if the program stopped without cleaning up, or has yet to stop. */
+bool ended_abruptly(const struct profile *profile);
+
+struct importance profile_importance(const struct profile *profile);

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "analyzer/analysis/blame.h"
+#include "analyzer/analysis/failures.h"
 #include "analyzer/base/text.h"
 #include "common/elf_inspect.h"
 
@@ -34,32 +34,9 @@ static char *describe_figures(const struct profile *profile)
     return profile->complete ? text : reconcat(text, text, "; INCOMPLETE", NULL);
 }
 
-/* With no memory left, the exception that says so is refused some too. */
-static bool is_aftermath(const struct profile *profile, const struct failure *failure)
-{
-    for (uint32_t at = failure->stack; at != 0; at = profile->stacks.items[at].caller) {
-        const struct frame *frame = &profile->frames.items[profile->stacks.items[at].frame];
-        const char *name =
-            frame->location_count ? profile->locations.items[frame->first_location].function : NULL;
-        if (name &&
-            (strcmp(name, "__cxa_allocate_exception") == 0 || strcmp(name, "__cxa_throw") == 0))
-            return true;
-    }
-    return false;
-}
-
-/* The last request to fail is the one that a program dies of. */
-static const struct failure *telling_failure(const struct profile *profile)
-{
-    int kind = FAILURE_LAST;
-    while (kind != FAILURE_FIRST && is_aftermath(profile, &profile->failures[kind]))
-        kind = kind == FAILURE_LAST ? FAILURE_LARGEST : FAILURE_FIRST;
-    return &profile->failures[kind];
-}
-
 static char *describe_failure(const struct profile *profile)
 {
-    const struct failure *failure = telling_failure(profile);
+    const struct failure *failure = failure_most_telling(profile);
     const struct selectors selectors = SELECTORS_DEFAULTS;
     struct blame *blame = blame_new(profile, &selectors);
     uint32_t place = blame_first(blame, failure->stack).place;
@@ -89,7 +66,7 @@ struct finished_process closing_summarize(const struct profile *profile,
 {
     struct finished_process process = {
         .pid = profile->pid,
-        .own_peak_bytes = profile->totals[MEASURE_PEAK_BYTES] - profile->inherited_bytes,
+        .importance = profile_importance(profile),
         .is_root = is_root,
         .program = xstrdup(profile->command.count ? lbasename(profile->command.items[0]) : "?"),
         .figures = describe_figures(profile),
@@ -114,19 +91,11 @@ void closing_release(struct finished_process *process)
     free(process->json_path);
 }
 
-bool closing_outranks(const struct finished_process *process, bool rival_has_failure,
-                      int64_t rivals_peak_bytes)
-{
-    bool has_failure = process->failure != NULL;
-    return has_failure != rival_has_failure ? has_failure
-                                            : process->own_peak_bytes > rivals_peak_bytes;
-}
-
 const struct finished_process *closing_foremost(const struct finisher *finisher)
 {
     const struct finished_process *best = finisher->processes.items;
     for (size_t i = 1; i < finisher->processes.count; i++)
-        if (closing_outranks(&finisher->processes.items[i], best->failure, best->own_peak_bytes))
+        if (matters_more(finisher->processes.items[i].importance, best->importance))
             best = &finisher->processes.items[i];
     return best;
 }

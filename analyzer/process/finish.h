@@ -4,7 +4,8 @@
 #include "analyzer/recording/read.h"
 
 struct finished_process {
-    int64_t pid, own_peak_bytes;
+    int64_t pid;
+    struct importance importance;
     bool is_root;
     char *program;
     char *figures; /* "peak heap ..." */

@@ -15,8 +15,9 @@
 
 /* How many processes have files, and the foremost of them. */
 struct word {
-    uint32_t count, has_failure;
-    int64_t pid, own_peak_bytes;
+    uint32_t count;
+    int64_t pid;
+    struct importance importance;
     struct run_outputs outputs;
 };
 
@@ -49,10 +50,9 @@ void handover_leave(const struct finisher *finisher, const struct run_plan *plan
     bool has_rival = read_word(file, &word);
     const struct finished_process *process = closing_foremost(finisher);
     word.count += (uint32_t)finisher->processes.count;
-    if (!has_rival || closing_outranks(process, word.has_failure, word.own_peak_bytes)) {
-        word.has_failure = process->failure != NULL;
+    if (!has_rival || matters_more(process->importance, word.importance)) {
         word.pid = process->pid;
-        word.own_peak_bytes = process->own_peak_bytes;
+        word.importance = process->importance;
         put_path(word.outputs.massif, process->massif_path);
         put_path(word.outputs.json, process->json_path);
     }
@@ -67,7 +67,7 @@ void handover_collect(struct finisher *finisher, const struct recording *first)
     if (finisher->processes.count == 0 || !read_word(first->file, &word))
         return;
     finisher->written_by_others = word.count;
-    if (closing_outranks(closing_foremost(finisher), word.has_failure, word.own_peak_bytes))
+    if (matters_more(closing_foremost(finisher)->importance, word.importance))
         return;
     struct error ignored; /* The program may have removed it. */
     const char *path = word.outputs.json[0] ? word.outputs.json : word.outputs.massif;
@@ -76,7 +76,7 @@ void handover_collect(struct finisher *finisher, const struct recording *first)
         return;
     struct finished_process process = closing_summarize(profile, &word.outputs, false);
     process.pid = word.pid;
-    process.own_peak_bytes = word.own_peak_bytes;
+    process.importance = word.importance;
     array_push(&finisher->processes, process);
     finisher->written_by_others--;
     profile_free(profile);

@@ -112,13 +112,6 @@ static void start_watching(const char *path, void *context)
     array_push(&keeper->watched, watched);
 }
 
-static int64_t importance(const struct rec_header *header)
-{
-    if (header->counts[REC_FAILED_ALLOCATIONS])
-        return INT64_MAX;
-    return header->added_bytes > header->high ? header->added_bytes : header->high;
-}
-
 /* A long build starts thousands of large processes, so the smaller ones go as it runs. */
 static void drop_the_smallest(struct keeper *keeper)
 {
@@ -128,8 +121,9 @@ static void drop_the_smallest(struct keeper *keeper)
             const struct watched *watched = &keeper->watched.items[i];
             if (!watched->has_ended || is_root(keeper, watched))
                 continue;
-            if (count++ == 0 || importance(watched->recording->header) <
-                                    importance(keeper->watched.items[smallest].recording->header))
+            if (count++ == 0 ||
+                matters_more(recording_importance(keeper->watched.items[smallest].recording),
+                             recording_importance(watched->recording)))
                 smallest = i;
         }
         if (count <= MAX_OTHER_PROCESSES)

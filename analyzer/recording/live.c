@@ -19,7 +19,7 @@ struct search {
     bool is_command;
 };
 
-/* A launcher stands for its largest process. */
+/* A launcher stands for the process of its run that matters most. */
 static void consider(struct search *search, const char *path, pid_t pid)
 {
     struct error ignored;
@@ -27,7 +27,8 @@ static void consider(struct search *search, const char *path, pid_t pid)
     bool fits = recording && recording_process_runs(recording) &&
                 (search->launcher ? recording->plan->launcher_pid == search->launcher
                                   : recording->header->pid == pid);
-    if (fits && (!search->best || recording->header->high > search->best->header->high)) {
+    if (fits && (!search->best || matters_more(recording_importance(recording),
+                                               recording_importance(search->best)))) {
         recording_close(search->best);
         search->best = recording;
     } else {

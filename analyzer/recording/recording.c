@@ -144,6 +144,14 @@ bool recording_process_runs(const struct recording *recording)
     return is_locked && process_exists(recording->header->pid);
 }
 
+struct importance recording_importance(const struct recording *recording)
+{
+    const struct rec_header *header = recording->header;
+    return (struct importance){header->added_bytes > header->high ? header->added_bytes
+                                                                  : header->high,
+                               header->counts[REC_FAILED_ALLOCATIONS] > 0};
+}
+
 bool recording_is_linked(const struct recording *recording)
 {
     struct stat status;

@@ -6,6 +6,7 @@
 
 #include "analyzer/base/array.h"
 #include "analyzer/base/error.h"
+#include "analyzer/model/importance.h"
 #include "analyzer/model/profile.h"
 #include "common/run_plan.h"
 #include "include/recording.h"
@@ -39,6 +40,8 @@ bool recording_refresh(struct recording *recording, struct error *error);
 bool process_exists(pid_t pid);
 
 bool recording_process_runs(const struct recording *recording);
+
+struct importance recording_importance(const struct recording *recording);
 
 /* False once the file has been removed. */
 bool recording_is_linked(const struct recording *recording);

@@ -17,6 +17,17 @@ static int64_t change_of(const int64_t values[SIDES])
     return values[SIDE_NEW] - values[SIDE_OLD];
 }
 
+struct short_text comparison_title(const struct comparison *comparison)
+{
+    struct short_text title;
+    if (comparison->snapshots[SIDE_NEW] == NOT_GIVEN)
+        snprintf(title.text, sizeof title.text, "%s", metric_infos[comparison->metric].title);
+    else
+        snprintf(title.text, sizeof title.text, "Snapshots %d to %d",
+                 (int)comparison->snapshots[SIDE_OLD], (int)comparison->snapshots[SIDE_NEW]);
+    return title;
+}
+
 struct short_text text_change(enum unit unit, int64_t change)
 {
     struct short_text result;

@@ -2,7 +2,11 @@
 #pragma once
 
 #include "analyzer/analysis/comparison.h"
+#include "analyzer/render/quantities.h"
 #include "analyzer/render/terminal.h"
+
+/* "At the peak", or "Snapshots 3 to 12". */
+struct short_text comparison_title(const struct comparison *comparison);
 
 /* "+1.5 KiB". */
 struct short_text text_change(enum unit unit, int64_t change);

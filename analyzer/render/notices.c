@@ -51,14 +51,6 @@ char *ending_text(const struct profile *profile)
                                                : "ended unobserved, perhaps killed");
 }
 
-bool ended_abruptly(const struct profile *profile)
-{
-    /* A Massif file does not say, but a recording whose end nobody saw was cut off. */
-    if (profile->ended.how == ENDED_UNKNOWN && profile->massif_source)
-        return false;
-    return !profile->ended.destructors_ran;
-}
-
 char *command_text(const struct profile *profile)
 {
     char *text = NULL;

@@ -13,8 +13,5 @@ void profile_notices(const struct profile *profile, const char *path);
 /* "exited with status 0", "killed by SIGTERM". The caller frees it. */
 char *ending_text(const struct profile *profile);
 
-/* True if the program stopped without cleaning up, or has yet to stop. */
-bool ended_abruptly(const struct profile *profile);
-
 /* The command line, as a shell would need it. The caller frees it. */
 char *command_text(const struct profile *profile);

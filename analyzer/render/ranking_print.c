@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "analyzer/render/quantities.h"
+
 enum { VALUE_COLUMNS = 12, NAME_COLUMN = 22, INDENT = 2, SHORTEST_NAME = 16, LONGEST_LINK = 48 };
 enum { SPECK_FRACTION = 2000 };
 

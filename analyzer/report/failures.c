@@ -1,22 +1,11 @@
 /* Requests that the allocator refused. Their blocks never existed, so no other view has them. */
+#include "analyzer/analysis/failures.h"
 #include "analyzer/formats/json_record.h"
-#include "analyzer/render/chart.h"
 #include "analyzer/render/ranking_print.h"
 #include "analyzer/render/view_json.h"
 #include "analyzer/report/parts.h"
 
 enum { NAME_COLUMN = 4 };
-
-static struct culprit culprit_of(const struct blame *blame, uint32_t stack)
-{
-    struct cursor at = blame_first(blame, stack);
-    struct culprit culprit = {.place = at.place, .via = blame_via(blame, stack)};
-    for (at = blame_next(blame, at); at.place != NO_ID && culprit.chain_length < CHAIN_LIMIT;
-         at = blame_next(blame, at))
-        culprit.chain[culprit.chain_length++].place = at.place;
-    culprit.chain_continues = at.place != NO_ID;
-    return culprit;
-}
 
 static const char *thread_name(const struct profile *profile, const struct failure *failure)
 {
@@ -57,7 +46,7 @@ static void print_failure(const struct report *report, const struct failure *fai
     char *text = circumstances(report->profile, failure);
     terminal_paragraph(terminal, STYLE_PLAIN, "%s", text);
     free(text);
-    struct culprit culprit = culprit_of(blame, failure->stack);
+    struct culprit culprit = failure_culprit(blame, failure);
     char *place = blame_place_text(blame, culprit.place);
     terminal_move_to(terminal, NAME_COLUMN);
     print_name_and_place(terminal, STYLE_STRONG, blame_place_name(blame, culprit.place), place);

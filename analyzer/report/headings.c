@@ -2,7 +2,6 @@
 #include <stdarg.h>
 #include <string.h>
 
-#include "analyzer/render/chart.h"
 #include "analyzer/render/notices.h"
 #include "analyzer/report/parts.h"
 

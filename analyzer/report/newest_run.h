@@ -3,6 +3,6 @@
 
 #include "analyzer/base/error.h"
 
-/* Returns the name of the largest process's profile in the working folder's newest run, and that
+/* Returns the name of the profile that matters most in the working folder's newest run, and that
  * run's number of profiles. The caller frees the name. NULL if there is none. */
-char *newest_run_largest_profile(int *profile_count, struct error *error);
+char *newest_run_foremost_profile(int *profile_count, struct error *error);

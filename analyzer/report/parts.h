@@ -1,6 +1,8 @@
 /* What several views of the report print. */
 #pragma once
 
+#include "analyzer/analysis/summary.h"
+#include "analyzer/render/quantities.h"
 #include "analyzer/report/report.h"
 
 /* headings.c */
@@ -16,6 +18,10 @@ void print_metric_heading(const struct report *report, const struct weights *wei
 /* A command to paste: "massline VERB FILE", with the present selectors if `selected`. */
 void suggest_command(const struct report *report, const char *verb, bool selected,
                      const char *more);
+
+/* summary_print.c */
+
+void summary_print(const struct report *report, const struct summary *summary);
 
 /* failures.c */
 

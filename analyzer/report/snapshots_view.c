@@ -1,5 +1,4 @@
 /* The list of snapshots, from which to pick one for --snapshot. */
-#include "analyzer/render/chart.h"
 #include "analyzer/render/view_json.h"
 #include "analyzer/report/parts.h"
 

@@ -5,7 +5,6 @@
 #include "analyzer/render/notices.h"
 #include "analyzer/render/ranking_print.h"
 #include "analyzer/report/parts.h"
-#include "analyzer/report/summary.h"
 
 enum { LINE_BUDGET = 110 };
 

@@ -6,6 +6,7 @@
 #include "analyzer/analysis/ranking.h"
 #include "analyzer/render/chart.h"
 #include "analyzer/render/notices.h"
+#include "analyzer/render/quantities.h"
 
 enum {
     HEADER_LINES = 3,

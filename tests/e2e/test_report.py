@@ -1,4 +1,5 @@
 """The default report: does it answer each question on the right line?"""
+import json
 import os
 import pty
 import re
@@ -234,6 +235,19 @@ def test_without_a_file_it_takes_the_largest_process_of_the_newest_run():
         os.utime(older, (0, 0))
     harness.massline("run", "--massif-out-file=any name", "sh", "-c",
                      f"{program} 1000; {program} 2000; {program} 500; true")
+    assert as_json("report")["command"] == [str(program), "2000"]
+
+
+@pytest.mark.parametrize("saved", [
+    # Where the summary of a large profile stands.
+    lambda data: json.dumps({"format": "massline", "padding": "x" * (5 << 20), **data}),
+    lambda data: "\ufeff" + json.dumps(data, sort_keys=True, indent=2, separators=(",", " : ")),
+], ids=["late", "reformatted"])
+def test_without_a_file_it_finds_the_summary_wherever_that_stands(saved):
+    program = harness.compile_program("ledger.c", "-O0")
+    harness.massline("run", "sh", "-c", f"{program} 2000; {program} 1000; true")
+    for path in sorted(Path().glob("*.json"), key=os.path.getmtime):
+        path.write_text(saved(harness.load_json(path)), encoding="utf-8")
     assert as_json("report")["command"] == [str(program), "2000"]
 
 

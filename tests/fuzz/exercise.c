@@ -6,7 +6,7 @@
 #include "analyzer/formats/files.h"
 #include "analyzer/formats/json.h"
 #include "analyzer/formats/massif.h"
-#include "analyzer/formats/massif_print.h"
+#include "analyzer/render/massif_print.h"
 
 const char *fuzz_file(const void *data, size_t size)
 {

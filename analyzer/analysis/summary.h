@@ -1,8 +1,8 @@
-/* The default view: the answers to the usual questions, worked out once and then laid out. */
+/* The answers to the usual questions: a ranking for each metric, and the threads and regions. */
 #pragma once
 
+#include "analyzer/analysis/flat.h"
 #include "analyzer/analysis/ranking.h"
-#include "analyzer/report/report.h"
 
 struct section {
     struct weights weights; /* Its values are freed once it is ranked. */
@@ -19,4 +19,6 @@ struct summary {
 /* The most functions that a section lists unless --top says otherwise. */
 enum { USUAL_TOP = 8, ONE_METRIC_TOP = 20 };
 
-void summary_print(const struct report *report, const struct summary *summary);
+/* Fails, leaving nothing to free, if the profile lacks the metric that the selectors chose. */
+bool summary_build(struct summary *summary, const struct blame *blame, struct error *error);
+void summary_free(struct summary *summary);

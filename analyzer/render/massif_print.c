@@ -1,6 +1,6 @@
 /* The output must match ms_print's to the byte, so the arithmetic is in doubles and in its order,
  * and its oddities stay: 1000 bytes are "0.977 KB", and rows keep their trailing blanks. */
-#include "analyzer/formats/massif_print.h"
+#include "analyzer/render/massif_print.h"
 
 #include <inttypes.h>
 #include <math.h>

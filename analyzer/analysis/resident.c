@@ -1,0 +1,85 @@
+#include "analyzer/analysis/resident.h"
+
+enum { SMALLEST_GAP_BYTES = 8 << 20 };
+
+static bool is_large_gap(int64_t larger, int64_t smaller)
+{
+    return larger - smaller >= SMALLEST_GAP_BYTES && larger - smaller >= smaller / 2;
+}
+
+/* RSS is read a moment apart from the heap, and any program that frees its data on the way out
+ * leaves a gap just then. So a gap that the heap's own peak could explain must last. */
+static bool is_passing(const struct profile *profile, size_t position)
+{
+    const struct snapshot *snapshot = &profile->snapshots.items[position];
+    const struct snapshot *last = &profile->snapshots.items[profile->snapshots.count - 1];
+    const struct snapshot *next = snapshot < last ? snapshot + 1 : last;
+    int64_t peak_bytes = profile->snapshots.items[profile_peak_snapshot(profile)].heap_bytes;
+    if (is_large_gap(snapshot->gauges[GAUGE_RSS], peak_bytes))
+        return false;
+    bool late = snapshot->time_ns >= last->time_ns - last->time_ns / 10;
+    return !is_large_gap(next->gauges[GAUGE_RSS], next->heap_bytes) ||
+           next->heap_bytes < snapshot->heap_bytes - snapshot->heap_bytes / 50 ||
+           (late && last->heap_bytes < peak_bytes / 100);
+}
+
+static const struct snapshot *widest_gap(const struct profile *profile)
+{
+    const struct snapshot *widest = NULL;
+    int64_t widest_bytes = profile->peak_rss_bytes / 4; /* Less is no part of the story. */
+    for (size_t i = 0; i < profile->snapshots.count; i++) {
+        const struct snapshot *snapshot = &profile->snapshots.items[i];
+        int64_t rss = snapshot->gauges[GAUGE_RSS];
+        if (is_large_gap(rss, snapshot->heap_bytes) && rss - snapshot->heap_bytes > widest_bytes &&
+            !is_passing(profile, i)) {
+            widest = snapshot;
+            widest_bytes = rss - snapshot->heap_bytes;
+        }
+    }
+    return widest;
+}
+
+static struct resident_gap divide_gap(const struct snapshot *snapshot)
+{
+    const int64_t *gauges = snapshot->gauges;
+    int64_t heap_bytes = snapshot->heap_bytes, rest = gauges[GAUGE_RSS] - heap_bytes;
+    struct resident_gap gap = {
+        GAP_AT_SNAPSHOT, rest, snapshot, {[PART_FILE_BACKED] = gauges[GAUGE_RSS_FILE]}};
+    int64_t *parts = gap.parts;
+    if (gauges[GAUGE_ALLOCATOR_ALLOCATED] != UNMEASURED) {
+        parts[PART_JEMALLOC_ROUNDING] = gauges[GAUGE_ALLOCATOR_ALLOCATED] - heap_bytes;
+        parts[PART_JEMALLOC_FRAGMENTS] =
+            gauges[GAUGE_ALLOCATOR_ACTIVE] - gauges[GAUGE_ALLOCATOR_ALLOCATED];
+        parts[PART_JEMALLOC_UNRETURNED] =
+            gauges[GAUGE_ALLOCATOR_RESIDENT] - gauges[GAUGE_ALLOCATOR_ACTIVE];
+        parts[PART_OUTSIDE_JEMALLOC] = rest;
+    } else {
+        parts[PART_HEADERS] = snapshot->extra_bytes;
+        parts[PART_MAIN_ARENA] = gauges[GAUGE_ALLOCATOR_BRK] - heap_bytes - snapshot->extra_bytes;
+        parts[PART_OTHER_ANONYMOUS] = rest;
+    }
+    /* The gap is handed out part by part, so that the parts never exceed it. */
+    for (int part = 0; part < GAP_PARTS; part++) {
+        parts[part] = parts[part] < 0 ? 0 : parts[part] < rest ? parts[part] : rest;
+        rest -= parts[part];
+    }
+    return gap;
+}
+
+struct resident_gap resident_gap_find(const struct profile *profile)
+{
+    if (profile->settings.pages_as_heap || !profile->settings.heap)
+        return (struct resident_gap){.kind = GAP_NONE};
+    const struct snapshot *widest = widest_gap(profile);
+    if (widest)
+        return divide_gap(widest);
+    int64_t peak_bytes = profile->snapshots.items[profile_peak_snapshot(profile)].heap_bytes;
+    int64_t peak_rss = profile->peak_rss_bytes;
+    /* Otherwise the last reading of RSS may be from before the heap was touched. */
+    bool saw_the_end = peak_rss != UNMEASURED && profile->ended.how != ENDED_UNKNOWN;
+    if (saw_the_end && is_large_gap(peak_bytes, peak_rss))
+        return (struct resident_gap){.kind = GAP_UNTOUCHED, .bytes = peak_bytes - peak_rss};
+    if (peak_rss != UNMEASURED && is_large_gap(peak_rss, peak_bytes))
+        return (struct resident_gap){.kind = GAP_UNSEEN, .bytes = peak_rss - peak_bytes};
+    return (struct resident_gap){.kind = GAP_NONE};
+}
