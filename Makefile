@@ -11,7 +11,7 @@ COMMAND = $(BUILD)/bin/massline
 LIBRARY = $(BUILD)/lib/libmassline.so
 
 # What the code needs stays apart from CFLAGS and LDFLAGS, which are the user's.
-LANGUAGE = -std=c11 -D_GNU_SOURCE -I. -Iinclude
+LANGUAGE = -std=c11 -D_GNU_SOURCE -I. -Iinclude -idirafter mk/flat-headers
 WARNINGS = -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 -Wundef -Wvla \
 	-Wpointer-arith -Wold-style-definition -Wimplicit-fallthrough
 COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) -MMD -MP $(CPPFLAGS) $(CFLAGS)
@@ -23,7 +23,8 @@ native = $(filter-out $(FOREIGN),$(sort $(wildcard $1)))
 
 ANALYZER_SOURCES := $(call native,analyzer/*.c analyzer/*/*.c analyzer/*/*/*.c common/*.c)
 ANALYZER_OBJECTS = $(ANALYZER_SOURCES:%.c=$(BUILD)/obj/%.o)
-ANALYZER_LIBS = -Wl,--as-needed -ldw -lelf -ldeflate -ljson-c -liberty -lz -lncursesw -ltinfo -lm -pthread
+ANALYZER_LIBS = -Wl,--as-needed -ldw -lelf -ldeflate -lzstd -ljson-c -liberty -lz -lncursesw -ltinfo \
+	-lm -pthread
 
 PRELOAD_SOURCES := $(call native,preload/*.[cS] preload/*/*.[cS])
 PRELOAD_OBJECTS = $(patsubst %,$(BUILD)/pic/%.o,$(basename $(PRELOAD_SOURCES) $(wildcard common/*.c)))

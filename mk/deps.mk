@@ -8,7 +8,7 @@ packages_for_bench-deps = $(BUILD_PACKAGES) $(BENCH_PACKAGES)
 
 .PHONY: deps test-deps test-full-deps lint-deps bench-deps install-packages
 
-deps: install-packages ## install the Debian packages that the build needs
+deps: install-packages ## install the packages that the build needs
 test-deps: install-packages ## ... that `make test` needs
 test-full-deps: install-packages ## ... that `make test-full` needs
 lint-deps: install-packages ## ... that `make lint` needs
@@ -19,5 +19,5 @@ install-packages:
 	@scripts/install-packages.sh $(sort $(foreach goal,$(DEPS_GOALS),$(packages_for_$(goal))))
 
 $(TOOLCHAIN_CHECKED): | $(DEPS_GOALS)
-	@scripts/check-headers.sh '$(CC) $(CPPFLAGS)' $(REQUIRED_HEADERS)
+	@scripts/check-toolchain.sh '$(CC) $(LANGUAGE) $(CPPFLAGS)' $(REQUIRED_HEADERS)
 	@mkdir -p $(@D) && touch $@

@@ -1,10 +1,11 @@
 #include "analyzer/analysis/short_name.h"
 
 #include <libiberty/libiberty.h>
-#include <libiberty/safe-ctype.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include "analyzer/base/text.h"
 
 enum { LONGEST_KEPT_ARGUMENTS = 14, RUST_HASH_DIGITS = 16 };
 
@@ -47,8 +48,8 @@ static bool take_operator(struct shortener *state)
 {
     const char *at = state->at;
     size_t length = strlen("operator");
-    if (strncmp(at, "operator", length) != 0 || ISIDNUM(at[length]) ||
-        (at > state->name && ISIDNUM(at[-1])))
+    if (strncmp(at, "operator", length) != 0 || text_is_in_word(at[length]) ||
+        (at > state->name && text_is_in_word(at[-1])))
         return false;
     if (strncmp(at + length, "()", 2) == 0)
         length += 2;

@@ -1,6 +1,8 @@
 /* Users' text and numbers, made fit to show. */
 #pragma once
 
+#include <ctype.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 /* Small enough to return by value: printf("%s", text_bytes(n).text). */
@@ -16,6 +18,11 @@ struct short_text text_count(int64_t count);
 
 /* "850 us", "12.0 ms", "1.25 s", "2 min 05 s", "3 h 20 min". */
 struct short_text text_duration(int64_t ns);
+/* True for a character of an identifier. */
+static inline bool text_is_in_word(char character)
+{
+    return character == '_' || isalnum((unsigned char)character);
+}
 
 /* Overwrites control characters (C0, DEL and C1) with '?'. */
 void text_make_printable(char *text);

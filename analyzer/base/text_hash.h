@@ -3,13 +3,26 @@
 #pragma once
 
 #include <stdint.h>
+#include <string.h>
 
-/* Extends the hash by the text, which may be NULL (FNV-1a). */
+static inline uint64_t number_hash(uint64_t hash, uint64_t number)
+{
+    hash = (hash ^ number ^ 0xCBF29CE484222325U) * 0x9E3779B97F4A7C15U;
+    hash = (hash ^ hash >> 32) * 0xD6E8FEB86659FD93U;
+    return hash ^ hash >> 32;
+}
+
+/* Extends the hash by the text, which may be NULL. A word at a time: templates have long names. */
 static inline uint64_t text_hash(uint64_t hash, const char *text)
 {
-    const uint64_t prime = 0x100000001B3U;
-    hash = (hash ^ 0xCBF29CE484222325U) * prime;
-    for (; text && *text; text++)
-        hash = (hash ^ (unsigned char)*text) * prime;
-    return hash;
+    size_t left = text ? strlen(text) : 0;
+    uint64_t word;
+    hash = number_hash(hash, left << 32);
+    for (; left >= sizeof word; left -= sizeof word, text += sizeof word) {
+        memcpy(&word, text, sizeof word);
+        hash = number_hash(hash, word);
+    }
+    for (word = 0; left > 0; left--)
+        word = word << 8 | (unsigned char)*text++;
+    return number_hash(hash, word);
 }

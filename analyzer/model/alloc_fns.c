@@ -1,8 +1,9 @@
 #include "analyzer/model/alloc_fns.h"
 
 #include <fnmatch.h>
-#include <libiberty/safe-ctype.h>
 #include <string.h>
+
+#include "analyzer/base/text.h"
 
 /* Returns the pattern as fnmatch needs it, to which brackets and pointers would be special. */
 static char *escape_pattern(const char *pattern)
@@ -17,7 +18,7 @@ static char *escape_pattern(const char *pattern)
         if (pointer || *at == '[' || *at == '\\')
             *out++ = '\\';
         *out++ = *at;
-        after_type = pointer || ISIDNUM(*at) || *at == '>';
+        after_type = pointer || text_is_in_word(*at) || *at == '>';
     }
     *out = '\0';
     return escaped;

@@ -1,8 +1,9 @@
 #include "analyzer/model/profile.h"
 
-#include <libiberty/hashtab.h>
 #include <stdarg.h>
 #include <string.h>
+
+#include "analyzer/base/text_set.h"
 
 struct adopted {
     void *object;
@@ -10,7 +11,7 @@ struct adopted {
 };
 
 struct profile_storage {
-    htab_t texts;
+    struct text_set texts;
     ARRAY(struct adopted) adopted;
 };
 
@@ -36,8 +37,6 @@ struct profile *profile_new(void)
     };
     for (int measure = 0; measure < MEASURE_COUNT; measure++)
         profile->totals[measure] = UNMEASURED;
-    profile->storage->texts =
-        htab_create_alloc(256, htab_hash_string, htab_eq_string, free, xcalloc, free);
     array_push(&profile->stacks, (struct stack){.caller = 0, .frame = NO_ID});
     return profile;
 }
@@ -49,7 +48,7 @@ void profile_free(struct profile *profile)
     struct profile_storage *storage = profile->storage;
     for (size_t i = 0; i < storage->adopted.count; i++)
         storage->adopted.items[i].release(storage->adopted.items[i].object);
-    htab_delete(storage->texts);
+    text_set_free(&storage->texts);
     free(storage->adopted.items);
     free(storage);
     free(profile->command.items);
@@ -70,12 +69,7 @@ void profile_free(struct profile *profile)
 
 const char *profile_text(struct profile *profile, const char *text)
 {
-    if (!text)
-        return NULL;
-    void **slot = htab_find_slot(profile->storage->texts, text, INSERT);
-    if (!*slot)
-        *slot = xstrdup(text);
-    return *slot;
+    return text_set_add(&profile->storage->texts, text);
 }
 
 void profile_adopt(struct profile *profile, void *object, void (*release)(void *object))

@@ -1,13 +1,13 @@
 #include "analyzer/process/keeper.h"
 
 #include <errno.h>
-#include <libiberty/hashtab.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "analyzer/base/text_set.h"
 #include "analyzer/process/folder.h"
 #include "analyzer/process/namer.h"
 #include "common/epochs.h"
@@ -22,7 +22,7 @@ enum {
 };
 
 struct watched {
-    char *path;
+    const char *path;
     struct recording *recording;
     struct namer_progress progress;
     bool has_ended;
@@ -34,7 +34,7 @@ struct keeper {
     struct symbolizer *symbolizer;
     struct namer *namer;
     ARRAY(struct watched) watched;
-    htab_t known_paths; /* Those watched, and those put aside for the end. */
+    struct text_set known_paths; /* Those watched, and those put aside for the end. */
     uint64_t start_ns, next_search_ns;
     size_t dropped;
 };
@@ -45,8 +45,6 @@ struct keeper *keeper_new(const struct run_plan *plan)
     keeper->plan = plan;
     keeper->symbolizer = symbolizer_for_run(&plan->options);
     keeper->namer = namer_new(keeper->symbolizer);
-    keeper->known_paths =
-        htab_create_alloc(16, htab_hash_string, htab_eq_string, free, xcalloc, free);
     keeper->start_ns = monotonic_ns();
     return keeper;
 }
@@ -62,7 +60,7 @@ static void stop_watching(struct keeper *keeper, size_t index, bool forgets)
     struct watched *watched = &keeper->watched.items[index];
     recording_close(watched->recording);
     if (forgets)
-        htab_remove_elt(keeper->known_paths, watched->path);
+        text_set_remove(&keeper->known_paths, watched->path);
     *watched = keeper->watched.items[--keeper->watched.count];
 }
 
@@ -96,7 +94,7 @@ static void start_watching(const char *path, void *context)
 {
     struct keeper *keeper = context;
     struct error ignored; /* It is still being created. */
-    if (htab_find(keeper->known_paths, path))
+    if (text_set_has(&keeper->known_paths, path))
         return;
     struct recording *recording = recording_open(path, &ignored);
     if (!recording || (keeper->watched.count >= MAX_WATCHED &&
@@ -104,8 +102,7 @@ static void start_watching(const char *path, void *context)
         recording_close(recording);
         return;
     }
-    char *kept_path = xstrdup(path);
-    *htab_find_slot(keeper->known_paths, kept_path, INSERT) = kept_path;
+    const char *kept_path = text_set_add(&keeper->known_paths, path);
     struct watched watched = {.path = kept_path, .recording = recording};
     watched.is_elsewhere = !is_root(keeper, &watched) && !may_be_writer(recording) &&
                            recording->header->exec == REC_NO_EXEC;
@@ -259,7 +256,7 @@ bool keeper_finish(struct keeper *keeper, int wait_status, struct finisher *fini
     }
     if (!finisher->has_failed)
         folder_finish(finisher, plan->recording_dir, plan->id);
-    htab_delete(keeper->known_paths);
+    text_set_free(&keeper->known_paths);
     array_free(&keeper->watched);
     free(keeper);
     return found_root;

@@ -2,7 +2,6 @@
 
 #include <dlfcn.h>
 #include <errno.h>
-#include <libiberty/hashtab.h>
 #include <libiberty/libiberty.h>
 #include <link.h>
 #include <stdio.h>
@@ -12,6 +11,7 @@
 #include <unistd.h>
 
 #include "analyzer/base/status.h"
+#include "analyzer/base/text_hash.h"
 #include "common/elf_inspect.h"
 
 int preflight_program(const char *name, const struct run_options *options, char path[PATH_MAX],
@@ -48,7 +48,8 @@ static char *spellable_path(char *path, struct error *error)
 {
     if (!strpbrk(path, " :"))
         return path;
-    char *folder = xasprintf("/tmp/massline-%u-%08x", (unsigned)geteuid(), htab_hash_string(path));
+    char *folder =
+        xasprintf("/tmp/massline-%u-%08x", (unsigned)geteuid(), (unsigned)text_hash(0, path));
     char *link = concat(folder, "/", lbasename(path), NULL);
     for (char *at = link; (at = strpbrk(at, " :"));)
         *at = '_';

@@ -1,8 +1,9 @@
 #include "analyzer/symbols/symbolizer.h"
 
-#include <libiberty/hashtab.h>
 #include <string.h>
 
+#include "analyzer/base/text_hash.h"
+#include "analyzer/base/text_set.h"
 #include "analyzer/symbols/demangle.h"
 #include "analyzer/symbols/module_files.h"
 
@@ -27,32 +28,24 @@ struct answer {
 
 struct symbolizer {
     struct debug_search search;
-    htab_t modules;
-    htab_t texts; /* Copies, since a file may be overwritten while it is mapped. */
+    ARRAY(struct known_module *) modules;
+    struct id_map module_ids;
+    struct text_set texts; /* Copies, since a file may be overwritten while it is mapped. */
     ARRAY(struct answer) answers;
     ARRAY(struct known_location) locations;
     struct source_places scratch;
 };
 
-static hashval_t hash_module(const void *module)
+static uint64_t module_key(const struct module *module)
 {
-    return htab_hash_string(((const struct module *)module)->path);
+    uint64_t key = text_hash(0, module->path);
+    if (module->build_id)
+        return text_hash(key, module->build_id);
+    return number_hash(number_hash(key, (uint64_t)module->size_bytes), (uint64_t)module->mtime_ns);
 }
 
-static int is_same_module(const void *left, const void *right)
+static void free_module(struct known_module *module)
 {
-    const struct module *a = left;
-    const struct module *b = right;
-    if (strcmp(a->path, b->path) != 0)
-        return false;
-    if (a->build_id || b->build_id)
-        return a->build_id && b->build_id && strcmp(a->build_id, b->build_id) == 0;
-    return a->size_bytes == b->size_bytes && a->mtime_ns == b->mtime_ns;
-}
-
-static void free_module(void *object)
-{
-    struct known_module *module = object;
     module_files_close(&module->files);
     id_map_free(&module->answer_by_offset);
     free(module);
@@ -65,10 +58,6 @@ struct symbolizer *symbolizer_new(const struct symbolizer_options *options)
         array_push(&symbolizer->search.folders, xstrdup(options->debug_dirs[i]));
     array_push(&symbolizer->search.folders, xstrdup(SYSTEM_DEBUG_FOLDER));
     symbolizer->search.debuginfod = options->debuginfod;
-    symbolizer->modules =
-        htab_create_alloc(32, hash_module, is_same_module, free_module, xcalloc, free);
-    symbolizer->texts =
-        htab_create_alloc(256, htab_hash_string, htab_eq_string, free, xcalloc, free);
     return symbolizer;
 }
 
@@ -76,8 +65,11 @@ void symbolizer_free(struct symbolizer *symbolizer)
 {
     if (!symbolizer)
         return;
-    htab_delete(symbolizer->modules);
-    htab_delete(symbolizer->texts);
+    for (size_t i = 0; i < symbolizer->modules.count; i++)
+        free_module(symbolizer->modules.items[i]);
+    array_free(&symbolizer->modules);
+    id_map_free(&symbolizer->module_ids);
+    text_set_free(&symbolizer->texts);
     for (size_t i = 0; i < symbolizer->search.folders.count; i++)
         free(symbolizer->search.folders.items[i]);
     array_free(&symbolizer->search.folders);
@@ -89,25 +81,21 @@ void symbolizer_free(struct symbolizer *symbolizer)
 
 static const char *keep_text(struct symbolizer *symbolizer, const char *text)
 {
-    if (!text || !*text)
-        return NULL;
-    void **slot = htab_find_slot(symbolizer->texts, text, INSERT);
-    if (!*slot)
-        *slot = xstrdup(text);
-    return *slot;
+    return text && *text ? text_set_add(&symbolizer->texts, text) : NULL;
 }
 
 static struct known_module *open_module(struct symbolizer *symbolizer, const struct module *module)
 {
-    void **slot = htab_find_slot(symbolizer->modules, module, INSERT);
-    if (*slot)
-        return *slot;
+    uint32_t fresh = (uint32_t)symbolizer->modules.count;
+    uint32_t id = id_map_intern(&symbolizer->module_ids, module_key(module), fresh);
+    if (id != fresh)
+        return symbolizer->modules.items[id];
     struct known_module *known = xcalloc(1, sizeof *known);
     known->identity = *module;
     known->identity.path = *module->path ? keep_text(symbolizer, module->path) : "";
     known->identity.build_id = keep_text(symbolizer, module->build_id);
     module_files_open(&known->files, &known->identity, &symbolizer->search);
-    *slot = known;
+    array_push(&symbolizer->modules, known);
     return known;
 }
 

@@ -1,1 +1,2 @@
-TEST_PACKAGES += g++ jq perl sqlite3 strace libjemalloc2 libtcmalloc-minimal4 libmimalloc2.0
+# The allocators' -dev packages keep their names from one release to the next.
+TEST_PACKAGES += g++ jq perl sqlite3 strace libjemalloc-dev libgoogle-perftools-dev libmimalloc-dev

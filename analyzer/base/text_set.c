@@ -1,0 +1,55 @@
+#include "analyzer/base/text_set.h"
+
+#include <string.h>
+
+#include "analyzer/base/text_hash.h"
+
+/* Returns where the text is or was, or else NO_ID and a key that is free. */
+static uint32_t find(const struct text_set *set, const char *text, uint64_t *key)
+{
+    for (*key = text_hash(0, text);; ++*key) {
+        uint32_t id = id_map_get(&set->ids, *key);
+        if (id == NO_ID || !set->copies.items[id] || strcmp(set->copies.items[id], text) == 0)
+            return id;
+    }
+}
+
+const char *text_set_add(struct text_set *set, const char *text)
+{
+    if (!text)
+        return NULL;
+    uint64_t key;
+    uint32_t id = find(set, text, &key);
+    if (id == NO_ID) {
+        id = id_map_intern(&set->ids, key, (uint32_t)set->copies.count);
+        array_push(&set->copies, NULL);
+    }
+    if (!set->copies.items[id])
+        set->copies.items[id] = xstrdup(text);
+    return set->copies.items[id];
+}
+
+bool text_set_has(const struct text_set *set, const char *text)
+{
+    uint64_t key;
+    uint32_t id = find(set, text, &key);
+    return id != NO_ID && set->copies.items[id];
+}
+
+void text_set_remove(struct text_set *set, const char *text)
+{
+    uint64_t key;
+    uint32_t id = find(set, text, &key);
+    if (id == NO_ID)
+        return;
+    free(set->copies.items[id]);
+    set->copies.items[id] = NULL;
+}
+
+void text_set_free(struct text_set *set)
+{
+    for (size_t i = 0; i < set->copies.count; i++)
+        free(set->copies.items[i]);
+    array_free(&set->copies);
+    id_map_free(&set->ids);
+}

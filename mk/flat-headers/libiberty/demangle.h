@@ -1,0 +1,2 @@
+/* Fedora and RHEL have no folder for libiberty, and ship only the two headers that are here. */
+#include <demangle.h>
