@@ -1,6 +1,7 @@
 """Fixtures for all tests. Being here, this file also puts `harness` on the import path."""
 import functools
 import os
+import signal
 
 import pytest
 
@@ -22,6 +23,21 @@ def own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name in ("MASSLINE_OPTIONS", "VALGRIND_OPTS", "DEBUGINFOD_URLS"):
         monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture(autouse=True)
+def time_limit(request):
+    """Bounds every wait of a test, be it a read from a pipe. It repeats, for the cleaning up."""
+    def give_up(*_):
+        pytest.fail(f"still waiting after {seconds} s")
+
+    is_heavy = request.path.parent.name in ("full", "aarch64")
+    seconds = harness.TIMEOUT_SECONDS * (12 if is_heavy else 2) \
+        + int(os.environ.get("FUZZ_SECONDS", 0))
+    signal.signal(signal.SIGALRM, give_up)
+    signal.setitimer(signal.ITIMER_REAL, seconds, harness.TIMEOUT_SECONDS)
+    yield
+    signal.setitimer(signal.ITIMER_REAL, 0)
 
 
 @pytest.fixture(params=["launcher", "preload"])

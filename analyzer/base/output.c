@@ -1,7 +1,9 @@
 #include "analyzer/base/output.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <libiberty/libiberty.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -9,20 +11,23 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "analyzer/base/temporary.h"
+
+#define TEMPORARY_PREFIX ".massline.%d."
+
 static int open_in_place(const char *path)
 {
     return open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOCTTY, 0666);
 }
 
-/* Not mkstemp, whose files ignore the umask. */
 static int open_temporary(struct output *output)
 {
     static atomic_uint serial;
     int folder_length = (int)(lbasename(output->target) - output->target);
     for (;;) {
-        char *name = xasprintf("%.*s.massline.%d.%u.tmp", folder_length, output->target,
+        char *name = xasprintf("%.*s" TEMPORARY_PREFIX "%u.tmp", folder_length, output->target,
                                (int)getpid(), atomic_fetch_add(&serial, 1));
-        int descriptor = open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+        int descriptor = temporary_create(name);
         if (descriptor >= 0) {
             output->temporary = name;
             return descriptor;
@@ -107,6 +112,8 @@ bool output_close(struct output *output, struct error *error)
     output->stream = NULL;
     if (!written || (output->temporary && rename(output->temporary, output->target) != 0))
         return fail(output, error);
+    if (output->temporary)
+        temporary_forget(output->temporary);
     free(output->temporary);
     free(output->target);
     return true;
@@ -116,11 +123,25 @@ void output_discard(struct output *output)
 {
     if (output->stream && output->stream != stdout)
         fclose(output->stream);
-    if (output->temporary)
+    if (output->temporary) {
         unlink(output->temporary);
+        temporary_forget(output->temporary);
+    }
     free(output->temporary);
     free(output->target);
     *output = (struct output){0};
+}
+
+void output_sweep(const char *folder, pid_t writer)
+{
+    char *pattern = xasprintf(TEMPORARY_PREFIX "*.tmp", (int)writer);
+    DIR *listing = opendir(folder);
+    for (const struct dirent *entry; listing && (entry = readdir(listing));)
+        if (fnmatch(pattern, entry->d_name, 0) == 0)
+            unlinkat(dirfd(listing), entry->d_name, 0);
+    if (listing)
+        closedir(listing);
+    free(pattern);
 }
 
 bool output_spares_input(const char *path, const char *input, struct error *error)

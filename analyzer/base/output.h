@@ -3,6 +3,7 @@
 #pragma once
 
 #include <stdio.h>
+#include <sys/types.h>
 
 #include "analyzer/base/error.h"
 
@@ -21,6 +22,9 @@ bool output_close(struct output *output, struct error *error);
 
 /* Instead of output_close: throws away what was written, where that is possible. */
 void output_discard(struct output *output);
+
+/* Removes from the folder what a process was writing when it was killed. */
+void output_sweep(const char *folder, pid_t writer);
 
 /* Fails if the path, which may be NULL, names the very file that is being read. */
 bool output_spares_input(const char *path, const char *input, struct error *error);

@@ -113,6 +113,7 @@ static int invoke(const struct command *command, char **words)
         return launch(command, words);
     /* Ends quietly in a pipe to `head`, even under a parent that ignores the signal. */
     signal(SIGPIPE, SIG_DFL);
+    signal(SIGXFSZ, SIG_IGN); /* A write then fails, with a cause to report. */
     if (command->judges)
         xatexit(fail_to_judge); /* Runs only when memory has run out. */
     struct invocation invocation = {

@@ -33,14 +33,16 @@ static void finish_at_exit(struct finisher *finisher, struct recording *recordin
     if (is_root && !redirect_to_log(plan, plan->root_pid, recording->variables.items, &error))
         error_print(&error);
     finisher->plan = plan;
-    finisher_finish(finisher, recording);
-    if (!finisher->has_failed)
-        folder_finish(finisher, plan->recording_dir, plan->id);
     /* A child's stderr may be a pipe that its parent reads, so it says nothing. */
     if (!is_root) {
+        finisher_finish(finisher, recording);
+        folder_finish_others(finisher, plan);
+        folder_finish_first(finisher, plan);
         handover_leave(finisher, plan);
         return;
     }
+    folder_finish_others(finisher, plan);
+    finisher_finish(finisher, recording);
     handover_collect(finisher, recording);
     finisher_tell(finisher, plan->options.quiet);
 }

@@ -86,10 +86,10 @@ static int supervise(struct target *target, const struct run_plan *plan, const c
         return STATUS_OK;
     target_wait(target);
     /* A second keeper has less to do, and reads the files as they are now. */
-    if (!keeper_process_end(&keeper, target->wait_status)) {
+    if (!keeper_process_end(&keeper, plan, target->wait_status)) {
         if (keeper_process_start(&keeper, plan))
             return STATUS_OK;
-        if (!keeper_process_end(&keeper, target->wait_status))
+        if (!keeper_process_end(&keeper, plan, target->wait_status))
             keeper_process_give_up(plan, target->wait_status);
     }
     return target_end_likewise(target);

@@ -1,8 +1,10 @@
 /* massline snapshot: write the profile of a running program, up to the present. */
+#include <errno.h>
 #include <stddef.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "analyzer/base/temporary.h"
 #include "analyzer/commands/command.h"
 #include "analyzer/process/finish.h"
 #include "analyzer/recording/live.h"
@@ -22,16 +24,41 @@ static const struct option_spec specs[] = {
     {0},
 };
 
-/* Numbered, so that neither an earlier snapshot nor the run's own files are ever replaced. */
-static void choose_free_names(pid_t pid, char **massif, char **json)
+struct names {
+    char *massif, *json;
+    char *claim; /* A file that keeps other commands off the two names; or NULL. */
+};
+
+static void release_names(struct names *names)
+{
+    if (names->claim) {
+        temporary_forget(names->claim);
+        unlink(names->claim);
+    }
+    free(names->massif);
+    free(names->json);
+    free(names->claim);
+}
+
+/* Numbered, so that neither another snapshot nor the run's own files are ever replaced. */
+static struct names choose_free_names(pid_t pid)
 {
     for (int number = 1;; number++) {
-        *massif = xasprintf("massif.out.%d.%d", (int)pid, number);
-        *json = xasprintf("massline.%d.%d.json", (int)pid, number);
-        if (access(*massif, F_OK) != 0 && access(*json, F_OK) != 0)
-            return;
-        free(*massif);
-        free(*json);
+        struct names names = {xasprintf("massif.out.%d.%d", (int)pid, number),
+                              xasprintf("massline.%d.%d.json", (int)pid, number),
+                              xasprintf(".massline.snapshot.%d.%d.tmp", (int)pid, number)};
+        int claim = temporary_create(names.claim);
+        bool is_claimed_by_another = claim < 0 && errno == EEXIST;
+        if (claim >= 0) {
+            close(claim);
+        } else {
+            free(names.claim);
+            names.claim = NULL;
+        }
+        if (!is_claimed_by_another && access(names.massif, F_OK) != 0 &&
+            access(names.json, F_OK) != 0)
+            return names;
+        release_names(&names);
     }
 }
 
@@ -49,14 +76,13 @@ static int snapshot(const struct invocation *invocation)
         error_print(&error);
         return STATUS_FAILED;
     }
-    char *massif, *json;
-    choose_free_names(target->pid, &massif, &json);
+    struct names names = choose_free_names(target->pid);
     bool json_follows_massif =
         options->massif_out_file && strcmp(options->massif_out_file, "none") != 0;
     struct finisher finisher = {
-        .massif_out_file = options->massif_out_file ? options->massif_out_file : massif,
+        .massif_out_file = options->massif_out_file ? options->massif_out_file : names.massif,
         .json_out_file =
-            options->json_out_file || json_follows_massif ? options->json_out_file : json};
+            options->json_out_file || json_follows_massif ? options->json_out_file : names.json};
     finishing_prepare_process();
     live_target_read_gauges(target);
     finisher_snapshot(&finisher, target->recording);
@@ -64,8 +90,7 @@ static int snapshot(const struct invocation *invocation)
     int status = finisher.has_failed ? STATUS_FAILED : STATUS_OK;
     finisher_free(&finisher);
     live_target_close(target);
-    free(massif);
-    free(json);
+    release_names(&names);
     return status;
 }
 

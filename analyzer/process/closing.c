@@ -10,6 +10,9 @@
 #include "analyzer/base/text.h"
 #include "common/elf_inspect.h"
 
+#define STILL_RUNNING                                                                              \
+    "still running, to be written at exit (if killed, by 'massline recover' on the .rec file)"
+
 /* Relative to the present folder, where it lies within that. NULL for an empty path. */
 static char *short_path(const char *path)
 {
@@ -94,9 +97,12 @@ void closing_release(struct finished_process *process)
 const struct finished_process *closing_foremost(const struct finisher *finisher)
 {
     const struct finished_process *best = finisher->processes.items;
-    for (size_t i = 1; i < finisher->processes.count; i++)
-        if (matters_more(finisher->processes.items[i].importance, best->importance))
-            best = &finisher->processes.items[i];
+    for (size_t i = 1; i < finisher->processes.count; i++) {
+        const struct finished_process *process = &finisher->processes.items[i];
+        if (process->is_root ? !matters_more(best->importance, process->importance)
+                             : matters_more(process->importance, best->importance))
+            best = process;
+    }
     return best;
 }
 
@@ -111,7 +117,7 @@ static void tell_files(const struct finisher *finisher, const struct finished_pr
         const char *what;
     } others[] = {{finisher->processes.count - 1 + finisher->written_by_others, "with files too"},
                   {finisher->dropped, "left out (--trace-children=yes keeps all)"},
-                  {finisher->still_running, "still running, to be written at exit"}};
+                  {finisher->still_running, STILL_RUNNING}};
     for (size_t i = 0; i < sizeof others / sizeof *others; i++)
         if (others[i].count > 0)
             line = reconcat(line, line, "; ", text_count((int64_t)others[i].count).text,
@@ -150,8 +156,17 @@ static void tell_next_command(const struct finished_process *process)
     free(path_word);
 }
 
+void finisher_tell_leftovers(const struct finisher *finisher)
+{
+    for (size_t i = 0; i < finisher->left_behind.count; i++)
+        notice("warning: a recording is left behind: %s", finisher->left_behind.items[i]);
+}
+
 void finisher_tell(const struct finisher *finisher, bool quiet)
 {
+    finisher_tell_leftovers(finisher);
+    if (finisher->processes.count == 0 && finisher->still_running > 0 && !quiet)
+        notice("other processes are " STILL_RUNNING);
     if (finisher->processes.count == 0)
         return;
     const struct finished_process *chosen = closing_foremost(finisher);

@@ -162,8 +162,18 @@ static bool write_files(struct finisher *finisher, struct recording *recording)
     return is_written;
 }
 
+static bool has_failed_on(const struct finisher *finisher, const struct recording *recording)
+{
+    for (size_t i = 0; i < finisher->kept.count; i++)
+        if (strcmp(finisher->kept.items[i], recording->path) == 0)
+            return true;
+    return false;
+}
+
 void finisher_finish(struct finisher *finisher, struct recording *recording)
 {
+    if (has_failed_on(finisher, recording))
+        return;
     struct flock lock = {.l_type = recording->is_writable ? F_WRLCK : F_RDLCK, .l_len = 1};
     while (fcntl(recording->file, F_OFD_SETLKW, &lock) != 0 && errno == EINTR)
         continue;
@@ -171,11 +181,15 @@ void finisher_finish(struct finisher *finisher, struct recording *recording)
         write_files(finisher, recording)) {
         recording->header->is_finished = 1;
         recording_remove(recording);
+        if (recording_is_linked(recording) && access(recording->path, F_OK) == 0)
+            array_push(&finisher->left_behind,
+                       xasprintf("'%s' is finished, but cannot be removed", recording->path));
     } else if (recording_is_linked(recording)) {
         char *path = text_shell_word(recording->path);
         notice("the recording is kept; to try again: massline recover --massif-out-file=FILE %s",
                path);
         free(path);
+        array_push(&finisher->kept, xstrdup(recording->path));
     }
     lock.l_type = F_UNLCK;
     fcntl(recording->file, F_OFD_SETLK, &lock);
@@ -191,6 +205,12 @@ void finisher_free(struct finisher *finisher)
     for (size_t i = 0; i < finisher->processes.count; i++)
         closing_release(&finisher->processes.items[i]);
     array_free(&finisher->processes);
+    for (size_t i = 0; i < finisher->kept.count; i++)
+        free(finisher->kept.items[i]);
+    array_free(&finisher->kept);
+    for (size_t i = 0; i < finisher->left_behind.count; i++)
+        free(finisher->left_behind.items[i]);
+    array_free(&finisher->left_behind);
     if (finisher->symbolizer)
         symbolizer_free(finisher->symbolizer);
 }

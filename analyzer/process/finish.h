@@ -19,6 +19,8 @@ struct finisher {
     const char *massif_out_file, *json_out_file; /* In place of the run's own; or NULL. */
     const struct run_plan *plan; /* Names the files, whatever a recording says; or NULL. */
     ARRAY(struct finished_process) processes;
+    ARRAY(char *) kept;        /* The paths of recordings whose files could not be written. */
+    ARRAY(char *) left_behind; /* For each other recording that stays, the cause. */
     size_t still_running, dropped, written_by_others;
     bool has_failed;
 };
@@ -38,6 +40,9 @@ void finisher_snapshot(struct finisher *finisher, struct recording *recording);
 /* Prints the warnings and, unless quiet, the closing lines. */
 void finisher_tell(const struct finisher *finisher, bool quiet);
 
+/* Prints only the warnings about recordings that stay. */
+void finisher_tell_leftovers(const struct finisher *finisher);
+
 void finisher_free(struct finisher *finisher);
 
 /* Sends stderr to --log-file, if that was given. */
@@ -46,3 +51,8 @@ bool redirect_to_log(const struct run_plan *plan, int64_t pid, char *const *envi
 
 /* True if the process gets files: the first always does, and by default only the larger others. */
 bool recording_is_wanted(const struct recording *recording);
+
+static inline bool recording_is_first(const struct recording *recording)
+{
+    return recording->header->pid == recording->plan->root_pid;
+}

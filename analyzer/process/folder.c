@@ -4,6 +4,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+/* A recording cannot be read while it is being created. */
+enum { CREATION_WAIT_MICROSECONDS = 20000, MAX_CREATION_WAITS = 10 };
+
 void folder_visit_recordings(const char *folder, const char *run_id,
                              void (*visit)(const char *path, void *context), void *context)
 {
@@ -28,36 +31,63 @@ bool recording_has_ended(const struct recording *recording)
                                                : recording_process_runs(recording));
 }
 
+struct sweep {
+    struct finisher *finisher;
+    bool only_own; /* A recording says where its files go, so another user's must be named. */
+    bool takes_first_processes;
+};
+
+/* NULL, with no complaint, if another command has just finished it. */
+static struct recording *open_patiently(const struct sweep *sweep, const char *path)
+{
+    struct error error;
+    for (int waits = 0; access(path, F_OK) == 0; waits++) {
+        struct recording *recording = recording_open(path, &error);
+        if (recording || sweep->takes_first_processes)
+            return recording;
+        if (waits == MAX_CREATION_WAITS) {
+            array_push(&sweep->finisher->left_behind, xstrdup(error.message));
+            break;
+        }
+        usleep(CREATION_WAIT_MICROSECONDS);
+    }
+    return NULL;
+}
+
 static void finish_if_ended(const char *path, void *context)
 {
-    struct finisher *finisher = context;
-    struct error ignored; /* It is being created, or another command has just finished it. */
-    struct recording *recording = recording_open(path, &ignored);
-    if (recording && recording_has_ended(recording))
-        finisher_finish(finisher, recording);
-    else if (recording)
-        finisher->still_running += recording_is_wanted(recording);
+    const struct sweep *sweep = context;
+    struct stat status;
+    if (sweep->only_own && (stat(path, &status) != 0 || status.st_uid != geteuid()))
+        return;
+    struct recording *recording = open_patiently(sweep, path);
+    if (recording && recording_is_first(recording) == sweep->takes_first_processes) {
+        if (recording_has_ended(recording))
+            finisher_finish(sweep->finisher, recording);
+        else
+            sweep->finisher->still_running += recording_is_wanted(recording);
+    }
     recording_close(recording);
 }
 
-void folder_finish(struct finisher *finisher, const char *folder, const char *run_id)
+void folder_finish_others(struct finisher *finisher, const struct run_plan *plan)
 {
-    folder_visit_recordings(folder, run_id, finish_if_ended, finisher);
+    folder_visit_recordings(plan->recording_dir, plan->id, finish_if_ended,
+                            &(struct sweep){.finisher = finisher});
 }
 
-/* A recording says where its files go, so another user's is finished only when asked for by name.
- */
-static void finish_if_own(const char *path, void *context)
+void folder_finish_first(struct finisher *finisher, const struct run_plan *plan)
 {
-    struct stat status;
-    if (stat(path, &status) == 0 && status.st_uid == geteuid())
-        finish_if_ended(path, context);
+    folder_visit_recordings(plan->recording_dir, plan->id, finish_if_ended,
+                            &(struct sweep){.finisher = finisher, .takes_first_processes = true});
 }
 
 void folder_recover(const char *folder)
 {
     struct finisher finisher = {0};
-    folder_visit_recordings(folder, NULL, finish_if_own, &finisher);
+    folder_visit_recordings(folder, NULL, finish_if_ended, &(struct sweep){&finisher, true, false});
+    folder_visit_recordings(folder, NULL, finish_if_ended, &(struct sweep){&finisher, true, true});
+    finisher_tell_leftovers(&finisher);
     for (size_t i = 0; i < finisher.processes.count; i++) {
         const struct finished_process *process = &finisher.processes.items[i];
         notice("recovered the profile of %s (pid %d)", process->program, (int)process->pid);

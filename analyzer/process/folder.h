@@ -10,8 +10,10 @@ void folder_visit_recordings(const char *folder, const char *run_id,
 /* True once nothing more will be recorded that matters: the process has gone, or is exiting. */
 bool recording_has_ended(const struct recording *recording);
 
-/* Finishes those that have ended, and counts the others. */
-void folder_finish(struct finisher *finisher, const char *folder, const char *run_id);
+/* Each finishes the run's recordings that have ended, and counts those that have not. The first
+ * process's profile lists the others, so it comes last. */
+void folder_finish_others(struct finisher *finisher, const struct run_plan *plan);
+void folder_finish_first(struct finisher *finisher, const struct run_plan *plan);
 
 /* Finishes every recording in the folder whose process has ended. Reports its work on stderr. */
 void folder_recover(const char *folder);

@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "analyzer/base/proc.h"
 #include "analyzer/base/text_set.h"
 #include "analyzer/process/folder.h"
 #include "analyzer/process/namer.h"
@@ -18,6 +19,8 @@ enum {
     MAX_WATCHED = 256, /* Each takes a descriptor. Any others keep their own time. */
     SHORTEST_TICK_NS = 2000000,
     LONGEST_TICK_NS = 50000000,
+    DEATH_WAIT_MICROSECONDS = 5000,
+    MAX_DEATH_WAITS = 50,
     IDLE_PER_BUSY = 20, /* However many files and processes there are, most time is slept. */
 };
 
@@ -67,7 +70,7 @@ static void stop_watching(struct keeper *keeper, size_t index, bool forgets)
 /* True unless the process with the recording's id is seen not to be its writer. */
 static bool may_be_writer(const struct recording *recording)
 {
-    char *path = xasprintf("/proc/%d/maps", (int)recording->header->pid), *line = NULL;
+    char *path = proc_path(recording->header->pid, "maps"), *line = NULL;
     FILE *maps = fopen(path, "re");
     bool may_be = !maps && errno != ENOENT && recording->header->pid != 1;
     for (size_t size = 0; maps && !may_be && getline(&line, &size, maps) > 0;)
@@ -181,10 +184,12 @@ static bool shares_the_clock(const struct rec_header *header, uint64_t run_start
 static void keep_time(struct watched *watched)
 {
     struct rec_header *header = watched->recording->header;
-    char status_path[64];
-    snprintf(status_path, sizeof status_path, "/proc/%d/status", (int)header->pid);
-    if (header->exec != REC_NO_EXEC || header->ending != REC_RUNNING ||
-        !gauges_read(header, status_path))
+    if (header->exec != REC_NO_EXEC || header->ending != REC_RUNNING)
+        return;
+    char *status_path = proc_path(header->pid, "status");
+    bool is_there = gauges_read(header, status_path);
+    free(status_path);
+    if (!is_there)
         return;
     uint64_t now = monotonic_ns() - header->start_ns;
     header->keeper_seen_ns = now;
@@ -233,29 +238,49 @@ void keeper_note_ending(const struct run_plan *plan, struct rec_header *header, 
         header->ending = REC_EXITED_ABRUPTLY;
 }
 
+/* A signal that ends the first process has often reached the others too. */
+static void await_the_dying(struct keeper *keeper)
+{
+    for (int waits = 0; waits < MAX_DEATH_WAITS; waits++) {
+        bool any_runs = false;
+        for (size_t i = 0; i < keeper->watched.count; i++) {
+            const struct watched *watched = &keeper->watched.items[i];
+            any_runs |= !is_root(keeper, watched) && !has_ended(watched);
+        }
+        if (!any_runs)
+            return;
+        usleep(DEATH_WAIT_MICROSECONDS);
+    }
+}
+
 bool keeper_finish(struct keeper *keeper, int wait_status, struct finisher *finisher)
 {
     const struct run_plan *plan = keeper->plan;
     uint64_t end_ns = monotonic_ns();
     review(keeper);
+    if (WIFSIGNALED(wait_status)) {
+        await_the_dying(keeper);
+        review(keeper);
+    }
     namer_stop(keeper->namer);
     finisher->symbolizer = keeper->symbolizer;
     finisher->plan = plan;
     finisher->dropped = keeper->dropped;
-    bool found_root = false;
     /* These are open, so they are whole even if the program has removed them. */
-    while (keeper->watched.count > 0) {
-        struct watched *watched = &keeper->watched.items[0];
+    for (size_t i = keeper->watched.count; i-- > 0;) {
+        struct watched *watched = &keeper->watched.items[i];
         if (is_root(keeper, watched)) {
             keeper_note_ending(plan, watched->recording->header, wait_status, end_ns);
-            found_root = watched->has_ended = true;
+            continue;
         }
         if (watched->has_ended)
             finisher_finish(finisher, watched->recording);
-        stop_watching(keeper, 0, false);
+        stop_watching(keeper, i, false);
     }
-    if (!finisher->has_failed)
-        folder_finish(finisher, plan->recording_dir, plan->id);
+    folder_finish_others(finisher, plan);
+    bool found_root = keeper->watched.count > 0;
+    for (; keeper->watched.count > 0; stop_watching(keeper, 0, false))
+        finisher_finish(finisher, keeper->watched.items[0].recording);
     text_set_free(&keeper->known_paths);
     array_free(&keeper->watched);
     free(keeper);

@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "analyzer/base/output.h"
 #include "analyzer/base/text.h"
 #include "analyzer/process/folder.h"
 #include "analyzer/process/keeper.h"
@@ -58,13 +59,16 @@ static void leave_for_recovery(const char *path, void *context)
     recording_close(recording);
 }
 
-bool keeper_process_end(const struct keeper_process *process, int wait_status)
+bool keeper_process_end(const struct keeper_process *process, const struct run_plan *plan,
+                        int wait_status)
 {
     int status = -1;
     send(process->socket, &wait_status, sizeof wait_status, MSG_NOSIGNAL);
     if (process->pid > 0)
         waitpid(process->pid, &status, 0);
     close(process->socket);
+    if (status != 0)
+        output_sweep(plan->output_dir, process->pid);
     return status == 0;
 }
 

@@ -16,7 +16,8 @@ struct keeper_process {
 bool keeper_process_start(struct keeper_process *process, const struct run_plan *plan);
 
 /* Tells the keeper how the target ended, and waits for it. False if it died. */
-bool keeper_process_end(const struct keeper_process *process, int wait_status);
+bool keeper_process_end(const struct keeper_process *process, const struct run_plan *plan,
+                        int wait_status);
 
 /* Leaves the run's recordings for `massline recover`, and says so. */
 void keeper_process_give_up(const struct run_plan *plan, int wait_status);

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "analyzer/base/proc.h"
 #include "analyzer/base/text.h"
 #include "analyzer/recording/live.h"
 #include "analyzer/recording/read.h"
@@ -38,10 +39,10 @@ static void consider(struct search *search, const char *path, pid_t pid)
 
 static bool search_process(struct search *search, pid_t pid)
 {
-    char name[64], *line = NULL;
+    char *name = proc_path(pid, "maps"), *line = NULL;
     size_t size = 0;
-    snprintf(name, sizeof name, "/proc/%d/maps", (int)pid);
     FILE *maps = fopen(name, "re");
+    free(name);
     while (maps && getline(&line, &size, maps) > 0) {
         line[strcspn(line, "\n")] = '\0';
         const char *path = strchr(line, '/');
@@ -168,10 +169,10 @@ void live_target_close(struct live_target *target)
 
 void live_target_read_gauges(struct live_target *target)
 {
-    char path[64];
-    snprintf(path, sizeof path, "/proc/%d/status", (int)target->pid);
+    char *path = proc_path(target->pid, "status");
     if (recording_process_runs(target->recording))
         gauges_read(target->recording->header, path);
+    free(path);
 }
 
 struct profile *live_target_read(struct live_target *target, struct symbolizer *symbolizer,

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import harness
+import recorded
 
 pytestmark = pytest.mark.recorder
 
@@ -24,10 +25,9 @@ def test_second_of_allocation_gives_forty_snapshots_spread_over_it(profile_both_
 
 
 def test_brief_run_is_drawn_against_bytes(profile_both_ways):
-    result = profile_both_ways(paces("brief"))
-    by_clock = result.json["summary"]["duration_ns"] >= 100_000_000
-    assert result.massif.time_unit == ("ms" if by_clock else "B")
-    snapshots = profile_both_ways(paces("brief"), "--time-unit=B").massif.snapshots
+    massif = profile_both_ways(paces("brief")).massif
+    snapshots = massif.snapshots
+    assert massif.time_unit == "B"
     assert len(snapshots) >= 50
     for snapshot in snapshots:
         assert snapshot.heap == 1000 * (1000 - abs(snapshot.time // 1016 - 1000))
@@ -41,8 +41,23 @@ def test_idle_stretches_show_as_plateaus(profile_both_ways):
             for snapshot in snapshots
             if abs(snapshot["heap_bytes"] - level) < 50_000
         ]
-        # The program sleeps for 300 ms at each level; a slow machine only makes that longer.
+        # The program idles for 300 ms at each level.
         assert max(times) - min(times) > 200_000_000, level
+
+
+def test_the_launcher_keeps_the_time_of_an_idle_program():
+    looks = 0
+
+    def has_more_snapshots_than_looks():
+        nonlocal looks
+        looks += 1
+        harness.massline("snapshot", process.target, "--massif-out-file=none", "--json-out-file=s")
+        return sum(snapshot["heap_bytes"] == 3 * recorded.MIB
+                   for snapshot in harness.load_json("s")["snapshots"]) > 2 * looks + 5
+
+    command = [harness.compile_program("deaths.c"), "linger"]
+    with recorded.running(command, "--max-snapshots=1000", "--time-unit=ms") as process:
+        harness.wait_until(has_more_snapshots_than_looks)
 
 
 def system_calls(calls):

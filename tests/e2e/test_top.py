@@ -3,6 +3,7 @@ import contextlib
 import os
 import re
 import shlex
+import shutil
 import signal
 import subprocess
 from pathlib import Path
@@ -10,6 +11,7 @@ from pathlib import Path
 import pytest
 
 import harness
+import recorded
 from harness import massline, wait_until
 
 
@@ -178,3 +180,24 @@ def test_the_terminal_is_restored_after_a_signal(terminal, how):
             os.kill(int(Path("pid").read_text()), signal.SIGTERM)
         terminal.assert_restored(r"\d+")
         target.do("s")
+
+
+@pytest.mark.parametrize("preload", [False, True], ids=["launcher", "preload"])
+def test_a_process_whose_main_thread_has_left_is_still_seen(preload):
+    with recorded.running([harness.compile_program("main_leaves.c")], preload=preload) as process:
+        wait_until(lambda: recorded.process_state(process.target) == "Z")
+        for pid in {process.pid, process.target}:
+            assert re.search(r"Heap 64\.0 MiB .* RSS 6[4-9]\.", massline("top", pid).stdout)
+            massline("snapshot", pid, "--json-out-file=now.json")
+            assert harness.load_json("now.json")["summary"]["peak_rss_bytes"] >= 64 << 20
+
+
+def test_the_launcher_reads_rss_after_the_main_thread_has_left():
+    def has_read_it():
+        shutil.copy(recording, "copy.rec")
+        massline("recover", "copy.rec", "--json-out-file=copy.json", "--massif-out-file=none")
+        return (harness.load_json("copy.json")["summary"]["peak_rss_bytes"] or 0) >= 64 << 20
+
+    with recorded.running([harness.compile_program("main_leaves.c")]):
+        recording, = recorded.recordings()
+        wait_until(has_read_it)

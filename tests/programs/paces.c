@@ -1,30 +1,32 @@
-/* Allocates at a given pace. Usage: paces steady|brief|bursts, or paces churn CALLS, or paces hold
- * BLOCKS */
+/* Allocates at a given pace, by a clock of its own, so that a busy machine changes nothing.
+ * Usage: paces steady|brief|bursts, or paces churn CALLS, or paces hold BLOCKS */
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
-#include <unistd.h>
 
-enum { BURST_BLOCKS = 20000 };
+enum { BURST_BLOCKS = 20000, CALL_NS = 20, SECOND_NS = 1000000000 };
 
 static void *volatile blocks[BURST_BLOCKS];
 
-static double seconds(void)
+static volatile long now_ns = SECOND_NS;
+
+/* Takes the place of libc's, for the library too. */
+int clock_gettime(clockid_t clock, struct timespec *now)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
+    (void)clock;
+    *now = (struct timespec){now_ns / SECOND_NS, now_ns % SECOND_NS};
+    return 0;
 }
 
 static void fill(int count, size_t size)
 {
-    for (int i = 0; i < count; i++)
+    for (int i = 0; i < count; i++, now_ns += CALL_NS)
         blocks[i] = malloc(size);
 }
 
 static void empty(int count)
 {
-    for (int i = 0; i < count; i++)
+    for (int i = 0; i < count; i++, now_ns += CALL_NS)
         free(blocks[i]);
 }
 
@@ -32,7 +34,7 @@ int main(int argc, char **argv)
 {
     const char *pace = argc > 1 ? argv[1] : "";
     long count = argc > 2 ? strtol(argv[2], NULL, 10) : 0;
-    for (double end = seconds() + 1; strcmp(pace, "steady") == 0 && seconds() < end; usleep(200))
+    for (; strcmp(pace, "steady") == 0 && now_ns < 2L * SECOND_NS; now_ns += 250000)
         fill(1, 100);
     if (strcmp(pace, "brief") == 0) {
         fill(1000, 1000);
@@ -40,7 +42,7 @@ int main(int argc, char **argv)
     }
     for (size_t burst = 1; strcmp(pace, "bursts") == 0 && burst <= 3; burst++) {
         fill(BURST_BLOCKS, 100 * burst);
-        usleep(300000);
+        now_ns += 300000000;
         empty(BURST_BLOCKS);
     }
     for (long calls = 0; strcmp(pace, "churn") == 0 && calls < count; calls += 200) {

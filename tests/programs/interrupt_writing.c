@@ -1,0 +1,37 @@
+/* A library for the massline command. As a file is about to be put in its place, it raises the
+ * signal in INTERRUPT_WITH; given 0, memory runs out from the first temporary file on. */
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+static int interruption(void)
+{
+    const char *number = getenv("INTERRUPT_WITH");
+    return number ? (int)strtol(number, NULL, 10) : 0;
+}
+
+int rename(const char *from, const char *to)
+{
+    kill(getpid(), interruption());
+    return renameat(AT_FDCWD, from, AT_FDCWD, to);
+}
+
+static bool is_writing;
+
+FILE *fdopen(int descriptor, const char *mode)
+{
+    FILE *(*next)(int, const char *) = dlsym(RTLD_NEXT, "fdopen");
+    FILE *stream = next(descriptor, mode);
+    is_writing = interruption() == 0;
+    return stream;
+}
+
+void *realloc(void *block, size_t size)
+{
+    void *(*next)(void *, size_t) = dlsym(RTLD_NEXT, "realloc");
+    return is_writing ? NULL : next(block, size);
+}
