@@ -4,7 +4,9 @@
 #include <string.h>
 
 #include "analyzer/analysis/library_code.h"
+#include "analyzer/analysis/namesakes.h"
 #include "analyzer/analysis/short_name.h"
+#include "analyzer/base/path.h"
 #include "analyzer/base/text_hash.h"
 #include "analyzer/model/alloc_fns.h"
 
@@ -17,8 +19,10 @@ static char *short_text_of(const struct function *function)
 
 static bool is_named(const struct blame *blame, size_t function, const char *pattern)
 {
-    const char *name = blame->index.functions.items[function].name;
-    return function_name_matches(pattern, name) || strcmp(pattern, blame->names[function]) == 0 ||
+    const struct function *named = &blame->index.functions.items[function];
+    return function_name_matches(pattern, named->name) ||
+           (named->spelling && function_name_matches(pattern, named->spelling)) ||
+           strcmp(pattern, blame->names[function]) == 0 ||
            fnmatch(pattern, blame->names[function], 0) == 0;
 }
 
@@ -63,8 +67,10 @@ static void merge_clones(struct blame *blame)
     struct id_map ids = {0};
     for (uint32_t i = 0; i < index->functions.count; i++) {
         const struct function *function = &index->functions.items[i];
-        char *stem = name_without_clone_suffix(function->name);
-        uint64_t key = text_hash(text_hash(text_hash(0, stem), function->file), function->module);
+        /* Where a local function is inlined, its name may lack the parameters. */
+        char *stem = name_without_clone_suffix(function->line ? blame->names[i] : function->name);
+        uint64_t key = text_hash(text_hash(function->line, stem), function->module);
+        key = path_hash(key, function->file, WHOLE_PATH);
         originals[i] = function->kind == FRAME_CODE ? id_map_intern(&ids, key, i) : i;
         free(stem);
     }
@@ -195,6 +201,7 @@ struct blame *blame_new(const struct profile *profile, const struct selectors *s
     bool *folded = name_functions(blame);
     if (selectors->short_names)
         merge_clones(blame);
+    blame->homes = namesake_homes(&blame->index, blame->names);
     list_places(blame, folded);
     free(folded);
     memset(blame->included, true, profile->sites.count);
@@ -209,9 +216,12 @@ void blame_free(struct blame *blame)
 {
     if (!blame)
         return;
-    for (size_t i = 0; i < blame->index.functions.count; i++)
+    for (size_t i = 0; i < blame->index.functions.count; i++) {
         free(blame->names[i]);
+        free(blame->homes[i]);
+    }
     free(blame->names);
+    free(blame->homes);
     free(blame->places);
     free(blame->included);
     function_index_free(&blame->index);
@@ -280,6 +290,12 @@ uint32_t blame_via(const struct blame *blame, uint32_t stack)
             via = blame->places[at.place].function;
     }
     return NO_ID;
+}
+
+char *blame_unique_name(const struct blame *blame, uint32_t function)
+{
+    const char *home = blame->homes[function];
+    return concat(blame->names[function], home ? " [" : NULL, home, "]", NULL);
 }
 
 char *blame_place_text(const struct blame *blame, uint32_t place)

@@ -26,7 +26,8 @@ struct blame {
     const struct profile *profile;
     const struct selectors *selectors;
     struct function_index index;
-    char **names;         /* By function: short, unless --short-names=no. */
+    char **names; /* By function: short, unless --short-names=no. */
+    char **homes; /* By function: what tells it from its namesakes, or NULL (namesakes.h). */
     struct place *places; /* Parallel to index.by_frame.keys. */
     uint32_t place_count;
     bool *included;              /* By site: --focus and --hide let it through. */
@@ -71,6 +72,9 @@ static inline const struct function *blame_place_function(const struct blame *bl
 {
     return &blame->index.functions.items[blame->places[place].function];
 }
+
+/* For formats that know a function by its name alone: "init [a.c]". The caller frees it. */
+char *blame_unique_name(const struct blame *blame, uint32_t function);
 
 /* "cache.c:42", else the library's name, else "". The caller frees it. */
 char *blame_place_text(const struct blame *blame, uint32_t place);

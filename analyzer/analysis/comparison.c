@@ -4,88 +4,17 @@
 #include <string.h>
 
 #include "analyzer/analysis/ranking.h"
-#include "analyzer/base/text_hash.h"
 
 /* A function and three callers: enough to see past a wrapper of a wrapper. */
 enum { LEVELS = 4 };
 
 struct merger {
     struct comparison *comparison;
-    struct id_map names;     /* Numbers the names of both profiles alike. */
-    struct id_map qualified; /* The names of methods and the like, by bare name and file. */
-    struct id_map ids;       /* By parent and name. */
+    struct id_map ids; /* By parent and match. */
 };
 
-struct function_key {
-    uint32_t name;
-    bool by_module;
-};
-
-/* An offset identifies nameless code only if both profiles had the very same file. */
-static bool is_same_build(const char *path, const struct profile *own, const struct profile *other)
-{
-    const struct module *module = own->modules.items;
-    while (module < own->modules.items + own->modules.count && module->path != path)
-        module++;
-    for (size_t i = 0; path && module->build_id && i < other->modules.count; i++) {
-        const struct module *twin = &other->modules.items[i];
-        if (twin->build_id && strcmp(twin->build_id, module->build_id) == 0 &&
-            strcmp(lbasename(twin->path), lbasename(path)) == 0)
-            return true;
-    }
-    return own == other;
-}
-
-static char *stable_name(const struct blame *blame, uint32_t function, bool by_module)
-{
-    const char *module = blame->index.functions.items[function].module;
-    if (!by_module)
-        return xstrdup(blame->names[function]);
-    return xasprintf("(unnamed code%s%s)", module ? " in " : "", module ? lbasename(module) : "");
-}
-
-static uint32_t name_number(struct merger *merger, const char *name)
-{
-    return id_map_intern(&merger->names, text_hash(0, name), (uint32_t)merger->names.count);
-}
-
-static uint64_t bare_key(const struct function *function, const char *bare_name)
-{
-    return text_hash(text_hash(0, bare_name), function->file ? lbasename(function->file) : NULL);
-}
-
-/* An inlined function has a bare name, and one build may inline what the other did not. */
-static void note_qualified_names(struct merger *merger, const struct blame *blame)
-{
-    for (size_t i = 0; i < blame->index.functions.count; i++) {
-        const char *colon = strrchr(blame->names[i], ':');
-        if (colon)
-            id_map_intern(&merger->qualified, bare_key(&blame->index.functions.items[i], colon + 1),
-                          name_number(merger, blame->names[i]));
-    }
-}
-
-static struct function_key *key_functions(struct merger *merger, const struct blame *blame,
-                                          const struct profile *other)
-{
-    struct function_key *keys = xcalloc(blame->index.functions.count, sizeof *keys);
-    for (uint32_t i = 0; i < blame->index.functions.count; i++) {
-        const struct function *function = &blame->index.functions.items[i];
-        keys[i].by_module =
-            function->nameless && !is_same_build(function->module, blame->profile, other);
-        char *name = stable_name(blame, i, keys[i].by_module);
-        keys[i].name = strchr(function->name, '(')
-                           ? NO_ID
-                           : id_map_get(&merger->qualified, bare_key(function, name));
-        if (keys[i].name == NO_ID)
-            keys[i].name = name_number(merger, name);
-        free(name);
-    }
-    return keys;
-}
-
-static void add_site(struct merger *merger, const struct blame *blame,
-                     const struct function_key *keys, enum side side, size_t site, int64_t value)
+static void add_site(struct merger *merger, const struct blame *blame, const struct match *matches,
+                     enum side side, size_t site, int64_t value)
 {
     struct comparison *comparison = merger->comparison;
     const struct site *taken = &blame->profile->sites.items[site];
@@ -94,22 +23,22 @@ static void add_site(struct merger *merger, const struct blame *blame,
         return;
     comparison->blocks[side] += blocks;
     uint32_t id = NO_ID;
-    uint32_t previous_name = NO_ID;
+    uint32_t previous_match = NO_ID;
     int level = 0;
     for (struct cursor at = blame_first(blame, taken->stack); at.place != NO_ID && level < LEVELS;
          at = blame_next(blame, at)) {
         uint32_t function = blame->places[at.place].function;
-        if (keys[function].name == previous_name)
+        if (matches[function].id == previous_match)
             continue;
-        previous_name = keys[function].name;
+        previous_match = matches[function].id;
         level++;
         uint32_t parent = id;
-        id = id_map_intern(&merger->ids, id_pair(parent, previous_name),
+        id = id_map_intern(&merger->ids, id_pair(parent, previous_match),
                            (uint32_t)comparison->differences.count);
         if (id >= comparison->differences.count)
             array_push(&comparison->differences,
                        (struct difference){
-                           .name = stable_name(blame, function, keys[function].by_module),
+                           .name = matched_name(blame, function, matches[function].by_module),
                            .parent = parent,
                            .first_child = NO_ID,
                        });
@@ -203,18 +132,15 @@ struct comparison comparison_build(const struct blame *const blames[SIDES],
                                  blames[side]->profile->totals[MEASURE_LIVE_BLOCKS] != UNMEASURED;
     }
     struct merger merger = {.comparison = &comparison};
-    note_qualified_names(&merger, blames[SIDE_OLD]);
-    note_qualified_names(&merger, blames[SIDE_NEW]);
+    struct match *matches[SIDES];
+    match_functions(blames, matches);
     for (enum side side = 0; side < SIDES; side++) {
         const struct blame *blame = blames[side];
-        struct function_key *keys = key_functions(&merger, blame, blames[!side]->profile);
         for (size_t site = 0; site < blame->profile->sites.count; site++)
             if (blame->included[site])
-                add_site(&merger, blame, keys, side, site, weights[side].values[site]);
-        free(keys);
+                add_site(&merger, blame, matches[side], side, site, weights[side].values[site]);
+        free(matches[side]);
     }
-    id_map_free(&merger.names);
-    id_map_free(&merger.qualified);
     id_map_free(&merger.ids);
     weigh(&comparison, blames[SIDE_NEW]->selectors->fold);
     link_changed(&comparison);

@@ -1,10 +1,8 @@
-/* What changed between two profiles, by function. Functions are matched by name alone, since a
- * rebuild moves addresses and lines, and may rename the program. */
+/* What changed between two profiles, by function. */
 #pragma once
 
+#include "analyzer/analysis/matching.h"
 #include "analyzer/analysis/weights.h"
-
-enum side { SIDE_OLD, SIDE_NEW, SIDES };
 
 /* A function, or a caller of its parent. */
 struct difference {

@@ -50,14 +50,17 @@ static struct flat_row function_row(const struct blame *blame, uint32_t place, b
     const struct function *function = blame_place_function(blame, place);
     const char *name = blame_place_name(blame, place);
     const char *home = function->file || function->nameless ? function->file : function->module;
+    const char *detail = blame->homes[blame->places[place].function];
+    if (!detail)
+        detail = home ? lbasename(home) : "";
     struct flat_row row = {
         .name = xstrdup(name),
-        .detail = by_line ? blame_place_text(blame, place) : xstrdup(home ? lbasename(home) : ""),
+        .detail = by_line ? blame_place_text(blame, place) : xstrdup(detail),
         .function = by_line ? NO_ID : blame->places[place].function,
     };
-    uint64_t hash = text_hash(function->kind, function->name);
-    row.identity =
-        text_hash(text_hash(text_hash(hash, function->file), function->module), row.detail);
+    uint64_t hash = text_hash(id_pair(function->kind, function->line), function->name);
+    row.identity = text_hash(text_hash(text_hash(hash, function->file), function->module),
+                             by_line ? row.detail : NULL);
     return row;
 }
 

@@ -12,10 +12,9 @@ static inline uint64_t number_hash(uint64_t hash, uint64_t number)
     return hash ^ hash >> 32;
 }
 
-/* Extends the hash by the text, which may be NULL. A word at a time: templates have long names. */
-static inline uint64_t text_hash(uint64_t hash, const char *text)
+/* A word at a time: templates have long names. */
+static inline uint64_t bytes_hash(uint64_t hash, const char *text, size_t left)
 {
-    size_t left = text ? strlen(text) : 0;
     uint64_t word;
     hash = number_hash(hash, left << 32);
     for (; left >= sizeof word; left -= sizeof word, text += sizeof word) {
@@ -25,4 +24,10 @@ static inline uint64_t text_hash(uint64_t hash, const char *text)
     for (word = 0; left > 0; left--)
         word = word << 8 | (unsigned char)*text++;
     return number_hash(hash, word);
+}
+
+/* Extends the hash by the text, which may be NULL. */
+static inline uint64_t text_hash(uint64_t hash, const char *text)
+{
+    return bytes_hash(hash, text, text ? strlen(text) : 0);
 }

@@ -93,18 +93,25 @@ static bool open_side(struct check *check, enum side side, const char *path, str
         return error_set(error, "%s is incomplete, so it cannot be checked", path);
     if (!subject->profile->settings.heap)
         return error_set(error, "%s was made with --heap=no, so it cannot be checked", path);
-    if (side == SIDE_NEW && !blame_check_focus(subject->blame, error))
-        return false;
     if (subject->profile->ended.how == ENDED_SIGNAL ||
         subject->profile->ended.how == ENDED_RUNNING) {
         char *ending = ending_text(subject->profile);
         notice("%s: the program was %s", path, ending);
         free(ending);
     }
+    return true;
+}
+
+static bool weigh_sides(struct check *check, struct error *error)
+{
+    subjects_spell_alike(check->subjects);
+    if (!blame_check_focus(check->subjects[SIDE_NEW].blame, error))
+        return false;
     for (enum budget_kind kind = 0; kind < BUDGET_KINDS; kind++) {
-        bool wanted = options->growth_percents[kind] >= 0 ||
-                      (side == SIDE_NEW && options->limits[kind] != NOT_GIVEN);
-        if (wanted && !weigh(check, kind, side, error))
+        bool grows = check->options->growth_percents[kind] >= 0;
+        bool wanted = grows || check->options->limits[kind] != NOT_GIVEN;
+        if ((wanted && !weigh(check, kind, SIDE_NEW, error)) ||
+            (grows && !weigh(check, kind, SIDE_OLD, error)))
             return false;
     }
     return true;
@@ -248,7 +255,8 @@ static int run_check(const struct invocation *invocation)
     check.terminal.uncut = !options->selectors.short_names;
     bool ready = check_usage(options, &error) &&
                  open_side(&check, SIDE_NEW, invocation->operands[0], &error) &&
-                 (!options->baseline || open_side(&check, SIDE_OLD, options->baseline, &error));
+                 (!options->baseline || open_side(&check, SIDE_OLD, options->baseline, &error)) &&
+                 weigh_sides(&check, &error);
     if (ready)
         judge(&check);
     else

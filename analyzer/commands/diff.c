@@ -171,8 +171,11 @@ static int run_diff(const struct invocation *invocation)
     char *const *paths = invocation->operands;
     bool done =
         subject_open(&subjects[SIDE_OLD], paths[0], &options->selectors, &error) &&
-        (!paths[1] || subject_open(&subjects[SIDE_NEW], paths[1], &options->selectors, &error)) &&
-        compare_all(&diff, &error);
+        (!paths[1] || subject_open(&subjects[SIDE_NEW], paths[1], &options->selectors, &error));
+    if (done) {
+        subjects_spell_alike(subjects);
+        done = compare_all(&diff, &error);
+    }
     if (!done)
         error_print(&error);
     else if (options->json)

@@ -1,5 +1,6 @@
 #include "analyzer/commands/subject.h"
 
+#include "analyzer/base/text_hash.h"
 #include "analyzer/formats/files.h"
 #include "analyzer/render/notices.h"
 
@@ -12,6 +13,40 @@ bool subject_open(struct subject *subject, const char *path, const struct select
     profile_notices(subject->profile, path);
     subject->blame = blame_new(subject->profile, selectors);
     return true;
+}
+
+/* Counts the names that the user would see. */
+static size_t count_names(const struct blame *blame)
+{
+    struct id_map names = {0};
+    for (uint32_t place = 0; place < blame->place_count; place++)
+        if (!blame->places[place].folded)
+            id_map_intern(&names, text_hash(0, blame_place_name(blame, place)), 0);
+    size_t count = names.count;
+    id_map_free(&names);
+    return count;
+}
+
+void subjects_spell_alike(struct subject subjects[2])
+{
+    if (!subjects[0].profile || !subjects[1].profile)
+        return;
+    const struct subject *bare = &subjects[profile_has_qualified_names(subjects[0].profile)];
+    if (profile_has_qualified_names(bare->profile))
+        return;
+    bool merges = false;
+    for (struct subject *subject = subjects; subject < subjects + 2; subject++) {
+        const struct selectors *selectors = subject->blame->selectors;
+        size_t count = count_names(subject->blame);
+        if (!profile_forget_qualified_names(subject->profile))
+            continue;
+        blame_free(subject->blame);
+        subject->blame = blame_new(subject->profile, selectors);
+        merges |= count_names(subject->blame) < count;
+    }
+    if (merges)
+        notice("%s has no qualified names, so inlined functions of one bare name count as one%s",
+               bare->path, bare->profile->massif_source ? "" : "; 'massline symbolize' adds them");
 }
 
 void subject_close(struct subject *subject)

@@ -33,8 +33,9 @@ static uint32_t write_function(struct writer *writer, uint32_t place, bool calle
     const struct place *where = &writer->blame->places[place];
     write_text(writer, called ? "cob" : "ob", &writer->modules, function->module);
     write_text(writer, called ? "cfi" : "fl", &writer->files, function->file);
-    write_text(writer, called ? "cfn" : "fn", &writer->names,
-               blame_place_name(writer->blame, place));
+    char *name = blame_unique_name(writer->blame, where->function);
+    write_text(writer, called ? "cfn" : "fn", &writer->names, name);
+    free(name);
     return where->file && function->file && strcmp(where->file, function->file) == 0 ? where->line
                                                                                      : 0;
 }

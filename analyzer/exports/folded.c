@@ -7,9 +7,11 @@
 
 /* The format has no escapes. A semicolon would split the frame, and a last word that is a number
  * would be read as a second count. */
-static char *frame_text(const char *name)
+static char *frame_text(const struct blame *blame, uint32_t function)
 {
+    char *name = blame_unique_name(blame, function);
     char *text = export_text(name);
+    free(name);
     for (char *at = strchr(text, ';'); at; at = strchr(at, ';'))
         *at = ':';
     char *space = strrchr(text, ' ');
@@ -21,8 +23,8 @@ static char *frame_text(const char *name)
 void export_folded(const struct blame *blame, const struct weights *weights, FILE *stream)
 {
     char **texts = xcalloc(blame->index.functions.count, sizeof *texts);
-    for (size_t i = 0; i < blame->index.functions.count; i++)
-        texts[i] = frame_text(blame->names[i]);
+    for (uint32_t i = 0; i < blame->index.functions.count; i++)
+        texts[i] = frame_text(blame, i);
     struct call_tree tree = call_tree_top_down(blame, weights, 0);
     ARRAY(const char *) path = {0};
     for (size_t i = 1; i < tree.nodes.count; i++) {

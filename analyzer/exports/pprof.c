@@ -128,7 +128,9 @@ static void write_place(struct writer *writer, uint32_t place)
 {
     const struct place *where = &writer->blame->places[place];
     add_number(&writer->outer, FUNCTION_ID, place + 1);
-    add_text(writer, &writer->outer, FUNCTION_NAME, blame_place_name(writer->blame, place));
+    char *name = blame_unique_name(writer->blame, where->function);
+    add_text(writer, &writer->outer, FUNCTION_NAME, name);
+    free(name);
     add_text(writer, &writer->outer, FUNCTION_FILE, where->file);
     finish_record(writer, PROFILE_FUNCTION);
     add_number(&writer->inner, LINE_FUNCTION, place + 1);

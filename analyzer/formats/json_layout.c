@@ -161,6 +161,13 @@ static const struct json_column location_columns[] = {
     {0},
 };
 
+static const struct json_column definition_columns[] = {
+    COLUMN(json_location, qualified, "qualified_name", CODING_PLAIN),
+    COLUMN(json_location, defining_file, "file", CODING_PLAIN),
+    COLUMN(json_location, defining_line, "line", CODING_PLAIN),
+    {0},
+};
+
 static const struct json_column stack_columns[] = {
     COLUMN(stack, caller, "caller_back", CODING_BACK),
     COLUMN(stack, frame, "frame", CODING_PLAIN),
@@ -182,6 +189,8 @@ static const struct json_column change_columns[] = {
 const struct json_table json_frames = {"frames", sizeof(struct frame), frame_columns};
 const struct json_table json_locations = {"locations", sizeof(struct json_location),
                                           location_columns};
+const struct json_table json_definitions = {"definitions", sizeof(struct json_location),
+                                            definition_columns};
 const struct json_table json_stacks = {"stacks", sizeof(struct stack), stack_columns};
 const struct json_table json_sites = {"sites", sizeof(struct site), site_columns};
 const struct json_table json_changes = {"changes", sizeof(struct change), change_columns};

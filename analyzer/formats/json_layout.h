@@ -66,9 +66,13 @@ struct json_table {
 /* A location whose texts are indexes into "names". Locations are stored in their frames' order. */
 struct json_location {
     uint32_t function, file, line;
+    uint32_t qualified, defining_file, defining_line;
 };
 
 extern const struct json_table json_frames, json_locations, json_stacks, json_changes;
+
+/* Optional: more columns of the locations. */
+extern const struct json_table json_definitions;
 
 /* Has a further column for each measure, which is null if that was not measured. */
 extern const struct json_table json_sites;

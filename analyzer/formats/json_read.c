@@ -206,6 +206,25 @@ static const char *name_at(struct reader *reader, uint32_t id)
     return NULL;
 }
 
+static void read_definitions(struct reader *reader)
+{
+    struct json_span table = find(&reader->top, json_definitions.key);
+    if (!table.start || table.cut)
+        return;
+    struct json_rows rows = read_table(reader, &json_definitions);
+    const struct json_location *stored = rows.items;
+    if (!reader->input->failed && rows.count != reader->profile->locations.count)
+        input_fail(json_at(reader->input, table.start),
+                   "'definitions' must have a row for each location");
+    for (size_t i = 0; i < rows.count && !reader->input->failed; i++) {
+        struct location *location = &reader->profile->locations.items[i];
+        location->qualified = name_at(reader, stored[i].qualified);
+        location->defining_file = name_at(reader, stored[i].defining_file);
+        location->defining_line = stored[i].defining_line;
+    }
+    free(rows.items);
+}
+
 static void read_frames(struct reader *reader)
 {
     struct profile *profile = reader->profile;
@@ -213,11 +232,13 @@ static void read_frames(struct reader *reader)
     struct json_rows rows = read_table(reader, &json_locations);
     const struct json_location *stored = rows.items;
     for (size_t i = 0; i < rows.count && !reader->input->failed; i++) {
-        struct location location = {name_at(reader, stored[i].function),
-                                    name_at(reader, stored[i].file), stored[i].line};
+        struct location location = {.function = name_at(reader, stored[i].function),
+                                    .file = name_at(reader, stored[i].file),
+                                    .line = stored[i].line};
         array_push(&profile->locations, location);
     }
     free(rows.items);
+    read_definitions(reader);
     READ_TABLE(reader, &json_frames, &profile->frames);
     for (size_t i = 1; i < profile->frames.count; i++) {
         struct frame *frame = &profile->frames.items[i];

@@ -236,11 +236,15 @@ static void write_names_and_locations(struct writer *writer)
             struct location location = profile->locations.items[frame->first_location + position];
             uint32_t function = name_id(writer, &ids, location.function);
             uint32_t file = name_id(writer, &ids, location.file);
-            array_push(&stored, (struct json_location){function, file, location.line});
+            uint32_t qualified = name_id(writer, &ids, location.qualified);
+            uint32_t defining_file = name_id(writer, &ids, location.defining_file);
+            array_push(&stored, (struct json_location){function, file, location.line, qualified,
+                                                       defining_file, location.defining_line});
         }
     }
     end_array(writer);
     write_table(writer, &json_locations, ROWS(stored));
+    write_table(writer, &json_definitions, ROWS(stored));
     id_map_free(&ids);
     array_free(&stored);
 }
@@ -261,6 +265,8 @@ static void write_functions(struct writer *writer)
         struct json_object *object = json_object_new_object();
         json_put(object, "name", json_text_new(row->function->name));
         json_put(object, "file", json_text_new(row->function->file));
+        json_put(object, "line",
+                 row->function->line ? json_object_new_int64(row->function->line) : NULL);
         json_put(object, "module", json_text_new(row->function->module));
         json_put(object, "kind", json_object_new_string(json_frame_kinds[row->function->kind]));
         json_put(object, "self", figures_new(writer, &row->self));

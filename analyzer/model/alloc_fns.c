@@ -169,8 +169,12 @@ static enum verdict judge_frame(const struct profile *profile, const struct fram
     enum verdict verdict = UNNAMED;
     uint32_t first = settings->read_inline_info ? 0 : frame->location_count - 1;
     for (uint32_t i = first; i < frame->location_count; i++) {
-        const char *name = profile->locations.items[frame->first_location + i].function;
-        if (matches_any(settings->ignore_fns.items, settings->ignore_fns.count, name))
+        const struct location *location = &profile->locations.items[frame->first_location + i];
+        const char *name = location->function;
+        if (matches_any(settings->ignore_fns.items, settings->ignore_fns.count, name) ||
+            (location->qualified != name &&
+             matches_any(settings->ignore_fns.items, settings->ignore_fns.count,
+                         location->qualified)))
             return IGNORED;
         if (name)
             verdict = COUNTED;

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "analyzer/base/path.h"
 #include "analyzer/base/text_hash.h"
 #include "analyzer/model/growth.h"
 
@@ -26,29 +27,36 @@ static struct location location_at(const struct profile *profile, const struct f
 
 /* Static and inlined functions of two files may share a name. But where inlining is not described,
  * one function's lines lie in many headers, so those do not tell functions apart. */
-static bool has_telling_file(const struct profile *profile, const struct frame *frame,
-                             uint32_t position)
+static bool has_telling_file(const struct location *location, bool is_inlined)
 {
-    const char *file = location_at(profile, frame, position).file;
-    return file && (position + 1 < frame->location_count || is_source_file(file));
+    return location->defining_file ||
+           (location->file && (is_inlined || is_source_file(location->file)));
+}
+
+/* A Massif file has run-time addresses, and does not say where a module was loaded. */
+static char *name_by_address(const struct profile *profile, const struct frame *frame,
+                             const char *module)
+{
+    if (!module)
+        return xasprintf("0x%" PRIx64, frame->function_offset);
+    if (profile->massif_source)
+        return xasprintf("0x%" PRIx64 " in %s", frame->function_offset, lbasename(module));
+    return xasprintf("%s+0x%" PRIx64, lbasename(module), frame->function_offset);
 }
 
 /* The caller owns the name. */
 static struct function describe(const struct profile *profile, const struct frame *frame,
-                                uint32_t position)
+                                const struct location *location)
 {
-    struct location location = location_at(profile, frame, position);
+    const char *name = location->qualified ? location->qualified : location->function;
     struct function function = {
-        .file = location.file, .kind = frame->kind, .nameless = !location.function};
-    if (frame->module != NO_ID)
-        function.module = profile->modules.items[frame->module].path;
-    if (location.function)
-        function.name = xstrdup(location.function);
-    else if (function.module)
-        function.name =
-            xasprintf("%s+0x%" PRIx64, lbasename(function.module), frame->function_offset);
-    else
-        function.name = xasprintf("0x%" PRIx64, frame->function_offset);
+        .spelling = name == location->function ? NULL : location->function,
+        .file = location->defining_file ? location->defining_file : location->file,
+        .line = location->defining_file ? location->defining_line : 0,
+        .module = frame->module == NO_ID ? NULL : profile->modules.items[frame->module].path,
+        .kind = frame->kind,
+        .nameless = !name};
+    function.name = name ? xstrdup(name) : name_by_address(profile, frame, function.module);
     return function;
 }
 
@@ -58,30 +66,55 @@ static uint32_t intern(struct function_index *index, struct id_map *ids, struct 
 {
     uint32_t fresh = (uint32_t)index->functions.count;
     uint64_t name_key = text_hash(text_hash(function.kind, function.name), function.module);
+    name_key = number_hash(name_key, function.line);
     uint32_t namesake = id_map_intern(ids, name_key, fresh);
-    uint32_t id =
-        id_map_intern(ids, text_hash(name_key, function.file), telling ? fresh : namesake);
+    uint32_t id = id_map_intern(ids, path_hash(name_key, function.file, WHOLE_PATH),
+                                telling ? fresh : namesake);
     if (id >= index->functions.count) {
         array_push(&index->functions, function);
         return id;
     }
-    if (!index->functions.items[id].file)
-        index->functions.items[id].file = function.file;
+    struct function *known = &index->functions.items[id];
+    known->file = known->file ? known->file : function.file;
+    known->spelling = known->spelling ? known->spelling : function.spelling;
     free(function.name);
     return id;
+}
+
+/* Equal texts of a profile have one address, so a function's long name is read only once. */
+static uint64_t quick_key(const struct frame *frame, const struct location *location)
+{
+    const uint64_t parts[] = {(uintptr_t)location->qualified, (uintptr_t)location->file,
+                              (uintptr_t)location->defining_file,
+                              id_pair(location->defining_line, frame->module),
+                              location->function ? frame->kind : frame->function_offset};
+    uint64_t key = number_hash(0, (uintptr_t)location->function);
+    for (size_t i = 0; i < sizeof parts / sizeof *parts; i++)
+        key = number_hash(key, parts[i]);
+    return key;
 }
 
 static void intern_frames(struct function_index *index, struct id_map *ids,
                           const struct profile *profile, bool telling)
 {
     const uint32_t *first = index->by_frame.first;
+    struct id_map quick_ids = {0};
     for (size_t i = 0; i < profile->frames.count; i++) {
         const struct frame *frame = &profile->frames.items[i];
-        for (uint32_t position = 0; position < first[i + 1] - first[i]; position++)
-            if (has_telling_file(profile, frame, position) == telling)
-                index->by_frame.keys[first[i] + position] =
-                    intern(index, ids, describe(profile, frame, position), telling);
+        for (uint32_t position = 0; position < first[i + 1] - first[i]; position++) {
+            struct location location = location_at(profile, frame, position);
+            if (has_telling_file(&location, position + 1 < frame->location_count) != telling)
+                continue;
+            uint64_t key = quick_key(frame, &location);
+            uint32_t id = id_map_get(&quick_ids, key);
+            if (id == NO_ID) {
+                id = intern(index, ids, describe(profile, frame, &location), telling);
+                id_map_intern(&quick_ids, key, id);
+            }
+            index->by_frame.keys[first[i] + position] = id;
+        }
     }
+    id_map_free(&quick_ids);
 }
 
 struct function_index function_index_build(const struct profile *profile)
@@ -107,6 +140,28 @@ void function_index_free(struct function_index *index)
     array_free(&index->functions);
     free(index->by_frame.first);
     free(index->by_frame.keys);
+}
+
+bool profile_has_qualified_names(const struct profile *profile)
+{
+    for (size_t i = 0; i < profile->locations.count; i++) {
+        const struct location *location = &profile->locations.items[i];
+        if (location->function && location->file && !location->qualified)
+            return false;
+    }
+    return true;
+}
+
+bool profile_forget_qualified_names(struct profile *profile)
+{
+    bool had_any = false;
+    for (size_t i = 0; i < profile->locations.count; i++) {
+        struct location *location = &profile->locations.items[i];
+        had_any |= location->qualified || location->defining_file;
+        *location = (struct location){
+            .function = location->function, .file = location->file, .line = location->line};
+    }
+    return had_any;
 }
 
 static int compare_rows(const void *left, const void *right)

@@ -5,9 +5,11 @@
 #include "analyzer/model/tally.h"
 
 struct function {
-    char *name;         /* "libz.so.1+0x4a10" when it has none. */
-    const char *file;   /* Or NULL. */
-    const char *module; /* Its path, or NULL. */
+    char *name;           /* Qualified where that is known; "libz.so.1+0x4a10" when it has none. */
+    const char *spelling; /* What a Massif file may call it, if that differs; else NULL. */
+    const char *file;     /* Or NULL. */
+    uint32_t line;        /* Of its definition, if other files may use its name too; else 0. */
+    const char *module;   /* Its path, or NULL. */
     enum frame_kind kind;
     bool nameless;
 };
@@ -21,6 +23,12 @@ struct function_index {
 
 struct function_index function_index_build(const struct profile *profile);
 void function_index_free(struct function_index *index);
+
+/* False for a Massif file and for an older profile, where inlined functions have bare names. */
+bool profile_has_qualified_names(const struct profile *profile);
+
+/* Leaves the names that a Massif file would have. False if that changes nothing. */
+bool profile_forget_qualified_names(struct profile *profile);
 
 /* In these figures, `value` is growth in bytes a second (growth.h). */
 struct function_row {

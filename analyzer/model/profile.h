@@ -12,6 +12,9 @@
 /* A figure that was not measured: null in JSON, and never shown as 0. */
 #define UNMEASURED ((int64_t)-1)
 
+/* The code of the warning that a module's debug information is there, but of no use. */
+#define UNREADABLE_DEBUG_INFO "debug_info_unreadable"
+
 /* One loading of an ELF file. */
 struct module {
     const char *path;
@@ -23,9 +26,13 @@ struct module {
 
 /* A place in the source. A frame has several where calls were inlined. */
 struct location {
-    const char *function; /* NULL when unknown. */
+    const char *function; /* In Valgrind's spelling: bare where inlined. NULL when unknown. */
     const char *file;     /* As full as the debug information has it; NULL when unknown. */
     uint32_t line;        /* 0 when unknown. */
+    /* These tell namesakes apart. Massif files and older profiles lack them. */
+    uint32_t defining_line;
+    const char *defining_file; /* Only of a function whose name other files may use too. */
+    const char *qualified;     /* The function's name with its scopes. */
 };
 
 enum frame_kind {

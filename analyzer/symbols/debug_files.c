@@ -97,23 +97,14 @@ struct elf_file *debug_file_find(const struct debug_search *search, const struct
 struct elf_file *debug_file_find_shared(const struct debug_search *search,
                                         const struct elf_file *debug)
 {
-    Elf_Scn *section = elf_file_section(debug, ".gnu_debugaltlink");
-    Elf_Data *link = section ? elf_getdata(section, NULL) : NULL;
-    if (!link || !link->d_buf)
-        return NULL;
-    elf_file_hide_section(section); /* libdw would follow the link without checking the build ID. */
-    const char *path = link->d_buf;
-    size_t path_size = strnlen(path, link->d_size) + 1;
-    if (path_size >= link->d_size)
-        return NULL;
-    char *build_id =
-        build_id_text((unsigned char *)link->d_buf + path_size, link->d_size - path_size);
-    struct quest quest = {.build_id = build_id};
+    /* libdw would follow the link without checking the ID. */
+    elf_file_hide_section(elf_file_section(debug, ".gnu_debugaltlink"));
+    elf_file_hide_section(elf_file_section(debug, ".debug_sup"));
+    struct quest quest = {.build_id = debug->shared_id};
     search_by_build_id(&quest, search);
-    if (path[0] == '/')
-        consider(&quest, xstrdup(path));
-    search_by_name(&quest, search, debug->path, path);
+    if (debug->shared_path[0] == '/')
+        consider(&quest, xstrdup(debug->shared_path));
+    search_by_name(&quest, search, debug->path, debug->shared_path);
     search_servers(&quest, search);
-    free(build_id);
     return quest.best;
 }

@@ -15,6 +15,6 @@ struct debug_search {
 struct elf_file *debug_file_find(const struct debug_search *search, const struct module *module,
                                  const struct elf_file *binary);
 
-/* Returns the file into which dwz moved what `debug` shares with others, or NULL. */
+/* Returns the file that `debug` names as its `shared_path`, or NULL. */
 struct elf_file *debug_file_find_shared(const struct debug_search *search,
                                         const struct elf_file *debug);

@@ -31,3 +31,14 @@ char *demangle(const char *symbol, bool is_ada)
     free(stem);
     return name && symbol[length] ? reconcat(name, name, symbol + length, NULL) : name;
 }
+
+char *number_closure(const char *name, const char *dwarf_name)
+{
+    static const char unnumbered[] = "{{closure}}";
+    if (!dwarf_name || dwarf_name[0] != '{' || strlen(name) < strlen(unnumbered))
+        return NULL;
+    size_t kept = strlen(name) - strlen(unnumbered);
+    if (strcmp(name + kept, unnumbered) != 0)
+        return NULL;
+    return xasprintf("%.*s%.*s", (int)kept, name, (int)strcspn(dwarf_name, "<"), dwarf_name);
+}

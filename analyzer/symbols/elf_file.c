@@ -9,12 +9,39 @@
 
 #include "analyzer/symbols/inflate.h"
 
-char *build_id_text(const unsigned char *bytes, size_t length)
+static char *build_id_text(const unsigned char *bytes, size_t length)
 {
     char *text = xcalloc(2 * length + 1, 1);
     for (size_t i = 0; i < length; i++)
         snprintf(text + 2 * i, 3, "%02x", bytes[i]);
     return text;
+}
+
+/* dwz's own link is a path and a build ID. DWARF 5's has a version and a flag before the path, and
+ * a length before the ID; the shared file has one too, with that flag set, in place of a build ID.
+ */
+static void read_shared_link(struct elf_file *file)
+{
+    Elf_Scn *standard = elf_file_section(file, ".debug_sup");
+    if (standard)
+        elf_compress(standard, 0, 0);
+    Elf_Data *link =
+        elf_getdata(standard ? standard : elf_file_section(file, ".gnu_debugaltlink"), NULL);
+    size_t path_start = standard ? 3 : 0;
+    if (!link || !link->d_buf || link->d_size <= path_start)
+        return;
+    const char *path = (const char *)link->d_buf + path_start;
+    size_t id_start = path_start + strnlen(path, link->d_size - path_start) + (standard ? 2 : 1);
+    if (id_start >= link->d_size)
+        return;
+    char *id = build_id_text((unsigned char *)link->d_buf + id_start, link->d_size - id_start);
+    if (standard && path[-1]) {
+        free(file->build_id);
+        file->build_id = id;
+    } else {
+        file->shared_path = xstrdup(path);
+        file->shared_id = id;
+    }
 }
 
 struct elf_file *elf_file_open(const char *path)
@@ -28,7 +55,7 @@ struct elf_file *elf_file_open(const char *path)
     file->descriptor = descriptor;
     elf_version(EV_CURRENT);
     if (fstat(descriptor, &file->status) == 0 && S_ISREG(file->status.st_mode))
-        file->elf = elf_begin(descriptor, ELF_C_READ_MMAP, NULL);
+        file->elf = elf_begin(descriptor, ELF_C_READ_MMAP_PRIVATE, NULL);
     if (elf_kind(file->elf) != ELF_K_ELF) {
         elf_file_close(file);
         return NULL;
@@ -37,6 +64,7 @@ struct elf_file *elf_file_open(const char *path)
     ssize_t id_length = dwelf_elf_gnu_build_id(file->elf, &id);
     if (id_length > 0)
         file->build_id = build_id_text(id, (size_t)id_length);
+    read_shared_link(file);
     return file;
 }
 
@@ -61,6 +89,8 @@ void elf_file_close(struct elf_file *file)
         free(file->inflated_sections.items[i]);
     array_free(&file->inflated_sections);
     free(file->build_id);
+    free(file->shared_path);
+    free(file->shared_id);
     free(file->path);
     free(file);
 }

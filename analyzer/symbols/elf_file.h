@@ -1,5 +1,5 @@
 /* An ELF file, mapped for its names. It holds no descriptor: a program may have more plug-ins than
- * a process may have open files. */
+ * a process may have open files. The mapping is a private one, which may be written to. */
 #pragma once
 
 #include <elfutils/libdw.h>
@@ -11,6 +11,8 @@
 struct elf_file {
     char *path;
     char *build_id; /* Lower-case hex, or NULL. */
+    /* The file into which dwz moved what this one shares with others, and its ID; or NULL. */
+    char *shared_path, *shared_id;
     struct stat status;
     Elf *elf;
     Dwarf *dwarf;
@@ -33,11 +35,8 @@ Elf_Scn *elf_file_section(const struct elf_file *file, const char *name);
 
 bool elf_file_has_dwarf(const struct elf_file *file);
 
-/* Makes libdw take the section for absent. */
+/* Makes libdw take the section, which may be NULL, for absent. */
 void elf_file_hide_section(Elf_Scn *section);
 
 /* Returns the debug information, which the file owns, or NULL. */
 Dwarf *elf_file_dwarf(struct elf_file *file);
-
-/* The caller frees the result. */
-char *build_id_text(const unsigned char *bytes, size_t length);

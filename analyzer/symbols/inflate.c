@@ -4,8 +4,13 @@
 #include <libdeflate.h>
 #include <pthread.h>
 #include <sys/mman.h>
+#include <zstd.h>
 
-enum { HUGE_PAGE_BYTES = 2 << 20, DEFLATE_MAX_RATIO = 1032 };
+#ifndef ELFCOMPRESS_ZSTD
+#define ELFCOMPRESS_ZSTD 2
+#endif
+
+enum { HUGE_PAGE_BYTES = 2 << 20, DEFLATE_MAX_RATIO = 1032, ZSTD_MAX_RATIO = 32768 };
 
 /* Faulting megabytes in by small pages costs a third as much as inflating them. */
 static void *allocate_section(size_t size)
@@ -24,25 +29,28 @@ struct inflation {
     const char *packed;
     char *plain;
     size_t packed_size, plain_size;
-    bool succeeded, has_thread;
+    bool is_zstd, succeeded, has_thread;
     pthread_t thread;
 };
 
-/* False unless the section is compressed with zlib. */
+/* False unless the section is compressed in a way that we know. */
 static bool plan_inflation(struct elf_file *file, Elf_Scn *section, struct inflation *job)
 {
     GElf_Chdr compression;
-    if (!gelf_getchdr(section, &compression) || compression.ch_type != ELFCOMPRESS_ZLIB)
+    if (!gelf_getchdr(section, &compression))
         return false;
+    bool is_zstd = compression.ch_type == ELFCOMPRESS_ZSTD;
     Elf_Data *raw = elf_rawdata(section, NULL);
-    if (!raw || compression.ch_size / DEFLATE_MAX_RATIO > raw->d_size)
+    if (!raw || (!is_zstd && compression.ch_type != ELFCOMPRESS_ZLIB) ||
+        compression.ch_size / (is_zstd ? ZSTD_MAX_RATIO : DEFLATE_MAX_RATIO) > raw->d_size)
         return false;
     size_t skipped = gelf_fsize(file->elf, ELF_T_CHDR, 1, EV_CURRENT);
     *job = (struct inflation){.section = section,
                               .packed = (const char *)raw->d_buf + skipped,
                               .packed_size = raw->d_size - skipped,
                               .plain = allocate_section(compression.ch_size),
-                              .plain_size = compression.ch_size};
+                              .plain_size = compression.ch_size,
+                              .is_zstd = is_zstd};
     array_push(&file->inflated_sections, job->plain);
     return job->plain != NULL;
 }
@@ -50,6 +58,11 @@ static bool plan_inflation(struct elf_file *file, Elf_Scn *section, struct infla
 static void *run_inflation(void *inflation)
 {
     struct inflation *job = inflation;
+    if (job->is_zstd) {
+        job->succeeded = ZSTD_decompress(job->plain, job->plain_size, job->packed,
+                                         job->packed_size) == job->plain_size;
+        return NULL;
+    }
     struct libdeflate_decompressor *inflater = libdeflate_alloc_decompressor();
     job->succeeded =
         inflater && libdeflate_zlib_decompress(inflater, job->packed, job->packed_size, job->plain,

@@ -23,13 +23,24 @@ static void index_sources(struct module_files *files, const struct debug_search 
     struct elf_file *holder = files->debug ? files->debug : files->binary;
     if (!holder || !elf_file_has_dwarf(holder))
         return;
-    files->shared = debug_file_find_shared(search, holder);
-    Dwarf *dwarf = elf_file_dwarf(holder);
-    if (!dwarf)
+    if (holder->shared_path)
+        files->shared = debug_file_find_shared(search, holder);
+    if (!elf_file_dwarf(holder)) {
+        files->debug_problem = xasprintf("libdw cannot read the debug information in %s: %s",
+                                         holder->path, dwarf_errmsg(-1));
         return;
+    }
     if (files->shared && elf_file_dwarf(files->shared))
-        dwarf_setalt(dwarf, files->shared->dwarf);
-    files->sources = source_index_new(dwarf);
+        dwarf_setalt(holder->dwarf, files->shared->dwarf);
+    else if (files->shared)
+        files->debug_problem = xasprintf("libdw cannot read the debug information in %s: %s",
+                                         files->shared->path, dwarf_errmsg(-1));
+    else if (holder->shared_path)
+        files->debug_problem = xasprintf(
+            "part of the debug information of %s is in %s, which is missing or of another build; "
+            "give its folder to 'massline symbolize' as --debug-dir",
+            holder->path, holder->shared_path);
+    files->sources = source_index_new(holder);
 }
 
 void module_files_open(struct module_files *files, const struct module *module,
@@ -52,6 +63,7 @@ void module_files_open(struct module_files *files, const struct module *module,
 
 void module_files_close(struct module_files *files)
 {
+    free(files->debug_problem);
     source_index_free(files->sources);
     symbol_table_free(&files->symbols);
     elf_file_close(files->binary);

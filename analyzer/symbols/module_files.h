@@ -13,6 +13,7 @@ struct module_files {
     struct elf_file *binary, *debug, *shared; /* Each may be NULL. */
     struct symbol_table symbols;
     struct source_index *sources; /* NULL without DWARF. */
+    char *debug_problem;          /* Why debug information that is there is of no use; or NULL. */
 };
 
 /* A binary that is not the one that was loaded is left out, but its debug file may still be found

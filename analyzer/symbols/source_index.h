@@ -2,17 +2,19 @@
  * when an address first falls there, and never again. */
 #pragma once
 
-#include <elfutils/libdw.h>
-#include <stdbool.h>
-
-#include "analyzer/base/array.h"
+#include "analyzer/symbols/elf_file.h"
 
 /* The texts belong to the Dwarf, and each may be NULL. */
-struct source_place {
-    const char *function;
+struct source_line {
     const char *folder; /* Set when `file` is relative to it. */
     const char *file;
-    uint32_t line;
+    uint32_t number;
+};
+
+struct source_place {
+    const char *function; /* A symbol, or an inlined function's bare name; or NULL. */
+    struct source_line line;
+    Dwarf_Die entry; /* What the function's copies share, for source_index_define(); or zeroed. */
 };
 
 enum source_language { LANGUAGE_UNKNOWN, LANGUAGE_ADA, LANGUAGE_OTHER };
@@ -22,9 +24,15 @@ struct source_places {
     enum source_language language;
 };
 
-/* The Dwarf must outlive the index. */
-struct source_index *source_index_new(Dwarf *dwarf);
+/* The file's Dwarf must be open, and outlive the index. */
+struct source_index *source_index_new(const struct elf_file *file);
 void source_index_free(struct source_index *index);
 
 /* Appends nothing for an address that the debug information does not cover. */
 void source_index_find(struct source_index *index, uint64_t address, struct source_places *places);
+
+/* Returns the entry's definition_name(), which the caller frees; or NULL. */
+char *source_index_qualify(struct source_index *index, Dwarf_Die *entry);
+
+/* Where the function is defined, if other files may use its name too; else zeroed. */
+struct source_line source_index_define(struct source_index *index, Dwarf_Die *entry);

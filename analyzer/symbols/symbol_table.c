@@ -1,7 +1,24 @@
 #include "analyzer/symbols/symbol_table.h"
 
+#include <elfutils/libdwfl.h>
+#include <fcntl.h>
 #include <gelf.h>
 #include <string.h>
+#include <unistd.h>
+
+static void add_function(struct symbol_table *table, const GElf_Sym *symbol, const char *name)
+{
+    address_ranges_add(&table->functions, symbol->st_value, symbol->st_value + symbol->st_size,
+                       (uint32_t)table->names.count);
+    array_push(&table->names, name);
+}
+
+static bool is_function(const GElf_Sym *symbol)
+{
+    int type = GELF_ST_TYPE(symbol->st_info);
+    return (type == STT_FUNC || type == STT_GNU_IFUNC) && symbol->st_shndx != SHN_UNDEF &&
+           symbol->st_name != 0;
+}
 
 static bool read_section(struct symbol_table *table, const struct elf_file *file, const char *name)
 {
@@ -19,19 +36,45 @@ static bool read_section(struct symbol_table *table, const struct elf_file *file
         return false;
 
     GElf_Sym symbol;
-    for (int i = 0; gelf_getsym(symbols, i, &symbol); i++) {
-        int type = GELF_ST_TYPE(symbol.st_info);
-        if ((type != STT_FUNC && type != STT_GNU_IFUNC) || symbol.st_shndx == SHN_UNDEF ||
-            symbol.st_name == 0 || symbol.st_name >= strings->d_size)
-            continue;
-        address_ranges_add(&table->functions, symbol.st_value, symbol.st_value + symbol.st_size,
-                           (uint32_t)table->names.count);
-        array_push(&table->names, text + symbol.st_name);
-    }
+    for (int i = 0; gelf_getsym(symbols, i, &symbol); i++)
+        if (is_function(&symbol) && symbol.st_name < strings->d_size)
+            add_function(table, &symbol, text + symbol.st_name);
     for (const char *at = text; at < text + strings->d_size; at += strlen(at) + 1)
         if (at[0] == '_' && strncmp(at, ada_prefix, strlen(ada_prefix)) == 0)
             table->uses_ada_runtime = true;
     return true;
+}
+
+/* debug_files.c has already looked. */
+static int find_no_debug_file(Dwfl_Module *module, void **data, const char *name, Dwarf_Addr base,
+                              const char *path, const char *link, GElf_Word checksum, char **found)
+{
+    (void)module, (void)data, (void)name, (void)base;
+    (void)path, (void)link, (void)checksum, (void)found;
+    return -1;
+}
+
+/* MiniDebugInfo: Fedora and RHEL leave a compressed table in the files that they strip. */
+static void read_compressed_table(struct symbol_table *table, const struct elf_file *binary)
+{
+    static const Dwfl_Callbacks callbacks = {.find_debuginfo = find_no_debug_file};
+    if (!binary || !elf_file_section(binary, ".gnu_debugdata"))
+        return;
+    Dwfl *session = dwfl_begin(&callbacks);
+    int descriptor = fcntl(binary->descriptor, F_DUPFD_CLOEXEC, 0);
+    Dwfl_Module *module =
+        descriptor < 0 ? NULL : dwfl_report_elf(session, "", binary->path, descriptor, 0, true);
+    if (!module && descriptor >= 0)
+        close(descriptor);
+    int count = dwfl_module_getsymtab(module);
+    for (int i = 0; i < count; i++) {
+        GElf_Sym symbol;
+        GElf_Addr address;
+        const char *name = dwfl_module_getsym_info(module, i, &symbol, &address, NULL, NULL, NULL);
+        if (name && is_function(&symbol))
+            add_function(table, &symbol, text_set_add(&table->copies, name));
+    }
+    dwfl_end(session);
 }
 
 void symbol_table_read(struct symbol_table *table, const struct elf_file *binary,
@@ -39,7 +82,8 @@ void symbol_table_read(struct symbol_table *table, const struct elf_file *binary
 {
     /* A binary's own table may have been stripped in part, so its exports count too. */
     if (!read_section(table, debug, ".symtab")) {
-        read_section(table, binary, ".symtab");
+        if (!read_section(table, binary, ".symtab"))
+            read_compressed_table(table, binary);
         read_section(table, binary, ".dynsym");
     }
     address_ranges_sort(&table->functions);
@@ -86,4 +130,5 @@ void symbol_table_free(struct symbol_table *table)
 {
     address_ranges_free(&table->functions);
     array_free(&table->names);
+    text_set_free(&table->copies);
 }

@@ -1,17 +1,19 @@
 /* The function symbols of one program or library, sorted once. A zeroed one is empty. */
 #pragma once
 
+#include "analyzer/base/text_set.h"
 #include "analyzer/symbols/address_ranges.h"
 #include "analyzer/symbols/elf_file.h"
 
 struct symbol_table {
     struct address_ranges functions; /* Ids index `names`. */
-    ARRAY(const char *) names;       /* These point into the files. */
+    ARRAY(const char *) names;       /* These point into the files, or into `copies`. */
+    struct text_set copies;
     bool uses_ada_runtime;
 };
 
-/* Reads the full table of either file if there is one, else the exported symbols. Either file may
- * be NULL, and both must outlive the table. */
+/* Reads the full table of either file if there is one, else the exported symbols and those of
+ * .gnu_debugdata. Either file may be NULL, and both must outlive the table. */
 void symbol_table_read(struct symbol_table *table, const struct elf_file *binary,
                        const struct elf_file *debug);
 

@@ -24,8 +24,10 @@ static void add_frame(struct profile *profile, unsigned *seed, enum frame_kind k
     for (uint32_t i = 0; i < frame.location_count; i++) {
         struct location location = {.function = id ? "inner region" : "outer region"};
         if (code)
-            location = (struct location){names[below(seed, sizeof names / sizeof *names)],
-                                         files[below(seed, 3)], below(seed, 99)};
+            location =
+                (struct location){.function = names[below(seed, sizeof names / sizeof *names)],
+                                  .file = files[below(seed, 3)],
+                                  .line = below(seed, 99)};
         location.function = profile_text(profile, location.function);
         location.file = profile_text(profile, location.file);
         array_push(&profile->locations, location);

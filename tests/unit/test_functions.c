@@ -139,7 +139,10 @@ static void files_tell_namesakes_apart_only_when_they_can(void **state)
 {
     (void)state;
     static const struct location locations[] = {
-        {"init", "vector.h", 1}, {"init", "a.c", 1}, {"init", "a.c", 2}, {"init", "b.c", 1}};
+        {.function = "init", .file = "vector.h", .line = 1},
+        {.function = "init", .file = "a.c", .line = 1},
+        {.function = "init", .file = "lib/../a.c", .line = 2},
+        {.function = "init", .file = "b.c", .line = 1}};
     struct profile *profile = profile_new();
     for (size_t i = 0; i < sizeof locations / sizeof *locations; i++) {
         array_push(&profile->locations, locations[i]);

@@ -1,0 +1,193 @@
+#include "analyzer/symbols/definitions.h"
+
+#include <dwarf.h>
+#include <string.h>
+
+/* Far above what compilers emit; it ends the loops of a damaged file. */
+enum { MAX_STEPS = 64 };
+
+static struct dwarf_children children_of(struct scope_finder *finder, Dwarf_Die *parent)
+{
+    uint32_t fresh = (uint32_t)finder->lists.count;
+    uint32_t id = id_map_intern(&finder->list_by_parent, (uintptr_t)parent->addr, fresh);
+    if (id == fresh) {
+        struct dwarf_children children = {0};
+        Dwarf_Die die;
+        for (int end = dwarf_child(parent, &die); !end; end = dwarf_siblingof(&die, &die))
+            array_push(&children.list, die);
+        array_push(&finder->lists, children);
+    }
+    return finder->lists.items[id];
+}
+
+void scope_finder_free(struct scope_finder *finder)
+{
+    for (size_t i = 0; i < finder->lists.count; i++)
+        array_free(&finder->lists.items[i].list);
+    array_free(&finder->lists);
+    id_map_free(&finder->list_by_parent);
+}
+
+/* Finds the nearest entry around `die` that is no mere block. False at the top of the unit. */
+static bool find_scope(struct scope_finder *finder, Dwarf_Die *die, Dwarf_Die *scope)
+{
+    Dwarf_Die at;
+    bool found = false;
+    if (!dwarf_diecu(die, &at, NULL, NULL))
+        return false;
+    for (int step = 0; step < MAX_STEPS; step++) {
+        struct dwarf_children children = children_of(finder, &at);
+        size_t low = 0;
+        for (size_t high = children.list.count; low < high;) {
+            size_t middle = low + (high - low) / 2;
+            if (children.list.items[middle].addr <= die->addr)
+                low = middle + 1;
+            else
+                high = middle;
+        }
+        if (low == 0 || children.list.items[low - 1].addr == die->addr)
+            return low > 0 && found;
+        at = children.list.items[low - 1];
+        if (dwarf_tag(&at) != DW_TAG_lexical_block) {
+            *scope = at;
+            found = true;
+        }
+    }
+    return false;
+}
+
+/* A function's code refers to an outline of it, and that to its declaration, which is in scope. */
+static Dwarf_Die declaration_of(const Dwarf_Die *start)
+{
+    Dwarf_Die die = *start;
+    for (int step = 0; step < MAX_STEPS; step++) {
+        Dwarf_Attribute link;
+        Dwarf_Die next;
+        if ((!dwarf_attr(&die, DW_AT_abstract_origin, &link) &&
+             !dwarf_attr(&die, DW_AT_specification, &link)) ||
+            !dwarf_formref_die(&link, &next))
+            break;
+        die = next;
+    }
+    return die;
+}
+
+static Dwarf_Word number_of(Dwarf_Die *die, unsigned name)
+{
+    Dwarf_Attribute attribute;
+    Dwarf_Word number;
+    return dwarf_formudata(dwarf_attr_integrate(die, name, &attribute), &number) == 0 ? number : 0;
+}
+
+static bool is_lambda(Dwarf_Die *type)
+{
+    int tag = dwarf_tag(type);
+    Dwarf_Die member;
+    if ((tag != DW_TAG_structure_type && tag != DW_TAG_class_type) || dwarf_diename(type))
+        return false;
+    for (int end = dwarf_child(type, &member); !end; end = dwarf_siblingof(&member, &member)) {
+        const char *name = dwarf_diename(&member);
+        if (name && strncmp(name, "operator()", strlen("operator()")) == 0)
+            return true;
+    }
+    return false;
+}
+
+static Dwarf_Word position_of(Dwarf_Die *die)
+{
+    return number_of(die, DW_AT_decl_line) << 32 | number_of(die, DW_AT_decl_column);
+}
+
+static unsigned count_lambdas_before(Dwarf_Die *scope, Dwarf_Word position, int nesting)
+{
+    unsigned count = 0;
+    Dwarf_Die die;
+    for (int end = dwarf_child(scope, &die); !end; end = dwarf_siblingof(&die, &die))
+        if (dwarf_tag(&die) == DW_TAG_lexical_block && nesting < MAX_STEPS)
+            count += count_lambdas_before(&die, position, nesting + 1);
+        else
+            count += is_lambda(&die) && position_of(&die) < position;
+    return count;
+}
+
+/* In the demangler's words. Lambdas are numbered within their function, so that a name outlasts a
+ * change of lines. `scope` is NULL at the top of the unit. */
+static char *own_name(Dwarf_Die *die, Dwarf_Die *scope)
+{
+    if (dwarf_diename(die))
+        return xstrdup(dwarf_diename(die));
+    if (dwarf_tag(die) == DW_TAG_namespace)
+        return xstrdup("(anonymous namespace)");
+    if (!is_lambda(die))
+        return xstrdup("{unnamed type}");
+    if (!scope || dwarf_tag(scope) != DW_TAG_subprogram)
+        return xstrdup("{lambda}");
+    return xasprintf("{lambda#%u}", count_lambdas_before(scope, position_of(die), 0) + 1);
+}
+
+static char *scoped_name(struct scope_finder *finder, const Dwarf_Die *function)
+{
+    char *name = NULL;
+    Dwarf_Die scope = *function;
+    bool has_scope = true;
+    for (int step = 0; has_scope && step < MAX_STEPS; step++) {
+        Dwarf_Die die = declaration_of(&scope);
+        has_scope = find_scope(finder, &die, &scope);
+        char *own = own_name(&die, has_scope ? &scope : NULL);
+        name = name ? reconcat(name, own, "::", name, NULL) : xstrdup(own);
+        free(own);
+    }
+    return name;
+}
+
+static int language_of(const Dwarf_Die *function)
+{
+    Dwarf_Die declaration = declaration_of(function);
+    Dwarf_Die unit;
+    return dwarf_diecu(&declaration, &unit, NULL, NULL) ? dwarf_srclang(&unit) : -1;
+}
+
+/* The units that dwz makes have no language. */
+static bool may_have_scopes(int language)
+{
+    return language < 0 || language == DW_LANG_Rust || language == DW_LANG_C_plus_plus ||
+           language == DW_LANG_C_plus_plus_03 || language == DW_LANG_C_plus_plus_11 ||
+           language == DW_LANG_C_plus_plus_14;
+}
+
+/* Mangled, or with dots as in Zig; not a mere alias, such as glibc's "__GI_fopen". */
+static bool is_qualified(const char *linkage_name)
+{
+    return strncmp(linkage_name, "_Z", 2) == 0 || strncmp(linkage_name, "_R", 2) == 0 ||
+           strchr(linkage_name, '.');
+}
+
+char *definition_name(struct scope_finder *finder, Dwarf_Die *function)
+{
+    Dwarf_Attribute attribute;
+    if (dwarf_attr_integrate(function, DW_AT_linkage_name, &attribute) ||
+        dwarf_attr_integrate(function, DW_AT_MIPS_linkage_name, &attribute)) {
+        const char *name = dwarf_formstring(&attribute);
+        return name && is_qualified(name) ? xstrdup(name) : NULL;
+    }
+    if (!dwarf_diename(function) || !may_have_scopes(language_of(function)))
+        return NULL;
+    return scoped_name(finder, function);
+}
+
+bool definition_place(struct scope_finder *finder, Dwarf_Die *function, Dwarf_Attribute *file,
+                      Dwarf_Word *line)
+{
+    /* Rust's symbols differ in a hash, which its names leave out. */
+    if (dwarf_hasattr_integrate(function, DW_AT_external) && language_of(function) != DW_LANG_Rust)
+        return false;
+    Dwarf_Die holder = *function;
+    if (!dwarf_hasattr_integrate(function, DW_AT_decl_file)) { /* gcc places a lambda's type. */
+        Dwarf_Die declaration = declaration_of(function);
+        if (!dwarf_hasattr(&declaration, DW_AT_artificial) ||
+            !find_scope(finder, &declaration, &holder))
+            return false;
+    }
+    *line = number_of(&holder, DW_AT_decl_line);
+    return dwarf_attr_integrate(&holder, DW_AT_decl_file, file) != NULL;
+}

@@ -1,0 +1,31 @@
+/* What tells a function from its namesakes: its qualified name, and where it is defined. */
+#pragma once
+
+#include <elfutils/libdw.h>
+
+#include "analyzer/base/array.h"
+#include "analyzer/base/id_map.h"
+
+/* The entries directly inside one entry, in order. */
+struct dwarf_children {
+    ARRAY(Dwarf_Die) list;
+};
+
+/* DWARF leads from a scope to its contents only, so the way back is searched for, in lists that are
+ * made once. A zeroed one is empty. */
+struct scope_finder {
+    struct id_map list_by_parent;
+    ARRAY(struct dwarf_children) lists;
+};
+
+void scope_finder_free(struct scope_finder *finder);
+
+/* Returns the linkage name, or where the compiler gives none, a name made of the scopes around the
+ * function, such as "shop::fill::{lambda#2}::operator()". NULL if its bare name says all. The
+ * caller frees it. */
+char *definition_name(struct scope_finder *finder, Dwarf_Die *function);
+
+/* Finds the DW_AT_decl_file and the line of a function whose name other files may use too. False
+ * for all others. */
+bool definition_place(struct scope_finder *finder, Dwarf_Die *function, Dwarf_Attribute *file,
+                      Dwarf_Word *line);
