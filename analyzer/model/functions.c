@@ -33,15 +33,15 @@ static bool has_telling_file(const struct location *location, bool is_inlined)
            (location->file && (is_inlined || is_source_file(location->file)));
 }
 
-/* A Massif file has run-time addresses, and does not say where a module was loaded. */
-static char *name_by_address(const struct profile *profile, const struct frame *frame,
-                             const char *module)
+static char *name_by_address(const struct profile *profile, const struct frame *frame)
 {
-    if (!module)
+    if (frame->module == NO_ID)
         return xasprintf("0x%" PRIx64, frame->function_offset);
-    if (profile->massif_source)
-        return xasprintf("0x%" PRIx64 " in %s", frame->function_offset, lbasename(module));
-    return xasprintf("%s+0x%" PRIx64, lbasename(module), frame->function_offset);
+    const struct module *module = &profile->modules.items[frame->module];
+    /* A Massif file has run-time addresses, and of a module only its path. */
+    if (!module->bias && !module->build_id && module->size_bytes == UNMEASURED)
+        return xasprintf("0x%" PRIx64 " in %s", frame->function_offset, lbasename(module->path));
+    return xasprintf("%s+0x%" PRIx64, lbasename(module->path), frame->function_offset);
 }
 
 /* The caller owns the name. */
@@ -56,7 +56,7 @@ static struct function describe(const struct profile *profile, const struct fram
         .module = frame->module == NO_ID ? NULL : profile->modules.items[frame->module].path,
         .kind = frame->kind,
         .nameless = !name};
-    function.name = name ? xstrdup(name) : name_by_address(profile, frame, function.module);
+    function.name = name ? xstrdup(name) : name_by_address(profile, frame);
     return function;
 }
 

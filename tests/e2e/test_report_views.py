@@ -98,6 +98,7 @@ def test_folding_can_be_widened_or_turned_off():
 def test_a_compilers_parts_of_one_function_are_one_row():
     def rename(document):
         document["names"][document["names"].index("grow_buffer")] = "load_table.part.0"
+        del document["definitions"]  # They would show that these are two functions.
     files = [edited(ledger(), rename)]
     assert rows(files=files)["load_table"] == (5400, 5400)
     assert rows("--short-names=no", files=files)["load_table.part.0"] == (400, 400)
