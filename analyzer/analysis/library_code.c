@@ -15,7 +15,12 @@ static const char wrapper_names[] =
     "operator?new operator?new[[]] strdup strndup __strdup __strndup wcsdup asprintf vasprintf "
     "xmalloc xcalloc xrealloc xreallocarray xnmalloc xzalloc x2realloc x2nrealloc xstrdup xstrndup "
     "xmemdup xasprintf xvasprintf g_malloc* g_realloc* g_try_malloc* g_try_realloc* g_strdup* "
-    "g_strndup g_memdup* g_slice_alloc* qMalloc qRealloc QArrayData::allocate";
+    "g_strndup g_memdup* g_slice_alloc* qMalloc qRealloc QArrayData::allocate "
+    "zmalloc zcalloc zrealloc zstrdup zmalloc_* zcalloc_* zrealloc_* ztrymalloc* ztrycalloc* "
+    "ztryrealloc* valkey_malloc valkey_calloc valkey_realloc ngx_alloc ngx_calloc ngx_memalign "
+    "av_malloc* av_calloc av_realloc* av_strdup CRYPTO_malloc CRYPTO_zalloc CRYPTO_realloc "
+    "CRYPTO_strdup uv__malloc uv__calloc uv__realloc moz_xmalloc moz_xcalloc moz_xrealloc "
+    "pg_malloc* pg_realloc pg_strdup";
 
 /* Massif files name no module where they name a source file, so glibc is also listed by name. */
 static const char runtime_names[] =
@@ -25,17 +30,24 @@ static const char runtime_names[] =
     "clone clone3 __clone* _IO_* _dl_* __GI_* __fopen_internal __vfprintf_internal fopen getdelim "
     "getline printf puts allocate_dtv allocate_stack pthread_create call_init";
 
+static const char zig_names[] =
+    "mem.Allocator.* heap.*Allocator* heap.rawC* array_list.* multi_array_list.* hash_map.* "
+    "array_hash_map.* fmt.allocPrint* Io.Writer.* start.callMain* start.posixCallMain*";
+
 static const char rust_names[] = "alloc::* core::* std::* hashbrown::* __rustc::*";
 
 static const char library_files[] =
-    "*/include/c++/* */adainclude/* /rustc/* */rustlib/src/* /usr/src/rustc-* */hashbrown*/src/*";
+    "*/include/c++/* */adainclude/* /rustc/* */rustlib/src/* /usr/src/rustc-* */hashbrown*/src/* "
+    "*/lib/std/*.zig */zig/std/*.zig";
 
 /* All that a Massif file keeps of a path. */
 static const char library_file_names[] =
     "stl_*.h allocator.h new_allocator.h hashtable.h alloc_traits.h allocated_ptr.h basic_string.* "
     "vector.tcc deque.tcc "
     "hashtable_policy.h unordered_map.h unordered_set.h unique_ptr.h shared_ptr.h "
-    "shared_ptr_base.h std_function.h std_thread.h [asg]-*.ad[bs]";
+    "shared_ptr_base.h std_function.h std_thread.h [asg]-*.ad[bs] Allocator.zig heap.zig "
+    "arena_allocator.zig array_list.zig multi_array_list.zig hash_map.zig array_hash_map.zig "
+    "fmt.zig mem.zig Writer.zig start.zig";
 
 static bool matches_any(const char *patterns, const char *text)
 {
@@ -78,7 +90,8 @@ bool is_library_function(const struct function *function, const char *short_text
         return true;
     if (may_be_rust(function) && (*function->name == '<' || matches_any(rust_names, short_text)))
         return is_rust_library(function->name, short_text);
-    return matches_any(wrapper_names, short_text) || matches_any(runtime_names, short_text);
+    return matches_any(wrapper_names, short_text) || matches_any(runtime_names, short_text) ||
+           matches_any(zig_names, short_text);
 }
 
 bool is_library_location(const struct location *location, bool inlined)

@@ -1,6 +1,7 @@
 #include "analyzer/formats/massif_label.h"
 
 #include <inttypes.h>
+#include <libiberty/demangle.h>
 #include <string.h>
 
 #include "analyzer/formats/massif.h"
@@ -55,6 +56,33 @@ static bool parse_place(struct profile *profile, char *place, struct massif_labe
     return true;
 }
 
+/* A C++ demangler leaves Rust's "_$LT$T$GT$::f::h0123456789abcdef". Returns the symbol that it was
+ * given, which the caller frees; or NULL. */
+static char *rust_symbol_behind(const char *name)
+{
+    if (!strchr(name, '$') || !strstr(name, "::h"))
+        return NULL;
+    char *symbol = xmalloc(2 * strlen(name) + sizeof "_ZN0E");
+    char *out = stpcpy(symbol, "_ZN");
+    for (const char *part = name; *part; part += strspn(part, ":")) {
+        int length = (int)strcspn(part, ":");
+        out += sprintf(out, "%d%.*s", length, length, part);
+        part += length;
+    }
+    memcpy(out, "E", sizeof "E");
+    return symbol;
+}
+
+/* Valgrind's demangler is often older than the Rust compiler. Takes the name over. */
+static char *demangle_rust(char *name)
+{
+    char *symbol = rust_symbol_behind(name);
+    char *plain = rust_demangle(symbol ? symbol : name, 0);
+    free(symbol);
+    free(plain ? name : NULL);
+    return plain ? plain : name;
+}
+
 struct massif_label massif_label_parse(struct profile *profile, const char *text)
 {
     struct massif_label label = {.kind = FRAME_CODE};
@@ -82,6 +110,8 @@ struct massif_label massif_label_parse(struct profile *profile, const char *text
         else
             name[length - 1] = ')';
     }
+    if (label.kind == FRAME_CODE)
+        name = demangle_rust(name);
     label.location.function =
         label.kind == FRAME_CODE ? known_text(profile, name) : profile_text(profile, name);
     free(name);

@@ -30,27 +30,57 @@ static char *list_text(const struct module_list *list)
     return reconcat(text, text, list->more ? " and others" : "", NULL);
 }
 
+static bool is_rust_program(const struct blame *blame)
+{
+    static const char start[] = "std::rt::lang_start";
+    for (size_t i = 0; i < blame->index.functions.count; i++)
+        if (strncmp(blame->index.functions.items[i].name, start, strlen(start)) == 0)
+            return true;
+    return false;
+}
+
+/* Such a warning starts with the module's path, and has its own advice. */
+static bool has_unreadable_debug_info(const struct profile *profile, const char *module)
+{
+    for (size_t i = 0; i < profile->warnings.count; i++) {
+        const struct warning *warning = &profile->warnings.items[i];
+        if (strcmp(warning->code, UNREADABLE_DEBUG_INFO) == 0 &&
+            strncmp(warning->message, module, strlen(module)) == 0 &&
+            warning->message[strlen(module)] == ':')
+            return true;
+    }
+    return false;
+}
+
 void print_missing_names(const struct report *report)
 {
     const struct blame *blame = report->blame;
     struct module_list nameless = {0};
     struct module_list lineless = {0};
+    bool is_rust = is_rust_program(blame);
     for (uint32_t place = 0; place < blame->place_count; place++) {
         const struct function *function = blame_place_function(blame, place);
-        if (function->module && !blame->places[place].folded && !blame->places[place].file)
+        /* The main that rustc adds never has lines. */
+        if (function->module && !blame->places[place].folded && !blame->places[place].file &&
+            !(is_rust && strcmp(function->name, "main") == 0) &&
+            !has_unreadable_debug_info(report->profile, function->module))
             add_module(function->nameless ? &nameless : &lineless, function->module);
     }
     if (!nameless.count && !lineless.count)
         return;
     char *modules = list_text(nameless.count ? &nameless : &lineless);
     bool from_massif = report->profile->massif_source != NULL;
-    print_heading(report->terminal, nameless.count ? "Names are missing" : "Lines are missing",
-                  "no debug information for %s. %s", modules,
-                  from_massif ? "Build with -g or install the debug packages, and profile again."
-                              : "Build your own code with -g. For the rest, install the debug "
+    const char *flag = is_rust ? "-g (debug = true in Cargo's profile)" : "-g";
+    char *advice =
+        xasprintf(from_massif ? "Build with %s or install the debug packages, and profile again."
+                              : "Build your own code with %s. For the rest, install the debug "
                                 "packages (NAME-dbgsym on Debian) and run this, which also takes "
-                                "--debug-dir=DIR and --debuginfod:");
+                                "--debug-dir=DIR and --debuginfod:",
+                  flag);
+    print_heading(report->terminal, nameless.count ? "Names are missing" : "Lines are missing",
+                  "no debug information for %s. %s", modules, advice);
     if (!from_massif)
         suggest_command(report, "symbolize", false, "");
+    free(advice);
     free(modules);
 }

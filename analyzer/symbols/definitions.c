@@ -3,8 +3,7 @@
 #include <dwarf.h>
 #include <string.h>
 
-/* Far above what compilers emit; it ends the loops of a damaged file. */
-enum { MAX_STEPS = 64 };
+#include "analyzer/symbols/entries.h"
 
 static struct dwarf_children children_of(struct scope_finder *finder, Dwarf_Die *parent)
 {
@@ -35,7 +34,7 @@ static bool find_scope(struct scope_finder *finder, Dwarf_Die *die, Dwarf_Die *s
     bool found = false;
     if (!dwarf_diecu(die, &at, NULL, NULL))
         return false;
-    for (int step = 0; step < MAX_STEPS; step++) {
+    for (int step = 0; step < ENTRY_MAX_STEPS; step++) {
         struct dwarf_children children = children_of(finder, &at);
         size_t low = 0;
         for (size_t high = children.list.count; low < high;) {
@@ -56,37 +55,22 @@ static bool find_scope(struct scope_finder *finder, Dwarf_Die *die, Dwarf_Die *s
     return false;
 }
 
-/* A function's code refers to an outline of it, and that to its declaration, which is in scope. */
 static Dwarf_Die declaration_of(const Dwarf_Die *start)
 {
     Dwarf_Die die = *start;
-    for (int step = 0; step < MAX_STEPS; step++) {
-        Dwarf_Attribute link;
-        Dwarf_Die next;
-        if ((!dwarf_attr(&die, DW_AT_abstract_origin, &link) &&
-             !dwarf_attr(&die, DW_AT_specification, &link)) ||
-            !dwarf_formref_die(&link, &next))
-            break;
-        die = next;
-    }
+    for (int step = 0; step < ENTRY_MAX_STEPS && entry_follow(&die);)
+        step++;
     return die;
-}
-
-static Dwarf_Word number_of(Dwarf_Die *die, unsigned name)
-{
-    Dwarf_Attribute attribute;
-    Dwarf_Word number;
-    return dwarf_formudata(dwarf_attr_integrate(die, name, &attribute), &number) == 0 ? number : 0;
 }
 
 static bool is_lambda(Dwarf_Die *type)
 {
     int tag = dwarf_tag(type);
     Dwarf_Die member;
-    if ((tag != DW_TAG_structure_type && tag != DW_TAG_class_type) || dwarf_diename(type))
+    if ((tag != DW_TAG_structure_type && tag != DW_TAG_class_type) || entry_text(type, DW_AT_name))
         return false;
     for (int end = dwarf_child(type, &member); !end; end = dwarf_siblingof(&member, &member)) {
-        const char *name = dwarf_diename(&member);
+        const char *name = entry_text(&member, DW_AT_name);
         if (name && strncmp(name, "operator()", strlen("operator()")) == 0)
             return true;
     }
@@ -95,7 +79,7 @@ static bool is_lambda(Dwarf_Die *type)
 
 static Dwarf_Word position_of(Dwarf_Die *die)
 {
-    return number_of(die, DW_AT_decl_line) << 32 | number_of(die, DW_AT_decl_column);
+    return entry_number(die, DW_AT_decl_line) << 32 | entry_number(die, DW_AT_decl_column);
 }
 
 static unsigned count_lambdas_before(Dwarf_Die *scope, Dwarf_Word position, int nesting)
@@ -103,7 +87,7 @@ static unsigned count_lambdas_before(Dwarf_Die *scope, Dwarf_Word position, int 
     unsigned count = 0;
     Dwarf_Die die;
     for (int end = dwarf_child(scope, &die); !end; end = dwarf_siblingof(&die, &die))
-        if (dwarf_tag(&die) == DW_TAG_lexical_block && nesting < MAX_STEPS)
+        if (dwarf_tag(&die) == DW_TAG_lexical_block && nesting < ENTRY_MAX_STEPS)
             count += count_lambdas_before(&die, position, nesting + 1);
         else
             count += is_lambda(&die) && position_of(&die) < position;
@@ -114,8 +98,9 @@ static unsigned count_lambdas_before(Dwarf_Die *scope, Dwarf_Word position, int 
  * change of lines. `scope` is NULL at the top of the unit. */
 static char *own_name(Dwarf_Die *die, Dwarf_Die *scope)
 {
-    if (dwarf_diename(die))
-        return xstrdup(dwarf_diename(die));
+    const char *name = entry_text(die, DW_AT_name);
+    if (name)
+        return xstrdup(name);
     if (dwarf_tag(die) == DW_TAG_namespace)
         return xstrdup("(anonymous namespace)");
     if (!is_lambda(die))
@@ -130,7 +115,7 @@ static char *scoped_name(struct scope_finder *finder, const Dwarf_Die *function)
     char *name = NULL;
     Dwarf_Die scope = *function;
     bool has_scope = true;
-    for (int step = 0; has_scope && step < MAX_STEPS; step++) {
+    for (int step = 0; has_scope && step < ENTRY_MAX_STEPS; step++) {
         Dwarf_Die die = declaration_of(&scope);
         has_scope = find_scope(finder, &die, &scope);
         char *own = own_name(&die, has_scope ? &scope : NULL);
@@ -164,13 +149,10 @@ static bool is_qualified(const char *linkage_name)
 
 char *definition_name(struct scope_finder *finder, Dwarf_Die *function)
 {
-    Dwarf_Attribute attribute;
-    if (dwarf_attr_integrate(function, DW_AT_linkage_name, &attribute) ||
-        dwarf_attr_integrate(function, DW_AT_MIPS_linkage_name, &attribute)) {
-        const char *name = dwarf_formstring(&attribute);
-        return name && is_qualified(name) ? xstrdup(name) : NULL;
-    }
-    if (!dwarf_diename(function) || !may_have_scopes(language_of(function)))
+    const char *linkage_name = entry_text(function, DW_AT_linkage_name);
+    if (linkage_name)
+        return is_qualified(linkage_name) ? xstrdup(linkage_name) : NULL;
+    if (!entry_text(function, DW_AT_name) || !may_have_scopes(language_of(function)))
         return NULL;
     return scoped_name(finder, function);
 }
@@ -178,16 +160,18 @@ char *definition_name(struct scope_finder *finder, Dwarf_Die *function)
 bool definition_place(struct scope_finder *finder, Dwarf_Die *function, Dwarf_Attribute *file,
                       Dwarf_Word *line)
 {
+    Dwarf_Attribute external;
     /* Rust's symbols differ in a hash, which its names leave out. */
-    if (dwarf_hasattr_integrate(function, DW_AT_external) && language_of(function) != DW_LANG_Rust)
+    if (entry_attribute(function, DW_AT_external, &external) &&
+        language_of(function) != DW_LANG_Rust)
         return false;
     Dwarf_Die holder = *function;
-    if (!dwarf_hasattr_integrate(function, DW_AT_decl_file)) { /* gcc places a lambda's type. */
+    if (!entry_attribute(function, DW_AT_decl_file, file)) { /* gcc places a lambda's type. */
         Dwarf_Die declaration = declaration_of(function);
         if (!dwarf_hasattr(&declaration, DW_AT_artificial) ||
             !find_scope(finder, &declaration, &holder))
             return false;
     }
-    *line = number_of(&holder, DW_AT_decl_line);
-    return dwarf_attr_integrate(&holder, DW_AT_decl_file, file) != NULL;
+    *line = entry_number(&holder, DW_AT_decl_line);
+    return entry_attribute(&holder, DW_AT_decl_file, file) != NULL;
 }

@@ -37,9 +37,9 @@ static void index_sources(struct module_files *files, const struct debug_search 
                                          files->shared->path, dwarf_errmsg(-1));
     else if (holder->shared_path)
         files->debug_problem = xasprintf(
-            "part of the debug information of %s is in %s, which is missing or of another build; "
+            "part of its debug information is in %s, which is missing or of another build; "
             "give its folder to 'massline symbolize' as --debug-dir",
-            holder->path, holder->shared_path);
+            holder->shared_path);
     files->sources = source_index_new(holder);
 }
 
@@ -80,9 +80,12 @@ bool module_files_overwritten(const struct module_files *files)
 void module_files_find(struct module_files *files, uint64_t address, struct source_places *places)
 {
     places->list.count = 0;
+    places->line_problem = NULL;
     places->language = LANGUAGE_UNKNOWN;
     if (files->sources)
         source_index_find(files->sources, address, places);
+    if (places->line_problem && !files->debug_problem)
+        files->debug_problem = xasprintf("libdw cannot read its lines: %s", places->line_problem);
     if (places->language == LANGUAGE_UNKNOWN && files->symbols.uses_ada_runtime)
         places->language = LANGUAGE_ADA;
 

@@ -127,7 +127,7 @@ static void replace_warnings(struct profile *profile, const struct module_use *u
     for (size_t i = 0; i < profile->modules.count; i++) {
         const char *path = profile->modules.items[i].path;
         if (uses[i].incomplete_frames > 0 && uses[i].known->files.debug_problem)
-            profile_warn(profile, UNREADABLE_DEBUG_INFO, uses[i].incomplete_frames, "%s",
+            profile_warn(profile, UNREADABLE_DEBUG_INFO, uses[i].incomplete_frames, "%s: %s", path,
                          uses[i].known->files.debug_problem);
         /* The kernel's vDSO has a name, but never had a file. */
         if (uses[i].nameless_frames == 0 || !strchr(path, '/'))

@@ -5,6 +5,7 @@
 
 #include "analyzer/symbols/definitions.h"
 #include "analyzer/symbols/dropped_lines.h"
+#include "analyzer/symbols/entries.h"
 #include "analyzer/symbols/unit_code.h"
 
 struct unit {
@@ -60,19 +61,6 @@ static void list_all_units(struct source_index *index)
     index->all_units_listed = true;
 }
 
-static const char *text_attribute(Dwarf_Die *die, unsigned name)
-{
-    Dwarf_Attribute attribute;
-    return dwarf_formstring(dwarf_attr_integrate(die, name, &attribute));
-}
-
-static Dwarf_Word number_attribute(Dwarf_Die *die, unsigned name, Dwarf_Word absent)
-{
-    Dwarf_Attribute attribute;
-    Dwarf_Word number;
-    return dwarf_formudata(dwarf_attr(die, name, &attribute), &number) == 0 ? number : absent;
-}
-
 static void prepare_lines(struct source_index *index, Dwarf_Die *unit)
 {
     uint32_t fresh = (uint32_t)index->prepared_units.count;
@@ -103,7 +91,7 @@ static struct unit *find_unit(struct source_index *index, uint64_t address)
     if (type != DW_UT_skeleton || !unit.code.contents.addr)
         unit.code.contents = unit.die;
     prepare_lines(index, &unit.die);
-    unit.folder = text_attribute(&unit.die, DW_AT_comp_dir);
+    unit.folder = entry_text(&unit.die, DW_AT_comp_dir);
     id = id_map_intern(&index->unit_by_offset, offset, (uint32_t)index->units.count);
     array_push(&index->units, unit);
     return &index->units.items[id];
@@ -146,7 +134,7 @@ static struct source_line line_of_call(struct unit *unit, Dwarf_Die *call)
 {
     Dwarf_Attribute file;
     return line_in_numbered_file(&unit->die, unit->folder, dwarf_attr(call, DW_AT_call_file, &file),
-                                 number_attribute(call, DW_AT_call_line, 0));
+                                 entry_number(call, DW_AT_call_line));
 }
 
 struct source_line source_index_define(struct source_index *index, Dwarf_Die *entry)
@@ -162,7 +150,7 @@ struct source_line source_index_define(struct source_index *index, Dwarf_Die *en
     if (type == DW_UT_split_compile && skeleton.addr)
         unit = skeleton;
     prepare_lines(index, &unit); /* It may be another than that of the code. */
-    return line_in_numbered_file(&unit, text_attribute(&unit, DW_AT_comp_dir), &file, number);
+    return line_in_numbered_file(&unit, entry_text(&unit, DW_AT_comp_dir), &file, number);
 }
 
 char *source_index_qualify(struct source_index *index, Dwarf_Die *entry)
@@ -170,12 +158,11 @@ char *source_index_qualify(struct source_index *index, Dwarf_Die *entry)
     return definition_name(&index->scopes, entry);
 }
 
-static Dwarf_Die origin_of(Dwarf_Die *copy)
+static Dwarf_Die origin_of(Dwarf_Die copy)
 {
-    Dwarf_Attribute link;
-    Dwarf_Die origin;
-    return dwarf_formref_die(dwarf_attr(copy, DW_AT_abstract_origin, &link), &origin) ? origin
-                                                                                      : *copy;
+    if (dwarf_hasattr(&copy, DW_AT_abstract_origin))
+        entry_follow(&copy);
+    return copy;
 }
 
 static enum source_language language_of(struct unit *unit)
@@ -193,20 +180,25 @@ void source_index_find(struct source_index *index, uint64_t address, struct sour
         return;
     places->language = language_of(unit);
     struct source_place place = {.line = line_of_address(unit, address)};
+    Dwarf_Lines *lines;
+    size_t line_count;
+    if (!place.line.file && dwarf_hasattr(&unit->die, DW_AT_stmt_list) &&
+        dwarf_getsrclines(&unit->die, &lines, &line_count) != 0)
+        places->line_problem = dwarf_errmsg(-1);
     struct function_body *function = unit_code_find_function(&unit->code, address);
     if (function) {
         for (uint32_t id = function_body_find_call(function, address); id != NO_ID;) {
             struct inlined_call *call = &function->calls.items[id];
-            place.function = text_attribute(&call->die, DW_AT_name);
-            place.entry = origin_of(&call->die);
+            place.function = entry_text(&call->die, DW_AT_name);
+            place.entry = origin_of(call->die);
             array_push(&places->list, place);
             place.line = line_of_call(unit, &call->die);
             id = call->caller;
         }
-        place.entry = origin_of(&function->die);
-        place.function = text_attribute(&function->die, DW_AT_linkage_name);
+        place.entry = origin_of(function->die);
+        place.function = entry_text(&function->die, DW_AT_linkage_name);
         if (!place.function)
-            place.function = text_attribute(&function->die, DW_AT_name);
+            place.function = entry_text(&function->die, DW_AT_name);
     }
     if (function || place.line.file)
         array_push(&places->list, place);

@@ -22,6 +22,7 @@ enum source_language { LANGUAGE_UNKNOWN, LANGUAGE_ADA, LANGUAGE_OTHER };
 struct source_places {
     ARRAY(struct source_place) list; /* Inlined functions, innermost first; then the real one. */
     enum source_language language;
+    const char *line_problem; /* Why the line table there cannot be read; or NULL. */
 };
 
 /* The file's Dwarf must be open, and outlive the index. */

@@ -1,9 +1,11 @@
 #include "analyzer/symbols/symbolizer.h"
 
+#include <dwarf.h>
 #include <string.h>
 
 #include "analyzer/base/text_hash.h"
 #include "analyzer/symbols/demangle.h"
+#include "analyzer/symbols/entries.h"
 #include "analyzer/symbols/known.h"
 
 #define SYSTEM_DEBUG_FOLDER "/usr/lib/debug"
@@ -114,7 +116,8 @@ static struct known_location describe_function(struct symbolizer *symbolizer,
         known.qualified_symbol = keep_text(symbolizer, full_symbol);
         known.demangled.qualified = keep_demangled(symbolizer, known.qualified_symbol, is_ada);
     }
-    char *numbered = number_closure(known.demangled.qualified, dwarf_diename(&place->entry));
+    char *numbered =
+        number_closure(known.demangled.qualified, entry_text(&place->entry, DW_AT_name));
     if (numbered)
         known.demangled.qualified = keep_text(symbolizer, numbered);
     struct source_line home = source_index_define(sources, &place->entry);

@@ -97,15 +97,57 @@ def test_an_unstripped_copy_serves_as_debug_file():
     assert chains(harness.profile(binary, "--debug-dir=originals").massif) == NAMED_CHAINS
 
 
-def test_names_that_dwz_moved_to_a_shared_file():
+@pytest.mark.parametrize("style", [[], ["-5"]])
+def test_names_that_dwz_moved_to_a_shared_file(style):
     binary = stripped.build("-O2")
-    harness.run(["dwz", "-m", "shared.dwz", binary, stripped.build("-O1", name="twin")])
+    harness.run(["dwz", *style, "-m", "shared.dwz", binary, stripped.build("-O1", name="twin")])
     assert chains(harness.profile(binary).massif) == NAMED_CHAINS
     Path("symbols").mkdir()
     shutil.move("shared.dwz", "symbols")
     assert chains(harness.profile(binary, "--debug-dir=symbols").massif) == NAMED_CHAINS
     inlined = place("???", "inner_step allocates")
-    assert innermost_places(harness.profile(binary).massif)[3000] == inlined
+    run = harness.profile(binary)
+    assert innermost_places(run.massif)[3000] == inlined
+    assert warning_codes(run.json) == ["debug_info_unreadable"]
+    report = massline("report", run.json_path)
+    assert "shared.dwz" in report.stdout + report.stderr and "with -g" not in report.stdout
+
+
+@pytest.mark.parametrize("compression", ["zlib-gnu", "zstd"])
+def test_compressed_debug_sections(compression):
+    binary = stripped.build("-O2")
+    harness.run(["objcopy", f"--compress-debug-sections={compression}", binary])
+    assert chains(harness.profile(binary).massif) == NAMED_CHAINS
+
+
+def test_unreadable_debug_information_is_not_called_missing():
+    binary = stripped.build()
+    Path("junk").write_bytes(b"\x20\0\0\0" + b"\x63" * 32)
+    harness.run(["objcopy", "--update-section=.debug_line=junk", binary])
+    run = harness.profile(binary)
+    assert warning_codes(run.json) == ["debug_info_unreadable"]
+    assert "with -g" not in massline("report", run.json_path).stdout
+
+
+@pytest.mark.parametrize("flags", ["-pie", "-no-pie"])
+def test_minidebuginfo(flags):
+    binary = stripped.build(flags)
+    harness.run(["objcopy", "--only-keep-debug", binary, "mini"])
+    harness.run(["objcopy", "--strip-debug", "mini"])
+    harness.run(["xz", "mini"])
+    harness.run(["objcopy", "--strip-all", "--add-section=.gnu_debugdata=mini.xz", binary])
+    assert innermost_places(harness.profile(binary).massif) == {
+        3000: f"exported (in {binary})", 5000: f"hidden_helper (in {binary})"}
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+@pytest.mark.parametrize("flags", ["-gdwarf-4", "-gdwarf-5 -gz", "-gsplit-dwarf"])
+def test_code_that_the_linker_dropped_lends_no_lines(compiler, flags):
+    program = harness.compile_program("dropped_code.c", "-O0", "-ffunction-sections",
+                                      "-Wl,--gc-sections", *flags.split(), compiler=compiler)
+    chain = (place("load_table", "load_table allocates", "dropped_code.c"),
+             place("main", "main calls", "dropped_code.c"))
+    assert chains(harness.profile(program).massif) == {chain: 1 << 20}
 
 
 def profile_while(binary, meddle, preload):

@@ -2,7 +2,7 @@
 import pytest
 
 import harness
-from views import first_function, report
+from views import as_json, first_function, report
 
 
 def assert_planted_functions_lead(program):
@@ -10,12 +10,23 @@ def assert_planted_functions_lead(program):
     for title, name in (("At the peak", "index_words"), ("Allocation calls", "index_words"),
                         ("Live at exit", "forget_widget")):
         assert first_function(text, title) in (f"planted::{name}", f"planted.{name}"), text
+    return text
 
 
 @pytest.mark.parametrize("flags", [["-g"], ["-g", "-O"], ["-O"]])
 def test_rust(flags):
     harness.run(["/usr/bin/rustc", *flags, harness.PROGRAMS / "planted.rs"])
-    assert_planted_functions_lead("./planted")
+    text = assert_planted_functions_lead("./planted")
+    assert ("are missing" in text) == ("Cargo's" in text) == ("-g" not in flags)
+
+
+@pytest.mark.parametrize("flags", [[], ["-O"], ["-O", "-Csymbol-mangling-version=v0"]])
+def test_rusts_closures_are_told_apart(flags):
+    harness.run(["/usr/bin/rustc", "-g", *flags, harness.PROGRAMS / "namesakes.rs"])
+    old, new = (harness.profile(["./namesakes", *move]).json_path for move in ([], ["move"]))
+    functions = as_json("diff", "--metric=peak", old, new)["metrics"]["peak"]["functions"]
+    assert {entry["name"]: entry["change"] >> 20 for entry in functions[:2]} == {
+        "namesakes::main::{closure#0}": -7, "namesakes::main::{closure#1}": 7}
 
 
 @pytest.mark.parametrize("flags", [["-O0"], ["-O2"], ["-O0", "-bargs", "-static"]])
