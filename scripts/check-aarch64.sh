@@ -5,7 +5,7 @@
 set -eu
 . scripts/chroot.sh
 
-new_chroot cross "$1"
+new_chroot cross bookworm "$1"
 shift
 in_chroot cross <<END
 dpkg --add-architecture arm64

@@ -1,10 +1,10 @@
 #!/bin/sh
 # Usage: check-minimal-debian.sh ARCHIVE
-# Shows that no package is missing from the lists, or from the Debian package's dependencies.
+# Shows that plain make names what is missing, and that the Debian package lacks no dependency.
 set -eu
 . scripts/chroot.sh
 
-new_chroot source "$1"
+new_chroot source bookworm "$1"
 in_chroot source <<'END'
 make 2>&1 | grep 'cannot be built without'
 make -j"$(nproc)" deps demo
@@ -12,7 +12,7 @@ scripts/install-packages.sh dpkg-dev >/dev/null
 make deb
 END
 
-new_chroot package
+new_chroot package bookworm
 cp "$scratch"/source/src/build/*.deb "$scratch/source/src/build/samples/spike" \
     "$scratch/package/src"
 in_chroot package <<'END'
@@ -23,8 +23,4 @@ massline report | grep 'spike\.c:'
 rm massline.*.json massif.out.*
 env LD_PRELOAD=/usr/lib/libmassline.so ./spike
 massline report massline.*.json | grep 'spike\.c:'
-END
-
-in_chroot source <<'END'
-make test-deps test
 END

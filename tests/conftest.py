@@ -19,9 +19,9 @@ def program_cache(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def own_folder(tmp_path, monkeypatch):
-    """Every test starts in an empty folder, without the caller's massline options."""
+    """Every test starts in an empty folder, without the caller's options or terminal size."""
     monkeypatch.chdir(tmp_path)
-    for name in ("MASSLINE_OPTIONS", "VALGRIND_OPTS", "DEBUGINFOD_URLS"):
+    for name in ("MASSLINE_OPTIONS", "VALGRIND_OPTS", "DEBUGINFOD_URLS", "COLUMNS", "LINES"):
         monkeypatch.delenv(name, raising=False)
 
 

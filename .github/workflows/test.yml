@@ -8,12 +8,13 @@ permissions:
 jobs:
   test:
     runs-on: ubuntu-latest
-    timeout-minutes: 30
+    timeout-minutes: 60
     container:
       image: debian:12
-      # The tests leave orphans that somebody must reap, and trace their own children.
-      options: --init --cap-add=SYS_PTRACE
+      # The tests leave orphans that somebody must reap, and make namespaces, mounts and a chroot.
+      options: --init --privileged
     steps:
       - run: apt-get update && apt-get install --yes --no-install-recommends ca-certificates git make
       - uses: actions/checkout@v4
-      - run: make test-deps test
+      - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
+      - run: .ci/run

@@ -4,15 +4,29 @@
 #include <errno.h>
 #include <libiberty/libiberty.h>
 #include <link.h>
+#include <linux/capability.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include "analyzer/base/status.h"
 #include "analyzer/base/text_hash.h"
 #include "common/elf_inspect.h"
+
+/* The kernel then has the loader be as wary as with set-user-ID. Root gains nothing from them. */
+static bool gains_capabilities(const char *path)
+{
+    struct vfs_ns_cap_data granted = {0};
+    struct statvfs disk;
+    return getuid() != 0 && getxattr(path, "security.capability", &granted, sizeof granted) > 0 &&
+           (granted.magic_etc & VFS_CAP_FLAGS_EFFECTIVE || granted.data[0].permitted ||
+            granted.data[1].permitted) &&
+           statvfs(path, &disk) == 0 && !(disk.f_flag & ST_NOSUID);
+}
 
 int preflight_program(const char *name, const struct run_options *options, char path[PATH_MAX],
                       struct error *error)
@@ -35,6 +49,13 @@ int preflight_program(const char *name, const struct run_options *options, char 
         return cause == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN;
     }
     enum program_obstacle obstacle = program_inspect(path);
+    if (obstacle == PROGRAM_FINE && gains_capabilities(path)) {
+        error_set(error,
+                  "cannot profile '%s': it has file capabilities, so the loader ignores "
+                  "preloads; profile a copy, which has none, or run as root",
+                  name);
+        return STATUS_LAUNCHER_FAILED;
+    }
     if (obstacle == PROGRAM_FINE ||
         (obstacle == PROGRAM_STATIC && options->trace_children == CHILDREN_YES))
         return 0;
@@ -122,7 +143,7 @@ static char *find_allocator(const char *choice, struct error *error)
     } known[] = {
         {"jemalloc", {"libjemalloc.so.2", "libjemalloc.so"}, "libjemalloc2"},
         {"tcmalloc", {"libtcmalloc_minimal.so.4", "libtcmalloc.so.4"}, "libtcmalloc-minimal4"},
-        {"mimalloc", {"libmimalloc.so.2", "libmimalloc.so.3"}, "libmimalloc2.0"},
+        {"mimalloc", {"libmimalloc.so.2", "libmimalloc.so.3"}, "libmimalloc-dev"},
     };
     char *path = NULL;
     for (size_t i = 0; i < sizeof known / sizeof *known; i++) {

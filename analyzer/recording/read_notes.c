@@ -18,8 +18,8 @@ static const struct {
     {REC_UNWINDER_MISMATCHES, "unwinder_mismatch", "stack", "stacks",
      "differed between the fast unwinder and libunwind"},
     {REC_LOST_CHILDREN, "lost_children", "child process", "child processes",
-     "ran unprofiled: static, set-ID, 32-bit or sanitized, started without LD_PRELOAD, or unable "
-     "to create a recording"},
+     "ran unprofiled: static, set-ID or with file capabilities, 32-bit or sanitized, started "
+     "without LD_PRELOAD, or unable to create a recording"},
     {REC_UNBALANCED_LEAVES, "unbalanced_region", "call", "calls",
      "to massline_leave_region had no region to leave"},
     {REC_NULL_NAMES, "null_name", "label or region name was", "labels or region names were",
@@ -65,11 +65,12 @@ static void note_incompleteness(const struct reader *reader)
     bool is_lost = is_replaced && header->exec == REC_EXEC_FOLLOWED &&
                    header->pid == reader->recording->plan->root_pid;
     if (is_lost)
-        profile_warn(profile, "exec_not_followed", 1,
-                     "the process went on to run '%.255s' unprofiled: that is static, set-ID, "
-                     "32-bit or sanitized, lost LD_PRELOAD, or may not write the recording; run it "
-                     "under massline directly",
-                     header->exec_path);
+        profile_warn(
+            profile, "exec_not_followed", 1,
+            "the process went on to run '%.255s' unprofiled: that is static, set-ID or with "
+            "file capabilities, 32-bit or sanitized, lost LD_PRELOAD, or may not write "
+            "the recording; run it under massline directly",
+            header->exec_path);
     else if (is_replaced)
         profile_warn(profile, "replaced_by_exec", 1,
                      "this profile ends where the process ran '%.255s'", header->exec_path);

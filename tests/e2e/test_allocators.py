@@ -9,13 +9,13 @@ from recorded import MIB, figure
 
 pytestmark = pytest.mark.recorder
 
-LIBRARIES = {"glibc": "libc.so.6", "jemalloc": "libjemalloc.so.2",
-             "tcmalloc": "libtcmalloc_minimal.so.4", "mimalloc": "libmimalloc.so.2"}
+LIBRARIES = {"glibc": "c", "jemalloc": "jemalloc", "tcmalloc": "tcmalloc_minimal",
+             "mimalloc": "mimalloc"}
 OTHERS = ["jemalloc", "tcmalloc", "mimalloc"]
 
 
 def linked_with(allocator, source, *flags):
-    return harness.compile_program(source, "-Wl,--no-as-needed", f"-l:{LIBRARIES[allocator]}",
+    return harness.compile_program(source, "-Wl,--no-as-needed", f"-l{LIBRARIES[allocator]}",
                                    *flags)
 
 
@@ -55,7 +55,7 @@ def test_an_allocator_by_path_or_in_the_preload():
 def test_an_allocator_preloaded_first_is_named():
     program = harness.compile_program("native_calls.c")
     result = harness.profile([program, "mix"], preload=True,
-                             env={"LD_PRELOAD": f"libjemalloc.so.2 {harness.LIBRARY}"})
+                             env={"LD_PRELOAD": f"libjemalloc.so {harness.LIBRARY}"})
     assert not result.json["complete"] and "libjemalloc" in result.stderr
 
 

@@ -2,6 +2,7 @@
 import os
 import shutil
 import signal
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -135,6 +136,23 @@ def test_a_program_that_cannot_be_profiled_is_refused(flags, cause, remedy):
 def test_a_set_id_program_is_refused():
     program = shutil.which("chage", path="/usr/bin")  # Set-group-ID, to a group of its own.
     assert "set-group-ID" in harness.massline("run", program, "--help", status=125).stderr
+
+
+@pytest.mark.parametrize("capabilities, status", [("ep", 125), ("p", 125), ("i", 5)])
+def test_a_program_with_file_capabilities_is_refused(capabilities, status):
+    # Others than root can grant them only in a namespace, and then need a second one to be no root.
+    as_user = ("setpriv --reuid=65534" if os.geteuid() == 0
+               else "unshare --map-user=1 --map-group=1")
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
+        os.chmod(folder, 0o1777)
+        for path in (harness.MASSLINE, harness.LIBRARY):
+            os.mkdir(f"{folder}/{path.parent.name}")
+            shutil.copy(path, f"{folder}/{path.parent.name}")
+        shutil.copy(harness.compile_program("greeter.c"), folder)
+        script = (f"/usr/sbin/setcap cap_net_raw={capabilities} greeter && "
+                  f"{as_user} bin/massline run ./greeter")
+        result = harness.run(recorded.as_root("sh", "-c", script), cwd=folder, status=status)
+    assert ("file capabilities" in result.stderr) == (status == 125)
 
 
 def test_a_wrapper_that_becomes_a_static_program_is_incomplete():

@@ -78,7 +78,10 @@ def test_every_chain_of_lines_at_the_peak(build):
 
 
 def assert_agreement(*options):
-    ours, theirs = both(harness.compile_program("massif_tree.c"), *EXACT, *EVERY_STATE, *options)
+    # Valgrind's versions disagree, since 3.24, on a named function that has another inlined in it.
+    apart = any(re.fullmatch(r"--\w+-fn=(small_sites|main)", word) for word in options)
+    program = harness.compile_program("massif_tree.c", *["-Dalways_inline=noinline"] * apart)
+    ours, theirs = both(program, *EXACT, *EVERY_STATE, *options)
     assert (ours.cmd, ours.time_unit) == (theirs.cmd, theirs.time_unit)
     assert figures(ours.peak) == figures(theirs.peak)
     assert shape(ours.peak.tree) == shape(theirs.peak.tree)

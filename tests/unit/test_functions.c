@@ -9,6 +9,7 @@
 
 #include "analyzer/analysis/call_tree.h"
 #include "analyzer/analysis/flat.h"
+#include "tests/unit/between.h"
 
 enum { ROUNDS = 200, FRAMES = 12, STACKS = 60, SITES = 40 };
 
@@ -87,7 +88,7 @@ static void raw_table_equals_a_naive_walk(void **state)
     for (unsigned seed = 1; seed <= ROUNDS; seed++) {
         struct profile *profile = random_profile(seed);
         struct function_table table = function_table_build(profile);
-        assert_in_range(table.rows.count, 2, NAMES);
+        assert_between(table.rows.count, 2, NAMES);
         for (size_t i = 0; i < table.rows.count; i++) {
             const struct function_row *row = &table.rows.items[i];
             assert_figures(profile, row->function->name, false, &row->self, &row->total);

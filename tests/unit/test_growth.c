@@ -6,6 +6,7 @@
 #include <cmocka.h>
 
 #include "analyzer/model/growth.h"
+#include "tests/unit/between.h"
 
 enum { SECONDS = 100, TEARDOWN = 95, SCATTERED_SITES = 90 };
 
@@ -89,8 +90,8 @@ static void only_steady_rises_count_however_long_it_idles(void **state)
         struct growth growth = measure_shapes(idle_seconds);
         assert_int_equal(growth.site_rates[LEAK], 10);
         assert_int_equal(growth.site_rates[CACHE], 100000);
-        assert_in_range(growth.site_rates[DOUBLING], 500, 1500);
-        assert_in_range(growth.site_rates[NOISY_LEAK], 90, 110);
+        assert_between(growth.site_rates[DOUBLING], 500, 1500);
+        assert_between(growth.site_rates[NOISY_LEAK], 90, 110);
         for (enum shape shape = SPIKE; shape < SHAPES; shape++)
             assert_int_equal(growth.site_rates[shape], 0);
         growth_free(&growth);
@@ -107,7 +108,7 @@ static void a_leak_scattered_over_stacks_counts(void **state)
         add_change(profile, add_site(profile, 0, 1 + i), 8100);
     }
     struct growth growth = growth_measure(profile);
-    assert_in_range(growth.bytes_per_second, 8100, 8100 + SCATTERED_SITES);
+    assert_between(growth.bytes_per_second, 8100, 8100 + SCATTERED_SITES);
     growth_free(&growth);
     profile_free(profile);
 }
@@ -126,7 +127,7 @@ static void a_long_start_up_is_not_growth(void **state)
     }
     struct growth growth = growth_measure(profile);
     assert_int_equal(growth.site_rates[spike], 0);
-    assert_in_range(growth.site_rates[cache], 400, 500);
+    assert_between(growth.site_rates[cache], 400, 500);
     growth_free(&growth);
     profile_free(profile);
 }

@@ -8,6 +8,7 @@
 
 #include "analyzer/analysis/library_code.h"
 #include "analyzer/analysis/short_name.h"
+#include "tests/unit/between.h"
 
 static const struct {
     const char *name, *shortened;
@@ -62,7 +63,7 @@ static void no_piece_of_a_name_grows_or_vanishes(void **state)
             for (size_t length = 1; length <= strlen(start); length++) {
                 char *piece = xstrndup(start, length);
                 char *shortened = short_name(piece);
-                assert_in_range(strlen(shortened), 1, length);
+                assert_between(strlen(shortened), 1, length);
                 free(shortened);
                 free(piece);
             }

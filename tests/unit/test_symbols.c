@@ -14,6 +14,7 @@
 #include "analyzer/symbols/demangle.h"
 #include "analyzer/symbols/elf_file.h"
 #include "analyzer/symbols/symbolizer.h"
+#include "tests/unit/between.h"
 
 enum { RANGES = 40, ADDRESSES = 200 };
 
@@ -134,7 +135,7 @@ static void an_opened_file_may_be_deleted_but_not_overwritten(void **state)
         assert_int_equal(overwritten ? truncate(path, 0) : unlink(path), 0);
         symbolizer_name_frames(symbolizer, profile);
         assert_int_equal(profile->warnings.count, overwritten);
-        assert_in_range(profile->locations.count, overwritten ? 0 : 50, overwritten ? 0 : 1000);
+        assert_between(profile->locations.count, overwritten ? 0 : 50, overwritten ? 0 : 1000);
         unlink(path);
         symbolizer_free(symbolizer);
         profile_free(profile);

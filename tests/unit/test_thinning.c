@@ -8,6 +8,7 @@
 #include <cmocka.h>
 
 #include "analyzer/recording/thinning.h"
+#include "tests/unit/between.h"
 
 enum { BURSTS = 3, STEPS_PER_BURST = 1000, STEP_NS = 1000, IDLE_NS = 300000000 };
 
@@ -48,7 +49,7 @@ static void plateaus_keep_both_corners_at_any_limit(void **state)
     for (size_t limit = 10; limit <= 1000; limit += 33) {
         struct candidates candidates = bursts();
         thin_candidates(&candidates, TIME_MS, limit);
-        assert_in_range(candidates.list.count, 1, limit - 1);
+        assert_between(candidates.list.count, 1, limit - 1);
         for (int64_t burst = 1; burst <= BURSTS; burst++)
             assert_int_equal(time_spent_at(&candidates, burst * STEPS_PER_BURST), IDLE_NS);
         free(candidates.list.items);
