@@ -1,6 +1,9 @@
 # make bench WORKLOADS=jq,loops TOOLS=massline,heaptrack,massif REPEATS=3 BENCH_FLAGS=--help
+# make bench WORKLOADS=heavy,loops PARTS=time REPEATS=3 BENCH_FLAGS=--once=heaptrack
+# make bench PARTS=check   compares the two unwinders on every program
 
-BENCH_PACKAGES += heaptrack jq perl python3 sqlite3 stockfish time valgrind zstd
+BENCH_PACKAGES += cmake gstreamer1.0-tools heaptrack jq ledger libgoogle-perftools4 libjemalloc2 \
+	linux-perf lua5.4 perl python3 sqlite3 stockfish time valgrind zstd
 
 .PHONY: bench
 
@@ -10,6 +13,6 @@ $(BUILD)/bench/%: tests/bench/%.c | $(TOOLCHAIN_CHECKED)
 $(BUILD)/bench/%.so: tests/bench/%.c | $(TOOLCHAIN_CHECKED)
 	$(call step,CC,$<) $(CC) -O2 -D_GNU_SOURCE -shared -fPIC $< -o $@
 
-bench: all $(addprefix $(BUILD)/bench/,loop scale stopwatch.so) ## measure beside the peers
+bench: all $(addprefix $(BUILD)/bench/,churn loop scale stopwatch.so) ## measure beside the peers
 	@$(PYTHON) tests/bench/bench.py --build=$(BUILD) $(WORKLOADS:%=--workloads=%) \
-		$(TOOLS:%=--tools=%) $(REPEATS:%=--repeats=%) $(BENCH_FLAGS)
+		$(TOOLS:%=--tools=%) $(PARTS:%=--parts=%) $(REPEATS:%=--repeats=%) $(BENCH_FLAGS)

@@ -11,12 +11,15 @@ import tempfile
 from pathlib import Path
 
 import chart
+import steady
+import tables
 import targets
+import tools
 import workloads
 from measure import Meter, Stopped
 
 INPUTS = Path(__file__).resolve().parent / "inputs"
-TOOLS = ["massline", "heaptrack", "massif"]
+PARTS = ["time", "shares", "instructions", "check"]
 
 
 def names_from(known, groups):
@@ -34,17 +37,29 @@ def parse_arguments():
     add = parser.add_argument
     add("--build", type=Path, default="build", help="the build folder")
     add("--workloads", type=names_from(workloads.GROUPS["all"], workloads.GROUPS), default="all",
-        help="names or groups (real, loops, scaling), with commas")
-    add("--tools", type=names_from(TOOLS, {}), default="massline,heaptrack",
-        help="the columns beside native; massif is slow, and runs once")
+        help="names or groups (heavy, real, loops, scaling), with commas")
+    add("--tools", type=names_from(tools.ALL, tools.GROUPS), default="massline,sampled,heaptrack",
+        help="the columns beside native; also massif, and samplers for jemalloc's and gperftools'")
+    add("--parts", type=names_from(PARTS, {}), default="time,shares,instructions",
+        help="time and memory; shares of perf's samples; instructions for a pair; and check, "
+             "which fails if the two unwinders differ")
     add("--repeats", type=int, default=5, help="runs of each")
+    add("--once", type=names_from(tools.ALL, tools.GROUPS), default="massif",
+        help="tools too slow to repeat")
     add("--massline-options", type=shlex.split, default="", help="added to `massline run`")
     add("--cap-seconds", type=float, default=120, help="stop a command that takes longer")
     add("--cap-gb", type=float, default=6, help="stop a command whose processes hold more")
     add("--json", type=Path, help="where to save the figures, if not BUILD/bench/results.json")
     add("--chart", type=Path, help="where to draw the chart, if not BUILD/bench/slowdown.svg")
-    add("--load", type=Path, help="start from saved figures, and measure only what they lack")
+    add("--load", type=Path, help="start from saved figures, and replace those measured now")
     return parser.parse_args()
+
+
+def attempt(measure, *arguments):
+    try:
+        return measure(*arguments)
+    except Stopped as reason:
+        return {"stopped": str(reason)}
 
 
 class Benchmark:
@@ -52,88 +67,113 @@ class Benchmark:
         build = arguments.build.resolve()
         self.arguments = arguments
         self.scratch = scratch
-        self.massline = build / "bin" / "massline"
+        self.tools = tools.Tools(build, arguments.massline_options)
         self.workloads = workloads.define(build / "bench")
         self.meter = Meter(build / "bench" / "stopwatch.so", arguments.cap_seconds,
                            arguments.cap_gb * 1e9)
 
-    def tools_for(self, name):
-        tools = self.arguments.tools
-        if name in workloads.SCALING:
-            return [tool for tool in tools if tool == "massline"]
-        return TOOLS if name == "true" and "heaptrack" in tools else tools
+    def chosen(self, among):
+        return [tool for tool in self.arguments.tools if tool in among]
 
-    def run_once(self, workload, tool):
+    def fresh_folder(self, tool):
         folder = self.scratch / tool
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir()
-        prefix = {
-            "native": [],
-            "massline": [self.massline, "run", f"--massif-out-file={folder}/out",
-                         *self.arguments.massline_options],
-            "heaptrack": ["heaptrack", "-o", folder / "out"],
-            "massif": ["valgrind", "--tool=massif", "--time-unit=B",
-                       f"--massif-out-file={folder}/out"],
-        }[tool]
-        figures, output = self.meter.run(prefix + workload.command, workload.command[0],
-                                         workload.env, INPUTS)
+        return folder
+
+    def run_once(self, workload, tool, before=(), options=()):
+        folder = self.fresh_folder(tool)
+        command = [*before, *self.tools.prefix(tool, folder), *options, *workload.command]
+        figures, output = self.meter.run(command, workload.command[0], workload.env, INPUTS)
         figures["output_bytes"] = sum(path.stat().st_size for path in folder.iterdir())
         return figures, output
 
-    def best_of(self, tools, run, once=()):
+    def best_of(self, names, run):
         """Each tool's lowest figures. One that was stopped is not tried again."""
-        best = {}
+        best = {tool: {} for tool in names}
         for repeat in range(self.arguments.repeats):
-            for tool in tools:
-                if "stopped" in best.get(tool, {}) or (repeat and tool in once):
+            for tool in names:
+                if "stopped" in best[tool] or (repeat and tool in self.arguments.once):
                     continue
-                try:
-                    best[tool] = {name: min(value, best.get(tool, {}).get(name, value))
-                                  for name, value in run(tool).items()}
-                except Stopped as reason:
-                    best[tool] = {"stopped": str(reason)}
+                best[tool] = {name: min(value, best[tool].get(name, value))
+                              for name, value in attempt(run, tool).items()}
         return best
 
-    def measure(self, name):
+    def time(self, name):
         workload = self.workloads[name]
         outputs = {}
 
         def run(tool):
             figures, outputs[tool] = self.run_once(workload, tool)
-            if tool == "massline" and workload.same_output and outputs[tool] != outputs["native"]:
+            if (tool in tools.OURS and workload.same_output
+                    and outputs[tool] != outputs.get("native")):
                 raise Stopped("changed the program's output")
             return figures
 
-        best = self.best_of(["native", *self.tools_for(name)], run,
-                            once=[] if name == "true" else ["massif"])
-        if "seconds" in best.get("massline", {}):
-            best["massline"] = self.with_counts(best["massline"], workload)
+        among = ["massline"] if name in workloads.SCALING else tools.ALL
+        best = self.best_of(["native", *self.chosen(among)], run)
+        for tool in tools.OURS:
+            if "seconds" in best.get(tool, {}):
+                best[tool] = attempt(self.with_counts, best[tool], workload, tool)
         return best
 
-    def with_counts(self, figures, workload):
-        """Speed counts only if the profile is whole."""
-        profile = json.loads((self.scratch / "massline" / "massline.out.json").read_bytes())
-        if not profile["complete"]:
-            return {"stopped": "left an incomplete profile"}
-        counts = {"allocations": profile["summary"]["allocations"]}
-        if workload.allocations:
+    def with_counts(self, figures, workload, tool):
+        profile = tools.whole_profile(self.scratch / tool)
+        counts = {key: profile["summary"][key] for key in ("allocations", "peak_bytes")}
+        if workload.allocations and tool == "massline":
             name, expected = workload.allocations
             counts["miscounted"] = abs(expected - sum(
                 entry["self"]["allocations"] for entry in profile["functions"]
                 if entry["name"] == name))
         return {**figures, **counts}
 
-    def measure_reports(self, recorded):
+    def time_reports(self, recorded):
         """Times the readers on the profiles that the last workload left."""
         def run(tool):
             if tool == "massline":
-                command = [self.massline, "report", self.scratch / tool / "massline.out.json"]
+                command = [self.tools.massline, "report", self.scratch / tool / "out.json"]
             else:
                 command = [shutil.which("heaptrack_print"), *(self.scratch / tool).glob("out.*")]
             return self.meter.run(command, command[0], {}, self.scratch)[0]
 
         return self.best_of([tool for tool in ("massline", "heaptrack")
                              if "seconds" in recorded.get(tool, {})], run)
+
+    def check_unwinder(self, workload):
+        self.run_once(workload, "massline", options=["--unwinder=check"])
+        profile = tools.whole_profile(self.scratch / "massline")
+        return {"allocations": profile["summary"]["allocations"],
+                "mismatches": sum(warning["count"] for warning in profile["warnings"]
+                                  if warning["code"] == "unwinder_mismatch")}
+
+    def measure(self, results):
+        """Adds the chosen parts to the results, and yields each name as it is done."""
+        parts = self.arguments.parts
+        for name in self.arguments.workloads:
+            workload, found = self.workloads[name], results.setdefault(name, {})
+            if "time" in parts:
+                found.update(timed := self.time(name))
+                if name == "python":
+                    results["report"] = self.time_reports(timed)
+            if "shares" in parts and name in workloads.REAL + workloads.LOOPS:
+                for tool in self.chosen(tools.OURS):
+                    found.setdefault(tool, {}).update(
+                        attempt(steady.sample_shares, self, workload, tool))
+            if "check" in parts and name not in workloads.SCALING:
+                found["check"] = attempt(self.check_unwinder, workload)
+            yield name
+        if "instructions" in parts:
+            counted = ["native", *self.chosen([*tools.OURS, *tools.GROUPS["samplers"]])]
+            results["pair"] = {tool: attempt(steady.instructions_per_pair, self, tool)
+                               for tool in counted}
+            yield "pair"
+
+    def programs_needed(self):
+        users = {"heaptrack": "heaptrack", "massif": "valgrind", "instructions": "valgrind",
+                 "shares": "perf"}
+        asked = self.arguments.tools + self.arguments.parts
+        return ["/usr/bin/time", *(users[user] for user in asked if user in users),
+                *(self.workloads[name].command[0] for name in self.arguments.workloads)]
 
 
 def describe_machine():
@@ -142,69 +182,34 @@ def describe_machine():
             f"{platform.freedesktop_os_release()['PRETTY_NAME']}")
 
 
-ROW = "{:<13} {:<10} {:>8} {:>8} {:>9} {:>8} {:>10} {:>11} {:>11}"
-
-
-def print_workload(results, name):
-    for index, (tool, figures) in enumerate(results[name].items()):
-        label = "" if index else name
-        if "stopped" in figures:
-            print(f"{label:<13} {tool:<10} {figures['stopped']}", flush=True)
-            continue
-        cells = []
-        for key in ("seconds", "target_seconds"):
-            ratio = targets.slowdown(results, name, tool, key)
-            cells += [f"{figures[key]:.3f}", f"{ratio:.2f}" if ratio else "-"]
-        cells += [f"{figures[key] / targets.MB:.{digits}f}" if key in figures else "-"
-                  for key, digits in (("target_rss_bytes", 1), ("rss_bytes", 1),
-                                      ("output_bytes", 3))]
-        print(ROW.format(label, tool, *cells), flush=True)
-
-
-def print_targets(rows):
-    print()
-    measured = [row for row in rows if row["value"] is not None]
-    for row in measured:
-        print(f"{row['verdict']:<5}{row['value']:>7.2f} {'<' if row['strict'] else '<=':<2} "
-              f"{row['limit']:<7.2f}{row['what']}")
-    if len(measured) < len(rows):
-        print(f"{len(rows) - len(measured)} more targets were not measured.")
+def faults(results):
+    """What makes a run of the benchmark fail. A missed target, or a peer at its cap, does not."""
+    return [f"{name}, {tool}: {kind}: {found[tool][kind]}" for name, found in results.items()
+            for tool in ("native", "check", *tools.OURS)
+            for kind in ("stopped", "miscounted", "mismatches") if found.get(tool, {}).get(kind)]
 
 
 def main():
     arguments = parse_arguments()
     folder = arguments.build.resolve() / "bench"
-    needed = {"heaptrack": ["heaptrack", "valgrind"], "massif": ["valgrind"], "massline": []}
+    json_path = arguments.json or folder / "results.json"
+    chart_path = arguments.chart or folder / "slowdown.svg"
     results = json.loads(arguments.load.read_text())["results"] if arguments.load else {}
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         benchmark = Benchmark(arguments, Path(scratch))
-        for program in ["/usr/bin/time", *(name for t in arguments.tools for name in needed[t]),
-                        *(benchmark.workloads[name].command[0] for name in arguments.workloads)]:
+        for program in benchmark.programs_needed():
             if not shutil.which(program):
                 sys.exit(f"The benchmark needs {program}: run 'make bench-deps'")
-        print(f"{describe_machine()}; best of {arguments.repeats}\n")
-        print(ROW.format("workload", "tool", "whole s", "x native", "target s", "x native",
-                         "target MB", "largest MB", "written MB"))
-        for name in arguments.workloads:
-            if name not in results:
-                results[name] = benchmark.measure(name)
-                if name == "python":
-                    results["report"] = benchmark.measure_reports(results[name])
-            print_workload(results, name)
-    if "report" in results:
-        print_workload(results, "report")
+        for name in benchmark.measure(results):
+            print(f"measured {name}", file=sys.stderr)
+            json_path.write_text(json.dumps({"machine": describe_machine(), "results": results,
+                                             "repeats": arguments.repeats}, indent=1) + "\n")
 
-    rows = targets.judge(results)
-    print_targets(rows)
-    saved = {"machine": describe_machine(), "repeats": arguments.repeats, "results": results,
-             "targets": rows}
-    json_path = arguments.json or folder / "results.json"
-    chart_path = arguments.chart or folder / "slowdown.svg"
-    json_path.write_text(json.dumps(saved, indent=1) + "\n")
+    print(f"{describe_machine()}; best of {arguments.repeats}\n")
+    print(tables.render(results, targets.judge(results)), flush=True)
     chart_path.write_text(chart.draw(results), encoding="utf-8")
-    print(f"\nSaved {json_path} and {chart_path}")
-    return any("stopped" in tools.get(tool, {}) or tools.get(tool, {}).get("miscounted")
-               for tools in results.values() for tool in ("native", "massline"))
+    print(f"Saved {json_path} and {chart_path}", *faults(results), sep="\n", file=sys.stderr)
+    return bool(faults(results))
 
 
 if __name__ == "__main__":

@@ -2,10 +2,11 @@
 import math
 from xml.sax.saxutils import escape
 
-from targets import slowdown
+from figures import slowdown
 from workloads import REAL
 
-COLOURS = {"massline": "#1f6fd0", "heaptrack": "#e08a1e", "massif": "#8a8f98"}
+COLOURS = {"massline": "#1f6fd0", "sampled": "#7fb8f0", "heaptrack": "#e08a1e",
+           "massif": "#8a8f98"}
 WIDTH, LEFT, RIGHT, TOP, BAR, GAP = 720, 110, 60, 64, 15, 12
 
 
@@ -43,7 +44,8 @@ def draw(results):
         for index, tool in enumerate(tools):
             y, ratio = top + index * BAR, ratios[name, tool]
             length = (ratio or 0) * unit
-            label = f"{ratio:.2f}×" if ratio else f"{tool} {results[name][tool].get('stopped', '')}"
+            stopped = results[name].get(tool, {}).get("stopped", "was not run")
+            label = f"{ratio:.2f}×" if ratio else f"{tool} {stopped}"
             parts += [_box(LEFT, y, length, BAR - 2, COLOURS[tool]),
                       _text(LEFT + length + 5, y + 11, label)]
     return (f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{bottom + 28}" '

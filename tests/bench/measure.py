@@ -28,6 +28,7 @@ class Meter:
 
         seconds: from the start until the command has returned.
         target_seconds: from the same start until the target's process is gone.
+        finish_seconds: the time between the two.
         rss_bytes, target_rss_bytes: the peak of the command's largest process, and of the target.
         """
         with tempfile.TemporaryDirectory() as scratch:
@@ -53,7 +54,7 @@ class Meter:
                 last_words = err.read_text(errors="replace").strip().rpartition("\n")[2]
                 raise Stopped(f"failed with status {process.returncode}: {last_words}")
             return {"seconds": end - start, "target_seconds": target_end - start,
-                    "rss_bytes": int(usage.read_text()) * 1024,
+                    "finish_seconds": end - target_end, "rss_bytes": int(usage.read_text()) * 1024,
                     "target_rss_bytes": int(peak[1]) * 1024}, out.read_bytes()
 
     def _watch(self, pid, reader, start):

@@ -1,100 +1,88 @@
 """The speed and memory that massline aims for, as ratios within one run of the benchmark."""
-import statistics
+from figures import (MB, added, added_mb, figure, growth, heavy_slowdowns, mean, ratio, slowdown)
+from workloads import HEAVY, LOOPS, REAL, TENFOLD
 
-from workloads import LOOPS, REAL, TENFOLD
-
-MB = 1e6
 LINEAR = 11  # Ten times, and a tenth for noise.
+LEVEL = 1.2
+ADDED_MB = {"python": 70, "sharing-256": 40, "large-1M": 16, "large-10M": 16, "medium-100k": 16}
 
 
-def figure(results, workload, tool, name="seconds"):
-    """None if it was not measured."""
-    return results.get(workload, {}).get(tool, {}).get(name)
+def _row(what, value, limit):
+    return {"what": what, "value": value, "limit": limit,
+            "verdict": "not measured" if value is None else "met" if value <= limit else "missed"}
 
 
-def _ratio(top, bottom):
-    return None if top is None or not bottom else top / bottom
+def _worst(what, values, limit):
+    values = {name: value for name, value in values.items() if value is not None}
+    name = max(values, key=values.get, default=None)
+    return _row(f"{what}, worst of {len(values)} ({name})", values.get(name), limit)
 
 
-def slowdown(results, workload, tool, name="seconds"):
-    return _ratio(figure(results, workload, tool, name), figure(results, workload, "native", name))
-
-
-def _mean(values):
-    values = list(values)
-    return statistics.geometric_mean(values) if values and None not in values else None
-
-
-def _row(what, value, limit, strict=False):
-    met = value is not None and (value < limit if strict else value <= limit)
-    return {"what": what, "value": value, "limit": limit, "strict": strict,
-            "verdict": "not measured" if value is None else "pass" if met else "MISS"}
-
-
-def _slowdown_rows(results):
-    ran = [name for name in REAL if name in results]
-    for what, name, limit in (("target's own time", "target_seconds", 1.30),
-                              ("whole command", "seconds", 1.45)):
-        yield _row(f"{what} over native, geometric mean of {len(ran)} of {len(REAL)} programs",
-                   _mean(slowdown(results, program, "massline", name) for program in ran), limit)
-    for loop in LOOPS:
-        yield _row(f"{loop} over native", slowdown(results, loop, "massline"), 2.0)
-
-
-def _heaptrack_rows(results):
-    both = {name: (slowdown(results, name, "massline"), slowdown(results, name, "heaptrack"))
-            for name in REAL}
-    both = {name: pair for name, pair in both.items() if None not in pair}
+def _exact_rows(results):
+    ours, theirs = (heavy_slowdowns(results, tool) for tool in ("massline", "heaptrack"))
+    yield _row(f"Time over native, mean of {len(ours)} of the {len(HEAVY)} heavy programs",
+               mean(ours.values()), 1.25)
+    yield _worst("Time over native", ours, 1.6)
     # A mean of the programs' own ratios would be ruled by any that is near zero.
-    ours, theirs = (_mean(pair[side] for pair in both.values()) for side in (0, 1))
-    yield _row(f"time added over heaptrack's, from the geometric means of {len(both)} programs",
-               (ours - 1) / (theirs - 1) if both and theirs > 1 else None, 0.25)
-    for name, (ours, theirs) in both.items():
-        if theirs > 1.2:
-            yield _row(f"time added over heaptrack's, {name}", (ours - 1) / (theirs - 1), 0.5)
-
-
-def _over_peer(results, workload, peer, name="seconds"):
-    return _ratio(*(figure(results, workload, tool, name) for tool in ("massline", peer)))
+    both = ours.keys() & theirs.keys()
+    extra = [mean(side[name] for name in both) - 1 if both else None for side in (ours, theirs)]
+    yield _row(f"Time added over heaptrack's, from the means of {len(both)}", ratio(*extra), 0.1)
+    yield _row("Instructions added to a pair in loop1",
+               added(results, "pair", "massline", "instructions"), 200)
+    for loop in LOOPS:
+        yield _row(f"{loop} over native", slowdown(results, loop, "massline"), 1.7)
+    yield _row("Seconds to finish python's profile",
+               figure(results, "python", "massline", "finish_seconds"), 0.2)
 
 
 def _memory_rows(results):
-    for name in REAL + LOOPS:
-        native, ours = (figure(results, name, tool, "target_rss_bytes")
-                        for tool in ("native", "massline"))
-        if native and ours:
-            yield _row(f"MB added to the target, {name}", (ours - native) / MB,
-                       150 if name == "python" else native / MB / 3 + 8)
+    for name, limit in ADDED_MB.items():
+        yield _row(f"MB added to {name}", added_mb(results, name, "massline"), limit)
+    for name in TENFOLD["live blocks"]:
+        yield _row(f"Memory added over the heap's, {name}",
+                   ratio(added(results, name, "massline"),
+                         figure(results, name, "native", "target_rss_bytes")), 1 / 8)
+
+
+def _sampling_rows(results):
+    def over_allowance(name):
+        heap = figure(results, name, "sampled", "peak_bytes")
+        return None if heap is None else ratio(added(results, name, "sampled"), 4 * MB + heap / 100)
+
+    yield _worst("Sampled: time over native",
+                 {name: slowdown(results, name, "sampled") for name in REAL}, 1.05)
+    for loop in LOOPS:
+        yield _row(f"Sampled: {loop} over native", slowdown(results, loop, "sampled"), 1.3)
+    yield _worst("Sampled: memory added over 4 MB + 1% of the heap",
+                 {name: over_allowance(name) for name in REAL + LOOPS}, 1)
 
 
 def _scaling_rows(results):
-    for what, (small, large) in TENFOLD.items():
-        def growth(name):
-            return _ratio(*(figure(results, size, "massline", name) for size in (large, small)))
+    def growths(name, kinds):
+        return {what: growth(results, TENFOLD[what], name) for what in kinds}
 
-        fixed = what == "calls"
-        yield _row(f"ten times the {what}: time", growth("seconds"), LINEAR)
-        for whose, name in (("target", "target_rss_bytes"), ("largest process", "rss_bytes")):
-            yield _row(f"ten times the {what}: memory of the {whose}", growth(name),
-                       1.2 if fixed else LINEAR, strict=fixed)
-        if fixed:
-            yield _row(f"ten times the {what}: output", growth("output_bytes"), 2, strict=True)
-        errors = [figure(results, size, "massline", "miscounted") for size in (small, large)]
-        yield _row(f"ten times the {what}: allocations miscounted",
-                   None if None in errors else sum(errors), 0)
+    yield _worst("Ten times the size: time", growths("seconds", TENFOLD), LINEAR)
+    for whose, name in (("target", "target_rss_bytes"), ("largest process", "rss_bytes")):
+        yield _worst(f"Ten times the size: memory of the {whose}", growths(name, TENFOLD), LINEAR)
+        yield _row(f"Ten times the calls: memory of the {whose}",
+                   growth(results, TENFOLD["calls"], name), LEVEL)
+    yield _row("Ten times the calls: output", growth(results, TENFOLD["calls"], "output_bytes"), 2)
+    small, large = (added_mb(results, name, "massline")
+                    for name in TENFOLD["calls for 400 large blocks"])
+    yield _row("Ten times the calls for large blocks: further MB added",
+               None if None in (small, large) else large - small, 2)
 
 
 def judge(results):
     """One row for each target."""
     return [
-        *_slowdown_rows(results),
-        *_heaptrack_rows(results),
-        *(_row(f"/bin/true: time over {peer}'s", _over_peer(results, "true", peer), 1, strict=True)
-          for peer in ("heaptrack", "massif")),
+        *_exact_rows(results),
         *_memory_rows(results),
+        *_sampling_rows(results),
         *_scaling_rows(results),
-        _row("report on python: time over heaptrack_print's",
-             _over_peer(results, "report", "heaptrack"), 0.5),
-        _row("report on python: memory over heaptrack_print's",
-             _over_peer(results, "report", "heaptrack", "rss_bytes"), 1),
+        *(_row(f"/bin/true: time over {peer}'s", slowdown(results, "true", "massline", over=peer),
+               1) for peer in ("heaptrack", "massif")),
+        *(_row(f"`report` on python: {what} over `heaptrack_print`'s",
+               slowdown(results, "report", "massline", name, over="heaptrack"), limit)
+          for what, name, limit in (("time", "seconds", 0.5), ("memory", "rss_bytes", 1))),
     ]

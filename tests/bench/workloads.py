@@ -2,7 +2,9 @@
 import dataclasses
 import subprocess
 
-REAL = ["python", "perl", "perl-threads", "sqlite", "jq", "cc1plus", "stockfish"]
+HEAVY = ["python", "perl", "perl-threads", "sqlite", "jq", "cc1plus", "cmake", "bash", "lua",
+         "ledger", "gstreamer"]
+REAL = HEAVY + ["stockfish"]  # It hardly allocates, so it stays out of the means.
 LOOPS = ["loop1", "loop8"]
 
 # What grows: the smaller workload, and the one with ten times as much.
@@ -11,10 +13,13 @@ TENFOLD = {
     "live blocks": ("blocks-5M", "blocks-50M"),
     "stacks": ("stacks-200k", "stacks-2M"),
     "threads": ("threads-100", "threads-1000"),
+    "threads that free each other's blocks": ("sharing-256", "sharing-2560"),
+    "calls for 400 large blocks": ("large-1M", "large-10M"),
+    "live blocks of 20 KB": ("medium-100k", "medium-1M"),
 }
 SCALING = [name for pair in TENFOLD.values() for name in pair]
 
-GROUPS = {"real": REAL, "loops": LOOPS, "scaling": SCALING,
+GROUPS = {"heavy": HEAVY, "real": REAL, "loops": LOOPS, "scaling": SCALING,
           "all": REAL + LOOPS + ["true"] + SCALING}
 
 
@@ -38,6 +43,9 @@ def define(programs):
     def scale(kind, count, blocks_each=1):
         return Workload([programs / "scale", kind, count], {}, ("keep_block", count * blocks_each))
 
+    def churn(kind, count, blocks_each=1):
+        return Workload([programs / "churn", kind, count], {}, ("new_block", count * blocks_each))
+
     return {
         "python": Workload(["/usr/bin/python3", "parse.py"],
                            {"PYTHONMALLOC": "malloc", "PYTHONHASHSEED": "0"}),
@@ -48,6 +56,17 @@ def define(programs):
         "cc1plus": Workload([_gxx("-print-prog-name=cc1plus"), "-quiet", "-imultiarch",
                              _gxx("-print-multiarch"), "-D_GNU_SOURCE", "-O1", "templates.cc",
                              "-o", "/dev/null"]),
+        "cmake": Workload(["/usr/bin/cmake", "-P", "lists.cmake"]),
+        "bash": Workload(["/bin/bash", "calls.bash"]),
+        "lua": Workload(["/usr/bin/lua5.4", "trees.lua"]),
+        "ledger": Workload(["/usr/bin/ledger", "--args-only", "-f", "budget.ledger", "--now",
+                            "2020/01/01", "--forecast", "d<[2023]", "register"]),
+        # The sink's thread frees the buffers that the source's thread made: a third of all frees.
+        "gstreamer": Workload(
+            ["/usr/bin/gst-launch-1.0", "-q", *"fakesrc num-buffers=200000 sizetype=fixed "
+             "sizemax=64 silent=false ! queue silent=true ! fakesink enable-last-sample=false "
+             "silent=false".split()],
+            {"G_SLICE": "always-malloc", "GST_REGISTRY": str(programs / "gstreamer.registry")}),
         "stockfish": Workload(["/usr/games/stockfish", "bench", 64, 2, 11], same_output=False),
         "loop1": loop(1, 8_000_000),
         "loop8": loop(8, 1_000_000),
@@ -60,4 +79,10 @@ def define(programs):
         "stacks-2M": scale("stacks", 2_000_000),
         "threads-100": scale("threads", 100, 5000),
         "threads-1000": scale("threads", 1000, 5000),
+        "sharing-256": churn("sharing", 256, 50_000),
+        "sharing-2560": churn("sharing", 2560, 50_000),
+        "large-1M": churn("large", 1_000_000),
+        "large-10M": churn("large", 10_000_000),
+        "medium-100k": churn("medium", 100_000),
+        "medium-1M": churn("medium", 1_000_000),
     }
