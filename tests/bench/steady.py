@@ -46,8 +46,10 @@ def _instructions_by_function(benchmark, tool, pairs):
         except subprocess.TimeoutExpired:
             process.kill()
             raise Stopped("stopped at the cap on time") from None
-    if tool in OURS and whole_profile(folder)["summary"]["allocations"] < pairs:
-        raise Stopped("missed allocations under Valgrind")
+    if tool in OURS:
+        summary = whole_profile(folder)["summary"]
+        if summary["allocations"] < pairs or summary["fallback_stacks"] > pairs / 1000:
+            raise Stopped("left the fast path under Valgrind")
     counts, function = collections.Counter(), None
     for line in (folder / f"counts.{process.pid}").read_text().splitlines():
         if line.startswith("fn="):
@@ -62,8 +64,5 @@ def instructions_per_pair(benchmark, tool):
     short, long = (_instructions_by_function(benchmark, tool, pairs)
                    for pairs in (PAIRS, 2 * PAIRS))
     each = {name: (long[name] - short[name]) / PAIRS for name in long}
-    if tool == "massline" and sum(count for name, count in each.items()
-                                  if re.match(r"_UL?(x86_64|aarch64)_", name)) >= 1:
-        raise Stopped("fell back to libunwind under Valgrind")
     return {"instructions": sum(each.values()),
             "by_function": {name: count for name, count in each.items() if count >= 1}}

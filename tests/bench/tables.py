@@ -34,7 +34,8 @@ def _times(results):
     def row(name):
         count, seconds = (figure(results, name, "massline", "allocations"),
                           figure(results, name, "native"))
-        return [name, _cell("{:.3g} s", seconds), _cell("{:.1f}", ratio(ratio(count, seconds), 1e6)),
+        return [name, _cell("{:.3g} s", seconds),
+                _cell("{:.1f}", ratio(ratio(count, seconds), 1e6)),
                 *(_cell("{:.2f}×", slowdown(results, name, tool, over=over))
                   or _stopped(results, name, tool) for _, tool, over in columns)]
 
@@ -61,9 +62,9 @@ def _memory(results):
 
 
 def _costs(results, tool):
-    return _table(f"Where the time goes: {tool}", [
-        "Program", "Target alone", "Library's samples over the program's", "Other processes'",
-        "Finishing", "Written"], [
+    header = ["Program", "Target alone", "Library's samples over the program's", "Other processes'",
+              "Finishing", "Written"]
+    return _table(f"Where the time goes: {tool}", header, [
         [name, _cell("{:.2f}×", slowdown(results, name, tool, "target_seconds")),
          *(_cell("{:.0%}", figure(results, name, tool, key))
            for key in ("library_share", "finishing_share")),

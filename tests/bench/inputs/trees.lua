@@ -9,7 +9,7 @@ local function leaves(tree)
 end
 
 local kept, count = {}, 0
-for round = 1, 4500 do
+for round = 1, 6000 do
   kept[round % 50] = grow(8)
   count = count + leaves(kept[round % 50])
 end
