@@ -34,7 +34,8 @@ PRELOAD_OBJECTS = $(patsubst %,$(BUILD)/pic/%.o,$(basename $(PRELOAD_SOURCES) $(
 PRELOAD_FLAGS = -fPIC -fvisibility=hidden -ftls-model=initial-exec -fexceptions \
 	-fasynchronous-unwind-tables -fno-plt -U_FORTIFY_SOURCE -Wp,-U_FORTIFY_SOURCE \
 	$(if $(filter x86_64,$(PROCESSOR)),-mcx16)
-PRELOAD_LINK_FLAGS = -shared -Wl,-z,now -Wl,-z,defs -Wl,-z,noexecstack -Wl,--as-needed
+PRELOAD_LINK_FLAGS = -shared -Wl,-soname,$(notdir $(LIBRARY)) -Wl,-z,now -Wl,-z,defs \
+	-Wl,-z,noexecstack -Wl,--as-needed
 
 # All that is built waits for these, so `make -j deps demo` keeps its order.
 DEPS_GOALS = $(filter %deps,$(MAKECMDGOALS))

@@ -50,8 +50,9 @@ def test_a_clone_installs_moves_and_packs(tmp_path):
     make(source, "deb")
     package, = (source / "build").glob("massline_*.deb")
     harness.run(["dpkg-deb", "--extract", package, tmp_path / "unpacked"])
+    harness.run(["sh", "-c", 'lintian --fail-on=error "$0" >&2', package])
     depends = harness.run(["dpkg-deb", "--field", package, "Depends"]).stdout
-    assert {"libc6", "libdw1", "libjson-c5", "libunwind8"} <= set(depends.replace(",", "").split())
+    assert all(name in depends for name in ("libc6", "libdw1", "libjson-c5", "libunwind8"))
     shutil.rmtree(source)
 
     assert_profiles(tmp_path / "unpacked" / "usr", tmp_path / "from-package")
