@@ -24,8 +24,8 @@ static bool back_with_storage(const struct rec_epoch *epoch)
            0;
 }
 
-int epoch_close(struct rec_header *header, uint64_t time_ns, uint64_t quiet_since_ns,
-                uint32_t label)
+static int close_epoch(struct rec_header *header, uint64_t time_ns, uint64_t quiet_since_ns,
+                       uint32_t label, bool is_cut)
 {
     struct rec_epoch *epochs = (struct rec_epoch *)((char *)header + header->epochs_offset);
     uint64_t stamp = atomic_load(&header->epoch_stamp);
@@ -36,6 +36,9 @@ int epoch_close(struct rec_header *header, uint64_t time_ns, uint64_t quiet_sinc
         if (number >= header->epoch_capacity ||
             (enters_page && !back_with_storage(&epochs[number])))
             return -1;
+        for (uint32_t end = header->cuts_end; is_cut && end <= number;)
+            if (atomic_compare_exchange_weak(&header->cuts_end, &end, number + 1))
+                break;
     } while (!atomic_compare_exchange_weak(&header->epoch_stamp, &stamp,
                                            stamp + (UINT64_C(1) << REC_EPOCH_SHIFT)));
 
@@ -52,6 +55,17 @@ int epoch_close(struct rec_header *header, uint64_t time_ns, uint64_t quiet_sinc
         ((_Atomic uint64_t *)&epoch->gauges)[i] = ((_Atomic uint64_t *)&header->latest)[i];
     atomic_store(&epoch->time_ns, time_ns ? time_ns : 1);
     return (int)number;
+}
+
+int epoch_close(struct rec_header *header, uint64_t time_ns, uint64_t quiet_since_ns,
+                uint32_t label)
+{
+    return close_epoch(header, time_ns, quiet_since_ns, label, false);
+}
+
+int epoch_cut(struct rec_header *header, uint64_t time_ns)
+{
+    return close_epoch(header, time_ns, time_ns, 0, true);
 }
 
 enum status_field { VM_SIZE, VM_HWM, RSS_ANON, RSS_FILE, RSS_SHMEM, VM_STACK, STATUS_FIELDS };
@@ -76,7 +90,7 @@ static void read_status(const char *path, uint64_t *fields)
     long file = system_call(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
     if (file < 0)
         return;
-    char text[512] = "", line[40];
+    char text[256] = "", line[40];
     size_t length = 0;
     long count;
     while (!fields[VM_STACK] && (count = system_call(SYS_read, file, text, sizeof text)) > 0) {

@@ -16,5 +16,8 @@ static inline uint32_t epoch_now(const struct rec_header *header)
 int epoch_close(struct rec_header *header, uint64_t time_ns, uint64_t quiet_since_ns,
                 uint32_t label);
 
+/* Closes an epoch at which the whole state can be read, counts included. */
+int epoch_cut(struct rec_header *header, uint64_t time_ns);
+
 /* Refreshes header->latest from a process's /proc/PID/status. False if it cannot be read. */
 bool gauges_read(struct rec_header *header, const char *status_path);

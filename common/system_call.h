@@ -7,7 +7,8 @@
 #include <sys/syscall.h>
 #include <time.h>
 
-static inline long system_call6(long number, long a, long b, long c, long d, long e, long f)
+static inline long system_call_unchecked(long number, long a, long b, long c, long d, long e,
+                                         long f)
 {
 #if defined(__x86_64__)
     register long r10 __asm__("r10") = d, r8 __asm__("r8") = e, r9 __asm__("r9") = f;
@@ -29,6 +30,9 @@ static inline long system_call6(long number, long a, long b, long c, long d, lon
 #error "massline runs on x86-64 and aarch64"
 #endif
 }
+
+/* The command and the library each define this; the library first asks its sandbox. */
+long system_call6(long number, long a, long b, long c, long d, long e, long f);
 
 #define SYSTEM_CALL_PADDED(number, a, b, c, d, e, f, ...)                                          \
     system_call6(number, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))

@@ -1,33 +1,53 @@
 /* The recording: a file that the target maps and counts in, valid at any instant.
  *
- *   header | text | epochs | chunks ...
+ *   header | text | epochs | handover | chunks ...
  *
- * Chunks, and all that they hold, are named by their offset from the first chunk. A writer fills
- * in an item before it raises the length that shows it. Only the build that wrote a recording
- * need read it, so any change here raises REC_VERSION. */
+ * Chunks, and all that they hold, are named by their offset from the first chunk. An item is filled
+ * in before the length that shows it is raised. Only the build that wrote a recording need read it,
+ * so any change here raises REC_VERSION.
+ *
+ * "By" names who writes the fields that follow. The owner is the process whose recording it is. */
 #pragma once
 
 #include <assert.h>
 #include <stdalign.h>
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 #define REC_MAGIC "massline record"
 
 enum {
-    REC_VERSION = 1,
+    REC_VERSION = 2,
     REC_HEADER_SIZE = 4096,
+    REC_HANDOVER_SIZE = 12288,
     REC_CHUNK_ALIGNMENT = 4096,
     REC_MAX_DEPTH = 1024,
     REC_MAX_EPOCHS = 1 << 16,
     REC_MAX_LABELS = 10000,
     REC_SIZE_BUCKETS = 65,
-    REC_WORTH_KEEPING_BYTES = 1 << 20, /* What a child must add to get files by default. */
 };
 
-/* A stamp says when a row was last touched: the epoch, above the heap's highest level so far. */
-enum { REC_EPOCH_SHIFT = 47 };
-#define REC_HIGH_MASK ((UINT64_C(1) << REC_EPOCH_SHIFT) - 1)
+/* A stamp says when a row was last touched, and whose it is. From the top: the open epoch, the
+ * thread that allocated the row's blocks, and how many peaks the heap had had. */
+enum { REC_EPOCH_SHIFT = 47, REC_THREAD_SHIFT = 30 };
+#define REC_PEAKS_MASK ((UINT64_C(1) << REC_THREAD_SHIFT) - 1)
+#define REC_EPOCH_MASK (UINT64_MAX << REC_EPOCH_SHIFT)
+#define REC_THREAD_MASK (~(REC_EPOCH_MASK | REC_PEAKS_MASK))
+
+static inline uint32_t rec_stamp_thread(uint64_t stamp)
+{
+    return (uint32_t)((stamp & REC_THREAD_MASK) >> REC_THREAD_SHIFT);
+}
+
+/* Threads that have a record have even numbers. Any odd one stands for "(other threads)". */
+enum {
+    REC_THREAD_BASELINE, /* Its rows hold what a child inherited; their `frees` count the blocks. */
+    REC_THREAD_OTHERS,
+    REC_THREAD_INHERITED, /* Its rows hold the releases of those blocks. */
+    REC_THREAD_FIRST = 4,
+    REC_THREAD_LIMIT = 1 << (REC_EPOCH_SHIFT - REC_THREAD_SHIFT),
+};
 
 /* Memory as the kernel and the allocator see it, in bytes; 0 where it was not read. */
 struct rec_gauges {
@@ -38,7 +58,8 @@ struct rec_gauges {
     _Atomic uint64_t stacks;
 };
 
-/* The close of an epoch, which is a snapshot. Rows and the log hold its heap. */
+/* The close of an epoch, which is a snapshot. Rows and the log hold its heap.
+ * By whoever raised the header's epoch_stamp past it. */
 struct rec_epoch {
     _Atomic uint64_t time_ns; /* Since the start, and never 0 once the rest is written. */
     uint64_t quiet_since_ns;  /* When the program was last seen to be busy. */
@@ -54,9 +75,23 @@ struct rec_failure {
 };
 
 enum rec_failure_kind { REC_FAILED_FIRST, REC_FAILED_LARGEST, REC_FAILED_LAST, REC_FAILED_KINDS };
-enum rec_ending { REC_RUNNING, REC_EXITED, REC_EXITED_ABRUPTLY, REC_SIGNALLED };
+enum rec_how { REC_RUNNING, REC_EXITED, REC_EXITED_ABRUPTLY, REC_SIGNALLED };
 enum rec_exec { REC_NO_EXEC, REC_EXEC_FOLLOWED, REC_EXEC_SKIPPED };
-enum rec_stop { REC_NOT_STOPPED, REC_NO_MEMORY, REC_NO_SPACE, REC_FILE_LIMIT, REC_SANDBOXED };
+enum rec_stop {
+    REC_NOT_STOPPED,
+    REC_NO_MEMORY,
+    REC_NO_SPACE,
+    REC_FILE_LIMIT,
+    REC_OUT_OF_REACH,
+    REC_SANDBOXED,
+    REC_STOPS
+};
+
+struct rec_ending {
+    uint64_t time_ns;
+    int32_t status;       /* The exit status, or the signal. */
+    _Atomic uint32_t how; /* enum rec_how; written last. */
+};
 
 /* What was missed, and other rare events. */
 enum rec_count {
@@ -66,7 +101,6 @@ enum rec_count {
     REC_FAILED_ALLOCATIONS,
     REC_FALLBACK_STACKS,
     REC_UNWINDER_MISMATCHES,
-    REC_LOST_CHILDREN,
     REC_UNBALANCED_LEAVES,
     REC_NULL_NAMES,
     REC_DEEP_REGIONS,
@@ -75,82 +109,122 @@ enum rec_count {
     REC_COUNTS
 };
 
-/* Live bytes, counted from the fork in a child, and their maximum. They change as one. */
-union rec_level {
+/* The highest level that the heap has fallen from, and how many such peaks there have been. */
+union rec_mark {
     struct {
-        int64_t total, high;
+        int64_t high;
+        uint64_t peaks;
     };
     __extension__ unsigned __int128 both;
 };
 
 struct rec_header {
+    /* By the owner, before the file appears. */
     char magic[16]; /* Written last. */
     uint32_t version;
     /* Strings that end in NUL: the run's plan, the allocator, variables for %q, the command. */
     uint32_t text_bytes, variable_count;
     uint32_t epoch_capacity;
     uint64_t epochs_offset, chunks_offset;
+    uint64_t handover_offset; /* Room for the commands that finish its relatives; or 0. */
     int32_t pid, parent_pid;
     uint64_t start_ns;   /* CLOCK_MONOTONIC. */
     uint32_t resolution; /* Epochs lie 1/resolution of the run so far apart. */
     uint32_t has_stacks;
 
+    /* By the owner. */
     _Atomic uint64_t chunks_end;
-    _Atomic uint32_t ending; /* enum rec_ending */
-    int32_t status;          /* The exit status, or the signal. */
-    uint64_t end_ns;
+    struct rec_ending exit;
     _Atomic uint32_t exec; /* enum rec_exec: the process is becoming exec_path. */
     _Atomic uint32_t stop; /* enum rec_stop */
     _Atomic uint32_t paused;
-    _Atomic uint32_t is_finished; /* Its files have been written. */
-    _Atomic int32_t keeper_pid;   /* The launcher that reads the gauges; -1 once it has let go. */
-    _Atomic uint64_t keeper_seen_ns;
     char exec_path[256];
     char bypassed_by[256]; /* A module whose allocations do not reach the hooks. */
     _Atomic uint64_t counts[REC_COUNTS];
     struct rec_failure failures[REC_FAILED_KINDS];
-    int64_t inherited_bytes; /* -1 unless the process was forked. */
-    _Atomic int64_t added_bytes;
+    _Atomic int64_t inherited_bytes; /* -1 unless the process was forked. */
+    _Atomic int64_t inherited_extra_bytes;
+    _Atomic int64_t added_bytes; /* The most that it has held of its own. */
     _Atomic uint64_t peak_shortfall_bytes;
     _Atomic uint64_t own_anonymous, own_file, own_address_space;
+    _Atomic uint64_t unlockable_bytes; /* What a failed mlockall would have needed. */
+
+    /* By the process that reaped the owner. */
+    struct rec_ending reaped;
+
+    /* By the keeper. */
+    _Atomic int32_t keeper_pid, keeper_file; /* It reads the gauges, and has the file open. */
+    _Atomic uint64_t keeper_seen_ns;
+
+    /* By the command that holds the file's write lock. */
+    _Atomic uint32_t is_finished; /* Its files have been written. */
+
+    /* By whichever descendant could not be profiled, with one atomic addition. */
+    _Atomic uint64_t lost_children;
+
+    /* By gauges_read, in whichever process last looked. No figure depends on another. */
     _Atomic uint64_t peak_rss;
-    struct rec_gauges latest; /* Any sampler writes it, a figure at a time. */
+    struct rec_gauges latest; /* The allocator's figures are by the owner. */
 
-    alignas(64) _Atomic uint64_t time_bytes; /* Lags the tallies; only spaces the epochs. */
-    _Atomic uint64_t next_time_bytes, next_time_ns, busy_at_ns;
+    /* By the owner's threads. time_bytes lags the totals, and only spaces the epochs. */
+    alignas(64) _Atomic uint64_t time_bytes, busy_at_ns;
 
-    alignas(128) union rec_level level;
+    /* By epoch_close, in whichever process wins its compare-and-swap. */
+    _Atomic uint64_t next_time_bytes, next_time_ns;
+    _Atomic uint32_t cuts_end; /* No later epoch has been a cut, so no later counts are logged. */
+
+    /* By the owner's threads: live bytes, counted from the fork in a child. See level.h. */
+    alignas(128) _Atomic int64_t level;
 
     /* Every call reads these two, so they lie apart from the level, which threads write often. */
-    alignas(128) _Atomic uint64_t epoch_stamp; /* The open epoch, shifted as in a stamp. */
-    _Atomic int64_t high;                      /* The level's. */
+    alignas(128) union rec_mark mark; /* By the owner's threads. */
+    _Atomic uint64_t epoch_stamp;     /* By epoch_close: the open epoch, shifted as in a stamp. */
 };
 
 static_assert(sizeof(struct rec_header) <= REC_HEADER_SIZE, "the text follows at a fixed place");
 
+/* The process knows when it ended, and its reaper knows what finally came of that. */
+static inline struct rec_ending rec_ending(const struct rec_header *header)
+{
+    uint32_t own = header->exit.how, reaped = header->reaped.how;
+    const struct rec_ending *first = own != REC_RUNNING ? &header->exit : &header->reaped;
+    return (struct rec_ending){first->time_ns,
+                               reaped != REC_RUNNING ? header->reaped.status : first->status,
+                               reaped == REC_SIGNALLED || own == REC_RUNNING ? reaped : own};
+}
+
+static inline bool rec_has_ended(const struct rec_header *header)
+{
+    return header->exit.how != REC_RUNNING || header->reaped.how != REC_RUNNING;
+}
+
+/* All that follows is by the owner: a chunk by the thread that claimed it, or under the lock. */
 enum rec_chunk_kind {
     REC_CHUNK_NONE, /* A hole: look again REC_CHUNK_ALIGNMENT further on. */
     REC_CHUNK_NODES,
     REC_CHUNK_PLACES,  /* Records of modules, frames and texts. */
-    REC_CHUNK_THREADS, /* Records of threads and sizes. */
-    REC_CHUNK_ROWS,    /* Rows and tallies, from byte 64. */
+    REC_CHUNK_THREADS, /* Records of threads and totals. */
+    REC_CHUNK_ROWS,
     REC_CHUNK_LOG,
 };
 
 struct rec_chunk {
     uint32_t kind, size;
     _Atomic uint32_t used; /* From the chunk's start. */
-    uint32_t first_node;
+    uint32_t first_id;     /* Nodes and rows are numbered on from this. */
 };
 
-/* A stack: a frame, called from the stack `parent`. Node 0 is the empty stack. */
-struct rec_node {
-    uint32_t parent, frame;
-};
+/* A node is a stack: a frame, called from another node. Node 0 is the empty stack.
+ * Most nodes have one child, so they are stored as chains of 32-bit words:
+ *
+ *   REC_NO_FRAME + the parent, a frame, its callee, ..., REC_NO_FRAME + a hint for the recorder
+ *
+ * and a node's id is the number of its frame's word. */
+#define REC_NO_FRAME (UINT32_C(1) << 31)
 
-enum { REC_NODES_PER_CHUNK = 512 }; /* Of ids; the chunk's header takes the room of the last two. */
+enum { REC_NODE_GROUP = 1024, REC_ROW_GROUP = 64 }; /* A chunk's first_id is a multiple of this. */
 
-enum rec_record_kind { REC_MODULE = 1, REC_FRAME, REC_TEXT, REC_REGION, REC_THREAD, REC_SIZES };
+enum rec_record_kind { REC_MODULE = 1, REC_FRAME, REC_TEXT, REC_REGION, REC_THREAD, REC_TOTALS };
 
 /* A record's id is its offset divided by 8. A node's frame is a REC_FRAME, REC_REGION or REC_TEXT.
  */
@@ -169,7 +243,8 @@ struct rec_module {
 struct rec_frame {
     struct rec_record record;
     uint64_t offset, function_offset;
-    uint32_t module, unused; /* 0 outside any module. */
+    uint32_t module;   /* 0 outside any module. */
+    uint32_t previous; /* The module's frame before this one, or 0. */
 };
 
 struct rec_text {
@@ -180,8 +255,6 @@ struct rec_text {
 #define REC_NOTE_CUT "(stack cut)"
 #define REC_NOTE_OTHER_PAGES "(other mappings: program, libraries and stacks)"
 
-enum { REC_THREAD_INHERITED, REC_THREAD_OTHERS, REC_THREAD_FIRST };
-
 struct rec_thread {
     struct rec_record record;
     uint32_t number;
@@ -189,44 +262,53 @@ struct rec_thread {
     char name[16];
 };
 
-struct rec_sizes {
-    struct rec_record record;
-    uint64_t apart[7]; /* Keeps one writer's buckets off its neighbour's cache line. */
-    struct {
-        uint64_t allocations, bytes;
-    } buckets[REC_SIZE_BUCKETS];
-};
+/* In a row's `node`: it is a shared row. */
+#define REC_ROW_IS_SHARED (UINT32_C(1) << 31)
 
-/* The writer of the rows that hold what a child inherited; their `allocations` are live blocks. */
-enum { REC_WRITER_BASELINE };
-
-/* One writer's share of what `thread` allocated from `node`. Its id is its offset divided by 64.
- * When its stamp is found to be old, it first saves `bytes`: in peak_bytes if the high has risen,
- * and in the log if the epoch has. */
+/* A part of what one thread allocated from `node`; readers add the parts up. A row is by that
+ * thread. Other threads book their releases in a shared row, which is by whoever holds it.
+ *
+ * When its stamp is found to be old, it first saves `bytes`: in peak_bytes if there has been a
+ * peak, and in the log if an epoch has closed. A count is written first, and the totals' last. */
 struct rec_row {
-    uint32_t node;
-    uint16_t thread, writer;
     _Atomic uint64_t stamp;
-    int64_t bytes, peak_bytes;
-    uint64_t allocations, allocated_bytes, frees, temporary;
+    int64_t bytes;
+    uint64_t allocated_bytes;
+    uint32_t allocations, frees; /* Another row takes over before these can wrap. */
+    union {
+        uint32_t temporary;
+        _Atomic uint32_t is_held; /* In a shared row. */
+    };
+    uint32_t node;
+    int64_t peak_bytes;
 };
 
-#define REC_TALLY_MARK UINT32_MAX
+enum rec_sum { REC_ALLOCATIONS, REC_FREES, REC_EXTRA, REC_TIME, REC_SUMS };
 
-enum rec_sum { REC_BLOCKS, REC_EXTRA, REC_TIME, REC_SUMS };
-
-/* The rest of a snapshot's figures, saved just as a row's bytes are. There is one for each writer,
- * or, under --ignore-fn, one just after each row. */
-struct rec_tally {
-    uint32_t mark; /* REC_TALLY_MARK, where a row has its node. */
-    uint32_t row;  /* 0 for a writer's. */
+/* What one writer has booked in all rows, saved just as a row's bytes are. */
+struct rec_totals {
+    struct rec_record record;
+    uint64_t apart[7]; /* Keeps these off the cache line of another writer's. */
     _Atomic uint64_t stamp;
     int64_t now[REC_SUMS], at_peak[REC_SUMS];
+    int64_t sizes[REC_SIZE_BUCKETS][2]; /* Allocations, and their bytes. */
 };
 
-static_assert(sizeof(struct rec_row) == 64 && sizeof(struct rec_tally) == 64, "one cache line");
+/* A log entry is LEB128 numbers: an id times REC_LOG_KINDS plus the kind, a first epoch, a count of
+ * epochs, and the zigzag values that held as those epochs closed. The last two kinds are logged
+ * only for a cut: an epoch that `snapshot` closed, to read the whole state at that instant. */
+enum rec_log_kind {
+    REC_LOG_BYTES,  /* A row's, unless they are 0. */
+    REC_LOG_SUMS,   /* Of totals. */
+    REC_LOG_COUNTS, /* A row's allocations, allocated bytes, frees and temporary blocks. */
+    REC_LOG_SIZES,  /* Of totals. */
+    REC_LOG_KINDS
+};
 
-/* A log entry is LEB128 numbers: the id, a first epoch, a count of epochs, and the zigzag values
- * (one for a row, REC_SUMS for a tally) that held as those epochs closed. The id is doubled, plus
- * one for a tally. Zeros are not logged. */
-enum { REC_MAX_LOG_ENTRY = 5 + 3 + 3 + 10 * REC_SUMS };
+enum { REC_ROW_COUNTS = 4, REC_MAX_LOG_VALUES = 2 * REC_SIZE_BUCKETS };
+
+static inline unsigned rec_log_values(enum rec_log_kind kind)
+{
+    static const unsigned char values[] = {1, REC_SUMS, REC_ROW_COUNTS, REC_MAX_LOG_VALUES};
+    return values[kind];
+}

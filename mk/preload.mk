@@ -5,3 +5,10 @@ PRELOAD_FLAGS += -fno-optimize-sibling-calls -fno-builtin-malloc -fno-builtin-ca
 
 # Counters that lie side by side are faster added to one by one than through a vector register.
 PRELOAD_FLAGS += -fno-tree-slp-vectorize $(if $(filter x86_64,$(PROCESSOR)),-mprfchw)
+
+# These hooks must jump, whatever CFLAGS says.
+$(BUILD)/pic/preload/hooks/jumping.o: PRELOAD_FLAGS += -O2 -foptimize-sibling-calls
+
+# A hook may run on a fiber's or a signal handler's small stack, so no function may have a large
+# frame. tests/e2e/test_small_stacks.py measures what whole calls take.
+PRELOAD_FLAGS += -Werror=frame-larger-than=768

@@ -14,6 +14,7 @@
 #include "analyzer/base/text.h"
 #include "analyzer/formats/files.h"
 #include "analyzer/process/closing.h"
+#include "common/worth.h"
 
 enum { SITES_WORTH_A_THREAD = 2000 };
 
@@ -39,13 +40,7 @@ struct symbolizer *symbolizer_for_run(const struct run_options *options)
 
 bool recording_is_wanted(const struct recording *recording)
 {
-    const struct rec_header *header = recording->header;
-    bool keeps_all = recording->plan->options.trace_children != CHILDREN_AUTO;
-    return header->pid == recording->plan->root_pid ||
-           (keeps_all && header->exec != REC_EXEC_SKIPPED) ||
-           header->added_bytes >= REC_WORTH_KEEPING_BYTES ||
-           header->high >= REC_WORTH_KEEPING_BYTES || header->counts[REC_LABELS] ||
-           header->counts[REC_FAILED_ALLOCATIONS];
+    return worth_keeping(recording->header, recording->plan);
 }
 
 static bool holds_namesake(const char *path, const char *run_id)

@@ -26,7 +26,7 @@ bool recording_has_ended(const struct recording *recording)
 {
     const struct rec_header *header = recording->header;
     /* After exec, the process's next image may yet replace this recording with its own. */
-    return header->ending != REC_RUNNING ||
+    return rec_has_ended(header) ||
            !(header->exec == REC_EXEC_FOLLOWED ? process_exists(header->pid)
                                                : recording_process_runs(recording));
 }

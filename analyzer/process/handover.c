@@ -10,9 +10,6 @@
 #include "analyzer/formats/files.h"
 #include "analyzer/process/closing.h"
 
-/* Past all that a recording can hold. */
-#define WORD_OFFSET ((off_t)1 << 35)
-
 /* How many processes have files, and the foremost of them. */
 struct word {
     uint32_t count;
@@ -21,9 +18,12 @@ struct word {
     struct run_outputs outputs;
 };
 
-static bool read_word(int file, struct word *word)
+static_assert(sizeof(struct word) <= REC_HANDOVER_SIZE, "the recording has only so much room");
+
+static bool read_word(const struct recording *first, struct word *word)
 {
-    bool is_there = pread(file, word, sizeof *word, WORD_OFFSET) == sizeof *word;
+    off_t offset = (off_t)first->header->handover_offset;
+    bool is_there = offset && pread(first->file, word, sizeof *word, offset) == sizeof *word;
     word->outputs.massif[PATH_MAX - 1] = word->outputs.json[PATH_MAX - 1] = '\0';
     return is_there && word->count > 0;
 }
@@ -39,15 +39,20 @@ void handover_leave(const struct finisher *finisher, const struct run_plan *plan
 {
     if (finisher->processes.count == 0)
         return;
+    char name[RECORDING_NAME_SIZE];
+    struct error ignored; /* The first process has ended. */
     char *path =
-        xasprintf("%s/massline.%s.%" PRId64 ".rec", plan->recording_dir, plan->id, plan->root_pid);
-    int file = open(path, O_RDWR | O_CLOEXEC | O_NOFOLLOW);
+        concat(plan->recording_dir, "/", recording_name(name, plan->id, plan->root_pid, 0), NULL);
+    struct recording *first = recording_open(path, &ignored);
     free(path);
-    if (file < 0)
+    off_t offset = first ? (off_t)first->header->handover_offset : 0;
+    if (!offset) {
+        recording_close(first);
         return;
-    fcntl(file, F_OFD_SETLKW, &(struct flock){.l_type = F_WRLCK, .l_start = WORD_OFFSET});
+    }
+    fcntl(first->file, F_OFD_SETLKW, &(struct flock){.l_type = F_WRLCK, .l_start = offset});
     struct word word = {0};
-    bool has_rival = read_word(file, &word);
+    bool has_rival = read_word(first, &word);
     const struct finished_process *process = closing_foremost(finisher);
     word.count += (uint32_t)finisher->processes.count;
     if (!has_rival || matters_more(process->importance, word.importance)) {
@@ -57,14 +62,14 @@ void handover_leave(const struct finisher *finisher, const struct run_plan *plan
         put_path(word.outputs.json, process->json_path);
     }
     /* Should this fail, the closing lines are only those of the first process. */
-    (void)!pwrite(file, &word, sizeof word, WORD_OFFSET);
-    close(file);
+    (void)!pwrite(first->file, &word, sizeof word, offset);
+    recording_close(first);
 }
 
 void handover_collect(struct finisher *finisher, const struct recording *first)
 {
     struct word word = {0};
-    if (finisher->processes.count == 0 || !read_word(first->file, &word))
+    if (finisher->processes.count == 0 || !read_word(first, &word))
         return;
     finisher->written_by_others = word.count;
     if (matters_more(closing_foremost(finisher)->importance, word.importance))

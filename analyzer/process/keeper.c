@@ -89,7 +89,7 @@ static bool has_ended(const struct watched *watched)
         return recording_has_ended(recording);
     bool is_mapped = flock(recording->file, LOCK_EX | LOCK_NB) != 0;
     flock(recording->file, LOCK_UN);
-    return recording->header->ending != REC_RUNNING ||
+    return rec_has_ended(recording->header) ||
            (!is_mapped && recording->header->exec != REC_EXEC_FOLLOWED);
 }
 
@@ -184,7 +184,7 @@ static bool shares_the_clock(const struct rec_header *header, uint64_t run_start
 static void keep_time(struct watched *watched)
 {
     struct rec_header *header = watched->recording->header;
-    if (header->exec != REC_NO_EXEC || header->ending != REC_RUNNING)
+    if (header->exec != REC_NO_EXEC || rec_has_ended(header))
         return;
     char *status_path = proc_path(header->pid, "status");
     bool is_there = gauges_read(header, status_path);
@@ -193,6 +193,7 @@ static void keep_time(struct watched *watched)
         return;
     uint64_t now = monotonic_ns() - header->start_ns;
     header->keeper_seen_ns = now;
+    header->keeper_file = watched->recording->file;
     header->keeper_pid = getpid();
     if (now >= header->next_time_ns && !header->paused && header->stop == REC_NOT_STOPPED)
         epoch_close(header, now, now, 0);
@@ -228,14 +229,11 @@ uint64_t keeper_tick(struct keeper *keeper)
 void keeper_note_ending(const struct run_plan *plan, struct rec_header *header, int wait_status,
                         uint64_t end_ns)
 {
-    if (header->ending == REC_RUNNING)
-        header->end_ns = shares_the_clock(header, plan->launched_ns) ? end_ns - header->start_ns
-                                                                     : header->busy_at_ns;
-    header->status = WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
-    if (WIFSIGNALED(wait_status))
-        header->ending = REC_SIGNALLED;
-    else if (header->ending == REC_RUNNING)
-        header->ending = REC_EXITED_ABRUPTLY;
+    struct rec_ending *reaped = &header->reaped;
+    reaped->time_ns = shares_the_clock(header, plan->launched_ns) ? end_ns - header->start_ns
+                                                                  : header->busy_at_ns;
+    reaped->status = WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
+    reaped->how = WIFSIGNALED(wait_status) ? REC_SIGNALLED : REC_EXITED_ABRUPTLY;
 }
 
 /* A signal that ends the first process has often reached the others too. */

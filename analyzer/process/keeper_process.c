@@ -74,10 +74,9 @@ bool keeper_process_end(const struct keeper_process *process, const struct run_p
 
 void keeper_process_give_up(const struct run_plan *plan, int wait_status)
 {
-    char *folder = text_shell_word(plan->recording_dir);
-    notice(
-        "the files could not be written; to get them, run: massline recover %s/massline.%s.*.rec",
-        folder, plan->id);
+    char *folder = text_shell_word(plan->recording_dir), name[RECORDING_NAME_SIZE];
+    notice("the files could not be written; to get them, run: massline recover %s/%s", folder,
+           recording_name(name, plan->id, RECORDING_OF_ANY_PROCESS, 0));
     free(folder);
     folder_visit_recordings(plan->recording_dir, plan->id, leave_for_recovery,
                             &(struct last_word){plan, wait_status});

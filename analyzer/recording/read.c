@@ -1,10 +1,13 @@
 #include "analyzer/recording/read.h"
 
 #include <string.h>
+#include <unistd.h>
 
 #include "analyzer/recording/reader.h"
 #include "common/epochs.h"
 #include "common/system_call.h"
+
+enum { LONGEST_WAIT_NS = 1000000000, WAIT_MICROSECONDS = 5000 };
 
 #define COPY_LIST(profile, to, from)                                                               \
     for (size_t i = 0; i < (from).count; i++)                                                      \
@@ -68,20 +71,37 @@ static void sum_totals(struct profile *profile)
     }
 }
 
-static uint32_t choose_last_moment(const struct reader *reader, enum reading reading)
+static void choose_last_moment(struct reader *reader, enum reading reading)
 {
     struct recording *recording = reader->recording;
     struct rec_header *header = recording->header;
     int closed = -1;
     if (reader->is_running && reading == READ_AT_A_CUT && recording->is_writable &&
-        header->epoch_capacity == recording->epoch_capacity) {
-        uint64_t now = monotonic_ns() - header->start_ns;
-        closed = epoch_close(header, now, now, 0);
+        header->epoch_capacity == recording->epoch_capacity)
+        closed = epoch_cut(header, monotonic_ns() - header->start_ns);
+    reader->is_cut = closed >= 0;
+    uint32_t last = reader->is_cut ? (uint32_t)closed : epoch_now(header);
+    reader->last_moment = (last < recording->epoch_capacity ? last : recording->epoch_capacity) + 1;
+}
+
+/* A thread that was caught in a call soon ends it, unless it is stopped, or has jumped out. */
+static bool read_rows_that_agree(struct reader *reader, struct error *error)
+{
+    struct recording *recording = reader->recording;
+    for (uint64_t end_ns = monotonic_ns() + LONGEST_WAIT_NS;; usleep(WAIT_MICROSECONDS)) {
+        bool is_last_try = monotonic_ns() > end_ns;
+        if (!recording_refresh(recording, error))
+            return false;
+        read_rows(reader);
+        reader->peak_is_whole = reader->mark.peaks == recording->header->mark.peaks;
+        if (!recording_refresh(recording, error))
+            return false;
+        if (!reader->is_cut || read_counts_at_cut(reader) || is_last_try)
+            return true;
+        forget_rows(reader);
+        reader->profile->sites.count = 0;
+        memset(reader->profile->sizes, 0, sizeof reader->profile->sizes);
     }
-    if (closed >= 0)
-        return (uint32_t)closed + 1;
-    uint32_t open = epoch_now(header);
-    return (open < recording->epoch_capacity ? open : recording->epoch_capacity) + 1;
 }
 
 static bool read_all(struct reader *reader, enum reading reading, struct symbolizer *symbolizer,
@@ -90,13 +110,9 @@ static bool read_all(struct reader *reader, enum reading reading, struct symboli
     struct recording *recording = reader->recording;
     struct profile *profile = reader->profile;
     reader->is_running = recording_process_runs(recording);
-    reader->high = recording->header->high;
-    reader->last_moment = choose_last_moment(reader, reading);
-    if (!recording_refresh(recording, error))
-        return false;
-    read_rows(reader);
-    reader->peak_is_whole = reader->high == recording->header->high;
-    if (!recording_refresh(recording, error))
+    reader->mark = recording->header->mark;
+    choose_last_moment(reader, reading);
+    if (!read_rows_that_agree(reader, error))
         return false;
     read_settings(profile, recording->plan);
     read_identity(profile, recording);
@@ -119,9 +135,7 @@ struct profile *recording_read(struct recording *recording, enum reading reading
         profile_free(reader.profile);
         reader.profile = NULL;
     }
-    free(reader.rows);
+    forget_rows(&reader);
     free(reader.site_ids);
-    array_free(&reader.held_rows);
-    array_free(&reader.tallies);
     return reader.profile;
 }

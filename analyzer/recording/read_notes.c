@@ -1,4 +1,5 @@
 /* How the process ended, and all that the recorder missed. */
+#include <inttypes.h>
 #include <string.h>
 
 #include "analyzer/base/text.h"
@@ -17,9 +18,6 @@ static const struct {
      "not recorded, because a signal handler interrupted another call"},
     {REC_UNWINDER_MISMATCHES, "unwinder_mismatch", "stack", "stacks",
      "differed between the fast unwinder and libunwind"},
-    {REC_LOST_CHILDREN, "lost_children", "child process", "child processes",
-     "ran unprofiled: static, set-ID or with file capabilities, 32-bit or sanitized, started "
-     "without LD_PRELOAD, or unable to create a recording"},
     {REC_UNBALANCED_LEAVES, "unbalanced_region", "call", "calls",
      "to massline_leave_region had no region to leave"},
     {REC_NULL_NAMES, "null_name", "label or region name was", "labels or region names were",
@@ -30,13 +28,13 @@ static const struct {
 
 static void read_ending(const struct reader *reader)
 {
-    const struct rec_header *header = reader->recording->header;
+    struct rec_ending ending = rec_ending(reader->recording->header);
     struct ended *ended = &reader->profile->ended;
-    if (header->ending == REC_EXITED || header->ending == REC_EXITED_ABRUPTLY)
-        *ended = (struct ended){ENDED_EXIT, .status = header->status & 0xFF,
-                                .destructors_ran = header->ending == REC_EXITED};
-    else if (header->ending == REC_SIGNALLED)
-        *ended = (struct ended){ENDED_SIGNAL, .signal = header->status & 0x7F};
+    if (ending.how == REC_EXITED || ending.how == REC_EXITED_ABRUPTLY)
+        *ended = (struct ended){ENDED_EXIT, .status = ending.status & 0xFF,
+                                .destructors_ran = ending.how == REC_EXITED};
+    else if (ending.how == REC_SIGNALLED)
+        *ended = (struct ended){ENDED_SIGNAL, .signal = ending.status & 0x7F};
     else
         ended->how = reader->is_running ? ENDED_RUNNING : ENDED_UNKNOWN;
 }
@@ -47,12 +45,15 @@ static void note_incompleteness(const struct reader *reader)
         [REC_NO_MEMORY] = "massline could get no more memory; raise the limit (ulimit -v)",
         [REC_NO_SPACE] = "the disk was full; free some space, or use --recording-dir",
         [REC_FILE_LIMIT] = "the recording reached the limit on file size (ulimit -f)",
-        [REC_SANDBOXED] = "the program entered seccomp's strict mode",
+        [REC_SANDBOXED] =
+            "the program entered seccomp's strict mode, or a filter that forbids managing memory",
+        [REC_OUT_OF_REACH] = "the recording could not be lengthened: it was moved, or the program "
+                             "lost the right to write it",
     };
     const struct rec_header *header = reader->recording->header;
     struct profile *profile = reader->profile;
     uint32_t stop = header->stop;
-    if (stop > REC_NOT_STOPPED && stop <= REC_SANDBOXED)
+    if (stop > REC_NOT_STOPPED && stop < REC_STOPS)
         profile_warn(profile, "recording_stopped", 1, "recording stopped early: %s", causes[stop]);
     if (header->bypassed_by[0])
         profile_warn(profile, "allocator_bypassed", 1,
@@ -76,6 +77,24 @@ static void note_incompleteness(const struct reader *reader)
                      "this profile ends where the process ran '%.255s'", header->exec_path);
     profile->complete = stop == REC_NOT_STOPPED && !is_lost &&
                         (!header->bypassed_by[0] || profile->settings.pages_as_heap);
+}
+
+static void note_process(const struct reader *reader)
+{
+    const struct rec_header *header = reader->recording->header;
+    int64_t lost = figure((int64_t)header->lost_children);
+    if (lost > 0)
+        profile_warn(reader->profile, "lost_children", lost,
+                     "%s child process%s ran unprofiled: static, set-ID or with file capabilities, "
+                     "32-bit or sanitized, started without LD_PRELOAD, under a seccomp filter, or "
+                     "unable to create a recording",
+                     text_count(lost).text, lost == 1 ? "" : "es");
+    int64_t unlockable = figure((int64_t)header->unlockable_bytes);
+    if (unlockable > 0)
+        profile_warn(reader->profile, "mlockall_failed", 1,
+                     "the program's mlockall failed, perhaps because massline's mappings counted "
+                     "towards its limit; allow for those with 'ulimit -l %" PRId64 "'",
+                     unlockable / 1024);
 }
 
 static void note_cut_stacks(struct profile *profile)
@@ -148,6 +167,7 @@ void read_notes(struct reader *reader)
                          count == 1 ? counted_warnings[i].one : counted_warnings[i].many,
                          counted_warnings[i].rest);
     }
+    note_process(reader);
     note_cut_stacks(reader->profile);
     note_options(reader);
 }

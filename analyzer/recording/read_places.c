@@ -5,18 +5,19 @@
 
 #include "analyzer/recording/reader.h"
 
-enum { LONGEST_CHAIN = 2 * REC_MAX_DEPTH, OWN_FRAME = NO_ID - 1 };
+enum { LONGEST_LINE = 2 * REC_MAX_DEPTH, OWN_FRAME = NO_ID - 1 };
 
-struct node_chunk {
-    const struct rec_node *nodes;
+struct node_group {
+    const uint32_t *words;
     uint32_t count;
+    bool has_word_before;
 };
 
 struct places {
     const struct recording *recording;
     struct profile *profile;
-    struct node_chunk *chunks;
-    size_t chunk_count;
+    struct node_group *groups;
+    size_t group_count;
     uint32_t *stack_of_node; /* Plus one. */
     struct id_map frames, modules, threads;
 };
@@ -61,37 +62,44 @@ static uint32_t add_frame(struct places *places, uint32_t id)
     return id_map_intern(&places->frames, id, (uint32_t)profile->frames.count - 1);
 }
 
-static const struct rec_node *node_at(const struct places *places, uint32_t node)
+/* The word of the node's frame, which has one before it; NULL if there is no such node. */
+static const uint32_t *node_word(const struct places *places, uint32_t node)
 {
-    size_t chunk = node / REC_NODES_PER_CHUNK, index = node % REC_NODES_PER_CHUNK;
-    return chunk < places->chunk_count && index < places->chunks[chunk].count
-               ? &places->chunks[chunk].nodes[index]
+    size_t index = node % REC_NODE_GROUP;
+    const struct node_group *group =
+        node / REC_NODE_GROUP < places->group_count ? &places->groups[node / REC_NODE_GROUP] : NULL;
+    return group && index < group->count && (index > 0 || group->has_word_before)
+               ? &group->words[index]
                : NULL;
 }
 
-/* NO_ID if the chain of parents is broken, or has no end. */
+/* NO_ID if the line of parents is broken, or has no end. */
 static uint32_t add_stack(struct places *places, uint32_t node)
 {
-    uint32_t chain[LONGEST_CHAIN];
+    struct {
+        uint32_t node, frame;
+    } line[LONGEST_LINE];
     size_t length = 0;
-    for (; node != 0; node = node_at(places, node)->parent) {
-        if (!node_at(places, node) || length == LONGEST_CHAIN)
+    while (node != 0) {
+        const uint32_t *word = node_word(places, node);
+        if (!word || length == LONGEST_LINE)
             return NO_ID;
         if (places->stack_of_node[node])
             break;
-        chain[length++] = node;
+        line[length].node = node;
+        line[length++].frame = *word;
+        node = word[-1] >= REC_NO_FRAME ? word[-1] - REC_NO_FRAME : node - 1;
     }
     uint32_t stack = node ? places->stack_of_node[node] - 1 : 0;
-    while (length > 0) {
-        node = chain[--length];
-        uint32_t id = node_at(places, node)->frame, frame = id_map_get(&places->frames, id);
+    while (length-- > 0) {
+        uint32_t id = line[length].frame, frame = id_map_get(&places->frames, id);
         if (frame == NO_ID && (frame = add_frame(places, id)) == NO_ID)
             return NO_ID;
         if (frame != OWN_FRAME) {
             array_push(&places->profile->stacks, (struct stack){stack, frame});
             stack = (uint32_t)places->profile->stacks.count - 1;
         }
-        places->stack_of_node[node] = stack + 1;
+        places->stack_of_node[line[length].node] = stack + 1;
     }
     return stack;
 }
@@ -112,43 +120,39 @@ static uint32_t find_thread(struct places *places, uint32_t number)
                       UNMEASURED);
 }
 
-static void read_thread_record(struct places *places, const struct rec_record *record)
+static void read_thread(struct places *places, const struct rec_thread *thread)
 {
-    if (record->kind == REC_THREAD) {
-        const struct rec_thread *thread = (const struct rec_thread *)record;
-        char name[sizeof thread->name];
-        snprintf(name, sizeof name, "%.*s", (int)sizeof name - 1, thread->name);
-        add_thread(places, thread->number, name, thread->tid > 0 ? thread->tid : UNMEASURED);
-    }
-    for (int i = 0; record->kind == REC_SIZES && i < SIZE_BUCKETS; i++) {
-        const struct rec_sizes *sizes = (const struct rec_sizes *)record;
-        struct size_bucket *sum = &places->profile->sizes[i];
-        sum->allocations =
-            figure(sum->allocations + figure((int64_t)sizes->buckets[i].allocations));
-        sum->bytes = figure(sum->bytes + figure((int64_t)sizes->buckets[i].bytes));
-    }
+    char name[sizeof thread->name];
+    snprintf(name, sizeof name, "%.*s", (int)sizeof name - 1, thread->name);
+    add_thread(places, thread->number, name, thread->tid > 0 ? thread->tid : UNMEASURED);
+}
+
+static void index_nodes(struct places *places, const struct chunk_view *chunk)
+{
+    const uint32_t *words = (const uint32_t *)chunk->bytes, count = chunk->size / sizeof *words;
+    size_t group = chunk->first_id / REC_NODE_GROUP;
+    for (uint32_t at = 0; at < count && group < places->group_count; at += REC_NODE_GROUP)
+        places->groups[group++] = (struct node_group){words + at, count - at, at > 0};
 }
 
 static void index_chunks(struct places *places)
 {
     const struct recording *recording = places->recording;
-    places->chunk_count = recording->chunks_size / REC_CHUNK_ALIGNMENT + 1;
-    places->chunks = xcalloc(places->chunk_count, sizeof *places->chunks);
-    size_t node_count = 1, last_chunk = 0;
+    size_t node_count = recording_id_limit(recording, REC_CHUNK_NODES), word_count = 1;
+    places->group_count = node_count / REC_NODE_GROUP;
+    places->groups = xcalloc(places->group_count, sizeof *places->groups);
+    places->stack_of_node = xcalloc(node_count, sizeof *places->stack_of_node);
     for (struct chunk_view chunk = {0}; recording_next_chunk(recording, &chunk);) {
-        size_t index = chunk.first_node / REC_NODES_PER_CHUNK;
-        if (chunk.kind == REC_CHUNK_NODES && index < places->chunk_count) {
-            places->chunks[index] = (struct node_chunk){(const struct rec_node *)chunk.bytes,
-                                                        chunk.size / sizeof(struct rec_node)};
-            node_count += places->chunks[index].count;
-            last_chunk = index > last_chunk ? index : last_chunk;
+        if (chunk.kind == REC_CHUNK_NODES) {
+            index_nodes(places, &chunk);
+            word_count += chunk.size / sizeof(uint32_t);
         }
         for (const struct rec_record *record;
              chunk.kind == REC_CHUNK_THREADS && (record = chunk_take_record(recording, &chunk));)
-            read_thread_record(places, record);
+            if (record->kind == REC_THREAD)
+                read_thread(places, (const struct rec_thread *)record);
     }
-    places->stack_of_node = xcalloc(last_chunk + 1, REC_NODES_PER_CHUNK * sizeof(uint32_t));
-    array_reserve(&places->profile->stacks, node_count);
+    array_reserve(&places->profile->stacks, word_count);
 }
 
 static void read_failures(struct places *places)
@@ -163,7 +167,7 @@ static void read_failures(struct places *places)
         profile->failures[kind] = (struct failure){
             .size_bytes = failed.size_bytes,
             .stack = stack == NO_ID ? 0 : stack,
-            .thread = find_thread(places, failed.thread),
+            .thread = find_thread(places, failed.thread % 2 ? REC_THREAD_OTHERS : failed.thread),
             .time_ns = figure((int64_t)failed.time_ns),
             .live_bytes = figure(failed.live_bytes),
             .limit_bytes = is_limited ? figure((int64_t)failed.limit_bytes) : UNMEASURED,
@@ -189,7 +193,7 @@ bool read_places(struct reader *reader)
         is_whole = site->stack != NO_ID;
     }
     read_failures(&places);
-    free(places.chunks);
+    free(places.groups);
     free(places.stack_of_node);
     id_map_free(&places.frames);
     id_map_free(&places.modules);

@@ -1,4 +1,6 @@
-/* Rows become sites: one for each stack and allocating thread, however many writers had a share. */
+/* Rows become sites: one for each stack and allocating thread, however many rows had a share. */
+#include <string.h>
+
 #include "analyzer/model/alloc_fns.h"
 #include "analyzer/recording/reader.h"
 
@@ -11,13 +13,14 @@ struct site_finder {
 static uint32_t find_site(struct profile *profile, struct site_finder *finder, uint32_t node,
                           uint32_t thread)
 {
-    uint32_t fresh = (uint32_t)profile->sites.count, id;
-    node = node < finder->node_count ? node : 0;
-    uint32_t *first = &finder->first_of_node[node];
-    if (!*first)
-        *first = fresh + 1;
-    id = *first - 1;
-    if (id != fresh && profile->sites.items[id].thread != thread)
+    uint32_t fresh = (uint32_t)profile->sites.count, id = NO_ID;
+    if (node < finder->node_count) {
+        uint32_t *first = &finder->first_of_node[node];
+        if (!*first)
+            *first = fresh + 1;
+        id = *first - 1;
+    }
+    if (id == NO_ID || (id != fresh && profile->sites.items[id].thread != thread))
         id = id_map_intern(&finder->others, id_pair(node, thread), fresh);
     if (id == fresh)
         array_push(&profile->sites, (struct site){.stack = node, .thread = thread});
@@ -26,67 +29,114 @@ static uint32_t find_site(struct profile *profile, struct site_finder *finder, u
 
 static bool saw_the_peak(const struct reader *reader, uint64_t stamp)
 {
-    return (stamp & REC_HIGH_MASK) == ((uint64_t)reader->high & REC_HIGH_MASK);
+    return (stamp & REC_PEAKS_MASK) == (reader->mark.peaks & REC_PEAKS_MASK);
 }
 
-/* A writer changes the stamp before the values, so they are read the other way round. */
-static uint64_t stamp_after_values(const _Atomic uint64_t *stamp)
+static uint32_t moment_of(uint64_t stamp)
+{
+    return (uint32_t)(stamp >> REC_EPOCH_SHIFT) + 1;
+}
+
+/* Then the log has what it held at the cut, unless it did not exist yet. */
+static bool is_past_the_cut(const struct reader *reader, uint32_t moment)
+{
+    return reader->is_cut && moment > reader->last_moment;
+}
+
+/* Everything is read in the reverse of the order in which a call writes it. */
+static void next_read_comes_later(void)
 {
     atomic_thread_fence(memory_order_acquire);
-    return atomic_load_explicit(stamp, memory_order_acquire);
 }
 
-static void read_tally(struct reader *reader, uint32_t id, const struct rec_tally *tally)
+static void add_sums(struct reader *reader, const int64_t sums[REC_SUMS])
 {
-    struct tally_state state = {.id = id, .row = tally->row};
+    reader->unmatched_allocations =
+        wrapping_sum(reader->unmatched_allocations, sums[REC_ALLOCATIONS]);
+    reader->unmatched_frees = wrapping_sum(reader->unmatched_frees, sums[REC_FREES]);
+}
+
+static void add_sizes(struct profile *profile, const int64_t *sizes)
+{
+    for (struct size_bucket *sum = profile->sizes; sum < profile->sizes + SIZE_BUCKETS; sum++) {
+        sum->allocations = figure(sum->allocations + figure(*sizes++));
+        sum->bytes = figure(sum->bytes + figure(*sizes++));
+    }
+}
+
+static void read_totals(struct reader *reader, uint32_t id, const struct rec_totals *totals)
+{
+    struct totals_state state;
+    int64_t sizes[REC_MAX_LOG_VALUES];
+    for (int sum = 0; sum < REC_SUMS; sum++) {
+        state.now[sum] = totals->now[sum];
+        next_read_comes_later();
+    }
+    memcpy(sizes, totals->sizes, sizeof sizes);
+    next_read_comes_later();
+    uint64_t stamp = atomic_load_explicit(&totals->stamp, memory_order_acquire);
     for (int sum = 0; sum < REC_SUMS; sum++)
-        state.now[sum] = tally->now[sum];
-    uint64_t stamp = stamp_after_values(&tally->stamp);
-    for (int sum = 0; sum < REC_SUMS; sum++)
-        state.at_peak[sum] = saw_the_peak(reader, stamp) ? tally->at_peak[sum] : state.now[sum];
-    array_push(&reader->tallies, state);
-    /* Only what was inherited can be there with no time having passed. */
-    bool is_baseline = stamp == 0 && state.now[REC_TIME] == 0;
-    reader->rows[id] =
-        (struct row_state){.owner = (uint32_t)reader->tallies.count,
-                           .moment = is_baseline ? 0 : (uint32_t)(stamp >> REC_EPOCH_SHIFT) + 1};
+        state.at_peak[sum] = saw_the_peak(reader, stamp) ? totals->at_peak[sum] : state.now[sum];
+    state.moment = moment_of(stamp);
+    if (!is_past_the_cut(reader, state.moment)) {
+        add_sums(reader, state.now);
+        add_sizes(reader->profile, sizes);
+    }
+    id_map_intern(&reader->totals_by_id, id, (uint32_t)reader->totals.count);
+    array_push(&reader->totals, state);
+}
+
+/* In the order of REC_LOG_COUNTS. */
+static void add_counts(struct reader *reader, uint32_t site, const int64_t counts[REC_ROW_COUNTS])
+{
+    static const enum measure measures[REC_ROW_COUNTS] = {
+        MEASURE_ALLOCATIONS, MEASURE_ALLOCATED_BYTES, MEASURE_FREES, MEASURE_TEMPORARY};
+    int64_t *sums = reader->profile->sites.items[site].measures;
+    for (int i = 0; i < REC_ROW_COUNTS; i++)
+        sums[measures[i]] = wrapping_sum(sums[measures[i]], counts[i]);
+    int64_t allocations = figure(counts[0]), frees = figure(counts[2]);
+    sums[MEASURE_LIVE_BLOCKS] = wrapping_sum(sums[MEASURE_LIVE_BLOCKS], allocations - frees);
+    reader->unmatched_allocations = wrapping_sum(reader->unmatched_allocations, -allocations);
+    reader->unmatched_frees = wrapping_sum(reader->unmatched_frees, -frees);
 }
 
 static void read_row(struct reader *reader, struct site_finder *finder, uint32_t id,
                      const struct rec_row *row)
 {
-    int64_t bytes = row->bytes;
-    uint64_t stamp = stamp_after_values(&row->stamp);
-    bool is_baseline = row->writer == REC_WRITER_BASELINE;
-    uint32_t site = find_site(reader->profile, finder, row->node, row->thread);
-    reader->rows[id] = (struct row_state){
-        site + 1, is_baseline ? 0 : (uint32_t)(stamp >> REC_EPOCH_SHIFT) + 1, bytes};
+    int64_t bytes = row->bytes, counts[REC_ROW_COUNTS] = {[1] = (int64_t)row->allocated_bytes};
+    counts[3] = row->node >= REC_ROW_IS_SHARED ? 0 : row->temporary;
+    next_read_comes_later();
+    counts[0] = row->allocations;
+    counts[2] = row->frees;
+    next_read_comes_later();
+    uint64_t stamp = atomic_load_explicit(&row->stamp, memory_order_acquire);
+
+    uint32_t thread = rec_stamp_thread(stamp);
+    bool is_baseline = thread == REC_THREAD_BASELINE;
+    thread = is_baseline ? REC_THREAD_INHERITED : thread % 2 ? REC_THREAD_OTHERS : thread;
+    uint32_t site = find_site(reader->profile, finder, row->node & ~REC_ROW_IS_SHARED, thread);
+    reader->rows[id] = (struct row_state){site + 1, is_baseline ? 0 : moment_of(stamp), bytes};
     if (bytes)
         array_push(&reader->held_rows, id);
 
-    const int64_t shares[MEASURE_COUNT] = {
-        [MEASURE_PEAK_BYTES] = saw_the_peak(reader, stamp) ? row->peak_bytes : bytes,
-        [MEASURE_LIVE_BLOCKS] = (int64_t)(row->allocations - row->frees),
-        [MEASURE_ALLOCATIONS] = is_baseline ? 0 : (int64_t)row->allocations,
-        [MEASURE_ALLOCATED_BYTES] = (int64_t)row->allocated_bytes,
-        [MEASURE_FREES] = (int64_t)row->frees,
-        [MEASURE_TEMPORARY] = (int64_t)row->temporary,
-    };
     int64_t *measures = reader->profile->sites.items[site].measures;
-    for (int measure = 0; measure < MEASURE_COUNT; measure++)
-        measures[measure] = wrapping_sum(measures[measure], shares[measure]);
+    measures[MEASURE_PEAK_BYTES] = wrapping_sum(
+        measures[MEASURE_PEAK_BYTES], saw_the_peak(reader, stamp) ? row->peak_bytes : bytes);
+    if (is_baseline) {
+        measures[MEASURE_LIVE_BLOCKS] = wrapping_sum(measures[MEASURE_LIVE_BLOCKS], counts[2]);
+        reader->inherited_blocks += counts[2];
+    } else if (!is_past_the_cut(reader, moment_of(stamp))) {
+        add_counts(reader, site, counts);
+    }
 }
 
-void read_rows(struct reader *reader)
+static void read_all_rows(struct reader *reader)
 {
     const struct recording *recording = reader->recording;
-    reader->row_count = recording->chunks_size / sizeof(struct rec_row);
-    reader->rows = xcalloc(reader->row_count, sizeof *reader->rows);
-    /* A running process may add nodes while its rows are read. */
-    struct site_finder finder = {.node_count =
-                                     recording->chunks_size / sizeof(struct rec_node) +
-                                     (reader->is_running ? 1 << 24 : REC_NODES_PER_CHUNK)};
+    struct site_finder finder = {.node_count = recording_id_limit(recording, REC_CHUNK_NODES)};
     finder.first_of_node = xcalloc(finder.node_count, sizeof *finder.first_of_node);
+    reader->row_count = recording_id_limit(recording, REC_CHUNK_ROWS);
+    reader->rows = xcalloc(reader->row_count, sizeof *reader->rows);
     size_t most_sites = 0;
     for (struct chunk_view chunk = {0}; recording_next_chunk(recording, &chunk);)
         most_sites += chunk.kind == REC_CHUNK_ROWS ? chunk.size / sizeof(struct rec_row) : 0;
@@ -94,17 +144,62 @@ void read_rows(struct reader *reader)
 
     for (struct chunk_view chunk = {0}; recording_next_chunk(recording, &chunk);) {
         const struct rec_row *rows = (const struct rec_row *)chunk.bytes;
-        uint32_t first_id = (uint32_t)(chunk.offset / sizeof *rows);
-        for (uint32_t i = 0; chunk.kind == REC_CHUNK_ROWS && i < chunk.size / sizeof *rows; i++) {
-            if (rows[i].node == REC_TALLY_MARK)
-                read_tally(reader, first_id + i, (const struct rec_tally *)&rows[i]);
-            else
-                read_row(reader, &finder, first_id + i, &rows[i]);
-        }
+        size_t count = chunk.kind == REC_CHUNK_ROWS ? chunk.size / sizeof *rows : 0;
+        for (size_t i = 0; i < count && chunk.first_id + i < reader->row_count; i++)
+            read_row(reader, &finder, chunk.first_id + (uint32_t)i, &rows[i]);
     }
     reader->read_site_count = reader->profile->sites.count;
     free(finder.first_of_node);
     id_map_free(&finder.others);
+}
+
+void read_rows(struct reader *reader)
+{
+    const struct recording *recording = reader->recording;
+    for (struct chunk_view chunk = {0}; recording_next_chunk(recording, &chunk);)
+        for (const struct rec_record *record;
+             chunk.kind == REC_CHUNK_THREADS && (record = chunk_take_record(recording, &chunk));)
+            if (record->kind == REC_TOTALS)
+                read_totals(reader, (uint32_t)((chunk.offset - record->size) / 8),
+                            (const struct rec_totals *)record);
+    read_all_rows(reader);
+}
+
+uint32_t moment_as_read(const struct reader *reader, const struct log_entry *entry)
+{
+    if (entry->kind == REC_LOG_BYTES || entry->kind == REC_LOG_COUNTS)
+        return entry->id < reader->row_count ? reader->rows[entry->id].moment : 0;
+    uint32_t index = id_map_get(&reader->totals_by_id, entry->id);
+    return index == NO_ID ? 0 : reader->totals.items[index].moment;
+}
+
+bool read_counts_at_cut(struct reader *reader)
+{
+    struct log_cursor cursor = {0};
+    for (struct log_entry entry; log_next(reader->recording, &cursor, &entry);) {
+        if (entry.kind == REC_LOG_BYTES || entry.from > reader->last_moment ||
+            entry.to <= reader->last_moment ||
+            !is_past_the_cut(reader, moment_as_read(reader, &entry)))
+            continue;
+        if (entry.kind == REC_LOG_COUNTS)
+            add_counts(reader, reader->rows[entry.id].site - 1, entry.values);
+        else if (entry.kind == REC_LOG_SUMS)
+            add_sums(reader, entry.values);
+        else
+            add_sizes(reader->profile, entry.values);
+    }
+    return reader->unmatched_allocations == 0 && reader->unmatched_frees == 0;
+}
+
+void forget_rows(struct reader *reader)
+{
+    free(reader->rows);
+    reader->rows = NULL;
+    array_free(&reader->held_rows);
+    array_free(&reader->totals);
+    id_map_free(&reader->totals_by_id);
+    reader->totals_by_id = (struct id_map){0};
+    reader->inherited_blocks = reader->unmatched_allocations = reader->unmatched_frees = 0;
 }
 
 void drop_ignored_sites(struct reader *reader)

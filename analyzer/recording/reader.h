@@ -2,7 +2,7 @@
  * reverse of that in which a running process writes, so nothing refers to what was not yet seen. */
 #pragma once
 
-#include "analyzer/recording/recording.h"
+#include "analyzer/recording/log.h"
 
 /* Figures are summed modulo 2^64, since damage may make them anything, and then kept to a range. */
 static inline int64_t wrapping_sum(int64_t a, int64_t b)
@@ -18,13 +18,13 @@ static inline int64_t figure(int64_t value)
 
 /* Moment 0 is the start of the process, and moment N + 1 is the close of epoch N. */
 struct row_state {
-    uint32_t owner;  /* One more than the index of its site, or of its tally; 0 for no row. */
+    uint32_t site;   /* Plus one; 0 for no row. */
     uint32_t moment; /* From which `bytes` has held. */
     int64_t bytes;
 };
 
-struct tally_state {
-    uint32_t id, row; /* `row` is 0 for a writer's. */
+struct totals_state {
+    uint32_t moment;
     int64_t now[REC_SUMS], at_peak[REC_SUMS];
 };
 
@@ -32,21 +32,33 @@ struct reader {
     struct recording *recording;
     struct profile *profile;
     bool is_running;
+    bool is_cut; /* The last moment is one that was closed for this reading. */
     uint32_t last_moment;
-    int64_t high;       /* The level's mark when the rows were read. */
-    bool peak_is_whole; /* The mark did not move meanwhile. */
+    union rec_mark mark; /* As it was before the rows were read. */
+    bool peak_is_whole;  /* It did not move meanwhile. */
 
     struct row_state *rows; /* By row id. */
     size_t row_count, read_site_count;
     ARRAY(uint32_t) held_rows; /* Those whose `bytes` is not 0. */
-    ARRAY(struct tally_state) tallies;
+    ARRAY(struct totals_state) totals;
+    struct id_map totals_by_id;
+    int64_t inherited_blocks;
+    int64_t unmatched_allocations, unmatched_frees; /* The totals' counts less the rows'. */
     uint32_t *site_ids; /* What each site became once ignored ones were dropped; or NULL. */
 };
 
-/* Fills the sites; their `stack` is a node and their `thread` a number, until the next step. */
+/* Fills the sizes and sites; a site's `stack` is a node and its `thread` a number, for now. */
 void read_rows(struct reader *reader);
 
-/* Fills the modules, frames, stacks, threads, sizes and failures. False if they are damaged. */
+/* Adds the counts of the rows that have changed since the cut. False if a call from before the cut
+ * was caught half way; the rows may then be forgotten, and read again. */
+bool read_counts_at_cut(struct reader *reader);
+void forget_rows(struct reader *reader);
+
+/* The moment of the entry's row or totals, as they were read; 0 if they were not. */
+uint32_t moment_as_read(const struct reader *reader, const struct log_entry *entry);
+
+/* Fills the modules, frames, stacks, threads and failures. False if they are damaged. */
 bool read_places(struct reader *reader);
 
 /* Applies --ignore-fn, which needs names. */

@@ -9,6 +9,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "common/worth.h"
+
 enum { MAX_TEXT_BYTES = 64 << 20, MAX_PAGE_SIZE = 1 << 16 };
 
 #define MAX_CHUNKS_SIZE (UINT64_C(1) << 34)
@@ -33,7 +35,8 @@ static bool map_head(struct recording *recording, struct error *error)
     if (fstat(recording->file, &status) != 0 || header.text_bytes > MAX_TEXT_BYTES ||
         header.epoch_capacity > REC_MAX_EPOCHS || header.resolution == 0 ||
         header.epochs_offset != (REC_HEADER_SIZE + header.text_bytes + 4095U) / 4096 * 4096 ||
-        header.chunks_offset - header.epochs_offset - epochs_size > MAX_PAGE_SIZE ||
+        header.chunks_offset - header.epochs_offset - epochs_size >
+            MAX_PAGE_SIZE + REC_HANDOVER_SIZE ||
         header.chunks_offset > (uint64_t)status.st_size)
         return is_damaged(recording, error);
     /* A private mapping takes the writes that only a running process would care about. */
@@ -147,8 +150,7 @@ bool recording_process_runs(const struct recording *recording)
 struct importance recording_importance(const struct recording *recording)
 {
     const struct rec_header *header = recording->header;
-    return (struct importance){header->added_bytes > header->high ? header->added_bytes
-                                                                  : header->high,
+    return (struct importance){worth_added_bytes(header),
                                header->counts[REC_FAILED_ALLOCATIONS] > 0};
 }
 
@@ -171,21 +173,13 @@ void recording_remove(const struct recording *recording)
     free(link);
 }
 
-bool is_recording_name(const char *name, const char *run_id)
-{
-    char id[17];
-    int length = 0;
-    return sscanf(name, "massline.%16[0-9a-f].%*[0-9-].rec%n", id, &length) == 1 && length > 0 &&
-           !name[length] && (!run_id || strcmp(id, run_id) == 0);
-}
-
 bool recording_next_chunk(const struct recording *recording, struct chunk_view *chunk)
 {
     for (uint64_t at = chunk->next_chunk; at < recording->chunks_size; at += REC_CHUNK_ALIGNMENT) {
         const struct rec_chunk *found = (const struct rec_chunk *)(recording->chunks + at);
         uint32_t kind = found->kind, size = found->size;
         uint32_t used = atomic_load_explicit(&found->used, memory_order_acquire);
-        uint32_t start = kind == REC_CHUNK_ROWS ? sizeof(struct rec_row) : sizeof *found;
+        uint32_t start = sizeof *found;
         if (kind == REC_CHUNK_NONE || size % REC_CHUNK_ALIGNMENT || used < start || used > size ||
             size > recording->chunks_size - at)
             continue;
@@ -194,10 +188,24 @@ bool recording_next_chunk(const struct recording *recording, struct chunk_view *
                                      .next_chunk = at + size,
                                      .bytes = (const char *)found + start,
                                      .size = used - start,
-                                     .first_node = found->first_node};
+                                     .first_id = found->first_id};
         return true;
     }
     return false;
+}
+
+size_t recording_id_limit(const struct recording *recording, enum rec_chunk_kind kind)
+{
+    size_t group = kind == REC_CHUNK_ROWS ? REC_ROW_GROUP : REC_NODE_GROUP, limit = group;
+    size_t item_size = kind == REC_CHUNK_ROWS ? sizeof(struct rec_row) : sizeof(uint32_t);
+    /* Rounding to groups leaves fewer ids unused than used. */
+    size_t most = group + 2 * recording->chunks_size / item_size;
+    for (struct chunk_view chunk = {0}; recording_next_chunk(recording, &chunk);) {
+        size_t end = chunk.first_id + (chunk.next_chunk - chunk.offset) / item_size;
+        if (chunk.kind == kind && end > limit && end <= most)
+            limit = end;
+    }
+    return (limit + group - 1) / group * group;
 }
 
 const struct rec_record *recording_record(const struct recording *recording, uint64_t id)
@@ -210,11 +218,11 @@ const struct rec_record *recording_record(const struct recording *recording, uin
                    [REC_TEXT] = {sizeof(struct rec_text) + 1, true},
                    [REC_REGION] = {sizeof(struct rec_text) + 1, true},
                    [REC_THREAD] = {sizeof(struct rec_thread), false},
-                   [REC_SIZES] = {sizeof(struct rec_sizes), false}};
+                   [REC_TOTALS] = {sizeof(struct rec_totals), false}};
     if (id == 0 || id >= recording->chunks_size / 8)
         return NULL;
     const struct rec_record *record = (const struct rec_record *)(recording->chunks + id * 8);
-    if (record->kind < REC_MODULE || record->kind > REC_SIZES || record->size % 8 ||
+    if (record->kind < REC_MODULE || record->kind > REC_TOTALS || record->size % 8 ||
         record->size < layouts[record->kind].size || record->size > 2 * PATH_MAX ||
         record->size > recording->chunks_size - id * 8)
         return NULL;

@@ -8,6 +8,7 @@
 #include "analyzer/base/error.h"
 #include "analyzer/model/importance.h"
 #include "analyzer/model/profile.h"
+#include "common/recording_name.h"
 #include "common/run_plan.h"
 #include "include/recording.h"
 
@@ -49,19 +50,19 @@ bool recording_is_linked(const struct recording *recording);
 /* Removes the file, and the link to it from the output folder. */
 void recording_remove(const struct recording *recording);
 
-/* True for the name of a recording; of this run, unless `run_id` is NULL. */
-bool is_recording_name(const char *name, const char *run_id);
-
 /* The written part of a chunk, after its header. */
 struct chunk_view {
     enum rec_chunk_kind kind;
     uint64_t offset;     /* Of `bytes`. */
     uint64_t next_chunk; /* Zero the view to start from the first. */
     const char *bytes;
-    uint32_t size, first_node;
+    uint32_t size, first_id;
 };
 
 bool recording_next_chunk(const struct recording *recording, struct chunk_view *chunk);
+
+/* Above every id that the chunks of nodes, or of rows, have room for. A whole number of groups. */
+size_t recording_id_limit(const struct recording *recording, enum rec_chunk_kind kind);
 
 /* Returns the record if it is whole and of a known kind, and any text in it ends; else NULL. */
 const struct rec_record *recording_record(const struct recording *recording, uint64_t id);

@@ -4,13 +4,11 @@
 #include "analyzer/recording/reader.h"
 
 struct span {
-    uint32_t site;            /* NO_ID for a tally. */
-    uint32_t from, to;        /* from < to <= last_moment + 1 */
-    int64_t values[REC_SUMS]; /* A site's bytes, or a tally's sums. */
+    uint32_t site;         /* NO_ID for a writer's totals. */
+    uint32_t from, to;     /* from < to <= last_moment + 1 */
+    const int64_t *values; /* A site's bytes, or REC_SUMS sums. */
 };
 
 /* Leaves out the spans of ignored sites. */
 void spans_visit(const struct reader *reader, void (*visit)(const struct span *span, void *context),
                  void *context);
-
-bool tally_is_ignored(const struct reader *reader, const struct tally_state *tally);

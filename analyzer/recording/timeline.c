@@ -37,11 +37,15 @@ static struct totals *sum_moments(const struct reader *reader)
     return totals;
 }
 
-static void set_totals(struct snapshot *snapshot, const struct totals *totals)
+static void set_totals(const struct reader *reader, struct snapshot *snapshot,
+                       const struct totals *totals)
 {
     snapshot->heap_bytes = figure(totals->heap);
-    snapshot->blocks = figure(totals->sums[REC_BLOCKS]);
-    snapshot->extra_bytes = figure(totals->sums[REC_EXTRA]);
+    snapshot->blocks =
+        figure(figure(reader->inherited_blocks) + figure(totals->sums[REC_ALLOCATIONS]) -
+               figure(totals->sums[REC_FREES]));
+    snapshot->extra_bytes = figure(
+        wrapping_sum(reader->recording->header->inherited_extra_bytes, totals->sums[REC_EXTRA]));
     snapshot->time_bytes = figure(totals->sums[REC_TIME]);
 }
 
@@ -85,7 +89,7 @@ static void add_moment(const struct reader *reader, struct candidates *candidate
 {
     struct candidate candidate = {.snapshot = {.has_sites = true}, .moment = moment};
     struct snapshot *snapshot = &candidate.snapshot;
-    set_totals(snapshot, &totals[moment]);
+    set_totals(reader, snapshot, &totals[moment]);
     set_gauges(snapshot, &epoch->gauges);
     /* With no launcher, nothing is recorded while a program idles. The state lasted all that time.
      */
@@ -108,8 +112,8 @@ static uint64_t end_time(const struct reader *reader)
     const struct rec_header *header = reader->recording->header;
     if (header->stop != REC_NOT_STOPPED)
         return header->busy_at_ns;
-    if (header->ending != REC_RUNNING)
-        return header->end_ns;
+    if (rec_has_ended(header))
+        return rec_ending(header).time_ns;
     if (reader->is_running)
         return monotonic_ns() - header->start_ns;
     return header->busy_at_ns > header->keeper_seen_ns ? header->busy_at_ns
@@ -122,17 +126,16 @@ static struct totals totals_at_peak(const struct reader *reader)
     for (size_t i = 0; i < reader->profile->sites.count; i++)
         totals.heap = figure(totals.heap +
                              figure(reader->profile->sites.items[i].measures[MEASURE_PEAK_BYTES]));
-    for (size_t i = 0; i < reader->tallies.count; i++) {
-        const struct tally_state *tally = &reader->tallies.items[i];
-        for (int sum = 0; sum < REC_SUMS && !tally_is_ignored(reader, tally); sum++)
-            totals.sums[sum] = wrapping_sum(totals.sums[sum], tally->at_peak[sum]);
-    }
+    for (size_t i = 0; i < reader->totals.count; i++)
+        for (int sum = 0; sum < REC_SUMS; sum++)
+            totals.sums[sum] = wrapping_sum(totals.sums[sum], reader->totals.items[i].at_peak[sum]);
     return totals;
 }
 
 /* The hot path reads no clock, so the peak's time in ns is placed between its neighbours' by bytes.
  */
-static void insert_peak(struct candidates *candidates, const struct totals *totals)
+static void insert_peak(const struct reader *reader, struct candidates *candidates,
+                        const struct totals *totals)
 {
     size_t after = 1;
     while (after < candidates->list.count - 1 &&
@@ -141,7 +144,7 @@ static void insert_peak(struct candidates *candidates, const struct totals *tota
     const struct snapshot earlier = candidates->list.items[after - 1].snapshot;
     struct candidate peak = {.snapshot = candidates->list.items[after].snapshot, .moment = NO_ID};
     const struct snapshot later = peak.snapshot;
-    set_totals(&peak.snapshot, totals);
+    set_totals(reader, &peak.snapshot, totals);
     peak.snapshot.peak = true;
     peak.snapshot.label = NULL;
     int64_t *bytes = &peak.snapshot.time_bytes;
@@ -173,11 +176,11 @@ static void place_peak(const struct reader *reader, struct candidates *candidate
     bool is_sooner =
         saved.heap == highest->heap_bytes && saved.sums[REC_TIME] < highest->time_bytes;
     if (reader->peak_is_whole && (saved.heap > highest->heap_bytes || is_sooner)) {
-        insert_peak(candidates, &saved);
+        insert_peak(reader, candidates, &saved);
         return;
     }
     highest->peak = true;
-    int64_t mark = figure(reader->high) + reader->profile->inherited_bytes;
+    int64_t mark = figure(reader->mark.high) + reader->profile->inherited_bytes;
     if ((!reader->peak_is_whole || reader->site_ids) && mark > highest->heap_bytes)
         reader->profile->peak_shortfall_bytes += mark - highest->heap_bytes;
 }

@@ -1,10 +1,8 @@
 /* What include/massline.h calls. */
-#include "preload/hooks/guard.h"
-#include "preload/process/filing.h"
-#include "preload/record/stacks.h"
-#include "preload/record/timeline.h"
+#include "preload/lifecycle/filing.h"
+#include "preload/lifecycle/guard.h"
+#include "preload/lifecycle/timeline.h"
 #include "preload/unwind/frames.h"
-#include "preload/unwind/unwind.h"
 
 void massline_api_start(void);
 void massline_api_stop(void);
@@ -16,20 +14,17 @@ size_t massline_api_peak_bytes(void);
 
 static void set_paused(bool paused, hook_frame frame)
 {
-    if (!hook_enter(frame, TO_RELEASE))
+    struct writer *self = hook_enter(frame, TO_RELEASE);
+    if (!self)
         return;
     if (paused)
         timeline_snapshot(0);
-    bool changes = atomic_exchange(&recorder.paused, paused) != paused;
-    recorder.header->paused = paused;
-    recorder.ever_paused |= paused;
+    bool changes = owner_set_paused(paused);
     if (changes && paused)
-        recorder_count(REC_PAUSES);
-    if (changes)
-        recorder_new_generation();
+        owner_count(REC_PAUSES);
     if (changes && !paused)
         timeline_snapshot(0);
-    hook_leave();
+    hook_leave(self);
 }
 
 EXPORT void massline_api_start(void)
@@ -45,29 +40,22 @@ EXPORT void massline_api_stop(void)
 static const char *name_or_warning(const char *name)
 {
     if (!name)
-        recorder_count(REC_NULL_NAMES);
+        owner_count(REC_NULL_NAMES);
     return name ? name : "(null)";
 }
 
 EXPORT void massline_api_snapshot(const char *label)
 {
-    if (!hook_enter(HOOK_FRAME, TO_RELEASE))
+    struct writer *self = hook_enter(HOOK_FRAME, TO_RELEASE);
+    if (!self)
         return;
     label = name_or_warning(label);
     filing_now();
-    if (recorder_count(REC_LABELS) < REC_MAX_LABELS) {
+    if (owner_count(REC_LABELS) < REC_MAX_LABELS) {
         timeline_read_gauges(true);
         timeline_snapshot(frames_note(label));
     }
-    hook_leave();
-}
-
-static void show_innermost_region(struct writer *self)
-{
-    uint32_t depth =
-        self->regions.depth < MAX_REGION_DEPTH ? self->regions.depth : MAX_REGION_DEPTH;
-    self->root_node = depth ? self->regions.nodes[depth - 1] : 0;
-    unwind_forget(self->trail);
+    hook_leave(self);
 }
 
 EXPORT void massline_api_enter_region(const char *name)
@@ -75,15 +63,16 @@ EXPORT void massline_api_enter_region(const char *name)
     struct writer *self = hook_enter(HOOK_FRAME, TO_RELEASE);
     if (!self)
         return;
+    struct unwinder *unwinder = &self->unwinder;
     uint32_t frame = frames_region(name_or_warning(name));
-    if (self->regions.depth >= MAX_REGION_DEPTH)
-        recorder_count(REC_DEEP_REGIONS);
+    if (unwinder->regions.depth >= MAX_REGION_DEPTH)
+        owner_count(REC_DEEP_REGIONS);
     else
-        self->regions.nodes[self->regions.depth] =
-            frame ? stacks_child(self, self->root_node, frame) : self->root_node;
-    self->regions.depth++;
-    show_innermost_region(self);
-    hook_leave();
+        unwinder->regions.nodes[unwinder->regions.depth] =
+            tree_descend(&unwinder->pen, unwinder->root_node, &frame, frame != 0);
+    unwinder->regions.depth++;
+    unwinder_show_regions(unwinder);
+    hook_leave(self);
 }
 
 EXPORT void massline_api_leave_region(void)
@@ -91,31 +80,33 @@ EXPORT void massline_api_leave_region(void)
     struct writer *self = hook_enter(HOOK_FRAME, TO_RELEASE);
     if (!self)
         return;
-    if (self->regions.depth == 0)
-        recorder_count(REC_UNBALANCED_LEAVES);
+    struct unwinder *unwinder = &self->unwinder;
+    if (unwinder->regions.depth == 0)
+        owner_count(REC_UNBALANCED_LEAVES);
     else
-        self->regions.depth--;
-    show_innermost_region(self);
-    hook_leave();
+        unwinder->regions.depth--;
+    unwinder_show_regions(unwinder);
+    hook_leave(self);
 }
 
 static size_t read_level(int64_t (*read)(void), hook_frame frame)
 {
-    if (!hook_enter(frame, TO_RELEASE))
+    struct writer *self = hook_enter(frame, TO_RELEASE);
+    if (!self)
         return 0;
-    if (recorder.first_own_row)
+    if (owner_header()->inherited_bytes >= 0)
         filing_now(); /* Which is when a child learns what it inherited. */
     int64_t bytes = read();
-    hook_leave();
+    hook_leave(self);
     return bytes > 0 ? (size_t)bytes : 0;
 }
 
 EXPORT size_t massline_api_current_bytes(void)
 {
-    return read_level(level_current_bytes, HOOK_FRAME);
+    return read_level(writers_live_bytes, HOOK_FRAME);
 }
 
 EXPORT size_t massline_api_peak_bytes(void)
 {
-    return read_level(level_peak_bytes, HOOK_FRAME);
+    return read_level(writers_peak_bytes, HOOK_FRAME);
 }

@@ -1,20 +1,22 @@
 /* exec and posix_spawn: keeps the preload from programs that should not or cannot have it.
- * These may run after vfork, so they use only the stack, and change nothing of a parent's. */
+ * These may run after vfork, or on a fiber's small stack, and change nothing of a parent's. */
 #include <alloca.h>
-#include <errno.h>
 #include <fcntl.h>
 #include <spawn.h>
 #include <stdarg.h>
-#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "common/bounded_text.h"
 #include "common/elf_inspect.h"
-#include "preload/hooks/guard.h"
-#include "preload/process/environment.h"
-#include "preload/process/lifecycle.h"
-#include "preload/process/relatives.h"
+#include "preload/lifecycle/environment.h"
+#include "preload/store/owner.h"
+#include "preload/store/plan.h"
+#include "preload/store/relatives.h"
+#include "preload/system/guest.h"
+#include "preload/system/kernel.h"
+#include "preload/system/next.h"
+#include "preload/system/sandbox.h"
 
 NEXT_FUNCTION(execve);
 NEXT_FUNCTION(execvpe);
@@ -68,7 +70,7 @@ static bool is_listed(const struct option_list *lists, const char *text)
 
 static bool is_skipped(const struct launch *launch, const char *path, bool is_root)
 {
-    const struct run_options *options = &recorder.plan->options;
+    const struct run_options *options = &plan->options;
     if (options->trace_children == CHILDREN_NO && !is_root)
         return true;
     const char *name = strrchr(path, '/');
@@ -98,23 +100,44 @@ static int call_real(const struct launch *launch, char *const *environment)
     }
 }
 
-static int call_without_preload(const struct launch *launch)
+/* Too large for the stack. */
+struct scratch {
+    char path[PATH_MAX];
+    char *environment[]; /* A copy, followed by room for its LD_PRELOAD. */
+};
+
+static size_t count_entries(char *const *list)
 {
     size_t count = 0;
-    while (launch->environment[count])
+    while (list && list[count])
         count++;
-    char **environment = alloca((count + 1) * sizeof *environment);
-    char *preload = alloca(strlen(*environment_find(launch->environment, "LD_PRELOAD")) + 1);
-    environment_copy_clean(launch->environment, environment, preload);
-    return call_real(launch, environment);
+    return count;
+}
+
+static struct scratch *map_scratch(char *const *environment)
+{
+    char *const *preload = environment_find(environment, "LD_PRELOAD");
+    return guest_map_scratch(sizeof(struct scratch) +
+                             (count_entries(environment) + 1) * sizeof(char *) +
+                             (preload ? strlen(*preload) + 1 : 0));
+}
+
+static char **without_preload(char *const *environment, struct scratch *scratch)
+{
+    environment_copy_clean(environment, scratch->environment,
+                           (char *)(scratch->environment + count_entries(environment) + 1));
+    return scratch->environment;
 }
 
 static const char *locate(const struct launch *launch, char path[PATH_MAX])
 {
     if (launch->way == BY_DESCRIPTOR && launch->program[0] != '/' &&
         launch->descriptor != AT_FDCWD) {
-        snprintf(path, PATH_MAX, "/proc/self/fd/%d%s%s", launch->descriptor,
-                 launch->program[0] ? "/" : "", launch->program);
+        struct bounded_text text = bounded_start(path, PATH_MAX);
+        bounded_add(&text, OWN_PROC "/fd/");
+        bounded_add_integer(&text, launch->descriptor);
+        bounded_add(&text, launch->program[0] ? "/" : "");
+        bounded_add(&text, launch->program);
         return path;
     }
     bool searches = launch->way == BY_SEARCH || launch->way == SPAWN_BY_SEARCH;
@@ -131,51 +154,64 @@ enum treatment {
     MISSING,      /* As when a shell tries each folder of PATH in turn. */
 };
 
+static bool is_out_of_reach(const char *path, int use)
+{
+    long result = system_call(SYS_faccessat, AT_FDCWD, path, use);
+    return result != 0 && result != -FORBIDDEN;
+}
+
 static enum treatment choose_treatment(const struct launch *launch, const char *path, bool is_root)
 {
     if (is_skipped(launch, path, is_root))
         return SKIP;
-    if (recorder.sandboxed)
-        return FOLLOW;
     if (system_call(SYS_faccessat, AT_FDCWD, path, X_OK) == -ENOENT)
         return MISSING;
     if (!environment_has_preload(launch->environment))
         return PASS_THROUGH;
     /* chroot or setuid may have put these out of reach. */
-    if (system_call(SYS_faccessat, AT_FDCWD, own_library_path(), R_OK) != 0 ||
-        system_call(SYS_faccessat, AT_FDCWD, recorder.plan->recording_dir, W_OK) != 0)
+    if (!sandbox_allows_starting() || is_out_of_reach(own_library_path(), R_OK) ||
+        is_out_of_reach(plan->recording_dir, W_OK))
         return KEEP_OUT;
     enum program_obstacle obstacle = program_inspect(path);
     return obstacle == PROGRAM_FINE ? FOLLOW : obstacle == PROGRAM_STATIC ? PASS_THROUGH : KEEP_OUT;
 }
 
-static int launch_program(const struct launch *launch)
+static int launch_with(const struct launch *launch, struct scratch *scratch)
 {
-    if (recorder.status == UNSTARTED || !recorder.header || !launch->program)
-        return call_real(launch, launch->environment);
     /* A child that has not yet allocated has no recording, and is not to be given one now. */
-    bool is_own_process = launch->way < SPAWN_BY_PATH && lifecycle_is_current() &&
-                          system_call(SYS_getpid) == recorder.pid;
-    bool is_root = is_own_process && recorder.pid == recorder.plan->root_pid;
-    char buffer[PATH_MAX];
-    const char *path = recorder.sandboxed ? launch->program : locate(launch, buffer);
+    bool is_own_process = launch->way < SPAWN_BY_PATH && owner_is_caller();
+    bool is_root = is_own_process && owner_is_first_process();
+    const char *path = locate(launch, scratch->path);
     enum treatment treatment = choose_treatment(launch, path, is_root);
     bool is_lost = !is_root && (treatment == PASS_THROUGH || treatment == KEEP_OUT);
     if (is_lost)
         relatives_count_lost(1);
+    struct rec_header *header = owner_header();
     if (is_own_process) {
-        struct rec_header *header = recorder.header;
         struct bounded_text noted = bounded_start(header->exec_path, sizeof header->exec_path);
         bounded_add(&noted, path);
         header->exec = treatment == SKIP || is_lost ? REC_EXEC_SKIPPED : REC_EXEC_FOLLOWED;
     }
     bool runs_clean = (treatment == SKIP || treatment == KEEP_OUT) &&
                       environment_has_preload(launch->environment);
-    int result = runs_clean ? call_without_preload(launch) : call_real(launch, launch->environment);
+    int result = call_real(launch, runs_clean ? without_preload(launch->environment, scratch)
+                                              : launch->environment);
     if (is_own_process)
-        recorder.header->exec = REC_NO_EXEC;
+        header->exec = REC_NO_EXEC;
     if (is_lost && result != 0)
         relatives_count_lost(-1);
+    return result;
+}
+
+static int launch_program(const struct launch *launch)
+{
+    bool is_in_run = owner_has_recording() || owner_state() == OWNER_FORKED;
+    struct scratch *scratch =
+        is_in_run && launch->program ? map_scratch(launch->environment) : NULL;
+    if (!scratch)
+        return call_real(launch, launch->environment);
+    int result = launch_with(launch, scratch);
+    guest_drop_scratch(scratch);
     return result;
 }
 

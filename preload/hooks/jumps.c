@@ -1,29 +1,25 @@
 /* longjmp and its kin. A signal handler may leave a hook this way, which then never ends. */
 #include <setjmp.h>
 
-#include "preload/hooks/guard.h"
-#include "preload/unwind/unwind.h"
+#include "preload/lifecycle/guard.h"
+#include "preload/system/lock.h"
+#include "preload/system/next.h"
 
 void __longjmp_chk(jmp_buf landing, int value) __attribute__((noreturn));
 
-/* What the hook left half done is not to be built on. */
-COLD static void abandon_hook(void)
+static void leave_any_hook(void)
 {
-    if (this_thread.lock_depth > 0 || !wiped.generation)
+    if (likely(!writer_hook_under_way()) || lock_is_held())
         return;
-    if (recorder.status == RECORDING)
-        recorder_count(REC_SKIPPED_CALLS);
-    if (this_thread.writer)
-        unwind_forget(this_thread.writer->trail);
-    hook_leave();
+    owner_count(REC_SKIPPED_CALLS);
+    hook_abandon();
 }
 
 #define JUMP(name)                                                                                 \
     NEXT_FUNCTION(name);                                                                           \
     EXPORT void name(jmp_buf landing, int value)                                                   \
     {                                                                                              \
-        if (unlikely(this_thread.busy))                                                            \
-            abandon_hook();                                                                        \
+        leave_any_hook();                                                                          \
         NEXT(name)(landing, value);                                                                \
         __builtin_unreachable();                                                                   \
     }

@@ -2,9 +2,14 @@
 #include <stdarg.h>
 #include <sys/mman.h>
 
-#include "preload/hooks/guard.h"
-#include "preload/record/pages.h"
-#include "preload/unwind/readable.h"
+#include "preload/lifecycle/guard.h"
+#include "preload/lifecycle/pages.h"
+#include "preload/store/plan.h"
+#include "preload/system/allocator.h"
+#include "preload/system/kernel.h"
+#include "preload/system/lock.h"
+#include "preload/system/next.h"
+#include "preload/system/readable.h"
 
 NEXT_FUNCTION(mmap);
 NEXT_FUNCTION(munmap);
@@ -18,24 +23,23 @@ struct mapping_hook {
 /* An allocator maps its memory from inside the malloc hook, and that too is to be recorded. */
 static struct mapping_hook enter(hook_frame frame)
 {
-    if (!recorder.pages_as_heap || this_thread.bootstrapping)
+    if (!plan->options.pages_as_heap || allocator_is_bootstrapping())
         return (struct mapping_hook){0};
-    if (!this_thread.busy)
+    if (!writer_hook_under_way())
         return (struct mapping_hook){hook_enter(frame, TO_RELEASE), false};
-    bool is_safe = recorder.status == RECORDING && wiped.generation && !this_thread.lock_depth;
-    return (struct mapping_hook){is_safe ? this_thread.writer : NULL, true};
+    bool is_safe = owner_state() == OWNER_RECORDING && !lock_is_held();
+    return (struct mapping_hook){is_safe ? writer_current() : NULL, true};
 }
 
 static void leave(struct mapping_hook hook)
 {
     if (hook.self && !hook.is_nested)
-        hook_leave();
+        hook_leave(hook.self);
 }
 
 static struct address_range whole_pages(void *start, size_t size)
 {
-    return (struct address_range){(uintptr_t)start,
-                                  (uintptr_t)start + round_up(size, recorder.page_size)};
+    return (struct address_range){(uintptr_t)start, (uintptr_t)start + round_up(size, page_size)};
 }
 
 static void *finish_mapping(struct mapping_hook hook, void *start, size_t size, hook_frame frame)
@@ -62,7 +66,7 @@ EXPORT int munmap(void *start, size_t size)
     if (hook.self)
         pages_unmapping(hook.self, whole_pages(start, size));
     int result = NEXT(munmap)(start, size);
-    if (result == 0 && recorder.status == RECORDING)
+    if (result == 0 && owner_state() != OWNER_UNSTARTED)
         readable_forget(whole_pages(start, size));
     if (hook.self)
         pages_settle(hook.self);

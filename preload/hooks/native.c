@@ -1,10 +1,10 @@
 #include "preload/hooks/native.h"
 
-#include <dlfcn.h>
 #include <string.h>
 
-#include "preload/hooks/calls.h"
-#include "preload/hooks/linkage.h"
+#include "preload/calls/general.h"
+#include "preload/system/linkage.h"
+#include "preload/system/loader.h"
 
 enum { MAX_ARGUMENTS = 6 };
 
@@ -93,14 +93,14 @@ static uintptr_t record_call(native_function *original, const char *shape,
         struct release release = begin_release(request.old, frame);
         uintptr_t result = call(original, arguments);
         if (!request.allocates)
-            finish_release(release, request.old, frame);
+            finish_release(&release, frame);
         else if (shape[0] == '=')
-            finish_resize(release, request.old, request.old,
-                          result < request.size && release.block.row ? release.block.size
-                                                                     : request.size,
+            finish_resize(&release, request.old,
+                          result < request.size && release.old.block.row ? release.old.block.size
+                                                                         : request.size,
                           frame);
         else
-            finish_resize(release, request.old, (void *)result, request.size, frame);
+            finish_resize(&release, (void *)result, request.size, frame);
         return result;
     }
     if (!request.allocates)
@@ -108,16 +108,18 @@ static uintptr_t record_call(native_function *original, const char *shape,
 
     bool may_throw = shape[0] == '!';
     struct writer *self = may_throw ? NULL : hook_enter(frame, TO_ALLOCATE);
+    if (may_throw)
+        begin_unguarded_allocation();
     uintptr_t result = call(original, arguments);
     void *block = !request.result_place ? (void *)result
                   : (int)result         ? NULL
                                         : *request.result_place;
-    const struct slot *slot = may_throw ? slot_find((uintptr_t)block) : NULL;
-    if (may_throw && !(slot && slot->row))
-        self = hook_enter(frame, TO_ALLOCATE);
     if (request.copies_text)
         request.size = block ? strlen(block) + 1 : 0;
-    finish_rare_allocation(self, block, request.size, frame);
+    if (may_throw)
+        finish_unguarded_allocation(block, request.size, frame);
+    else
+        finish_allocation(self, block, request.size, frame);
     return result;
 }
 
@@ -154,5 +156,5 @@ void native_calls_rebind(void)
         /* This covers dlsym, lazy binding, and the libraries that are loaded later. */
         linkage_redefine(allocator_module(), calls[i].name, (void *)calls[i].hook);
     }
-    linkage_visit_imports(0, rebind_import);
+    linkage_visit_imports(rebind_import);
 }

@@ -6,29 +6,25 @@
  * a form might not end in malloc, it is only passed on, and the malloc hooks see the rest. */
 #include "preload/hooks/operators.h"
 
-#include <dlfcn.h>
-#include <link.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "preload/hooks/calls.h"
-#include "preload/hooks/linkage.h"
-#include "preload/process/lifecycle.h"
-
-enum { FORM_COUNT = 20 };
-
-/* Every form takes at most three words. */
-typedef void *operator_function(uintptr_t first, uintptr_t second, uintptr_t third);
+#include "preload/calls/failure.h"
+#include "preload/calls/general.h"
+#include "preload/lifecycle/start.h"
+#include "preload/system/linkage.h"
+#include "preload/system/loader.h"
 
 struct operator_form {
     const char *name;
+    enum operator_kind kind;
     operator_function *next; /* NULL if the C++ runtime lacks this form. */
     bool is_direct;
     bool is_allocators; /* `next` does not call malloc. */
 };
 
-/* NOLINTNEXTLINE(bugprone-reserved-identifier): the linker makes these. */
-extern INTERNAL struct operator_form __start_operator_forms[], __stop_operator_forms[];
+#define ROW(symbol, form_kind) {.name = #symbol, .kind = (form_kind)},
+static struct operator_form forms[FORM_COUNT] = {OPERATOR_FORMS(ROW)};
 
 static bool is_runtime(const struct link_map *module)
 {
@@ -41,8 +37,8 @@ static void withdraw_operators(void)
 {
     const char *names[FORM_COUNT + 1] = {0};
     for (int i = 0; i < FORM_COUNT; i++)
-        names[i] = __start_operator_forms[i].name;
-    linkage_withdraw(module_at(&recorder), names);
+        names[i] = forms[i].name;
+    linkage_withdraw(module_of_massline(), names);
 }
 
 void operators_resolve(void)
@@ -52,8 +48,7 @@ void operators_resolve(void)
         return;
     }
     bool any_replaced = allocator_is_preempted();
-    for (struct operator_form *form = __start_operator_forms; form < __stop_operator_forms;
-         form++) {
+    for (struct operator_form *form = forms; form < forms + FORM_COUNT; form++) {
         void *next = dlsym(RTLD_NEXT, form->name);
         const struct link_map *module = next ? module_at(next) : NULL;
         *(void **)&form->next = next;
@@ -61,8 +56,16 @@ void operators_resolve(void)
         any_replaced |= module_preempting(form->name) ||
                         (module && !form->is_allocators && !is_runtime(module));
     }
-    for (struct operator_form *form = __start_operator_forms; form < __stop_operator_forms; form++)
+    for (int i = 0; i < FORM_COUNT; i++) {
+        struct operator_form *form = &forms[i];
         form->is_direct = form->is_allocators || !any_replaced || !form->next;
+        if (!form->is_direct)
+            operator_entries[i] = form->next;
+        else if (form->kind == PLAIN_NEW)
+            operator_entries[i] = (operator_function *)(void (*)(void))entries.plain_new;
+        else if (form->kind == ANY_DELETE)
+            operator_entries[i] = (operator_function *)(void (*)(void))entries.free;
+    }
 }
 
 COLD static void *new_slowly(const struct operator_form *form, size_t size, uintptr_t second,
@@ -70,30 +73,24 @@ COLD static void *new_slowly(const struct operator_form *form, size_t size, uint
 {
     operator_function *next = form->next;
     if (form->is_allocators || !next)
-        hook_note_failure(size, frame);
+        failure_note(size, frame);
     if (!next && !strstr(form->name, "nothrow"))
         abort();
+    begin_unguarded_allocation();
     void *block = next ? next(size, second, third) : NULL;
-    if (!block || !form->is_allocators)
-        return block;
-    const struct slot *slot = slot_find((uintptr_t)block);
-    if (slot && slot->row)
-        return block;
-    return finish_rare_allocation(hook_enter(frame, TO_ALLOCATE), block, size, frame);
+    return block && form->is_allocators ? finish_unguarded_allocation(block, size, frame) : block;
 }
 
-/* The first call of all may be to an operator. */
-COLD static bool is_direct_once_started(const struct operator_form *form, hook_frame frame)
+void *new_after_failure(size_t size, hook_frame frame)
 {
-    lifecycle_catch_up(frame[1]);
-    return form->is_direct || !form->next;
+    return new_slowly(&forms[FORM_Znwm], size, 0, 0, frame);
 }
 
 static void *new_directly(size_t size, size_t alignment, hook_frame frame)
 {
     struct writer *self = hook_enter(frame, TO_ALLOCATE);
     void *block = NULL;
-    if (likely(!alignment))
+    if (!alignment)
         block = real.malloc(size ? size : 1);
     else if (real.posix_memalign(&block, alignment < sizeof block ? sizeof block : alignment,
                                  size ? size : 1) != 0)
@@ -101,56 +98,28 @@ static void *new_directly(size_t size, size_t alignment, hook_frame frame)
     return finish_allocation(self, block, block ? size : 0, frame);
 }
 
-#define FORM(symbol)                                                                               \
-    static struct operator_form form##symbol                                                       \
-        __attribute__((used, section("operator_forms"), aligned(8))) = {.name = #symbol};          \
-    EXPORT operator_function symbol
-
-#define IS_DIRECT(symbol)                                                                          \
-    (likely(form##symbol.is_direct) || is_direct_once_started(&form##symbol, HOOK_FRAME))
-
-#define NEW(symbol, is_aligned)                                                                    \
-    FORM(symbol);                                                                                  \
-    void *symbol(uintptr_t size, uintptr_t second, uintptr_t third)                                \
-    {                                                                                              \
-        if (!IS_DIRECT(symbol))                                                                    \
-            return form##symbol.next(size, second, third);                                         \
-        void *block = new_directly(size, (is_aligned) ? second : 0, HOOK_FRAME);                   \
-        if (unlikely(!block))                                                                      \
-            block = new_slowly(&form##symbol, size, second, third, HOOK_FRAME);                    \
-        return block;                                                                              \
+/* Serves the rarer forms, and any form whose call is the first of all. */
+static void *call_form(const struct operator_form *form, uintptr_t first, uintptr_t second,
+                       uintptr_t third, hook_frame frame)
+{
+    if (unlikely(!form->is_direct))
+        start_catch_up(frame[1]);
+    if (unlikely(!form->is_direct) && form->next)
+        return form->next(first, second, third);
+    if (form->kind == ANY_DELETE) {
+        release_block((void *)first, frame);
+        return NULL;
     }
+    void *block = new_directly(first, form->kind == ALIGNED_NEW ? second : 0, frame);
+    return likely(block) ? block : new_slowly(form, first, second, third, frame);
+}
 
-#define DELETE(symbol)                                                                             \
-    FORM(symbol);                                                                                  \
-    void *symbol(uintptr_t block, uintptr_t second, uintptr_t third)                               \
+#define GENERAL(symbol, kind)                                                                      \
+    static void *general##symbol(uintptr_t first, uintptr_t second, uintptr_t third)               \
     {                                                                                              \
-        if (!IS_DIRECT(symbol))                                                                    \
-            return form##symbol.next(block, second, third);                                        \
-        release_block((void *)block, HOOK_FRAME);                                                  \
-        return NULL;                                                                               \
+        return call_form(&forms[FORM##symbol], first, second, third, HOOK_FRAME);                  \
     }
+OPERATOR_FORMS(GENERAL)
 
-/* NOLINTBEGIN(bugprone-reserved-identifier): the C++ ABI's names. */
-NEW(_Znwm, false)
-NEW(_Znam, false)
-NEW(_ZnwmRKSt9nothrow_t, false)
-NEW(_ZnamRKSt9nothrow_t, false)
-NEW(_ZnwmSt11align_val_t, true)
-NEW(_ZnamSt11align_val_t, true)
-NEW(_ZnwmSt11align_val_tRKSt9nothrow_t, true)
-NEW(_ZnamSt11align_val_tRKSt9nothrow_t, true)
-
-DELETE(_ZdlPv)
-DELETE(_ZdaPv)
-DELETE(_ZdlPvm)
-DELETE(_ZdaPvm)
-DELETE(_ZdlPvRKSt9nothrow_t)
-DELETE(_ZdaPvRKSt9nothrow_t)
-DELETE(_ZdlPvSt11align_val_t)
-DELETE(_ZdaPvSt11align_val_t)
-DELETE(_ZdlPvmSt11align_val_t)
-DELETE(_ZdaPvmSt11align_val_t)
-DELETE(_ZdlPvSt11align_val_tRKSt9nothrow_t)
-DELETE(_ZdaPvSt11align_val_tRKSt9nothrow_t)
-/* NOLINTEND(bugprone-reserved-identifier) */
+#define ENTRY(symbol, kind) general##symbol,
+operator_function *operator_entries[FORM_COUNT] = {OPERATOR_FORMS(ENTRY)};

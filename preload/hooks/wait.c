@@ -2,15 +2,16 @@
 #include <sys/resource.h>
 #include <sys/wait.h>
 
-#include "preload/hooks/guard.h"
-#include "preload/process/relatives.h"
+#include "preload/store/owner.h"
+#include "preload/store/relatives.h"
+#include "preload/system/next.h"
 
 NEXT_FUNCTION(wait4);
 NEXT_FUNCTION(waitid);
 
 static void note_death(pid_t child, int signal_number)
 {
-    if (recorder.status == RECORDING || recorder.status == STOPPED)
+    if (owner_has_recording() || owner_state() == OWNER_FORKED)
         relatives_note_death(child, signal_number);
 }
 

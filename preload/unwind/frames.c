@@ -1,11 +1,13 @@
 #include "preload/unwind/frames.h"
 
-#include <dlfcn.h>
+#include <ucontext.h>
 
-#include "preload/base/memory.h"
-#include "preload/record/store.h"
+#include "preload/store/store.h"
+#include "preload/system/loader.h"
+#include "preload/system/lock.h"
+#include "preload/system/memory.h"
+#include "preload/system/readable.h"
 #include "preload/unwind/modules.h"
-#include "preload/unwind/readable.h"
 
 enum { FIRST_TABLE_SIZE = 1024 };
 
@@ -16,6 +18,7 @@ enum { FIRST_TABLE_SIZE = 1024 };
 
 _Atomic(struct frame_table *) frame_table;
 
+static uintptr_t fiber_bottom;
 static const struct known_frame no_frame = {.rule = {RULE_NO_TABLE}};
 
 static struct known_frame *insert(struct frame_table *table, uintptr_t key, uint32_t id,
@@ -48,8 +51,23 @@ static bool grow(void)
     return true;
 }
 
+/* makecontext plants a return address that no call put there, below which a fiber has nothing. */
+static uintptr_t find_fiber_bottom(void)
+{
+    static ucontext_t context;
+    alignas(16) static uintptr_t stack[32];
+    context.uc_stack = (stack_t){.ss_sp = stack, .ss_size = sizeof stack};
+    makecontext(&context, (void (*)(void))find_fiber_bottom, 0);
+#if defined(__x86_64__)
+    return *(const uintptr_t *)context.uc_mcontext.gregs[REG_RSP];
+#else
+    return context.uc_mcontext.regs[30];
+#endif
+}
+
 bool frames_start(void)
 {
+    fiber_bottom = find_fiber_bottom();
     return grow();
 }
 
@@ -60,60 +78,73 @@ static const struct known_frame *remember(uintptr_t key, uint32_t id, struct rul
     return id && has_room ? insert(frame_table, key, id, rule) : &no_frame;
 }
 
-static void set_dormant(uint32_t module, bool dormant)
+static void set_dormant(const struct loaded_module *module, bool dormant)
 {
     struct frame_table *table = frame_table;
-    for (size_t i = 0; i <= table->mask; i++) {
-        struct known_frame *place = &table->places[i];
-        uintptr_t key = place->key;
-        if (key && !(key & KEY_IS_TEXT) &&
-            ((const struct rec_frame *)store_record(place->id))->module == module)
-            place->key = dormant ? key | KEY_IS_DORMANT : key & ~KEY_IS_DORMANT;
+    uint64_t bias = ((const struct rec_module *)store_record(module->id))->bias;
+    for (uint32_t id = module->newest_frame; id;) {
+        const struct rec_frame *frame = store_record(id);
+        uintptr_t key = bias + frame->offset + 1;
+        size_t at = frame_first_place(key);
+        while (table->places[at & table->mask].key && table->places[at & table->mask].id != id)
+            at += frame_stride(key);
+        if (table->places[at & table->mask].key)
+            table->places[at & table->mask].key = dormant ? key | KEY_IS_DORMANT : key;
+        id = frame->previous;
     }
+}
+
+static struct rule find_rule(const struct dl_find_object *object, uintptr_t address,
+                             uint64_t *function_start)
+{
+    struct fde_table table;
+    struct fde fde;
+    if (fde_table_open(object->dlfo_eh_frame, &table) && fde_find(&table, address, &fde)) {
+        *function_start = fde.function_start;
+        return fde.is_signal_frame ? rule_make(RULE_SIGNAL, 0, 0) : rule_from_fde(&fde, address);
+    }
+    /* The loader's entry point, below every library's constructor, has no table. */
+    return rule_make(range_holds(loader_code, address) ? RULE_OUTERMOST : RULE_NO_TABLE, 0, 0);
 }
 
 static const struct known_frame *describe(uintptr_t return_address)
 {
-    uintptr_t address = return_address - 1;
+    bool is_planted = return_address == fiber_bottom;
+    uintptr_t address = return_address - !is_planted;
     struct rec_frame frame = {
         .record.kind = REC_FRAME, .offset = address, .function_offset = address};
-    struct rule rule = rule_make(RULE_NO_TABLE, 0, 0);
     struct dl_find_object object;
-    if (_dl_find_object((void *)address, &object) == 0) {
-        bool is_back = false;
-        frame.module = modules_find(&object, &is_back);
-        if (!frame.module)
-            return &no_frame;
-        if (is_back)
-            set_dormant(frame.module, false);
-        if (is_back && frames_lookup(return_address))
-            return frames_lookup(return_address);
-        struct fde_table table;
-        struct fde fde;
-        if (fde_table_open(object.dlfo_eh_frame, &table) && fde_find(&table, address, &fde)) {
-            frame.function_offset = fde.function_start;
-            rule =
-                fde.is_signal_frame ? rule_make(RULE_SIGNAL, 0, 0) : rule_from_fde(&fde, address);
-        }
-        /* The loader's entry point, below every library's constructor, has no table. */
-        if (rule_kind(rule) == RULE_NO_TABLE && range_holds(recorder.loader_code, address))
-            rule = rule_make(RULE_OUTERMOST, 0, 0);
-        uint64_t bias = ((const struct rec_module *)store_record(frame.module))->bias;
-        frame.offset -= bias;
-        frame.function_offset -= bias;
-    }
-    return remember(return_address, store_add_record(&frame, sizeof frame, NULL), rule);
+    if (_dl_find_object((void *)address, &object) != 0)
+        return remember(return_address, store_add_record(&frame, sizeof frame, NULL),
+                        no_frame.rule);
+    bool is_back = false;
+    struct loaded_module *module = modules_find(&object, &is_back);
+    if (!module)
+        return &no_frame;
+    if (is_back)
+        set_dormant(module, false);
+    if (is_back && frames_lookup(return_address))
+        return frames_lookup(return_address);
+    struct rule rule = is_planted ? rule_make(RULE_OUTERMOST, 0, 0)
+                                  : find_rule(&object, address, &frame.function_offset);
+    frame.offset -= object.dlfo_link_map->l_addr;
+    frame.function_offset -= object.dlfo_link_map->l_addr;
+    frame.module = module->id;
+    frame.previous = module->newest_frame;
+    uint32_t id = store_add_record(&frame, sizeof frame, NULL);
+    module->newest_frame = id ? id : module->newest_frame;
+    return remember(return_address, id, rule);
 }
 
 COLD const struct known_frame *frames_add(uintptr_t return_address)
 {
     if (return_address & (KEY_IS_TEXT | KEY_IS_DORMANT) || !is_readable(return_address - 1))
         return &no_frame;
-    recorder_lock();
+    lock_take();
     const struct known_frame *frame = frames_lookup(return_address);
     if (!frame)
         frame = describe(return_address);
-    recorder_unlock();
+    lock_release();
     return frame;
 }
 
@@ -125,12 +156,12 @@ static uint32_t text_frame(enum rec_record_kind kind, const char *text)
     key = (key | KEY_IS_TEXT) & ~KEY_IS_DORMANT;
     const struct known_frame *frame = frames_lookup(key);
     if (!frame) {
-        recorder_lock();
+        lock_take();
         frame = frames_lookup(key);
         struct rec_text record = {.record.kind = kind};
         if (!frame)
             frame = remember(key, store_add_record(&record, sizeof record, text), no_frame.rule);
-        recorder_unlock();
+        lock_release();
     }
     return frame->id;
 }
@@ -147,11 +178,11 @@ uint32_t frames_region(const char *name)
 
 void frames_forget_module(uintptr_t link_map)
 {
-    recorder_lock();
-    uint32_t module = modules_unload(link_map);
+    lock_take();
+    const struct loaded_module *module = modules_unload(link_map);
     if (module) {
         set_dormant(module, true);
-        recorder_new_generation();
+        owner_new_generation();
     }
-    recorder_unlock();
+    lock_release();
 }

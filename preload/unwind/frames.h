@@ -2,7 +2,7 @@
  * caller. Lookups take no lock. Old arrays stay mapped, since a reader may hold one. */
 #pragma once
 
-#include "preload/base/recorder.h"
+#include "preload/system/basics.h"
 #include "preload/unwind/eh_frame.h"
 
 /* The CFA is the stack pointer before the call; the return address lies just below it. */

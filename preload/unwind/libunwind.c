@@ -1,18 +1,19 @@
-/* The general unwinder. libunwind is loaded privately, so that its _Unwind functions displace no
- * one's, and sees the process only through the accessors here, so that it takes none of the
- * loader's locks and reads nothing unchecked. It runs under the lock, on a stack of its own. */
-#include <dlfcn.h>
+#include "preload/unwind/libunwind.h"
+
 #include <errno.h>
 #include <libunwind.h>
 #include <signal.h>
 #include <string.h>
 #include <ucontext.h>
 
-#include "preload/hooks/linkage.h"
-#include "preload/record/stacks.h"
+#include "preload/store/plan.h"
+#include "preload/system/kernel.h"
+#include "preload/system/linkage.h"
+#include "preload/system/loader.h"
+#include "preload/system/lock.h"
+#include "preload/system/memory.h"
+#include "preload/system/readable.h"
 #include "preload/unwind/frames.h"
-#include "preload/unwind/readable.h"
-#include "preload/unwind/unwind.h"
 
 #if defined(__x86_64__)
 #define LIBRARY_NAME "libunwind-x86_64.so.8"
@@ -123,7 +124,7 @@ static int access_register(unw_addr_space_t space, unw_regnum_t number, unw_word
  * blocked already. The program may use the same library, so other calls go through. */
 static int mask_signals_unless_masked(int how, const sigset_t *set, sigset_t *old)
 {
-    return this_thread.lock_depth > 0 ? 0 : sigprocmask(how, set, old);
+    return lock_is_held() ? 0 : sigprocmask(how, set, old);
 }
 
 static void rebind_sigprocmask(const struct dl_phdr_info *module, const char *name, void **place)
@@ -132,7 +133,7 @@ static void rebind_sigprocmask(const struct dl_phdr_info *module, const char *na
         linkage_write(module, place, (uintptr_t)mask_signals_unless_masked);
 }
 
-void libunwind_load(void)
+static void load_and_set_up(void)
 {
     static unw_accessors_t accessors = {.find_proc_info = find_procedure,
                                         .put_unwind_info = put_procedure,
@@ -150,8 +151,32 @@ void libunwind_load(void)
      */
     if (space && library.set_caching_policy(space, UNW_CACHE_GLOBAL) == 0)
         library.space = space;
-    if (!HAS_FAST_UNWINDER || !recorder.fast_unwinder)
-        linkage_visit_imports(0, rebind_sigprocmask);
+    if (libunwind_is_needed_throughout())
+        linkage_visit_imports(rebind_sigprocmask);
+}
+
+void libunwind_load(void)
+{
+    static bool has_been_tried;
+    if (has_been_tried)
+        return;
+    has_been_tried = true;
+    const struct link_map *module = module_of_massline();
+    while (module->l_next)
+        module = module->l_next;
+    load_and_set_up();
+    while ((module = module->l_next))
+        memory_adopt(module_range(module->l_ld));
+}
+
+bool libunwind_is_loaded(void)
+{
+    return library.space != NULL;
+}
+
+bool libunwind_is_needed_throughout(void)
+{
+    return !HAS_FAST_UNWINDER || plan->options.unwinder != UNWINDER_FAST;
 }
 
 /* aarch64 may sign a return address in its top bits. */
@@ -162,7 +187,7 @@ static uintptr_t without_signature(uintptr_t address)
 
 static void walk_stack(void)
 {
-    unw_cursor_t cursor;
+    static unw_cursor_t cursor;
     if (library.init_remote(&cursor, library.space, NULL) != 0)
         return;
     bool was_interrupted = false;
@@ -193,9 +218,9 @@ static void walk_stack(void)
 
 static void walk_on_spare_stack(void)
 {
-    if (walk.cached_generation != wiped.generation)
+    if (walk.cached_generation != owner_generation())
         library.flush_cache(library.space, 0, 0);
-    walk.cached_generation = wiped.generation;
+    walk.cached_generation = owner_generation();
     getcontext(&walk.spare);
     walk.start = walk.spare.uc_mcontext;
     walk.spare.uc_stack = (stack_t){.ss_sp = walk.stack, .ss_size = sizeof walk.stack};
@@ -208,11 +233,11 @@ static void walk_on_spare_stack(void)
  * stand aside for a while. A child that is unlucky all the same does without libunwind. */
 static void lock_between_forks(void)
 {
-    recorder_lock();
+    lock_take();
     for (int waits = 0; forks_under_way > 0 && waits < MAX_FORK_WAITS; waits++) {
-        recorder_unlock();
-        system_call(SYS_nanosleep, &(struct timespec){.tv_nsec = FORK_WAIT_NS});
-        recorder_lock();
+        lock_release();
+        kernel_sleep_ns(FORK_WAIT_NS);
+        lock_take();
     }
 }
 
@@ -220,8 +245,8 @@ void libunwind_before_fork(void)
 {
     forks_under_way++;
     if (walk.is_under_way) {
-        recorder_lock();
-        recorder_unlock();
+        lock_take();
+        lock_release();
     }
 }
 
@@ -236,13 +261,7 @@ void libunwind_after_fork(bool in_child)
         library.space = NULL;
 }
 
-uint32_t unwind_cut_root(struct writer *self)
-{
-    uint32_t note = frames_note(REC_NOTE_CUT);
-    return note ? stacks_child(self, self->root_node, note) : self->root_node;
-}
-
-static uint32_t walk_and_store(struct writer *self, hook_frame frame)
+uint32_t libunwind_walk(struct unwinder *unwinder, hook_frame frame)
 {
     int saved_errno = errno;
     lock_between_forks();
@@ -258,26 +277,9 @@ static uint32_t walk_and_store(struct writer *self, hook_frame frame)
         walk.frames[0] = frames_find(walk.first_address)->id;
         walk.count = walk.frames[0] != 0;
     }
-    uint32_t node = walk.is_whole ? self->root_node : unwind_cut_root(self);
-    while (walk.count > 0)
-        node = stacks_child(self, node, walk.frames[--walk.count]);
-    recorder_unlock();
+    uint32_t root = walk.is_whole ? unwinder->root_node : unwinder_cut_root(unwinder);
+    uint32_t node = tree_descend(&unwinder->pen, root, walk.frames, walk.count);
+    lock_release();
     errno = saved_errno;
-    return node;
-}
-
-__attribute__((noinline)) uint32_t unwind_with_libunwind(struct writer *self, hook_frame frame)
-{
-    recorder_count(REC_FALLBACK_STACKS);
-    return walk_and_store(self, frame);
-}
-
-uint32_t unwind_slowly(struct writer *self, hook_frame frame)
-{
-    if (recorder.plan->options.unwinder == UNWINDER_LIBUNWIND)
-        return unwind_with_libunwind(self, frame);
-    uint32_t node = unwind_fast(self, frame);
-    if (library.space && walk_and_store(self, frame) != node)
-        recorder_count(REC_UNWINDER_MISMATCHES);
     return node;
 }

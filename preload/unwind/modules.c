@@ -4,37 +4,24 @@
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
-#include "preload/base/memory.h"
-#include "preload/process/mapped_inode.h"
-#include "preload/record/blocks.h"
-#include "preload/record/store.h"
-#include "preload/unwind/readable.h"
+#include "preload/store/plan.h"
+#include "preload/store/store.h"
+#include "preload/system/kernel.h"
+#include "preload/system/maps.h"
+#include "preload/system/memory.h"
+#include "preload/system/readable.h"
 
-struct loaded_module {
-    struct loaded_module *next;
-    uintptr_t link_map; /* 0 once it is unloaded. */
-    struct address_range range;
-    uint32_t id;
-};
+enum { UNLOADED_CHAINS = 1021 };
 
-static struct loaded_module *modules;
-static char program_path[PATH_MAX];
-static const char *program_file = "/proc/self/exe";
+static struct loaded_module *loaded;
+static struct loaded_module *unloaded[UNLOADED_CHAINS]; /* By where they were. */
+static bool (*watch)(uintptr_t link_map);
 
-void modules_start(void)
+void modules_start(bool (*watcher)(uintptr_t link_map))
 {
-    /* With no AT_BASE, the loader was run as the program, and the kernel knows only that. */
-    if (getauxval(AT_BASE) &&
-        system_call(SYS_readlinkat, AT_FDCWD, program_file, program_path, PATH_MAX - 1) > 0)
-        return;
-    const char *name = (const char *)getauxval(AT_EXECFN);
-    program_file = strncpy(program_path, name ? name : "", PATH_MAX - 1);
-}
-
-const char *module_path(const struct link_map *map)
-{
-    return map->l_name[0] ? map->l_name : program_path;
+    watch = watcher;
 }
 
 static void read_build_id(const Elf64_Phdr *segment, struct rec_module *module)
@@ -78,9 +65,9 @@ static const char *absolute_path(const char *name)
     if (!strchr(name, '/') || name[0] == '/' || strlen(name) >= PATH_MAX)
         return name;
     name += strncmp(name, "./", 2) == 0 ? 2 : 0;
-    if (recorder.sandboxed || system_call(SYS_faccessat, AT_FDCWD, name, F_OK) != 0 ||
+    if (system_call(SYS_faccessat, AT_FDCWD, name, F_OK) != 0 ||
         system_call(SYS_getcwd, path, PATH_MAX) < 0)
-        strncpy(path, recorder.plan->start_dir, PATH_MAX - 1);
+        strncpy(path, plan->start_dir, PATH_MAX - 1);
     stpcpy(stpcpy(path + strlen(path), "/"), name);
     return path;
 }
@@ -89,40 +76,49 @@ static const char *absolute_path(const char *name)
 static void identify_by_time(const char *path, uint64_t inode, struct rec_module *module)
 {
     struct stat status = {0};
-    if (recorder.sandboxed || system_call(SYS_newfstatat, AT_FDCWD, path, &status) != 0 ||
+    if (system_call(SYS_newfstatat, AT_FDCWD, path, &status) != 0 ||
         (inode && inode != status.st_ino))
         return;
     module->size_bytes = status.st_size;
     module->mtime_ns = status.st_mtim.tv_sec * 1000000000 + status.st_mtim.tv_nsec;
 }
 
-static struct loaded_module *find_unloaded(const struct rec_module *wanted, const char *path)
+/* A fork may copy memory at any instant, and at worst finds a module in neither list. */
+static void push(struct loaded_module **list, struct loaded_module *module)
 {
-    for (struct loaded_module *known = modules; known; known = known->next) {
+    keep_order();
+    module->next = *list;
+    keep_order();
+    *list = module;
+}
+
+static struct loaded_module *take_unloaded(uintptr_t start, const struct rec_module *wanted,
+                                           const char *path)
+{
+    for (struct loaded_module **at = &unloaded[start % UNLOADED_CHAINS]; *at; at = &(*at)->next) {
+        struct loaded_module *known = *at;
         const struct rec_module *old = store_record(known->id);
-        if (!known->link_map && strcmp(old->path, path) == 0 &&
-            memcmp(&old->bias, &wanted->bias, sizeof *old - sizeof old->record) == 0)
+        if (memcmp(&old->bias, &wanted->bias, sizeof *old - sizeof old->record) == 0 &&
+            strcmp(old->path, path) == 0) {
+            *at = known->next;
             return known;
+        }
     }
     return NULL;
 }
 
-static struct loaded_module *add_module(const struct rec_module *module, const char *path)
+static struct loaded_module *new_module(const struct rec_module *module, const char *path)
 {
     struct loaded_module *known = memory_take(sizeof *known);
-    if (!known || !(known->id = store_add_record(module, sizeof *module, path)))
-        return NULL;
-    known->next = modules;
-    atomic_signal_fence(memory_order_release); /* A fork may copy memory at any instant. */
-    return modules = known;
+    return known && (known->id = store_add_record(module, sizeof *module, path)) ? known : NULL;
 }
 
-uint32_t modules_find(const struct dl_find_object *object, bool *is_back)
+struct loaded_module *modules_find(const struct dl_find_object *object, bool *is_back)
 {
     const struct link_map *map = object->dlfo_link_map;
-    for (const struct loaded_module *known = modules; known; known = known->next)
+    for (struct loaded_module *known = loaded; known; known = known->next)
         if (known->link_map == (uintptr_t)map)
-            return known->id;
+            return known;
 
     struct address_range range = {(uintptr_t)object->dlfo_map_start,
                                   (uintptr_t)object->dlfo_map_end};
@@ -130,36 +126,35 @@ uint32_t modules_find(const struct dl_find_object *object, bool *is_back)
                                 .bias = map->l_addr,
                                 .size_bytes = -1,
                                 .mtime_ns = -1,
-                                .is_massline = range.start == recorder.own_code.start};
+                                .is_massline = range.start == own_code.start};
     const char *path = absolute_path(module_path(map));
     find_build_id(object, &module);
     if (!module.build_id_size && !map->l_name[0])
-        identify_by_time(program_file, 0, &module);
-    else if (!module.build_id_size && !recorder.sandboxed)
-        identify_by_time(path, mapped_inode(range.start), &module);
-    struct loaded_module *known = find_unloaded(&module, path);
+        identify_by_time(program_file(), 0, &module);
+    else if (!module.build_id_size)
+        identify_by_time(path, maps_inode(range.start), &module);
+    struct loaded_module *known = take_unloaded(range.start, &module, path);
     *is_back = known != NULL;
-    if (!known && !(known = add_module(&module, path)))
-        return 0;
     /* The loader frees the link map as it unloads, whoever asked it to, and before it loads more.
      */
-    struct slot *slot = slot_make((uintptr_t)map);
-    if (!slot)
-        return 0;
-    slot->row |= SLOT_WATCHED;
+    if ((!known && !(known = new_module(&module, path))) || !watch((uintptr_t)map))
+        return NULL;
     known->range = range;
     known->link_map = (uintptr_t)map;
-    return known->id;
+    push(&loaded, known);
+    return known;
 }
 
-uint32_t modules_unload(uintptr_t link_map)
+const struct loaded_module *modules_unload(uintptr_t link_map)
 {
-    for (struct loaded_module *known = modules; known; known = known->next) {
+    for (struct loaded_module **at = &loaded; *at; at = &(*at)->next) {
+        struct loaded_module *known = *at;
         if (known->link_map == link_map) {
-            known->link_map = 0;
+            *at = known->next;
+            push(&unloaded[known->range.start % UNLOADED_CHAINS], known);
             readable_forget(known->range);
-            return known->id;
+            return known;
         }
     }
-    return 0;
+    return NULL;
 }

@@ -2,20 +2,21 @@
  * a wrapper around dlopen would change the caller whose RUNPATH the loader uses. Under the lock. */
 #pragma once
 
-#include <dlfcn.h>
-#include <link.h>
-#include <stdbool.h>
-#include <stdint.h>
+#include "preload/system/loader.h"
 
-/* Notes where the program's own file is, while that can still be asked. */
-void modules_start(void);
+struct loaded_module {
+    struct loaded_module *next;
+    uintptr_t link_map;
+    struct address_range range;
+    uint32_t id, newest_frame; /* Of records. */
+};
 
-/* Returns the id of the module's record, or 0 when room has run out. `is_back` tells of a module
- * that was unloaded, and is now at the same address again. */
-uint32_t modules_find(const struct dl_find_object *object, bool *is_back);
+/* See unwind_start. */
+void modules_start(bool (*watch)(uintptr_t link_map));
 
-/* Returns the id of the module that had this link map, or 0. */
-uint32_t modules_unload(uintptr_t link_map);
+/* NULL when room has run out. `is_back` tells of a module that was unloaded, and is now at the same
+ * address again. */
+struct loaded_module *modules_find(const struct dl_find_object *object, bool *is_back);
 
-/* The module's file; the program's has no name in its link map. */
-const char *module_path(const struct link_map *map);
+/* Returns the module that had this link map, or NULL. */
+const struct loaded_module *modules_unload(uintptr_t link_map);

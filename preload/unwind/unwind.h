@@ -1,34 +1,46 @@
 /* Turns the calling thread's stack into a node. Stacks are only ever read. */
 #pragma once
 
-#include "preload/record/writer.h"
+#include "preload/unwind/memo.h"
+#include "preload/unwind/tree.h"
 
-/* What the fast unwinder remembers of a thread's last stack. NULL when memory has run out. */
-struct trail *trail_new(void);
+enum { MAX_REGION_DEPTH = 64 };
 
-/* For when the trail's nodes no longer hold: a region has changed, or a library has gone. */
-void unwind_forget(struct trail *trail);
+struct regions {
+    uint32_t depth; /* May pass the limit; deeper ones are not shown. */
+    uint32_t nodes[MAX_REGION_DEPTH];
+};
 
-/* Defined for each processor. It passes what it cannot do to unwind_with_libunwind. */
-uint32_t unwind_fast(struct writer *self, hook_frame frame);
+/* One thread's. */
+struct unwinder {
+    struct memo memo;
+    struct last_walk *last_walk;
+    uint32_t root_node; /* The innermost region, or 0. */
+    struct tree_pen pen;
+    struct regions regions;
+};
 
-uint32_t unwind_with_libunwind(struct writer *self, hook_frame frame);
+/* `watch` is told the link map of each module that a stack passes through. When the loader frees
+ * that, frames_forget_module must be called. */
+bool unwind_start(bool (*watch)(uintptr_t link_map));
 
-/* Follows --unwinder=libunwind or check. */
-uint32_t unwind_slowly(struct writer *self, hook_frame frame);
+/* False when memory has run out. */
+bool unwinder_prepare(struct unwinder *unwinder);
 
-/* The stack from the hook's caller outwards. */
-HOT uint32_t unwind(struct writer *self, hook_frame frame)
-{
-    return likely(recorder.fast_unwinder) ? unwind_fast(self, frame) : unwind_slowly(self, frame);
-}
+/* For when what it remembers no longer holds: a library has gone, or a call was left half done. */
+void unwinder_forget(struct unwinder *unwinder);
+
+/* The stack from the hook's caller outwards, by the way that --unwinder names. */
+uint32_t unwind(struct unwinder *unwinder, hook_frame frame);
+
+/* What the last call of that depended on, for the memo. */
+struct checks unwinder_checks(const struct unwinder *unwinder);
+
+/* For --unwinder=check: counts a mismatch unless libunwind finds this stack too. */
+void unwind_compare(struct unwinder *unwinder, hook_frame frame, uint32_t node);
 
 /* The node under which a stack hangs when its outer frames are unknown. */
-uint32_t unwind_cut_root(struct writer *self);
+uint32_t unwinder_cut_root(struct unwinder *unwinder);
 
-/* Calls the loader, so not from inside it. Until then, stacks that need libunwind are cut. */
-void libunwind_load(void);
-
-/* libunwind has locks of its own, which a child must not inherit. */
-void libunwind_before_fork(void);
-void libunwind_after_fork(bool in_child);
+/* Call after a change to `regions`. */
+void unwinder_show_regions(struct unwinder *unwinder);

@@ -90,4 +90,4 @@ def test_tables_follow_stacks_and_blocks_and_not_calls():
     )
     assert many < 1.2 * few and few < 2 << 20 and many_written < 2 * few_written
     blocks = 4_000_000
-    assert 8 * blocks <= own_bytes("hold", blocks)[0] <= 8 * blocks + (5 << 20)
+    assert 4 * blocks <= own_bytes("hold", blocks)[0] <= 4 * blocks + (4 << 20)

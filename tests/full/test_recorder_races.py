@@ -7,8 +7,7 @@ import harness
 def recorder_sources():
     foreign = "_generic" if platform.machine() == "x86_64" else "_x86_64"
     for path in sorted([*harness.ROOT.glob("preload/*/*.c"), *harness.ROOT.glob("common/*.c")]):
-        exports = "EXPORT " in path.read_text()
-        if not exports and not path.stem.endswith(foreign) and path.stem != "native":
+        if path.parent.name != "hooks" and not path.stem.endswith(foreign):
             yield path
 
 

@@ -4,14 +4,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "preload/hooks/guard.h"
-#include "preload/hooks/native.h"
-#include "preload/hooks/operators.h"
-#include "preload/process/ending.h"
-#include "preload/process/sanitizers.h"
-#include "preload/record/events.h"
+#include "preload/calls/general.h"
+#include "preload/lifecycle/start.h"
 
-enum { THREADS = 8, WAVES = 3, ROUNDS = 6000, SLOTS = 256, BLOCK_SPAN = 4096, MAX_SIZE = 3000 };
+enum { THREADS = 8, WAVES = 3, ROUNDS = 6000, SLOTS = 256, BLOCK_SPAN = 8192, MAX_SIZE = 5000 };
 
 static _Atomic uintptr_t slots[SLOTS], next_address = (uintptr_t)1 << 40;
 static _Atomic int64_t made;
@@ -21,17 +17,15 @@ __attribute__((noinline)) static uintptr_t make_block(uint64_t size)
 {
     uintptr_t address = atomic_fetch_add(&next_address, BLOCK_SPAN);
     struct writer *self = hook_enter(HOOK_FRAME, TO_ALLOCATE);
-    event_allocation(self, (void *)address, size, NULL, (struct block){0}, HOOK_FRAME);
-    hook_leave();
+    finish_allocation(self, (void *)address, size, HOOK_FRAME);
     made++;
     return address;
 }
 
 static void drop_block(uintptr_t address)
 {
-    struct writer *self = hook_enter(HOOK_FRAME, TO_RELEASE);
-    event_release(self, (void *)address, event_detach((void *)address));
-    hook_leave();
+    struct release release = begin_release((void *)address, HOOK_FRAME);
+    finish_release(&release, HOOK_FRAME);
 }
 
 /* Each bit of the path picks one of two calls, so threads race to add the same new stacks. */
@@ -76,30 +70,19 @@ int main(void)
     }
     for (int i = 0; i < SLOTS; i++)
         drop_block(slots[i]);
-    printf("%" PRId64 " %" PRId64 "\n", made, level_current_bytes());
+    printf("%" PRId64 " %" PRId64 "\n", made, writers_live_bytes());
     return 0;
 }
 
 /* The hooks are left out, and with them these. */
-NEXT_FUNCTION(getpid);
-
-void operators_resolve(void)
+void hooks_connect(bool is_recording)
 {
+    if (is_recording)
+        method_choose();
 }
 
-void native_calls_rebind(void)
+void *new_after_failure(size_t size, hook_frame frame)
 {
-}
-
-void ending_prepare(void)
-{
-}
-
-void ending_after_fork_in_parent(void)
-{
-}
-
-bool sanitizer_stand_aside(void)
-{
-    return false;
+    (void)size, (void)frame;
+    abort();
 }

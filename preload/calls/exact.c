@@ -1,0 +1,90 @@
+#include "preload/calls/exact.h"
+
+#include "preload/count/ledger.h"
+#include "preload/lifecycle/timeline.h"
+
+static struct block take(struct writer *self, void *pointer)
+{
+    (void)self;
+    return blocks_take((uintptr_t)pointer);
+}
+
+static void book_release(struct writer *self, struct block block, bool is_temporary, int64_t time)
+{
+    int64_t size = (int64_t)block.size;
+    level_fall(&self->level, size);
+    ledger_book(self, block.row,
+                (struct entry){.bytes = -size,
+                               .extra = size - block_footprint(self, block.size),
+                               .time = time,
+                               .frees = 1,
+                               .temporary = is_temporary});
+}
+
+static void note_unknown_release(void)
+{
+    if (!owner_has_been_paused())
+        owner_count(REC_UNKNOWN_FREES);
+}
+
+static void released(struct writer *self, const struct old_block *old, hook_frame frame)
+{
+    (void)frame;
+    if (unlikely(!old->block.row)) {
+        note_unknown_release();
+        return;
+    }
+    int64_t time = block_footprint(self, old->block.size);
+    bool is_due = timeline_spend(self, time);
+    if (is_due)
+        timeline_before(self);
+    book_release(self, old->block, (uintptr_t)old->pointer == self->newest_block, time);
+    if (is_due)
+        timeline_after(self);
+}
+
+static void kept(struct writer *self, const struct old_block *old, hook_frame frame)
+{
+    (void)self, (void)frame;
+    if (old->block.row)
+        blocks_put((uintptr_t)old->pointer, old->block);
+}
+
+void exact_book_allocation(struct writer *self, uintptr_t address, struct block block,
+                           const struct old_block *old)
+{
+    /* An address is handed out again only after its block has been freed, seen or not. */
+    for (struct block stale; unlikely((stale = blocks_take_stale(address, block.size)).row);) {
+        owner_count(REC_STALE_BLOCKS);
+        book_release(self, stale, false, block_footprint(self, stale.size));
+    }
+    if (unlikely(!block.row || !blocks_put(address, block)))
+        return;
+    if (unlikely(old->pointer && !old->block.row))
+        note_unknown_release();
+
+    int64_t size = (int64_t)block.size, footprint = block_footprint(self, block.size);
+    int64_t time = old->block.row
+                       ? __builtin_llabs(footprint - block_footprint(self, old->block.size))
+                       : footprint;
+    bool is_due = timeline_spend(self, time);
+    if (is_due)
+        timeline_before(self);
+    if (old->block.row)
+        book_release(self, old->block, (uintptr_t)old->pointer == self->newest_block, 0);
+    ledger_book(self, block.row,
+                (struct entry){size, footprint - size, time, .allocations = 1, .size = block.size});
+    level_rise(&self->level, size);
+    self->newest_block = address;
+    if (is_due)
+        timeline_after(self);
+}
+
+static void allocated(struct writer *self, void *pointer, uint64_t size,
+                      const struct old_block *old, hook_frame frame)
+{
+    exact_book_allocation(self, (uintptr_t)pointer,
+                          (struct block){.row = rows_for_stack(self, frame), .size = size}, old);
+}
+
+const struct method exact_method = {take, released, kept, allocated};

@@ -1,0 +1,136 @@
+#include "preload/calls/general.h"
+
+#include "preload/calls/failure.h"
+#include "preload/unwind/frames.h"
+
+static const struct old_block no_old_block;
+
+void *finish_allocation(struct writer *self, void *block, uint64_t size, hook_frame frame)
+{
+    if (likely(self)) {
+        if (likely(block))
+            method.allocated(self, block, size, &no_old_block, frame);
+        hook_leave(self);
+    }
+    if (unlikely(!block) && size)
+        failure_note(size, frame);
+    return block;
+}
+
+HOT struct release take(struct writer *self, void *pointer)
+{
+    struct release release = {self, {.pointer = pointer}};
+    if (likely(self))
+        release.old.block = method.take(self, pointer);
+    if (unlikely(release.old.block.is_watched))
+        frames_forget_module((uintptr_t)pointer);
+    release.old.block.is_watched = false;
+    return release;
+}
+
+HOT bool is_from_bootstrap(const struct old_block *old)
+{
+    return unlikely(!old->block.row) && is_bootstrap_block(old->pointer);
+}
+
+struct release begin_release(void *pointer, hook_frame frame)
+{
+    return take(hook_enter(frame, TO_RELEASE), pointer);
+}
+
+void finish_release(const struct release *release, hook_frame frame)
+{
+    if (unlikely(!release->self))
+        return;
+    if (!is_from_bootstrap(&release->old))
+        method.released(release->self, &release->old, frame);
+    hook_leave(release->self);
+}
+
+void release_entered(struct writer *self, void *pointer, hook_frame frame)
+{
+    struct release release = take(self, pointer);
+    if (!is_from_bootstrap(&release.old))
+        real.free(pointer);
+    finish_release(&release, frame);
+}
+
+void release_block(void *pointer, hook_frame frame)
+{
+    if (pointer)
+        release_entered(hook_enter(frame, TO_RELEASE), pointer, frame);
+}
+
+void *finish_resize(const struct release *release, void *block, uint64_t size, hook_frame frame)
+{
+    struct writer *self = release->self;
+    bool is_ours = is_from_bootstrap(&release->old);
+    if (unlikely(!block && size)) {
+        if (self && !is_ours)
+            method.kept(self, &release->old, frame);
+        return finish_allocation(self, NULL, size, frame);
+    }
+    if (unlikely(!self || !block || owner_is_paused())) {
+        finish_release(release, frame);
+        return block;
+    }
+    method.allocated(self, block, size, is_ours ? &no_old_block : &release->old, frame);
+    hook_leave(self);
+    return block;
+}
+
+void *resize_block(void *old, size_t size, hook_frame frame)
+{
+    if (!old) {
+        struct writer *self = hook_enter(frame, TO_ALLOCATE);
+        return finish_allocation(self, real.realloc(NULL, size), size, frame);
+    }
+    struct release release = begin_release(old, frame);
+    void *block =
+        is_from_bootstrap(&release.old) ? bootstrap_resize(old, size) : real.realloc(old, size);
+    return finish_resize(&release, block, size, frame);
+}
+
+void begin_unguarded_allocation(void)
+{
+    if (writer_current() && !writer_hook_under_way())
+        this_writer->newest_block = 0;
+}
+
+void *finish_unguarded_allocation(void *block, uint64_t size, hook_frame frame)
+{
+    if (block && this_writer->newest_block == (uintptr_t)block)
+        return block;
+    return finish_allocation(hook_enter(frame, TO_ALLOCATE), block, size, frame);
+}
+
+void *general_malloc(size_t size)
+{
+    struct writer *self = hook_enter(HOOK_FRAME, TO_ALLOCATE);
+    return finish_allocation(self, real.malloc(size), size, HOOK_FRAME);
+}
+
+void *general_calloc(size_t count, size_t size)
+{
+    struct writer *self = hook_enter(HOOK_FRAME, TO_ALLOCATE);
+    return finish_allocation(self, real.calloc(count, size), saturating_product(count, size),
+                             HOOK_FRAME);
+}
+
+void *general_realloc(void *old, size_t size)
+{
+    return resize_block(old, size, HOOK_FRAME);
+}
+
+void general_free(void *pointer)
+{
+    release_block(pointer, HOOK_FRAME);
+}
+
+void *general_new(size_t size)
+{
+    struct writer *self = hook_enter(HOOK_FRAME, TO_ALLOCATE);
+    void *block = real.malloc(size ? size : 1);
+    finish_allocation(self, block, block ? size : 0, HOOK_FRAME);
+    return likely(block) ? block : new_after_failure(size, HOOK_FRAME);
+}

@@ -1,0 +1,55 @@
+/* The three shapes of a hook, around a call to the real allocator. They serve every method and
+ * every state. */
+#pragma once
+
+#include "preload/calls/method.h"
+#include "preload/lifecycle/guard.h"
+#include "preload/system/allocator.h"
+
+/* `self` is what hook_enter returned before the real call, and `block` is the call's result. */
+void *finish_allocation(struct writer *self, void *block, uint64_t size, hook_frame frame);
+
+struct release {
+    struct writer *self;
+    struct old_block old;
+};
+
+/* `pointer` is not NULL. */
+struct release begin_release(void *pointer, hook_frame frame);
+void finish_release(const struct release *release, hook_frame frame);
+
+/* Ends a resize, begun with begin_release. With no `block`, the old one was freed if `size` is 0,
+ * and is otherwise as it was. */
+void *finish_resize(const struct release *release, void *block, uint64_t size, hook_frame frame);
+
+/* All of free and of realloc, for every hook that means just that. */
+void release_block(void *pointer, hook_frame frame);
+void *resize_block(void *old, size_t size, hook_frame frame);
+
+/* The same, for a caller that has entered the hook, and has a pointer that is not NULL. */
+void release_entered(struct writer *self, void *pointer, hook_frame frame);
+
+/* For an allocator's function that may throw, so that no hook can be under way around it, and that
+ * may or may not come down to malloc: call the first before it, and the second with its result. */
+void begin_unguarded_allocation(void);
+void *finish_unguarded_allocation(void *block, uint64_t size, hook_frame frame);
+
+/* A request too large to count is recorded as the largest there is. */
+HOT uint64_t saturating_product(size_t count, size_t size)
+{
+    return __builtin_mul_overflow(count, size, &size) ? UINT64_MAX : size;
+}
+
+/* What plain_new does once malloc has failed. The hooks define it. */
+void *new_after_failure(size_t size, hook_frame frame);
+
+void *general_malloc(size_t size);
+void *general_calloc(size_t count, size_t size);
+void *general_realloc(void *old, size_t size);
+void general_free(void *pointer);
+void *general_new(size_t size);
+
+#define GENERAL_ENTRIES                                                                            \
+    {                                                                                              \
+        general_malloc, general_calloc, general_realloc, general_free, general_new                 \
+    }

@@ -1,0 +1,152 @@
+/* The exact method's hot path: a small block, from a remembered stack, freed by its own thread. It
+ * takes no lock, makes no system call, and writes no line that another thread uses. Every test
+ * comes before the first change, so that at any of them the general path can take over from the
+ * start. */
+#include "preload/calls/exact.h"
+#include "preload/calls/general.h"
+#include "preload/count/ledger.h"
+
+static const struct old_block no_old_block;
+
+HOT bool try_allocation(struct writer *self, uintptr_t address, uint32_t *slot, size_t size,
+                        struct rec_row *row, uint32_t id)
+{
+    if (unlikely(*slot || !ledger_ready_quickly(self, row)))
+        return false;
+    int64_t footprint = block_footprint(self, size);
+    if (unlikely((self->credit -= footprint) < 0))
+        return false;
+    *slot = id << SLOT_SIZE_BITS | (uint32_t)size;
+    self->newest_block = address;
+    ledger_write(self->totals, row,
+                 (struct entry){(int64_t)size, footprint - (int64_t)size, footprint,
+                                .allocations = 1, .size = size},
+                 false);
+    level_rise(&self->level, (int64_t)size);
+    return true;
+}
+
+NOT_INLINED static void *finish_unremembered(struct writer *self, void *block, size_t size,
+                                             uint32_t *slot, hook_frame frame)
+{
+    __builtin_prefetch(slot, 1);
+    uint32_t id = rows_for_unremembered_stack(self, frame);
+    if (unlikely(id >= SLOT_ROWS ||
+                 !try_allocation(self, (uintptr_t)block, slot, size, row_at(id), id)))
+        exact_book_allocation(self, (uintptr_t)block, (struct block){.row = id, .size = size},
+                              &no_old_block);
+    hook_leave(self);
+    return block;
+}
+
+/* A NULL block has no slot. */
+HOT void *finish(struct writer *self, void *block, uint64_t size, hook_frame frame, unsigned planes)
+{
+    uint32_t *slot = slot_find((uintptr_t)block, planes);
+    if (unlikely(!slot || size >= LARGE_BLOCK_BYTES))
+        return finish_allocation(self, block, size, frame);
+    const struct memo_answer *answer = memo_recall(&self->unwinder.memo, frame);
+    if (unlikely(!answer))
+        return finish_unremembered(self, block, size, slot, frame);
+    if (unlikely(
+            !try_allocation(self, (uintptr_t)block, slot, size, answer->pointer, answer->number)))
+        return finish_allocation(self, block, size, frame);
+    hook_leave(self);
+    return block;
+}
+
+HOT bool try_release(struct writer *self, uintptr_t address, unsigned planes)
+{
+    uint32_t *slot = slot_find(address, planes);
+    if (unlikely(!slot))
+        return false;
+    uint32_t found = *slot;
+    int64_t size = found % LARGE_BLOCK_BYTES;
+    struct rec_row *row = row_at(found >> SLOT_SIZE_BITS);
+    level_mark_peak(&self->level);
+    int64_t room = self->level.room + size, footprint = block_footprint(self, (uint64_t)size);
+    if (unlikely(room > self->level.span || !ledger_ready_quickly(self, row) ||
+                 (self->credit -= footprint) < 0))
+        return false;
+    *slot = 0;
+    self->level.room = room;
+    ledger_write(self->totals, row,
+                 (struct entry){-size, size - footprint, footprint, .frees = 1,
+                                .temporary = address == self->newest_block},
+                 false);
+    return true;
+}
+
+COLD static void *allocate_unready(size_t size, hook_frame frame)
+{
+    struct writer *self = hook_enter_slowly(frame, TO_ALLOCATE);
+    return finish_allocation(self, real.malloc(size), size, frame);
+}
+
+HOT void *allocate(size_t size, hook_frame frame, unsigned planes)
+{
+    struct writer *self = this_writer;
+    if (unlikely(!hook_enter_quickly(self, frame)))
+        return allocate_unready(size, frame);
+    return finish(self, real.malloc(size), size, frame, planes);
+}
+
+HOT void *allocate_zeroed(size_t count, size_t size, hook_frame frame, unsigned planes)
+{
+    struct writer *self = hook_enter(frame, TO_ALLOCATE);
+    void *block = real.calloc(count, size);
+    size = saturating_product(count, size);
+    return likely(self) ? finish(self, block, size, frame, planes)
+                        : finish_allocation(self, block, size, frame);
+}
+
+HOT void *allocate_new(size_t size, hook_frame frame, unsigned planes)
+{
+    struct writer *self = hook_enter(frame, TO_ALLOCATE);
+    void *block = real.malloc(size ? size : 1);
+    if (likely(self && block))
+        return finish(self, block, size, frame, planes);
+    finish_allocation(self, block, block ? size : 0, frame);
+    return block ? block : new_after_failure(size, frame);
+}
+
+HOT void release(void *pointer, hook_frame frame, unsigned planes)
+{
+    struct writer *self = this_writer;
+    if (!pointer)
+        return;
+    if (unlikely(!hook_enter_quickly(self, frame))) {
+        release_block(pointer, frame);
+        return;
+    }
+    __builtin_prefetch((char *)pointer - 8, 1); /* The allocator's miss overlaps the table's. */
+    if (unlikely(!try_release(self, (uintptr_t)pointer, planes))) {
+        release_entered(self, pointer, frame);
+        return;
+    }
+    real.free(pointer);
+    hook_leave(self);
+}
+
+#define QUICK_ENTRIES(name, planes)                                                                \
+    static void *name##_malloc(size_t size)                                                        \
+    {                                                                                              \
+        return allocate(size, HOOK_FRAME, planes);                                                 \
+    }                                                                                              \
+    static void *name##_calloc(size_t count, size_t size)                                          \
+    {                                                                                              \
+        return allocate_zeroed(count, size, HOOK_FRAME, planes);                                   \
+    }                                                                                              \
+    static void name##_free(void *pointer)                                                         \
+    {                                                                                              \
+        release(pointer, HOOK_FRAME, planes);                                                      \
+    }                                                                                              \
+    static void *name##_new(size_t size)                                                           \
+    {                                                                                              \
+        return allocate_new(size, HOOK_FRAME, planes);                                             \
+    }                                                                                              \
+    const struct entries name = {name##_malloc, name##_calloc, general_realloc, name##_free,       \
+                                 name##_new};
+
+QUICK_ENTRIES(quick_entries, 1)
+QUICK_ENTRIES(quick_entries_with_planes, MAX_PLANES)

@@ -1,0 +1,56 @@
+/* The block table: a live block's row and size, found from its address. An entry belongs to whoever
+ * holds the block there, so none needs a lock.
+ *
+ * Most blocks take one slot of 4 bytes, which stands for 32 bytes of the address space: glibc's
+ * blocks start at least that far apart, and other allocators get planes. A large block has an entry
+ * for its page instead, so the table does not spread over the space that such blocks wander in.
+ * The few that fit neither have a wide entry. */
+#pragma once
+
+#include "preload/count/radix.h"
+
+/* A slot is the row above the size. With row 0 it is empty, or else says to look elsewhere. */
+enum {
+    SLOT_SIZE_BITS = 12,
+    LARGE_BLOCK_BYTES = 1 << SLOT_SIZE_BITS,
+    SLOT_ROWS = 1 << (32 - SLOT_SIZE_BITS),
+    SLOT_ELSEWHERE = 1,
+};
+
+struct block {
+    uint32_t row;    /* 0 for no block. */
+    bool is_watched; /* It is the loader's record of a library, so its release means an unload. */
+    uint64_t size;
+};
+
+extern INTERNAL struct radix block_slots;
+
+HOT struct radix_shape slot_shape(unsigned planes)
+{
+    return (struct radix_shape){5, sizeof(uint32_t), planes};
+}
+
+/* NULL where no small block has been. `planes` is what blocks_start was given. */
+HOT uint32_t *slot_find(uintptr_t address, unsigned planes)
+{
+    return radix_find(&block_slots, slot_shape(planes), address);
+}
+
+bool blocks_start(unsigned planes);
+
+/* Takes a block out of the table. This must come before the allocator gets the block back, and may
+ * give its address to another thread. */
+struct block blocks_take(uintptr_t address);
+
+/* Takes out a block that is in the way of a new one: it was freed unseen. There may be two. */
+struct block blocks_take_stale(uintptr_t address, uint64_t size);
+
+/* False when memory has run out. */
+bool blocks_put(uintptr_t address, struct block block);
+
+/* Marks the address, whether or not its block is known. */
+bool blocks_watch(uintptr_t address);
+
+/* With one plane, a small block starts at the address given or 16 bytes after it. */
+typedef void block_visitor(uintptr_t address, struct block block);
+void blocks_visit(block_visitor *visit);

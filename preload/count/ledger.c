@@ -1,0 +1,170 @@
+#include "preload/count/ledger.h"
+
+#include "preload/store/plan.h"
+
+enum {
+    LONGEST_NUMBER = 10,
+    NUMBERS_BEFORE_VALUES = 3,
+    /* The log is extended while it still has room for what one call usually writes, so that the
+     * call during which space runs out is still recorded whole. */
+    LOG_MARGIN = 6 * (NUMBERS_BEFORE_VALUES + REC_SUMS) * LONGEST_NUMBER,
+};
+
+static _Atomic bool is_inheriting;
+static _Atomic int64_t released_inheritance;
+
+struct weight ledger_weigh(uint64_t size)
+{
+    uint64_t mask = (uint64_t)plan->options.alignment - 1;
+    return (struct weight){(int64_t)size, (int64_t)(-size & mask) + plan->options.heap_admin, 1};
+}
+
+static unsigned char *put_number(unsigned char *out, uint64_t number)
+{
+    for (; number >= 0x80; number >>= 7)
+        *out++ = (unsigned char)(number | 0x80);
+    *out++ = (unsigned char)number;
+    return out;
+}
+
+/* Epochs from `first` up to `end`. */
+struct epoch_span {
+    uint32_t first, end;
+};
+
+static void log_values(struct stream *log, enum rec_log_kind kind, uint32_t id,
+                       struct epoch_span span, const int64_t *values)
+{
+    uint32_t count = rec_log_values(kind), most = (NUMBERS_BEFORE_VALUES + count) * LONGEST_NUMBER;
+    if (!stream_has_room(log, most + LOG_MARGIN) &&
+        !stream_extend(log, REC_CHUNK_LOG, most + LOG_MARGIN) && !stream_has_room(log, most))
+        return;
+    unsigned char *start = stream_end(log);
+    unsigned char *out = put_number(start, (uint64_t)id * REC_LOG_KINDS + kind);
+    out = put_number(put_number(out, span.first), span.end - span.first);
+    for (uint32_t i = 0; i < count; i++)
+        out = put_number(out, (uint64_t)values[i] << 1 ^ (uint64_t)(values[i] >> 63));
+    stream_commit(log, (uint32_t)(out - start));
+}
+
+static struct epoch_span span_between(uint64_t then, uint64_t now)
+{
+    return (struct epoch_span){(uint32_t)(then >> REC_EPOCH_SHIFT),
+                               (uint32_t)(now >> REC_EPOCH_SHIFT)};
+}
+
+static bool may_hold_a_cut(const struct writer *self, struct epoch_span span)
+{
+    atomic_thread_fence(memory_order_acquire);
+    return span.first < atomic_load_explicit(&self->level.header->cuts_end, memory_order_relaxed);
+}
+
+static void ready_row(struct writer *self, uint32_t id, struct rec_row *row, uint64_t now)
+{
+    uint64_t then = row_stamp(row);
+    struct epoch_span span = span_between(then, now);
+    if (span.first != span.end && row->bytes != 0)
+        log_values(&self->log, REC_LOG_BYTES, id, span, &row->bytes);
+    if (span.first != span.end && may_hold_a_cut(self, span))
+        log_values(&self->log, REC_LOG_COUNTS, id, span,
+                   (const int64_t[]){row->allocations, (int64_t)row->allocated_bytes, row->frees,
+                                     row->node >= REC_ROW_IS_SHARED ? 0 : row->temporary});
+    if ((then ^ now) & REC_PEAKS_MASK)
+        row->peak_bytes = row->bytes;
+    set_stamp(&row->stamp, (now & ~REC_THREAD_MASK) | (then & REC_THREAD_MASK));
+}
+
+static void ready_totals(struct writer *self, uint64_t now)
+{
+    struct rec_totals *totals = self->totals;
+    uint64_t then = atomic_load_explicit(&totals->stamp, memory_order_relaxed);
+    struct epoch_span span = span_between(then, now);
+    if (span.first != span.end)
+        log_values(&self->log, REC_LOG_SUMS, self->totals_id, span, totals->now);
+    if (span.first != span.end && may_hold_a_cut(self, span))
+        log_values(&self->log, REC_LOG_SIZES, self->totals_id, span,
+                   (const int64_t *)totals->sizes);
+    if ((then ^ now) & REC_PEAKS_MASK)
+        totals_save_for_peak(totals);
+    set_stamp(&totals->stamp, now);
+}
+
+HOT void book_in(struct writer *self, uint32_t id, struct rec_row *row, struct entry entry)
+{
+    uint64_t now = stamp_now(self);
+    if ((row_stamp(row) ^ now) & ~REC_THREAD_MASK)
+        ready_row(self, id, row, now);
+    if (atomic_load_explicit(&self->totals->stamp, memory_order_relaxed) != now)
+        ready_totals(self, now);
+    ledger_write(self->totals, row, entry, row->node >= REC_ROW_IS_SHARED);
+}
+
+static void book_for_another(struct writer *self, uint32_t origin, struct entry entry)
+{
+    __typeof__(*self->recent_shared) *recent = &self->recent_shared[origin % RECENT_SHARED_ROWS];
+    const struct rec_row *row = row_at(origin);
+    uint32_t thread = rec_stamp_thread(row_stamp(row));
+    if (writers_is_ancestor(thread)) {
+        thread = REC_THREAD_INHERITED;
+        if (is_inheriting && entry.bytes <= 0) {
+            ledger_inherit(origin, (struct weight){-entry.bytes, -entry.extra, entry.frees});
+            released_inheritance -= entry.bytes;
+        }
+    }
+    uint32_t id =
+        rows_hold_shared(row->node, thread, recent->origin == origin ? recent->shared : 0);
+    if (!id)
+        return;
+    recent->origin = 0;
+    keep_order(); /* A handler may jump out at any instant. */
+    recent->shared = id;
+    keep_order();
+    recent->origin = origin;
+    book_in(self, id, row_at(id), entry);
+    rows_let_go(row_at(id));
+}
+
+void ledger_book(struct writer *self, uint32_t id, struct entry entry)
+{
+    if (likely(row_is_own(self, row_at(id))))
+        book_in(self, id, row_at(id), entry);
+    else
+        book_for_another(self, id, entry);
+}
+
+void ledger_inherit(uint32_t origin, struct weight weight)
+{
+    const struct rec_row *made = row_at(origin);
+    uint32_t id = writers_is_ancestor(rec_stamp_thread(row_stamp(made)))
+                      ? rows_hold_shared(made->node, REC_THREAD_BASELINE, 0)
+                      : 0;
+    if (!id)
+        return;
+    struct rec_row *row = row_at(id);
+    row->peak_bytes = row->bytes += weight.bytes;
+    row->frees += weight.blocks;
+    rows_let_go(row);
+    struct rec_header *header = owner_header();
+    header->inherited_bytes += weight.bytes;
+    header->inherited_extra_bytes += weight.extra;
+}
+
+void ledger_close_inheritance(void)
+{
+    is_inheriting = false;
+}
+
+void ledger_show_added_bytes(void)
+{
+    struct rec_header *header = owner_header();
+    int64_t own = atomic_load_explicit(&header->level, memory_order_relaxed) + released_inheritance;
+    if (own > header->added_bytes)
+        atomic_store_explicit(&header->added_bytes, own, memory_order_relaxed);
+}
+
+void ledger_after_fork(void)
+{
+    is_inheriting = true;
+    released_inheritance = 0;
+    rows_after_fork();
+}

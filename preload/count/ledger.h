@@ -1,0 +1,100 @@
+/* The ledger: books calls in rows, in the writer's totals and in the level, having first saved what
+ * the last peak and snapshot need of them. See include/recording.h. */
+#pragma once
+
+#include "preload/count/rows.h"
+
+/* What a block counts for, which need not be its size. */
+struct weight {
+    int64_t bytes, extra;
+    uint32_t blocks;
+};
+
+/* What one call does to the figures. */
+struct entry {
+    int64_t bytes, extra, time;
+    uint32_t allocations, frees, temporary;
+    uint64_t size; /* Of the blocks allocated. */
+};
+
+/* What Massif takes a block to occupy. */
+HOT int64_t block_footprint(const struct writer *self, uint64_t size)
+{
+    return (int64_t)(((size + self->alignment_mask) & ~self->alignment_mask) + self->admin_bytes);
+}
+
+/* The weight of a block that stands only for itself. */
+struct weight ledger_weigh(uint64_t size);
+
+HOT void totals_save_for_peak(struct rec_totals *totals)
+{
+#pragma GCC unroll 4
+    for (int sum = 0; sum < REC_SUMS; sum++) {
+        totals->at_peak[sum] = totals->now[sum];
+        keep_order(); /* One wide load would wait for the last call's narrow stores. */
+    }
+}
+
+HOT void set_stamp(_Atomic uint64_t *stamp, uint64_t now)
+{
+    atomic_store_explicit(stamp, now, memory_order_release);
+    atomic_thread_fence(memory_order_release);
+}
+
+/* Readies a row for ledger_write, if that is quickly done. False if an epoch has closed since it
+ * was last touched, or it is not the writer's own. */
+HOT bool ledger_ready_quickly(struct writer *self, struct rec_row *row)
+{
+    uint64_t now = stamp_now(self), then = row_stamp(row);
+    /* The writer's totals were stamped along with the row, so they are at least as new. */
+    if (likely(then == now))
+        return true;
+    if (unlikely((then ^ now) > REC_PEAKS_MASK))
+        return false;
+    row->peak_bytes = row->bytes;
+    set_stamp(&row->stamp, now);
+    if (atomic_load_explicit(&self->totals->stamp, memory_order_relaxed) != now) {
+        totals_save_for_peak(self->totals);
+        set_stamp(&self->totals->stamp, now);
+    }
+    return true;
+}
+
+/* A reader that finds the counts of rows and totals equal has caught no call half way. */
+HOT void ledger_write(struct rec_totals *totals, struct rec_row *row, struct entry entry,
+                      bool is_shared)
+{
+    row->allocations += entry.allocations;
+    row->frees += entry.frees;
+    atomic_thread_fence(memory_order_release);
+    if (!is_shared)
+        row->temporary += entry.temporary;
+    row->bytes += entry.bytes;
+    if (entry.bytes >= 0 && !entry.frees)
+        row->allocated_bytes += (uint64_t)entry.bytes;
+    if (entry.bytes >= 0 && entry.allocations) {
+        int64_t *bucket = totals->sizes[63 ^ __builtin_clzll(entry.size * 2 + 1)];
+        bucket[0] += entry.allocations;
+        bucket[1] += entry.bytes;
+    }
+    totals->now[REC_EXTRA] += entry.extra;
+    totals->now[REC_TIME] += entry.time;
+    atomic_thread_fence(memory_order_release);
+    totals->now[REC_ALLOCATIONS] += entry.allocations;
+    totals->now[REC_FREES] += entry.frees;
+}
+
+/* Books the entry against the row, whoever's that is. The level is the caller's: see level.h. */
+void ledger_book(struct writer *self, uint32_t id, struct entry entry);
+
+/* A child learns what it inherited block by block: as each is released, and the rest when it gets a
+ * file. This adds one to the state that every snapshot starts from, unless the child made it. */
+void ledger_inherit(uint32_t origin, struct weight weight);
+
+/* Ends that: every block has now been seen. */
+void ledger_close_inheritance(void);
+
+/* Tells the header the most that this process has held of its own, by the level as published. */
+void ledger_show_added_bytes(void);
+
+void ledger_after_fork(void);

@@ -1,0 +1,149 @@
+#include "preload/count/level.h"
+
+#include "preload/store/plan.h"
+
+/* The promise is the greater of --peak-inaccuracy and 16 KiB for each busy thread. The shortfall
+ * is twice the slack, so half of that is the pool from which all slack is drawn. */
+enum {
+    BUSY_THREAD_CALLS = 100000,
+    BUSY_THREAD_SLACK = (16 << 10) / 2,
+    PUBLICATIONS_PER_REVIEW = 512,
+    /* A stamp has room for only so many peaks. Past half of them, each must top the last by a share
+     * that lets the other half suffice for any heap. */
+    EXACT_PEAKS = REC_PEAKS_MASK / 2,
+    COARSE_PEAK_SHIFT = 20,
+};
+
+#define ENDLESS_ROOM (INT64_C(1) << 62)
+
+static _Atomic int64_t all_slack, busy_threads, shares;
+static _Atomic bool has_others;
+
+static int64_t calls_in(const struct rec_totals *totals)
+{
+    return totals->now[REC_ALLOCATIONS] + totals->now[REC_FREES];
+}
+
+static void state_shortfall(struct rec_header *header, uint64_t bytes)
+{
+    for (uint64_t seen = header->peak_shortfall_bytes; seen < bytes;)
+        if (atomic_compare_exchange_weak(&header->peak_shortfall_bytes, &seen, bytes))
+            break;
+}
+
+static union rec_mark read_mark(const struct rec_header *header)
+{
+    return (union rec_mark){.high = __atomic_load_n(&header->mark.high, __ATOMIC_RELAXED),
+                            .peaks = __atomic_load_n(&header->mark.peaks, __ATOMIC_RELAXED)};
+}
+
+static void review_slack(struct level_share *share)
+{
+    double percent = plan->options.peak_inaccuracy;
+    if (percent <= 0 || plan->options.pages_as_heap)
+        return;
+    if (!share->is_busy && calls_in(share->totals) - share->earlier_calls >= BUSY_THREAD_CALLS) {
+        share->is_busy = true;
+        busy_threads++;
+    }
+    /* Twice the pool is that share of the lowest peak that may be reported: the mark less the pool.
+     */
+    int64_t pool = (int64_t)((double)read_mark(share->header).high * (percent / (200 + percent)));
+    int64_t wanted = pool / shares, for_the_busy = busy_threads * BUSY_THREAD_SLACK;
+    if (share->is_busy && wanted < BUSY_THREAD_SLACK)
+        wanted = BUSY_THREAD_SLACK;
+    pool = pool > for_the_busy ? pool : for_the_busy;
+    int64_t drawn = all_slack, slack;
+    do {
+        int64_t available = pool - (drawn - share->slack);
+        slack = wanted < available ? wanted : available > 0 ? available : 0;
+    } while (!atomic_compare_exchange_weak(&all_slack, &drawn, drawn - share->slack + slack));
+    state_shortfall(share->header, 2 * (uint64_t)(drawn - share->slack + slack));
+    share->slack = slack;
+}
+
+/* The height and the count change as one, so a thread that comes late cannot mark a lower heap. */
+static void raise_mark(struct rec_header *header, int64_t level)
+{
+    for (union rec_mark seen = read_mark(header); level > seen.high;) {
+        if (seen.peaks >= EXACT_PEAKS && level - seen.high <= seen.high >> COARSE_PEAK_SHIFT) {
+            state_shortfall(header, 2 * (uint64_t)all_slack + (uint64_t)(level - seen.high));
+            return;
+        }
+        union rec_mark expected = seen, wanted = {.high = level, .peaks = seen.peaks + 1};
+        seen.both = __sync_val_compare_and_swap(&header->mark.both, expected.both, wanted.both);
+        if (seen.both == expected.both)
+            return;
+    }
+}
+
+static void add_among_others(struct rec_header *header, int64_t bytes)
+{
+    if (bytes >= 0) {
+        raise_mark(header, atomic_fetch_add(&header->level, bytes) + bytes);
+        return;
+    }
+    __builtin_prefetch(&header->level, 1); /* Fetches the line once, not to read and then write. */
+    /* Whoever raised the level may not have got to the mark, and a release must not overtake that.
+     */
+    int64_t seen = atomic_load_explicit(&header->level, memory_order_relaxed);
+    do
+        raise_mark(header, seen);
+    while (!atomic_compare_exchange_weak(&header->level, &seen, seen + bytes));
+}
+
+static void renew(struct level_share *share)
+{
+    const struct rec_header *header = share->header;
+    bool is_alone = !has_others;
+    share->room = share->full_room = is_alone ? ENDLESS_ROOM : share->slack;
+    share->span = is_alone ? INT64_MAX : 2 * share->slack;
+    share->edge = is_alone ? ENDLESS_ROOM + header->level - header->mark.high : INT64_MIN;
+}
+
+void level_publish(struct level_share *share)
+{
+    struct rec_header *header = share->header;
+    if (has_others) {
+        add_among_others(header, level_held_back(share));
+        if (++share->publications % PUBLICATIONS_PER_REVIEW == 0)
+            review_slack(share);
+    } else {
+        atomic_store_explicit(&header->level, header->level + level_held_back(share),
+                              memory_order_relaxed);
+        if (header->mark.peaks >= EXACT_PEAKS)
+            has_others = true;
+    }
+    renew(share);
+}
+
+void level_join(struct level_share *share, const struct rec_totals *totals)
+{
+    if (share->header)
+        add_among_others(share->header, level_held_back(share));
+    else
+        shares++;
+    all_slack -= share->slack;
+    *share = (struct level_share){
+        .header = owner_header(), .totals = totals, .earlier_calls = calls_in(totals)};
+    renew(share);
+}
+
+bool level_is_kept_alone(void)
+{
+    return !has_others;
+}
+
+void level_expect_others(struct level_share *share)
+{
+    if (!atomic_exchange(&has_others, true) && share)
+        level_publish(share);
+}
+
+void level_after_fork(void)
+{
+    all_slack = 0;
+    busy_threads = 0;
+    shares = 0;
+    has_others = false;
+}

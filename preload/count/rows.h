@@ -1,0 +1,52 @@
+/* Which row a call is booked in. See struct rec_row. */
+#pragma once
+
+#include "preload/count/writer.h"
+
+extern INTERNAL struct directory row_directory;
+
+/* Row 0 is nobody's. */
+HOT struct rec_row *row_at(uint32_t id)
+{
+    return (struct rec_row *)(directory_base(&row_directory, id / REC_ROW_GROUP) +
+                              (uintptr_t)id * sizeof(struct rec_row));
+}
+
+HOT uint64_t row_stamp(const struct rec_row *row)
+{
+    return atomic_load_explicit(&row->stamp, memory_order_relaxed);
+}
+
+HOT bool row_is_own(const struct writer *self, const struct rec_row *row)
+{
+    return (row_stamp(row) & REC_THREAD_MASK) == self->thread_stamp;
+}
+
+/* What the writer's rows are stamped with now. */
+HOT uint64_t stamp_now(const struct writer *self)
+{
+    const struct rec_header *header = self->level.header;
+    return atomic_load_explicit(&header->epoch_stamp, memory_order_relaxed) |
+           __atomic_load_n(&header->mark.peaks, __ATOMIC_RELAXED) | self->thread_stamp;
+}
+
+void rows_start(void);
+
+/* These return the id of a row of the writer's own, or 0 when there is no room for one. */
+uint32_t rows_for_node(struct writer *self, uint32_t node);
+
+/* For the stack from the hook's caller outwards. The memo's answers are the row, and its id. */
+uint32_t rows_for_stack(struct writer *self, hook_frame frame);
+
+/* The same, once memo_recall has failed. */
+uint32_t rows_for_unremembered_stack(struct writer *self, hook_frame frame);
+
+/* The memo hands out rows unchecked, so this must be called now and then. */
+void rows_retire_worn(struct writer *self);
+
+/* A shared row for the node and thread, or 0. It is the caller's until rows_let_go. None is waited
+ * for: while one is held, others take another. `hint` is a row to try first, or 0. */
+uint32_t rows_hold_shared(uint32_t node, uint32_t thread, uint32_t hint);
+void rows_let_go(struct rec_row *row);
+
+void rows_after_fork(void);

@@ -1,0 +1,13 @@
+#include "preload/calls/method.h"
+#include "preload/hooks/native.h"
+#include "preload/hooks/operators.h"
+#include "preload/lifecycle/start.h"
+
+void hooks_connect(bool is_recording)
+{
+    if (is_recording)
+        method_choose();
+    operators_resolve();
+    if (is_recording)
+        native_calls_rebind();
+}

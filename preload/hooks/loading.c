@@ -1,0 +1,28 @@
+/* Calls that have to do with loading libraries. */
+#include <dlfcn.h>
+#include <errno.h>
+#include <unistd.h>
+
+#include "preload/lifecycle/bypass.h"
+#include "preload/lifecycle/start.h"
+#include "preload/system/allocator.h"
+#include "preload/system/next.h"
+
+NEXT_FUNCTION(pipe2);
+NEXT_FUNCTION(dlclose);
+
+/* libunwind would keep a pipe on the first two free descriptors, for checks that we do for it. */
+EXPORT int pipe2(int ends[2], int flags)
+{
+    if (!allocator_is_bootstrapping())
+        return NEXT(pipe2)(ends, flags);
+    errno = EMFILE;
+    return -1;
+}
+
+EXPORT int dlclose(void *handle)
+{
+    if (start_catch_up(HOOK_FRAME[1]))
+        bypass_check_deep_binding();
+    return NEXT(dlclose)(handle);
+}

@@ -1,0 +1,262 @@
+#include "preload/lifecycle/ending.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "common/bounded_text.h"
+#include "preload/lifecycle/bypass.h"
+#include "preload/lifecycle/environment.h"
+#include "preload/lifecycle/filing.h"
+#include "preload/lifecycle/guard.h"
+#include "preload/lifecycle/pages.h"
+#include "preload/lifecycle/start.h"
+#include "preload/lifecycle/timeline.h"
+#include "preload/store/file.h"
+#include "preload/store/plan.h"
+#include "preload/system/kernel.h"
+#include "preload/system/next.h"
+#include "preload/system/sandbox.h"
+
+enum { HELPER_STACK_SIZE = 32 << 10, MAX_KEPT_VARIABLES = 16 };
+
+NEXT_FUNCTION(clone);
+
+static char command_path[PATH_MAX];
+static struct stat first_stderr;
+static char *kept_variables[MAX_KEPT_VARIABLES + 1];
+static int quick_status;
+static _Thread_local bool is_daemonizing;
+
+static void after_quick_exit_handlers(void);
+
+void ending_prepare(void)
+{
+    const char *library = own_library_path(), *slash = strrchr(library, '/');
+    struct bounded_text path = bounded_start(command_path, sizeof command_path);
+    if (slash) {
+        bounded_add_part(&path, library, (size_t)(slash - library));
+        bounded_add(&path, "/../bin/massline");
+    }
+    at_quick_exit(after_quick_exit_handlers);
+    system_call(SYS_fstat, STDERR_FILENO, &first_stderr);
+}
+
+/* Only what the command itself heeds; above all, no preload. */
+static void keep_variables(void)
+{
+    static const char *const names[] = {"PATH",
+                                        "HOME",
+                                        "LANG",
+                                        "LC_ALL",
+                                        "XDG_CACHE_HOME",
+                                        "DEBUGINFOD_URLS",
+                                        "DEBUGINFOD_CACHE_PATH"};
+    size_t count = 0;
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
+        char *const *place = environment_find(environ, names[i]);
+        if (place)
+            kept_variables[count++] = *place;
+    }
+}
+
+static bool is_first_stderr(const struct stat *status)
+{
+    return status->st_dev == first_stderr.st_dev && status->st_ino == first_stderr.st_ino;
+}
+
+/* The program may have closed stderr, and opened a file of its own in that place. */
+static bool stderr_is_as_it_was(void)
+{
+    struct stat now = {0};
+    return system_call(SYS_fstat, STDERR_FILENO, &now) == 0 && is_first_stderr(&now);
+}
+
+/* coreutils and others close stderr as they exit. If it was a terminal, their shell still has it.
+ */
+static const char *stand_in_for_stderr(void)
+{
+    static char path[40];
+    struct bounded_text text = bounded_start(path, sizeof path);
+    bounded_add(&text, "/proc/");
+    bounded_add_integer(&text, owner_header()->parent_pid);
+    bounded_add(&text, "/fd/2");
+    struct stat parents = {0};
+    bool is_shared = S_ISCHR(first_stderr.st_mode) &&
+                     system_call(SYS_newfstatat, AT_FDCWD, path, &parents) == 0 &&
+                     is_first_stderr(&parents);
+    return is_shared ? path : "/dev/null";
+}
+
+static void ask_for_recovery(const char *why_and_how)
+{
+    if (owner_is_first_process() && stderr_is_as_it_was())
+        kernel_say(why_and_how, file_path());
+}
+
+void ending_before_sandbox(void)
+{
+    static _Atomic bool has_been_said;
+    if (!plan->launcher_pid && owner_is_caller() && file_exists() &&
+        !atomic_exchange(&has_been_said, true))
+        ask_for_recovery("a sandboxed program cannot write its profile; once it ends, run: "
+                         "massline recover ");
+}
+
+/* The two helpers share this memory. */
+static volatile int command_status;
+
+static int run_command(void *unused)
+{
+    (void)unused;
+    if (!stderr_is_as_it_was()) {
+        system_call(SYS_close, STDERR_FILENO);
+        long file = system_call(SYS_openat, AT_FDCWD, stand_in_for_stderr(), O_WRONLY | O_NOCTTY);
+        system_call(SYS_dup3, file, STDERR_FILENO, 0);
+    }
+    char *arguments[] = {command_path, "recover", "--at-exit", (char *)file_path(), NULL};
+    /* The program may have used up its descriptors. */
+    if (!run_plan_names_descriptor(plan))
+        system_call(SYS_close_range, STDERR_FILENO + 1, ~0U);
+    system_call(SYS_execve, command_path, arguments, kept_variables);
+    return EXIT_FAILURE;
+}
+
+/* Returns the wait status, or -1. */
+static int run_and_wait(int (*function)(void *), char *stack)
+{
+    int status = -1;
+    int child = NEXT(clone)(function, stack + HELPER_STACK_SIZE, CLONE_VM | CLONE_VFORK, NULL);
+    while (child > 0 && system_call(SYS_wait4, child, &status, __WALL) == -EINTR)
+        continue;
+    return status;
+}
+
+/* exec would make the command signal its parent, so that parent is a go-between that never execs
+ * and signals no one. The program sees no SIGCHLD, and no child. */
+static int go_between(void *unused)
+{
+    (void)unused;
+    alignas(16) static char stack[HELPER_STACK_SIZE];
+    /* Where the program ignores SIGCHLD, the status would be thrown away. */
+    static const uint64_t default_action[4];
+    system_call(SYS_rt_sigaction, SIGCHLD, default_action, NULL, sizeof(uint64_t));
+    command_status = run_and_wait(run_command, stack);
+    return 0;
+}
+
+static void finish_recording(void)
+{
+    alignas(16) static char stack[HELPER_STACK_SIZE];
+    uint64_t all_signals = UINT64_MAX, mask = 0;
+    keep_variables();
+    command_status = -1;
+    if (system_call(SYS_faccessat, AT_FDCWD, file_path(), R_OK | W_OK) == 0 &&
+        system_call(SYS_rt_sigprocmask, SIG_BLOCK, &all_signals, &mask, sizeof mask) == 0) {
+        run_and_wait(go_between, stack);
+        system_call(SYS_rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof mask);
+    }
+    if (command_status != 0)
+        ask_for_recovery("the files could not be written from inside the program; to get them, "
+                         "run: massline recover ");
+}
+
+/* The launcher looks for ended processes after it has reaped the first, and this one has noted its
+ * end by now. A launcher that was killed may linger as a zombie, which has no executable. */
+static bool launcher_will_finish(void)
+{
+    if (!plan->launcher_pid)
+        return false;
+    if (owner_is_first_process())
+        return system_call(SYS_getppid) == plan->launcher_pid;
+    char path[40];
+    struct bounded_text text = bounded_start(path, sizeof path);
+    bounded_add(&text, "/proc/");
+    bounded_add_integer(&text, plan->launcher_pid);
+    bounded_add(&text, "/exe");
+    long outcome = system_call(SYS_faccessat, AT_FDCWD, path, F_OK);
+    return (outcome == 0 || outcome == -EACCES) &&
+           system_call(SYS_kill, plan->root_pid, 0) != -ESRCH;
+}
+
+static void note_ending(enum rec_how how, int status, hook_frame frame)
+{
+    struct rec_header *header = owner_header();
+    bool is_orderly = how == REC_EXITED && !writer_hook_under_way();
+    if (is_orderly)
+        bypass_check_deep_binding();
+    pages_catch_up(frame);
+    filing_now();
+    /* The allocator may allocate as it is asked for its figures. */
+    struct writer *self = is_orderly && writer_current() ? hook_enter(frame, TO_RELEASE) : NULL;
+    timeline_read_gauges(is_orderly);
+    if (self)
+        hook_leave(self);
+    header->exit.time_ns = owner_time_ns();
+    header->exit.status = status & 0xFF;
+    header->exit.how = how;
+}
+
+void ending_now(enum rec_how how, int status, hook_frame frame)
+{
+    static _Atomic unsigned ended_lineage;
+    if (owner_state() == OWNER_FORKED) {
+        /* Most children end having done nothing worth a file. */
+        if (plan->options.trace_children == CHILDREN_AUTO)
+            return;
+        if (writer_hook_under_way())
+            hook_abandon();
+    }
+    if (!start_catch_up(0) || !owner_is_caller() ||
+        atomic_exchange(&ended_lineage, owner_lineage()) == owner_lineage())
+        return;
+    if (writer_current() && !writer_hook_under_way() && level_is_kept_alone())
+        level_publish(&this_writer->level);
+    if (!filing_is_wanted()) {
+        if (file_exists())
+            file_unlink();
+        return;
+    }
+    note_ending(how, status, frame);
+    /* The command would inherit the sandbox. */
+    if (file_exists() && !sandbox_is_entered() && !launcher_will_finish())
+        finish_recording();
+}
+
+static void after_destructors(int status, void *unused)
+{
+    (void)unused;
+    ending_now(REC_EXITED, status, HOOK_FRAME);
+}
+
+/* exit runs a handler that is added now after the destructors of all the other libraries. */
+__attribute__((destructor)) static void wait_for_destructors(void)
+{
+    on_exit(after_destructors, NULL);
+}
+
+static void after_quick_exit_handlers(void)
+{
+    ending_now(REC_EXITED_ABRUPTLY, quick_status, HOOK_FRAME);
+}
+
+void ending_expect_quick_exit(int status)
+{
+    quick_status = status;
+}
+
+void ending_expect_daemon(bool is_expected)
+{
+    is_daemonizing = is_expected;
+}
+
+void ending_after_fork_in_parent(void)
+{
+    if (is_daemonizing)
+        ending_now(REC_EXITED_ABRUPTLY, 0, HOOK_FRAME);
+}

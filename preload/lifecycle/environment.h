@@ -1,0 +1,23 @@
+/* The variables that carry a run from one program to the next. bash has its own getenv and setenv,
+ * so these work on the lists themselves. */
+#pragma once
+
+#include <stdbool.h>
+
+/* Resolves the library's path. A relative one in LD_PRELOAD gives way to that, for the children
+ * that start in another folder. */
+void environment_pin_preload(void);
+const char *own_library_path(void);
+
+/* True if LD_PRELOAD names this library. */
+bool environment_has_preload(char *const *environment);
+
+/* Copies the list without massline's entries. `preload` has room for the LD_PRELOAD entry, and
+ * either may be the very memory that is copied. */
+void environment_copy_clean(char *const *environment, char **copy, char *preload);
+
+/* False if the list had no such entries. */
+bool environment_clean_in_place(char **environment);
+
+/* Adds "NAME=VALUE" to `environ`, in place of an entry with the same name. */
+void environment_put(char *entry, const char *name);

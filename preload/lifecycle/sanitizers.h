@@ -1,0 +1,13 @@
+/* A sanitizer replaces malloc and much of libc, so its program cannot be profiled. The launcher and
+ * the exec hooks keep the preload out of such a program; this is for when it gets in all the same.
+ */
+#pragma once
+
+#include <stdbool.h>
+
+/* Says so. If no code of the program's has run yet, it starts the program afresh without the
+ * preload. */
+void sanitizer_is_present(void);
+
+/* Looks for one, and if so does that and returns true. */
+bool sanitizer_stand_aside(void);

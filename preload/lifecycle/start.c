@@ -1,0 +1,141 @@
+#include "preload/lifecycle/start.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#include "preload/count/blocks.h"
+#include "preload/count/rows.h"
+#include "preload/lifecycle/bypass.h"
+#include "preload/lifecycle/ending.h"
+#include "preload/lifecycle/environment.h"
+#include "preload/lifecycle/filing.h"
+#include "preload/lifecycle/forking.h"
+#include "preload/lifecycle/pages.h"
+#include "preload/lifecycle/sanitizers.h"
+#include "preload/store/plan.h"
+#include "preload/store/relatives.h"
+#include "preload/system/allocator.h"
+#include "preload/system/kernel.h"
+#include "preload/system/loader.h"
+#include "preload/system/memory.h"
+#include "preload/system/next.h"
+#include "preload/unwind/libunwind.h"
+
+enum { MAX_NAME_VARIABLES = 32, LIBRARY_RESIDENT_BYTES = 400 << 10 };
+
+/* Picks out the variables that an output's name draws on with %q. */
+static uint32_t find_name_variables(char **environment, char **variables)
+{
+    uint32_t count = 0;
+    for (const char *use = plan_variable();
+         (use = strstr(use, "%q{")) && count < MAX_NAME_VARIABLES;) {
+        use += strlen("%q{");
+        size_t length = strcspn(use, "}");
+        for (char **entry = environment; *entry; entry++) {
+            if (strncmp(*entry, use, length) == 0 && (*entry)[length] == '=') {
+                variables[count++] = *entry;
+                break;
+            }
+        }
+    }
+    variables[count] = NULL;
+    return count;
+}
+
+static bool open_recording(char **environment)
+{
+    static char *variables[MAX_NAME_VARIABLES + 1];
+    uint32_t variable_count = find_name_variables(environment, variables);
+    char *fixed[] = {plan_variable() + sizeof RUN_PLAN_VARIABLE, (char *)allocator_name(), NULL};
+    char *const *texts[] = {fixed, variables, initial_arguments(), NULL};
+    bool is_first = system_call(SYS_getpid) == plan->root_pid;
+    rows_start();
+    int cause = store_start(texts, variable_count) && unwind_start(blocks_watch) &&
+                        blocks_start(allocator_is_glibc() ? 1 : MAX_PLANES)
+                    ? 0
+                    : ENOMEM;
+    if (cause && !is_first)
+        relatives_count_lost(1);
+    if (!cause && (is_first || plan->options.trace_children == CHILDREN_YES))
+        cause = filing_now();
+    if (cause && is_first)
+        kernel_say("the program runs unprofiled, since no recording could be made: ",
+                   strerrordesc_np(cause));
+    return !cause;
+}
+
+static bool start_recording(void)
+{
+    char **environment = environ ? environ : initial_environment();
+    if (!plan_settle(environment))
+        return false;
+    /* An exec that the hooks did not see, such as system()'s, has brought the preload here. */
+    if (plan->options.trace_children == CHILDREN_NO && system_call(SYS_getpid) != plan->root_pid)
+        return false;
+    owner_set_paused(plan->options.start_paused);
+    if (!open_recording(environment))
+        return false;
+    memory_adopt(own_code);
+    memory_account(LIBRARY_RESIDENT_BYTES / 4, LIBRARY_RESIDENT_BYTES);
+    bypass_check_own_malloc();
+    return true;
+}
+
+/* No second thread can exist yet: whatever starts one allocates first. */
+static void start(uintptr_t caller)
+{
+    int saved_errno = errno;
+    allocator_begin_bootstrap();
+    kernel_start();
+    loader_start();
+    allocator_resolve();
+    bool is_sanitized = sanitizer_stand_aside();
+    next_functions_resolve();
+    bool is_recording = !is_sanitized && start_recording();
+    if (!is_recording)
+        owner_stand_down();
+    hooks_connect(is_recording);
+    /* The loader may not be re-entered, nor called before libc is set up. */
+    if (is_recording && libunwind_is_needed_throughout() && environ &&
+        !range_holds(loader_code, caller))
+        libunwind_load();
+    allocator_end_bootstrap();
+    errno = saved_errno;
+}
+
+bool start_catch_up(uintptr_t caller)
+{
+    if (allocator_is_bootstrapping())
+        return false;
+    if (owner_state() == OWNER_UNSTARTED)
+        start(caller);
+    forking_catch_up();
+    return owner_has_recording();
+}
+
+/* What is not safe from inside malloc, which setenv or the loader may have called. */
+__attribute__((constructor)) static void finish_starting(void)
+{
+    int saved_errno = errno;
+    if (!start_catch_up(0)) {
+        if (plan_origin() == PLAN_REFUSED ||
+            (plan_origin() == PLAN_INHERITED && plan->options.trace_children == CHILDREN_NO))
+            environment_clean_in_place(environ);
+        return;
+    }
+    allocator_begin_bootstrap();
+    owner_new_generation(); /* The hot path does not ask whose blocks they are. */
+    libunwind_load();
+    forking_prepare();
+    environment_pin_preload();
+    ending_prepare();
+    allocator_end_bootstrap();
+    allocator_set_locked(false);
+    if (plan_origin() == PLAN_MADE)
+        environment_put(plan_variable(), RUN_PLAN_VARIABLE);
+    if (plan_origin() == PLAN_MADE && plan->options.allocator)
+        kernel_say("--allocator needs 'massline run'; ",
+                   "or name the allocator in LD_PRELOAD, after libmassline.so");
+    pages_catch_up(HOOK_FRAME);
+    errno = saved_errno;
+}

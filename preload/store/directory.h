@@ -1,0 +1,34 @@
+/* Finds nodes or rows by their ids, which run on through the chunks of every writer. */
+#pragma once
+
+#include "preload/store/store.h"
+
+enum { NEAR_GROUPS = 1 << 14, MAX_GROUPS = 1 << 21, MAX_ITEM_ID = 1 << 28 };
+
+/* For each group of ids, where item 0 would lie; 0 for a group that is not in use.
+ * Entries are set under the lock, before any of their ids is given out. */
+struct directory {
+    uintptr_t near[NEAR_GROUPS];
+    uintptr_t *far; /* Mapped only by the few programs that need it. */
+    uint32_t last_group;
+};
+
+struct item_kind {
+    enum rec_chunk_kind chunk;
+    uint32_t size, group;
+};
+
+HOT uintptr_t directory_base(const struct directory *directory, uint32_t group)
+{
+    return likely(group < NEAR_GROUPS) ? directory->near[group] : directory->far[group];
+}
+
+/* Moves the stream to a new chunk with room for `count` items, and gives those their ids. */
+bool directory_extend(struct directory *directory, struct stream *stream, struct item_kind kind,
+                      uint32_t count);
+
+/* The id of the stream's next item. */
+static inline uint32_t stream_next_id(const struct stream *stream, uint32_t item_size)
+{
+    return stream->chunk->first_id + (stream->used - (uint32_t)sizeof *stream->chunk) / item_size;
+}

@@ -1,0 +1,29 @@
+/* What store.c and file.c share: how far the recording reaches. Under the lock. */
+#pragma once
+
+#include "preload/store/store.h"
+
+/* A chunk that a child's stacks may refer to. */
+struct heirloom {
+    struct heirloom *next;
+    uint64_t offset;
+};
+
+/* Offsets: own_start <= next <= backed <= mapped. What lies before own_start is an ancestor's. */
+struct extent {
+    uint64_t own_start, next, backed, mapped;
+    uint64_t capacity;
+    struct heirloom *heirlooms;
+};
+
+extern INTERNAL struct extent extent;
+
+/* These are for a recording that is a file. The first returns the address, or a negative errno. */
+long file_map_next_window(void);
+enum rec_stop file_back(uint64_t start, uint64_t end);
+
+/* Of this process or its nearest ancestor that has a file; or NULL. */
+struct rec_header *file_nearest_header(void);
+
+/* A child's recording starts with no file. */
+void file_after_fork(void);

@@ -1,0 +1,18 @@
+/* The recording's file. It is sparse, and is lengthened by name as it fills. */
+#pragma once
+
+#include "preload/store/owner.h"
+
+/* Moves the recording into a file, along with the ancestors' stacks. The caller holds the lock, and
+ * no other thread may be recording. Returns 0 or an errno. */
+int file_create(void);
+
+bool file_exists(void);
+
+/* Empty before file_create. */
+const char *file_path(void);
+
+void file_unlink(void);
+
+/* Gives it its greatest length, for when the process is about to lose the means to. */
+void file_lengthen_for_good(void);

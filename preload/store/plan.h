@@ -1,0 +1,17 @@
+/* The run's plan, as this process has it. It does not change after the start. */
+#pragma once
+
+#include "common/run_plan.h"
+#include "preload/system/basics.h"
+
+extern INTERNAL const struct run_plan *const plan;
+
+enum plan_origin { PLAN_NONE, PLAN_MADE, PLAN_INHERITED, PLAN_REFUSED };
+
+/* Takes it from the environment, or makes it there. False, with a message, if it cannot be had. */
+bool plan_settle(char **environment);
+
+enum plan_origin plan_origin(void);
+
+/* "MASSLINE_RUN=..." */
+char *plan_variable(void);

@@ -1,0 +1,20 @@
+/* Reads and rewrites the loader's bindings, for functions that cannot simply be exported. */
+#pragma once
+
+#include <link.h>
+#include <stdbool.h>
+
+/* Calls `visit` for each place where a module keeps the address of a function that it imports. */
+typedef void import_visitor(const struct dl_phdr_info *module, const char *name, void **place);
+void linkage_visit_imports(import_visitor *visit);
+void linkage_visit_module(const struct dl_phdr_info *module, const Elf64_Dyn *dynamic,
+                          import_visitor *visit);
+
+/* Changes a word of the module, even in a read-only segment. */
+void linkage_write(const struct dl_phdr_info *module, void *place, uintptr_t value);
+
+/* Makes later lookups pass over functions that the module defines. `names` ends with NULL. */
+void linkage_withdraw(const struct link_map *module, const char *const *names);
+
+/* Makes later lookups of a function that the module defines find `replacement`. */
+void linkage_redefine(const struct link_map *module, const char *name, void *replacement);

@@ -1,0 +1,60 @@
+#include "preload/system/maps.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "preload/system/kernel.h"
+
+enum { FIELDS_BEFORE_INODE = 4 };
+
+static struct listed_mapping parse_line(const char *line)
+{
+    char *dash;
+    struct listed_mapping mapping = {.range.start = strtoull(line, &dash, 16)};
+    mapping.range.end = *dash ? strtoull(dash + 1, NULL, 16) : 0;
+    for (int i = 0; line && i < FIELDS_BEFORE_INODE; i++)
+        line = strchr(line + 1, ' ');
+    mapping.inode = line ? strtoull(line, NULL, 10) : 0;
+    return mapping;
+}
+
+/* Small buffers, since this may run on a fiber's stack. */
+bool maps_visit(bool (*visit)(struct listed_mapping mapping, void *context), void *context)
+{
+    long file = system_call(SYS_openat, AT_FDCWD, OWN_PROC "/maps", O_RDONLY | O_CLOEXEC),
+         count = 0;
+    if (file < 0)
+        return false;
+    char text[256] = "", line[96];
+    size_t length = 0;
+    bool goes_on = true;
+    while (goes_on && (count = system_call(SYS_read, file, text, sizeof text)) > 0) {
+        for (long i = 0; goes_on && i < count; i++) {
+            if (text[i] == '\n') {
+                line[length] = '\0';
+                goes_on = visit(parse_line(line), context);
+                length = 0;
+            } else if (length < sizeof line - 1) {
+                line[length++] = text[i];
+            }
+        }
+    }
+    system_call(SYS_close, file);
+    return count >= 0;
+}
+
+static bool find_inode(struct listed_mapping mapping, void *context)
+{
+    struct listed_mapping *wanted = context;
+    if (mapping.range.start == wanted->range.start)
+        wanted->inode = mapping.inode;
+    return mapping.range.start < wanted->range.start;
+}
+
+uint64_t maps_inode(uintptr_t start)
+{
+    struct listed_mapping wanted = {.range.start = start};
+    maps_visit(find_inode, &wanted);
+    return wanted.inode;
+}

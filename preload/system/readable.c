@@ -1,0 +1,35 @@
+#include "preload/system/readable.h"
+
+#include <sys/mman.h>
+
+#include "preload/system/kernel.h"
+
+_Atomic uintptr_t readable_pages[READABLE_CACHE_SIZE];
+
+COLD bool readable_ask_kernel(uintptr_t address)
+{
+    if (system_call(SYS_madvise, address & -page_size, 1, MADV_POPULATE_READ) != 0)
+        return false;
+    uintptr_t page = address >> READABLE_SHIFT;
+    atomic_store_explicit(readable_place(page), page + 1, memory_order_relaxed);
+    return true;
+}
+
+bool range_is_readable(const void *start, size_t size)
+{
+    uintptr_t first = (uintptr_t)start & -page_size;
+    return system_call(SYS_madvise, first, (uintptr_t)start + size - first, MADV_POPULATE_READ) ==
+           0;
+}
+
+void readable_forget(struct address_range range)
+{
+    uintptr_t first = range.start >> READABLE_SHIFT;
+    uintptr_t count = ((range.end - 1) >> READABLE_SHIFT) + 1 - first;
+    for (uintptr_t i = 0; i < count && i < READABLE_CACHE_SIZE; i++) {
+        _Atomic uintptr_t *place =
+            count < READABLE_CACHE_SIZE ? readable_place(first + i) : &readable_pages[i];
+        if (atomic_load_explicit(place, memory_order_relaxed) - 1 - first < count)
+            atomic_store_explicit(place, 0, memory_order_relaxed);
+    }
+}

@@ -1,0 +1,137 @@
+#include "preload/system/sandbox.h"
+
+#include <linux/audit.h>
+#include <linux/futex.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+
+#include "common/system_call.h"
+#include "preload/system/filter.h"
+#include "preload/system/guest.h"
+
+#if defined(__x86_64__)
+#define OWN_ARCHITECTURE AUDIT_ARCH_X86_64
+#else
+#define OWN_ARCHITECTURE AUDIT_ARCH_AARCH64
+#endif
+
+static _Atomic(struct sandbox_rule *) rules;
+static _Atomic int strict_rules;
+static _Atomic bool has_rule_in_force, expects_unseen, has_unseen, is_wary;
+
+/* Much what malloc and threads need themselves. */
+static bool only_manages_memory(long number)
+{
+    return number == SYS_mmap || number == SYS_munmap || number == SYS_mremap ||
+           number == SYS_madvise || number == SYS_futex || number == SYS_rt_sigprocmask;
+}
+
+static long kernels_mode(void)
+{
+    return system_call_unchecked(SYS_prctl, PR_GET_SECCOMP, 0, 0, 0, 0, 0);
+}
+
+static bool may_have_unseen(void)
+{
+    if (!has_unseen && is_wary && kernels_mode() != SECCOMP_MODE_DISABLED)
+        has_unseen = is_wary;
+    return has_unseen || expects_unseen;
+}
+
+/* A call that a filter only fails is harmless, if of no use. */
+static bool rules_allow(long number, const long arguments[6], bool may_fail)
+{
+    struct seccomp_data call = {.nr = (int)number,
+                                .arch = OWN_ARCHITECTURE,
+                                .instruction_pointer = (uintptr_t)system_call6};
+    for (int i = 0; i < 6; i++)
+        call.args[i] = (uint64_t)arguments[i];
+    for (const struct sandbox_rule *rule = rules; rule; rule = rule->next) {
+        uint32_t action = filter_run(rule->program, rule->length, &call);
+        if (!rule->is_withdrawn && action != SECCOMP_RET_ALLOW && action != SECCOMP_RET_LOG &&
+            !(may_fail && action == SECCOMP_RET_ERRNO))
+            return false;
+    }
+    return true;
+}
+
+bool sandbox_allows(long number, const long arguments[6])
+{
+    if (rules && !rules_allow(number, arguments, false))
+        return false;
+    return only_manages_memory(number) || !(guest_is_confined() || may_have_unseen());
+}
+
+bool sandbox_is_entered(void)
+{
+    return has_rule_in_force || guest_is_confined() || may_have_unseen();
+}
+
+bool sandbox_is_strict(void)
+{
+    return strict_rules > 0;
+}
+
+bool sandbox_allows_locking(void)
+{
+    return !rules ||
+           (rules_allow(SYS_rt_sigprocmask, (const long[6]){SIG_BLOCK, 1, 1, 8}, true) &&
+            rules_allow(SYS_rt_sigprocmask, (const long[6]){SIG_SETMASK, 1, 0, 8}, true) &&
+            rules_allow(SYS_futex, (const long[6]){1, FUTEX_WAKE_PRIVATE, 1}, true));
+}
+
+bool sandbox_allows_recording(void)
+{
+    const long private[6] = {0, 4096, PROT_READ | PROT_WRITE,
+                             MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1};
+    return sandbox_allows(SYS_mmap, private) &&
+           sandbox_allows(SYS_madvise, (const long[6]){0, 1, MADV_POPULATE_READ}) &&
+           sandbox_allows_locking();
+}
+
+bool sandbox_allows_starting(void)
+{
+    /* Those that the loader does not make anyway. */
+    static const short numbers[] = {
+        SYS_mremap,    SYS_madvise,  SYS_rt_sigprocmask, SYS_getpid,    SYS_getppid,
+        SYS_prctl,     SYS_getcwd,   SYS_readlinkat,     SYS_faccessat, SYS_fstat,
+        SYS_ftruncate, SYS_pwrite64, SYS_flock,          SYS_symlinkat, SYS_unlinkat,
+        SYS_getuid,    SYS_geteuid,  SYS_prlimit64,      SYS_futex,     SYS_nanosleep,
+        SYS_kill};
+    for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++)
+        if (!rules_allow(numbers[i], (const long[6]){0}, true))
+            return false;
+    return !guest_is_confined() && !may_have_unseen();
+}
+
+void sandbox_propose(struct sandbox_rule *rule)
+{
+    is_wary = false; /* The question itself might now be punished. */
+    strict_rules += rule->length == 0;
+    rule->next = rules;
+    rules = rule;
+}
+
+void sandbox_settle(struct sandbox_rule *rule, bool is_in_force)
+{
+    if (is_in_force) {
+        has_rule_in_force = true;
+        expects_unseen = false;
+    } else {
+        rule->is_withdrawn = true;
+        strict_rules -= rule->length == 0;
+    }
+}
+
+void sandbox_expect_unseen(void)
+{
+    expects_unseen = true;
+}
+
+void sandbox_become_wary(void)
+{
+    /* Under an inherited filter, the answer could not tell of another. */
+    if (!sandbox_is_entered() && kernels_mode() == SECCOMP_MODE_DISABLED)
+        is_wary = true;
+}

@@ -1,0 +1,19 @@
+/* The general unwinder. libunwind is loaded privately, so that its _Unwind functions displace no
+ * one's, and sees the process only through our accessors, so that it takes none of the loader's
+ * locks and reads nothing unchecked. It runs under the lock, on a stack of its own. */
+#pragma once
+
+#include "preload/unwind/unwind.h"
+
+/* Calls the loader, so not from inside it. Until then, stacks that need libunwind are cut. */
+void libunwind_load(void);
+bool libunwind_is_loaded(void);
+
+/* True if every stack needs it. */
+bool libunwind_is_needed_throughout(void);
+
+uint32_t libunwind_walk(struct unwinder *unwinder, hook_frame frame);
+
+/* libunwind has locks of its own, which a child must not inherit. */
+void libunwind_before_fork(void);
+void libunwind_after_fork(bool in_child);

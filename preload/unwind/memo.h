@@ -1,0 +1,97 @@
+/* The stacks that a thread meets often, each remembered as the words of the stack that its walk
+ * depended on. If those all hold the same values again, it is the same stack, and no walk is
+ * needed.
+ *
+ * The hook's frame and return address pick a first entry. Its words are compared innermost first,
+ * so nothing is read that a walk would not read. At one that differs, the value found there picks
+ * another entry, which holds only the words that are still to be compared. */
+#pragma once
+
+#include "preload/system/basics.h"
+
+/* `place` counts words from the hook's frame. */
+struct memo_word {
+    uint16_t place;
+    uintptr_t value;
+} __attribute__((packed));
+
+/* An entry ends with a word at the place of the return address, which never holds its value. */
+enum { MEMO_END = 1 };
+
+struct memo_answer {
+    uint16_t place;
+    void *pointer;
+    uint32_t number;
+} __attribute__((packed));
+
+struct memo_entry {
+    uintptr_t origin, value; /* A frame and its return address, or a word and what was there. */
+    struct memo_entry *next;
+    struct memo_word words[];
+};
+
+enum { MEMO_ROOTS = 64 };
+
+struct memo {
+    struct memo_entry **table;
+    uint32_t shift;
+    uint32_t threshold; /* How often a stack must have been met to get an entry. */
+    uintptr_t salt;     /* Tells the same words under another root apart. */
+
+    char *start, *free, *end;
+    uint32_t root_count, roots[MEMO_ROOTS];
+};
+
+/* A word that a walk depended on. */
+struct check {
+    const uintptr_t *place;
+    uintptr_t value;
+};
+
+/* The words of one walk, outermost first. The hook's saved frame pointer may count too. */
+struct checks {
+    const struct check *items;
+    uint32_t count;
+    bool needs_frame_pointer, is_known;
+};
+
+HOT struct memo_entry **memo_chain(const struct memo *memo, uintptr_t origin, uintptr_t value)
+{
+    return &memo->table[(origin ^ value) * 0x9E3779B97F4A7C15U >> memo->shift];
+}
+
+HOT const struct memo_entry *memo_find(const struct memo *memo, uintptr_t origin, uintptr_t value)
+{
+    const struct memo_entry *entry = *memo_chain(memo, origin, value);
+    while (likely(entry) && unlikely(entry->origin != origin || entry->value != value))
+        entry = entry->next;
+    return entry;
+}
+
+/* NULL if the stack has no entry. */
+HOT const struct memo_answer *memo_recall(const struct memo *memo, hook_frame frame)
+{
+    uintptr_t origin = (uintptr_t)frame + memo->salt, value = frame[1];
+    for (;;) {
+        const struct memo_entry *entry = memo_find(memo, origin, value);
+        if (unlikely(!entry))
+            return NULL;
+        const struct memo_word *word = entry->words;
+#pragma GCC unroll 8
+        while ((value = frame[word->place]) == word->value)
+            word++;
+        if (likely(word->place == MEMO_END))
+            return (const struct memo_answer *)word;
+        origin = (uintptr_t)word;
+    }
+}
+
+/* Also makes a zeroed memo ready. */
+void memo_clear(struct memo *memo);
+
+/* From now on, stacks hang under this node. */
+void memo_set_root(struct memo *memo, uint32_t root);
+
+/* Gives an entry to the stack that memo_recall has just missed, room permitting. */
+void memo_remember(struct memo *memo, hook_frame frame, struct checks checks, void *pointer,
+                   uint32_t number);

@@ -1,0 +1,66 @@
+#include "preload/unwind/unwind.h"
+
+#include "preload/store/plan.h"
+#include "preload/unwind/frames.h"
+#include "preload/unwind/libunwind.h"
+#include "preload/unwind/modules.h"
+#include "preload/unwind/walk.h"
+
+bool unwind_start(bool (*watch)(uintptr_t link_map))
+{
+    tree_start();
+    modules_start(watch);
+    return frames_start();
+}
+
+bool unwinder_prepare(struct unwinder *unwinder)
+{
+    memo_clear(&unwinder->memo);
+    return (unwinder->last_walk = last_walk_new()) != NULL;
+}
+
+void unwinder_forget(struct unwinder *unwinder)
+{
+    memo_clear(&unwinder->memo);
+    last_walk_forget(unwinder->last_walk);
+    unwinder->pen.newest_leaf = 0;
+}
+
+uint32_t unwind(struct unwinder *unwinder, hook_frame frame)
+{
+    enum run_unwinder way = plan->options.unwinder;
+    if (unlikely(way == UNWINDER_LIBUNWIND)) {
+        owner_count(REC_FALLBACK_STACKS);
+        return libunwind_walk(unwinder, frame);
+    }
+    uint32_t node = walk(unwinder, frame);
+    if (unlikely(way == UNWINDER_CHECK))
+        unwind_compare(unwinder, frame, node);
+    return node;
+}
+
+struct checks unwinder_checks(const struct unwinder *unwinder)
+{
+    return last_walk_checks(unwinder->last_walk);
+}
+
+void unwind_compare(struct unwinder *unwinder, hook_frame frame, uint32_t node)
+{
+    if (libunwind_is_loaded() && !tree_same_stack(libunwind_walk(unwinder, frame), node))
+        owner_count(REC_UNWINDER_MISMATCHES);
+}
+
+uint32_t unwinder_cut_root(struct unwinder *unwinder)
+{
+    uint32_t note = frames_note(REC_NOTE_CUT);
+    return tree_descend(&unwinder->pen, unwinder->root_node, &note, note != 0);
+}
+
+void unwinder_show_regions(struct unwinder *unwinder)
+{
+    const struct regions *regions = &unwinder->regions;
+    uint32_t depth = regions->depth < MAX_REGION_DEPTH ? regions->depth : MAX_REGION_DEPTH;
+    unwinder->root_node = depth ? regions->nodes[depth - 1] : 0;
+    memo_set_root(&unwinder->memo, unwinder->root_node);
+    last_walk_forget(unwinder->last_walk);
+}
