@@ -79,11 +79,13 @@ def _instructions(results):
         extra = sorted(((count - base.get(name, 0), name) for name, count in ours.items()))
         return ", ".join(f"`{name}` {count:.0f}" for count, name in extra[:-6:-1] if count >= 1)
 
+    def row(label, tool, over):
+        return [label, _cell("{:.0f}", added(results, "pair", tool, "instructions", over))
+                or _stopped(results, "pair", tool), largest(tool, over)]
+
     return _table("Instructions added to a `malloc` and `free` pair in loop1",
-                  ["Tool", "Added", "Most of them in"], [
-        [label, _cell("{:.0f}", added(results, "pair", tool, "instructions", over))
-         or _stopped(results, "pair", tool), largest(tool, over)]
-        for label, tool, over in _comparisons(OURS)])
+                  ["Tool", "Added", "Most of them in"],
+                  [row(*column) for column in _comparisons(OURS)])
 
 
 def _growth(results):
