@@ -1,42 +1,51 @@
 #include "analyzer/formats/json_column.h"
 
+#include <pthread.h>
 #include <string.h>
 
-enum { GROUP = 1000, LONGEST_NUMBER = 24 };
+enum { GROUP = 10000, LONGEST_NUMBER = 32, BATCH = 256, ROWS_AHEAD = 32 };
 
-/* Writes one to three digits, and may scribble on the two bytes after them. */
-static inline char *put_leading_group(char *out, unsigned group)
+/* Nearly all numbers are below GROUP, and are copied from here with their comma. */
+static struct spelling {
+    char text[7];
+    uint8_t length;
+} spellings[GROUP];
+
+static void fill_spellings(void)
 {
-    uint32_t digits = group / 100 | group / 10 % 10 << 8 | group % 10 << 16;
-    unsigned zeros = (group < 100) + (group < 10);
-    digits = (digits | 0x303030) >> 8 * zeros;
-    out[0] = (char)digits;
-    out[1] = (char)(digits >> 8);
-    out[2] = (char)(digits >> 16);
-    return out + 3 - zeros;
+    for (int number = 0; number < GROUP; number++) {
+        struct spelling spelling = number < 10 ? (struct spelling){"", 1} : spellings[number / 10];
+        spelling.text[spelling.length - 1] = (char)('0' + number % 10);
+        spelling.text[spelling.length++] = ',';
+        spellings[number] = spelling;
+    }
 }
 
-/* By groups of three, because a branch for each digit would be mispredicted most of the time. */
+/* May scribble on the bytes after the comma. */
+static inline char *put_small(char *out, uint64_t number)
+{
+    size_t length = spellings[number].length;
+    memcpy(out, &spellings[number], sizeof *spellings);
+    return out + length;
+}
+
+static char *put_large(char *out, uint64_t number)
+{
+    uint64_t leading = number / GROUP;
+    unsigned group = number % GROUP;
+    out = (leading < GROUP ? put_small(out, leading) : put_large(out, leading)) - 1;
+    memset(out, '0', 4);
+    return put_small(out + 5 - spellings[group].length, group);
+}
+
 static inline char *put_integer(char *out, int64_t value)
 {
-    if ((uint64_t)value < 10) { /* Most columns hold little else. */
-        *out = (char)('0' + value);
-        return out + 1;
-    }
+    if (__builtin_expect((uint64_t)value < GROUP, true))
+        return put_small(out, (uint64_t)value);
     *out = '-';
     out += value < 0;
-    uint64_t rest = value < 0 ? -(uint64_t)value : (uint64_t)value;
-    unsigned groups[6];
-    int count = 0;
-    for (; rest >= GROUP; rest /= GROUP)
-        groups[count++] = rest % GROUP;
-    out = put_leading_group(out, (unsigned)rest);
-    while (count-- > 0) {
-        *out++ = (char)('0' + groups[count] / 100);
-        *out++ = (char)('0' + groups[count] / 10 % 10);
-        *out++ = (char)('0' + groups[count] % 10);
-    }
-    return out;
+    uint64_t magnitude = value < 0 ? -(uint64_t)value : (uint64_t)value;
+    return magnitude < GROUP ? put_small(out, magnitude) : put_large(out, magnitude);
 }
 
 /* With memcpy, because a change is packed. */
@@ -63,24 +72,51 @@ static inline bool store(char *field, size_t width, int64_t value)
     return true;
 }
 
+/* Inlined, so that each coding gets a loop with no test of it. */
+__attribute__((always_inline)) static inline char *put_rows(char *out, struct json_rows fields,
+                                                            size_t row, size_t end, size_t width,
+                                                            enum json_column_coding coding)
+{
+    const char *field = (char *)fields.items + row * fields.size;
+    size_t ahead = end + ROWS_AHEAD <= fields.count ? ROWS_AHEAD * fields.size : 0;
+    int64_t previous = coding == CODING_STEP && row > 0 ? load(field - fields.size, width) : 0;
+    for (; row < end; row++, field += fields.size) {
+        __builtin_prefetch(field + ahead);
+        int64_t value = load(field, width);
+        out = put_integer(out, coding == CODING_BACK ? (int64_t)row - value : value - previous);
+        if (coding == CODING_STEP)
+            previous = value;
+    }
+    return out;
+}
+
+static char *put_batch(char *out, const struct json_column *column, struct json_rows rows,
+                       size_t first)
+{
+    size_t end = first + BATCH < rows.count ? first + BATCH : rows.count;
+    rows.items = (char *)rows.items + column->offset;
+    if (column->coding == CODING_BACK)
+        return put_rows(out, rows, first, end, column->width, CODING_BACK);
+    if (column->coding == CODING_STEP)
+        return put_rows(out, rows, first, end, column->width, CODING_STEP);
+    if (column->width == sizeof(int32_t))
+        return put_rows(out, rows, first, end, sizeof(int32_t), CODING_PLAIN);
+    return put_rows(out, rows, first, end, sizeof(int64_t), CODING_PLAIN);
+}
+
 void json_column_write(const struct json_column *column, struct json_rows rows, FILE *stream)
 {
-    const struct json_column layout = *column; /* A copy, which stores of text cannot alias. */
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, fill_spellings);
     char buffer[64 * 1024];
     char *out = buffer;
-    int64_t previous = 0;
     fputc('"', stream);
-    for (size_t row = 0; row < rows.count; row++) {
-        if (out > buffer + sizeof buffer - LONGEST_NUMBER) {
+    for (size_t first = 0; first < rows.count; first += BATCH) {
+        if (out > buffer + sizeof buffer - (size_t)BATCH * LONGEST_NUMBER) {
             fwrite(buffer, 1, (size_t)(out - buffer), stream);
             out = buffer;
         }
-        int64_t value = load((char *)rows.items + row * rows.size + layout.offset, layout.width);
-        out = put_integer(out,
-                          layout.coding == CODING_BACK ? (int64_t)row - value : value - previous);
-        *out++ = ',';
-        if (layout.coding == CODING_STEP)
-            previous = value;
+        out = put_batch(out, column, rows, first);
     }
     if (rows.count > 0)
         fwrite(buffer, 1, (size_t)(out - buffer) - 1, stream);

@@ -10,6 +10,8 @@
 #include "analyzer/formats/massif_label.h"
 #include "analyzer/model/alloc_fns.h"
 
+enum { ITEMS_AHEAD = 16 };
+
 enum frame_role { ROLE_PLAIN, ROLE_MAIN, ROLE_BELOW_MAIN };
 
 struct frame_notes {
@@ -22,7 +24,6 @@ struct frame_notes {
 struct item {
     uint32_t stack; /* What is left of the site's stack beyond the item's deepest branch. */
     uint32_t site;
-    int64_t bytes;
 };
 
 struct branch {
@@ -187,6 +188,8 @@ static uint32_t step_items(struct massif_tree_builder *builder, const struct bra
     uint32_t ended = 0;
     for (uint32_t i = parent->begin; i < parent->end; i++) {
         struct item *item = &builder->items[i];
+        if (i + ITEMS_AHEAD < parent->end)
+            __builtin_prefetch(&stacks[item[ITEMS_AHEAD].stack]);
         if (item->stack == 0) {
             builder->item_keys[i] = NO_ID;
             ended++;
@@ -223,7 +226,7 @@ static int64_t sum_items(const struct massif_tree_builder *builder, uint32_t beg
 {
     int64_t bytes = 0;
     for (uint32_t i = begin; i < end; i++)
-        bytes += builder->items[i].bytes;
+        bytes += builder->site_bytes[builder->items[i].site];
     return bytes;
 }
 
@@ -264,8 +267,6 @@ static void advance_to(struct massif_tree_builder *builder, size_t snapshot)
     }
     if (snapshot == profile->snapshots.count - 1)
         builder->sites_begun = (uint32_t)profile->sites.count;
-    for (size_t i = 0; i < profile->sites.count; i++)
-        builder->items[i].bytes = builder->site_bytes[builder->items[i].site];
 }
 
 /* Children follow their parents in the array, so one backward pass sums them all. */

@@ -9,11 +9,18 @@ struct children {
     uint32_t *next;  /* By number. */
 };
 
+/* A key that the present stack has, and the stack that ends in its outermost frame. */
+struct open_key {
+    uint32_t key, stack;
+};
+
 struct walk {
     const struct frame_keys *frame_keys;
     struct figures running;
     struct figures *totals;
-    uint32_t *nesting; /* By key: how many frames of the present stack have it. */
+    bool *is_open;         /* By key. */
+    struct open_key *open; /* Outermost first. */
+    size_t open_count;
 };
 
 static void adopt(struct children *children, uint32_t stack, size_t child)
@@ -40,25 +47,32 @@ static struct children link_children(const struct profile *profile, const bool *
 static inline void add_running(struct figures *restrict total,
                                const struct figures *restrict running, int64_t sign)
 {
+#pragma GCC unroll 16
     for (int measure = 0; measure < MEASURE_COUNT; measure++)
         total->measures[measure] += sign * running->measures[measure];
     total->value += sign * running->value;
 }
 
-static void enter_frame(struct walk *walk, uint32_t frame)
+static inline void enter_frame(struct walk *walk, uint32_t stack, uint32_t frame)
 {
     const struct frame_keys *keys = walk->frame_keys;
-    for (uint32_t i = keys->first[frame], end = keys->first[frame + 1]; i < end; i++)
-        if (walk->nesting[keys->keys[i]]++ == 0)
-            add_running(&walk->totals[keys->keys[i]], &walk->running, -1);
+    for (uint32_t i = keys->first[frame], end = keys->first[frame + 1]; i < end; i++) {
+        uint32_t key = keys->keys[i];
+        if (walk->is_open[key])
+            continue;
+        walk->is_open[key] = true;
+        walk->open[walk->open_count++] = (struct open_key){key, stack};
+        add_running(&walk->totals[key], &walk->running, -1);
+    }
 }
 
-static void leave_frame(struct walk *walk, uint32_t frame)
+static inline void leave_frame(struct walk *walk, uint32_t stack)
 {
-    const struct frame_keys *keys = walk->frame_keys;
-    for (uint32_t i = keys->first[frame], end = keys->first[frame + 1]; i < end; i++)
-        if (--walk->nesting[keys->keys[i]] == 0)
-            add_running(&walk->totals[keys->keys[i]], &walk->running, 1);
+    while (walk->open_count > 0 && walk->open[walk->open_count - 1].stack == stack) {
+        uint32_t key = walk->open[--walk->open_count].key;
+        walk->is_open[key] = false;
+        add_running(&walk->totals[key], &walk->running, 1);
+    }
 }
 
 struct figures *tally_stacks(const struct profile *profile, const struct frame_keys *frame_keys,
@@ -68,16 +82,17 @@ struct figures *tally_stacks(const struct profile *profile, const struct frame_k
     struct children children = link_children(profile, included);
     struct walk walk = {.frame_keys = frame_keys,
                         .totals = xcalloc(key_count, sizeof *walk.totals),
-                        .nesting = xcalloc(key_count, sizeof *walk.nesting)};
+                        .is_open = xcalloc(key_count, sizeof *walk.is_open),
+                        .open = xcalloc(key_count, sizeof *walk.open)};
     uint32_t stack = 0;
     for (uint32_t child = children.first[0]; child || stack;) {
         if (!child) {
-            leave_frame(&walk, stacks[stack].frame);
+            leave_frame(&walk, stack);
             child = children.next[stack];
             stack = stacks[stack].caller;
         } else if (child < profile->stacks.count) {
             stack = child;
-            enter_frame(&walk, stacks[stack].frame);
+            enter_frame(&walk, stack, stacks[stack].frame);
             child = children.first[stack];
         } else {
             size_t site = child - profile->stacks.count;
@@ -87,6 +102,7 @@ struct figures *tally_stacks(const struct profile *profile, const struct frame_k
     }
     free(children.first);
     free(children.next);
-    free(walk.nesting);
+    free(walk.is_open);
+    free(walk.open);
     return walk.totals;
 }

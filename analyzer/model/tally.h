@@ -17,6 +17,7 @@ struct frame_keys {
 
 static inline void figures_add_site(struct figures *sum, const struct site *site, int64_t value)
 {
+#pragma GCC unroll 16
     for (int measure = 0; measure < MEASURE_COUNT; measure++)
         sum->measures[measure] += site->measures[measure];
     sum->value += value;

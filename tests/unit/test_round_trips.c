@@ -103,6 +103,35 @@ static void massif_loses_nothing(void **state)
     }
 }
 
+static void long_columns_agree_with_printf(void **state)
+{
+    (void)state;
+    enum { COUNT = 30000 };
+    static int64_t values[COUNT];
+    for (int64_t row = 0; row < COUNT; row++)
+        values[row] = (row % 7 ? row : -row) * (row % 5 ? 1 : (int64_t)100000001 << row % 16);
+    const enum json_column_coding codings[] = {CODING_PLAIN, CODING_STEP, CODING_BACK};
+    for (size_t i = 0; i < sizeof codings / sizeof *codings; i++) {
+        char *text, *expected;
+        size_t size, expected_size;
+        FILE *stream = open_memstream(&text, &size);
+        json_column_write(&(struct json_column){"values", 0, sizeof *values, codings[i]},
+                          (struct json_rows){values, COUNT, sizeof *values}, stream);
+        fclose(stream);
+        stream = open_memstream(&expected, &expected_size);
+        for (int64_t row = 0; row < COUNT; row++) {
+            int64_t before = codings[i] == CODING_STEP && row ? values[row - 1] : 0;
+            long long stored = codings[i] == CODING_BACK ? row - values[row] : values[row] - before;
+            fprintf(stream, "%c%lld", row ? ',' : '"', stored);
+        }
+        fputc('"', stream);
+        fclose(stream);
+        assert_string_equal(text, expected);
+        free(text);
+        free(expected);
+    }
+}
+
 static void columns_spell_every_size_of_integer(void **state)
 {
     (void)state;
@@ -135,6 +164,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(json_loses_nothing),
         cmocka_unit_test(massif_loses_nothing),
+        cmocka_unit_test(long_columns_agree_with_printf),
         cmocka_unit_test(columns_spell_every_size_of_integer),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
