@@ -32,6 +32,11 @@ struct json_object *json_text_new(const char *text)
 {
     if (!text)
         return NULL;
+    const char *past_ascii = text;
+    while ((signed char)*past_ascii > 0)
+        past_ascii++;
+    if (!*past_ascii)
+        return json_object_new_string_len(text, (int)(past_ascii - text));
     unsigned char *valid = xmalloc(3 * strlen(text) + 1);
     unsigned char *out = valid;
     for (const unsigned char *at = (const unsigned char *)text; *at;) {

@@ -110,16 +110,29 @@ static char *own_name(Dwarf_Die *die, Dwarf_Die *scope)
     return xasprintf("{lambda#%u}", count_lambdas_before(scope, position_of(die), 0) + 1);
 }
 
+static bool is_standard_namespace(const char *name)
+{
+    return name && (strcmp(name, "std") == 0 || strcmp(name, "__gnu_cxx") == 0);
+}
+
 static char *scoped_name(struct scope_finder *finder, const Dwarf_Die *function)
 {
+    Dwarf_Die entries[ENTRY_MAX_STEPS + 1] = {*function}; /* Innermost first. */
+    int count = 0;
+    for (bool has_scope = true; has_scope && count < ENTRY_MAX_STEPS; count++) {
+        Dwarf_Die declaration = declaration_of(&entries[count]);
+        has_scope = find_scope(finder, &declaration, &entries[count + 1]);
+    }
+    bool is_standard = is_standard_namespace(entry_text(&entries[count - 1], DW_AT_name));
     char *name = NULL;
-    Dwarf_Die scope = *function;
-    bool has_scope = true;
-    for (int step = 0; has_scope && step < ENTRY_MAX_STEPS; step++) {
-        Dwarf_Die die = declaration_of(&scope);
-        has_scope = find_scope(finder, &die, &scope);
-        char *own = own_name(&die, has_scope ? &scope : NULL);
-        name = name ? reconcat(name, own, "::", name, NULL) : xstrdup(own);
+    for (int i = count - 1; i >= 0; i--) {
+        char *own = own_name(&entries[i], i + 1 < count ? &entries[i + 1] : NULL);
+        char *arguments = is_standard && strncmp(own, "operator<", strlen("operator<")) != 0
+                              ? strchr(own, '<')
+                              : NULL;
+        if (arguments && arguments[1])
+            memcpy(arguments, "<>", sizeof "<>");
+        name = reconcat(name, name ? name : "", name ? "::" : "", own, NULL);
         free(own);
     }
     return name;
@@ -147,10 +160,20 @@ static bool is_qualified(const char *linkage_name)
            strchr(linkage_name, '.');
 }
 
+/* Most inlined functions are the C++ library's, once for each set of template arguments. Spelling
+ * those out would triple the size of a profile, for frames that views fold away. */
+static bool is_standard_symbol(const char *symbol)
+{
+    if (strncmp(symbol, "_Z", 2) != 0)
+        return false;
+    const char *scope = symbol + 2 + strspn(symbol + 2, "NKRO");
+    return scope[0] == 'S' || strncmp(scope, "9__gnu_cxx", strlen("9__gnu_cxx")) == 0;
+}
+
 char *definition_name(struct scope_finder *finder, Dwarf_Die *function)
 {
     const char *linkage_name = entry_text(function, DW_AT_linkage_name);
-    if (linkage_name)
+    if (linkage_name && !is_standard_symbol(linkage_name))
         return is_qualified(linkage_name) ? xstrdup(linkage_name) : NULL;
     if (!entry_text(function, DW_AT_name) || !may_have_scopes(language_of(function)))
         return NULL;

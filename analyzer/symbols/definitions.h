@@ -21,8 +21,8 @@ struct scope_finder {
 void scope_finder_free(struct scope_finder *finder);
 
 /* Returns the linkage name, or where the compiler gives none, a name made of the scopes around the
- * function, such as "shop::fill::{lambda#2}::operator()". NULL if its bare name says all. The
- * caller frees it. */
+ * function, such as "shop::fill::{lambda#2}::operator()". The C++ library's are made that way too,
+ * with "<>" for template arguments. NULL if the bare name says all. The caller frees it. */
 char *definition_name(struct scope_finder *finder, Dwarf_Die *function);
 
 /* Finds the DW_AT_decl_file and the line of a function whose name other files may use too. False

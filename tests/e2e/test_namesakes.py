@@ -69,6 +69,11 @@ def test_each_function_holds_its_own(build):
     assert changes(run.json_path, profiled(program(build), "move").json_path) == MOVES
 
 
+def test_the_cxx_librarys_inlined_functions_have_one_name_for_all_arguments():
+    run = harness.profile(harness.compile_program("planted.cc", "-O2"))
+    assert run.function("std::allocator_traits<>::allocate")["total"]["bytes_at_peak"] > 0
+
+
 def test_the_massif_file_keeps_valgrinds_spelling():
     tree = profiled(program()).massif.peak.tree
     assert {node.bytes // MIB: node.place for node in tree.children}[8] == "init (namesakes.cc:23)"

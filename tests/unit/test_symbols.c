@@ -114,8 +114,12 @@ static struct profile *profile_of_own_copy(char *path)
     close(to);
     struct profile *profile = profile_new();
     struct elf_file *file = elf_file_open(path);
+    const struct timespec *mtime = &file->status.st_mtim; /* Not every linker adds a build ID. */
     array_push(&profile->modules,
-               (struct module){.path = path, .build_id = profile_text(profile, file->build_id)});
+               (struct module){.path = path,
+                               .build_id = profile_text(profile, file->build_id),
+                               .size_bytes = file->status.st_size,
+                               .mtime_ns = mtime->tv_sec * INT64_C(1000000000) + mtime->tv_nsec});
     GElf_Shdr code;
     assert_non_null(gelf_getshdr(elf_file_section(file, ".text"), &code));
     for (uint64_t at = code.sh_addr; at < code.sh_addr + code.sh_size; at += code.sh_size / 100)
