@@ -1,5 +1,6 @@
 """Runs each workload natively and under each profiler, interleaved, and keeps the best figures."""
 import argparse
+import dataclasses
 import json
 import os
 import platform
@@ -81,10 +82,11 @@ class Benchmark:
         folder.mkdir()
         return folder
 
-    def run_once(self, workload, tool, before=(), options=()):
+    def run_once(self, workload, tool, before=(), options=(), meter=None):
         folder = self.fresh_folder(tool)
         command = [*before, *self.tools.prefix(tool, folder), *options, *workload.command]
-        figures, output = self.meter.run(command, workload.command[0], workload.env, INPUTS)
+        figures, output = (meter or self.meter).run(command, workload.command[0], workload.env,
+                                                    INPUTS)
         figures["output_bytes"] = sum(path.stat().st_size for path in folder.iterdir())
         return figures, output
 
@@ -140,7 +142,9 @@ class Benchmark:
                              if "seconds" in recorded.get(tool, {})], run)
 
     def check_unwinder(self, workload):
-        self.run_once(workload, "massline", options=["--unwinder=check"])
+        # libunwind takes microseconds for each of millions of stacks.
+        patient = dataclasses.replace(self.meter, cap_seconds=10 * self.meter.cap_seconds)
+        self.run_once(workload, "massline", options=["--unwinder=check"], meter=patient)
         profile = tools.whole_profile(self.scratch / "massline")
         return {"allocations": profile["summary"]["allocations"],
                 "mismatches": sum(warning["count"] for warning in profile["warnings"]
@@ -150,11 +154,11 @@ class Benchmark:
         """Adds the chosen parts to the results, and yields each name as it is done."""
         parts = self.arguments.parts
         for name in self.arguments.workloads:
-            workload, found = self.workloads[name], results.setdefault(name, {})
-            if "time" in parts:
-                found.update(timed := self.time(name))
+            if "time" in parts:  # Replaces every tool's figures: ratios hold only within one run.
+                results[name] = self.time(name)
                 if name == "python":
-                    results["report"] = self.time_reports(timed)
+                    results["report"] = self.time_reports(results[name])
+            workload, found = self.workloads[name], results.setdefault(name, {})
             if "shares" in parts and name in workloads.REAL + workloads.LOOPS:
                 for tool in self.chosen(tools.OURS):
                     found.setdefault(tool, {}).update(
