@@ -6,12 +6,6 @@
 
 #define FIELD(member) offsetof(struct run_options, member)
 
-/* One of Valgrind's options that means nothing here. */
-#define IGNORED(option)                                                                            \
-    {                                                                                              \
-        .name = (option), .kind = OPTION_IGNORED                                                   \
-    }
-
 const struct run_options run_options_defaults = {
     .time_unit = RUN_TIME_AUTO,
     .depth = 30,
@@ -22,6 +16,7 @@ const struct run_options run_options_defaults = {
     .threshold = 1.0,
     .peak_inaccuracy = 1.0,
     .heap = true,
+    .log_fd = 2,
     .trace_children = CHILDREN_DEFAULT,
     .demangle = true,
     .read_inline_info = true,
@@ -69,6 +64,8 @@ static const struct option_spec core_specs[] = {
     {"log-file", 0, OPTION_TEXT, FIELD(log_file), "FILE",
      "write massline's messages here in place of standard error; expands like --massif-out-file", 0,
      0},
+    {"log-fd", 0, OPTION_INTEGER, FIELD(log_fd), "N",
+     "write the launcher's messages to this descriptor; -1 drops them [2]", -1, INT32_MAX},
     {"trace-children", 0, OPTION_CHOICE, FIELD(trace_children), "auto|yes|no",
      "auto keeps the ten largest children that add 1 MiB; yes keeps all; no keeps forks, and lets "
      "exec'd programs run clean [auto]",
@@ -87,58 +84,6 @@ static const struct option_spec core_specs[] = {
      "show the part of source paths after TEXT; all of it if TEXT is empty; repeatable", 0, 0},
     {"extra-debuginfo-path", 0, OPTION_LIST, FIELD(debug_dirs), "DIR", "the same as --debug-dir", 0,
      0},
-    {.name = "show-error-list", .letter = 's', .kind = OPTION_IGNORED},
-    IGNORED("allow-mismatched-debuginfo"),
-    IGNORED("aspace-minaddr"),
-    IGNORED("avg-transtab-entry-size"),
-    IGNORED("child-silent-after-fork"),
-    IGNORED("command-line-only"),
-    IGNORED("debuginfo-server"),
-    IGNORED("default-suppressions"),
-    IGNORED("dsymutil"),
-    IGNORED("enable-debuginfod"),
-    IGNORED("error-exitcode"),
-    IGNORED("error-limit"),
-    IGNORED("error-markers"),
-    IGNORED("exit-on-first-error"),
-    IGNORED("fair-sched"),
-    IGNORED("gen-suppressions"),
-    IGNORED("input-fd"),
-    IGNORED("keep-debuginfo"),
-    IGNORED("kernel-variant"),
-    IGNORED("log-fd"),
-    IGNORED("main-stacksize"),
-    IGNORED("max-stackframe"),
-    IGNORED("max-threads"),
-    IGNORED("merge-recursive-frames"),
-    IGNORED("num-callers"),
-    IGNORED("num-transtab-sectors"),
-    IGNORED("read-var-info"),
-    IGNORED("realloc-zero-bytes-frees"),
-    IGNORED("redzone-size"),
-    IGNORED("require-text-symbol"),
-    IGNORED("resync-filter"),
-    IGNORED("run-cxx-freeres"),
-    IGNORED("run-libc-freeres"),
-    IGNORED("show-emwarns"),
-    IGNORED("sigill-diagnostics"),
-    IGNORED("sim-hints"),
-    IGNORED("smc-check"),
-    IGNORED("soname-synonyms"),
-    IGNORED("suppressions"),
-    IGNORED("time-stamp"),
-    IGNORED("track-fds"),
-    IGNORED("unw-stack-scan-frames"),
-    IGNORED("unw-stack-scan-thresh"),
-    IGNORED("valgrind-stacksize"),
-    IGNORED("vgdb"),
-    IGNORED("vgdb-error"),
-    IGNORED("vgdb-poll"),
-    IGNORED("vgdb-prefix"),
-    IGNORED("vgdb-shadow-registers"),
-    IGNORED("vgdb-stop-at"),
-    IGNORED("xtree-memory"),
-    IGNORED("xtree-memory-file"),
     {0},
 };
 
@@ -162,7 +107,7 @@ static const struct option_spec own_specs[] = {
 };
 
 const struct option_group run_option_groups[] = {
-    {massif_specs, 0}, {core_specs, 0}, {own_specs, 0}, {0}};
+    {massif_specs, 0}, {core_specs, 0}, {run_ignored_specs, 0}, {own_specs, 0}, {0}};
 
 static bool refuse(char *message, const char *before, const char *word, const char *after)
 {

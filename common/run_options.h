@@ -18,6 +18,7 @@ struct run_options {
 
     /* Valgrind's core. */
     const char *tool, *log_file;
+    int64_t log_fd;
     enum run_children trace_children;
     struct option_list trace_children_skip;        /* Each item: patterns, split by commas. */
     struct option_list trace_children_skip_by_arg; /* Likewise. */
@@ -33,8 +34,9 @@ struct run_options {
 
 extern const struct run_options run_options_defaults;
 
-/* Three tables, in the order of the struct. */
+/* In the order of the struct. */
 extern const struct option_group run_option_groups[];
+extern const struct option_spec run_ignored_specs[]; /* One of those groups. */
 
 /* Applies option words on top of `options`. False with the cause in `message`. */
 bool run_options_parse(struct run_options *options, char *const *words,

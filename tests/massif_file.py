@@ -73,6 +73,7 @@ def parse(path):
     assert text.endswith("\n"), "the last line has no end"
     lines = iter(text[:-1].split("\n"))
     header = [_field(next(lines), prefix) for prefix in ("desc: ", "cmd: ", "time_unit: ")]
+    header[0] = header[0].partition("#massline {")[0]
     snapshots = []
     for rule in lines:
         assert rule == "#-----------", rule

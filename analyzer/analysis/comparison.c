@@ -127,6 +127,7 @@ struct comparison comparison_build(const struct blame *const blames[SIDES],
                                     .first = NO_ID};
     for (int side = 0; side < SIDES; side++) {
         comparison.snapshots[side] = weights[side].snapshot;
+        comparison.is_running |= weights[side].is_running;
         comparison.totals[side] = weights[side].total;
         comparison.has_blocks &= weights[side].snapshot == NOT_GIVEN &&
                                  blames[side]->profile->totals[MEASURE_LIVE_BLOCKS] != UNMEASURED;

@@ -21,6 +21,7 @@ struct difference {
 struct comparison {
     enum metric metric;
     int64_t snapshots[SIDES]; /* Or NOT_GIVEN. */
+    bool is_running;          /* Either side is of a program that had yet to end. */
     enum unit unit;
     bool has_blocks;
     int64_t totals[SIDES], blocks[SIDES];

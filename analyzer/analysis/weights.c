@@ -23,6 +23,7 @@ struct weights weights_adopt(const struct blame *blame, enum metric metric, int6
 {
     struct weights weights = {.metric = metric,
                               .snapshot = NOT_GIVEN,
+                              .is_running = blame->profile->ended.how == ENDED_RUNNING,
                               .unit = metric_infos[metric].unit,
                               .values = values};
     for (size_t i = 0; i < blame->profile->sites.count; i++) {

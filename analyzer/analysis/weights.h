@@ -18,6 +18,7 @@ extern const enum measure metric_measures[METRIC_GROWTH]; /* Growth is no measur
 struct weights {
     enum metric metric; /* METRIC_LIVE for a snapshot. */
     int64_t snapshot;   /* Or NOT_GIVEN. */
+    bool is_running;    /* What is live is so now, and not at exit. */
     enum unit unit;
     int64_t *values; /* By site; 0 where --focus or --hide excludes it. */
     int64_t total;

@@ -1,9 +1,8 @@
 #include <math.h>
 
+#include "analyzer/commands/check_subject.h"
 #include "analyzer/commands/command.h"
-#include "analyzer/commands/subject.h"
 #include "analyzer/render/comparison_print.h"
-#include "analyzer/render/notices.h"
 #include "analyzer/render/ranking_print.h"
 #include "analyzer/render/view_json.h"
 
@@ -14,7 +13,7 @@ struct check_options {
     int64_t limits[BUDGET_KINDS];
     double growth_percents[BUDGET_KINDS];
     const char *baseline;
-    bool json;
+    bool require_clean_exit, json;
     struct selectors selectors;
 };
 
@@ -36,6 +35,8 @@ static const struct option_spec specs[] = {
      "PERCENT", "likewise for the number of allocations", 0, 0},
     {"baseline", 0, OPTION_TEXT, FIELD(baseline), "FILE", "the profile to measure growth against",
      0, 0},
+    {"require-clean-exit", 0, OPTION_FLAG, FIELD(require_clean_exit), NULL,
+     "give status 2 unless the program exited with status 0", 0, 0},
     {"json", 0, OPTION_FLAG, FIELD(json), NULL, "write JSON, for scripts", 0, 0},
     {0},
 };
@@ -57,12 +58,22 @@ static const enum metric budget_metrics[BUDGET_KINDS] = {METRIC_PEAK, METRIC_LIV
 
 struct check {
     const struct check_options *options;
-    struct subject subjects[SIDES];              /* The baseline, and the profile to judge. */
+    struct subject subjects[SIDES]; /* The baseline, and the profile to judge. */
+    struct checked checked[SIDES];
     struct weights weights[BUDGET_KINDS][SIDES]; /* Without values if only the total is known. */
     struct terminal terminal;
     struct json_object *verdicts; /* NULL for text. */
     bool failed;
 };
+
+/* By more than the 1% to which Valgrind takes its own peak. */
+static bool peak_is_far_from_a_tree(const struct profile *profile)
+{
+    size_t peak = profile_peak_snapshot(profile);
+    int64_t bytes = profile->snapshots.items[peak].heap_bytes;
+    return bytes - profile->snapshots.items[profile_nearest_tree(profile, peak)].heap_bytes >
+           bytes / 100;
+}
 
 /* A Massif file knows its totals even at snapshots that have no tree. */
 static bool weigh(struct check *check, enum budget_kind kind, enum side side, struct error *error)
@@ -70,6 +81,10 @@ static bool weigh(struct check *check, enum budget_kind kind, enum side side, st
     const struct subject *subject = &check->subjects[side];
     const struct profile *profile = subject->profile;
     struct weights *weights = &check->weights[kind][side];
+    if (kind == BUDGET_PEAK && subject->blame->filtered && peak_is_far_from_a_tree(profile))
+        return error_set(error,
+                         "%s: the peak has no tree, so --focus and --hide cannot select from it",
+                         subject->path);
     if (weights_of_metric(weights, subject->blame, budget_metrics[kind], error))
         return true;
     if (kind == BUDGET_ALLOCATIONS || subject->blame->filtered)
@@ -85,21 +100,15 @@ static bool weigh(struct check *check, enum budget_kind kind, enum side side, st
 
 static bool open_side(struct check *check, enum side side, const char *path, struct error *error)
 {
-    const struct check_options *options = check->options;
-    struct subject *subject = &check->subjects[side];
-    if (!subject_open(subject, path, &options->selectors, error))
+    struct checked *checked = &check->checked[side];
+    if (!checked_open(checked, &check->subjects[side], path, &check->options->selectors, error))
         return false;
-    if (!subject->profile->complete)
-        return error_set(error, "%s is incomplete, so it cannot be checked", path);
-    if (!subject->profile->settings.heap)
-        return error_set(error, "%s was made with --heap=no, so it cannot be checked", path);
-    if (subject->profile->ended.how == ENDED_SIGNAL ||
-        subject->profile->ended.how == ENDED_RUNNING) {
-        char *ending = ending_text(subject->profile);
-        notice("%s: the program was %s", path, ending);
-        free(ending);
-    }
-    return true;
+    if (!check->options->require_clean_exit)
+        return true;
+    if (checked->unclean)
+        return error_set(error, "--require-clean-exit: %s", checked->unclean);
+    return side == SIDE_OLD || profile_tells_ending(checked->subject->profile) ||
+           error_set(error, "--require-clean-exit: %s does not say how the program ended", path);
 }
 
 static bool weigh_sides(struct check *check, struct error *error)
@@ -132,6 +141,11 @@ static struct json_object *give_verdict(struct check *check, const char *option,
 {
     bool passed = weights->total <= limit;
     check->failed |= !passed;
+    int64_t shortfall = check->subjects[SIDE_NEW].profile->peak_shortfall_bytes;
+    if (passed && weights->metric == METRIC_PEAK && shortfall > limit - weights->total)
+        array_push(&check->checked[SIDE_NEW].notes,
+                   xasprintf("the true peak may be up to %s higher, and so over --%s",
+                             text_bytes(shortfall).text, option));
     if (check->verdicts) {
         struct json_object *verdict = put_object(check->verdicts, NULL);
         put_text(verdict, "option", option);
@@ -210,6 +224,24 @@ static void judge_growth(struct check *check, enum budget_kind kind)
     comparison_free(&comparison);
 }
 
+static void give_notes(struct check *check, struct json_object *array)
+{
+    for (int side = SIDES; side-- > 0;) {
+        for (size_t i = 0; i < check->checked[side].notes.count; i++) {
+            char *note = concat(side == SIDE_OLD ? "baseline: " : "",
+                                check->checked[side].notes.items[i], NULL);
+            if (array) {
+                put_text(array, NULL, note);
+                notice("%s", note);
+            } else {
+                terminal_print(&check->terminal, STYLE_ALERT, "%-6s", "note");
+                terminal_paragraph(&check->terminal, STYLE_PLAIN, "%s", note);
+            }
+            free(note);
+        }
+    }
+}
+
 static void judge(struct check *check)
 {
     const struct check_options *options = check->options;
@@ -224,6 +256,7 @@ static void judge(struct check *check)
         if (options->growth_percents[kind] >= 0)
             judge_growth(check, kind);
     }
+    give_notes(check, root ? put_array(root, "notes") : NULL);
     if (root) {
         put_flag(root, "passed", !check->failed);
         print_json(root);
@@ -265,6 +298,7 @@ static int run_check(const struct invocation *invocation)
         for (int kind = 0; kind < BUDGET_KINDS; kind++)
             weights_free(&check.weights[kind][side]);
         subject_close(&check.subjects[side]);
+        checked_close(&check.checked[side]);
     }
     if (!ready)
         return STATUS_USAGE;

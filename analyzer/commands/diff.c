@@ -83,6 +83,9 @@ static int compare_significance(const void *left, const void *right)
 {
     const struct comparison *a = left;
     const struct comparison *b = right;
+    /* Between two snapshots of a running program, calls always rise; what grew is the question. */
+    if (a->is_running && (a->metric == METRIC_LIVE) != (b->metric == METRIC_LIVE))
+        return a->metric == METRIC_LIVE ? -1 : 1;
     double lead = comparison_significance(b) - comparison_significance(a);
     return lead != 0 ? (lead > 0) - (lead < 0) : (int)a->metric - (int)b->metric;
 }
@@ -109,12 +112,19 @@ static void print_diff(const struct diff *diff)
     const struct selectors *selectors = &diff->options->selectors;
     struct terminal terminal = terminal_open(stdout);
     terminal.uncut = !selectors->short_names;
-    if (diff->comparisons[0].first == NO_ID) {
+    bool differs = false, pointed = false;
+    for (int side = 0; side < SIDES - (diff->subjects[SIDE_OLD] == diff->subjects[SIDE_NEW]);
+         side++)
+        pointed |= larger_process_print(&terminal, diff->subjects[side]->profile,
+                                        diff->subjects[side]->path);
+    for (size_t i = 0; i < diff->count; i++)
+        differs |= diff->comparisons[i].first != NO_ID;
+    if (!differs) {
         notice("no differences");
         return;
     }
-    if (ended_abruptly(diff->subjects[SIDE_OLD]->profile) !=
-        ended_abruptly(diff->subjects[SIDE_NEW]->profile))
+    if (!diff->comparisons[0].is_running && ended_abruptly(diff->subjects[SIDE_OLD]->profile) !=
+                                                ended_abruptly(diff->subjects[SIDE_NEW]->profile))
         notice("destructors ran in only one of the two runs, which skews what is live at exit");
     for (size_t i = 0; i < diff->count; i++) {
         const struct comparison *comparison = &diff->comparisons[i];
@@ -125,7 +135,7 @@ static void print_diff(const struct diff *diff)
                          terminal_glyph(&terminal, " → ", " -> "),
                          text_count(comparison->blocks[SIDE_NEW]).text, NULL);
         }
-        if (i)
+        if (i || pointed)
             terminal_end_line(&terminal);
         terminal_print(&terminal, STYLE_HEADING, "%s: ", comparison_title(comparison).text);
         terminal_paragraph(&terminal, STYLE_PLAIN, "%s", total);
@@ -137,9 +147,12 @@ static void print_diff(const struct diff *diff)
 static void print_diff_json(const struct diff *diff)
 {
     struct json_object *root = json_object_new_object();
-    for (int side = 0; side < SIDES; side++)
-        put_profile(put_object(root, side == SIDE_OLD ? "old" : "new"),
-                    diff->subjects[side]->profile, diff->subjects[side]->path);
+    for (int side = 0; side < SIDES; side++) {
+        const struct subject *subject = diff->subjects[side];
+        larger_process_notice(subject->profile, subject->path);
+        put_profile(put_object(root, side == SIDE_OLD ? "old" : "new"), subject->profile,
+                    subject->path);
+    }
     struct json_object *metrics = put_object(root, "metrics");
     for (size_t i = 0; i < diff->count; i++)
         put_comparison(put_object(metrics, metric_infos[diff->comparisons[i].metric].name),

@@ -5,6 +5,7 @@
 #include "analyzer/commands/command.h"
 #include "analyzer/commands/subject.h"
 #include "analyzer/exports/exports.h"
+#include "analyzer/render/notices.h"
 #include "analyzer/render/quantities.h"
 
 enum format {
@@ -80,6 +81,7 @@ static bool write_export(const struct subject *subject, const struct export_opti
     bool whole_timeline = options->format == FORMAT_MASSIF && selectors->top <= 0 &&
                           selectors->metric == METRIC_DEFAULT && selectors->snapshot == NOT_GIVEN;
     struct weights weights = {0};
+    larger_process_notice(subject->profile, subject->path);
     if (!blame_check_focus(subject->blame, error) ||
         (!whole_timeline && !weights_select(&weights, subject->blame, error)))
         return error_name_file(error, subject->path);

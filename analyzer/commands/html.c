@@ -5,6 +5,7 @@
 #include "analyzer/commands/command.h"
 #include "analyzer/commands/subject.h"
 #include "analyzer/html/page.h"
+#include "analyzer/render/notices.h"
 
 struct html_options {
     const char *output;
@@ -38,8 +39,10 @@ static bool select_first(struct weights *first, const struct blame *blame, struc
     return true;
 }
 
-static bool save_page(const struct blame *blame, const char *path, struct error *error)
+static bool save_page(const struct subject *subject, const char *path, struct error *error)
 {
+    const struct blame *blame = subject->blame;
+    larger_process_notice(subject->profile, subject->path);
     struct weights first = {0};
     struct output output;
     bool saved = blame_check_focus(blame, error) && select_first(&first, blame, error) &&
@@ -62,7 +65,7 @@ static int run_html(const struct invocation *invocation)
     }
     struct subject subject;
     bool saved = subject_open(&subject, invocation->operands[0], &options->selectors, &error) &&
-                 save_page(subject.blame, options->output, &error);
+                 save_page(&subject, options->output, &error);
     if (!saved)
         error_print(&error);
     subject_close(&subject);

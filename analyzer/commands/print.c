@@ -3,6 +3,7 @@
 
 #include "analyzer/commands/command.h"
 #include "analyzer/formats/files.h"
+#include "analyzer/formats/massif.h"
 #include "analyzer/render/massif_print.h"
 #include "analyzer/render/notices.h"
 
@@ -32,6 +33,9 @@ static int run_print(const struct invocation *invocation)
     }
     if (invocation->operand_count > 1)
         notice("printing only the first file, '%s', as ms_print does", path);
+    /* This shows every snapshot as it is, so no tree stands in for the peak's. */
+    profile_drop_warning(profile, MASSIF_PEAK_WITHOUT_TREE);
+    larger_process_notice(profile, path);
     profile_notices(profile, path);
     struct massif_print_options *options = invocation->options;
     options->arguments = invocation->words;

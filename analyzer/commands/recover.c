@@ -6,6 +6,7 @@
 #include "analyzer/commands/command.h"
 #include "analyzer/process/folder.h"
 #include "analyzer/process/handover.h"
+#include "analyzer/process/log.h"
 
 struct recover_options {
     const char *massif_out_file, *json_out_file;
@@ -32,6 +33,8 @@ static void finish_at_exit(struct finisher *finisher, struct recording *recordin
     bool is_root = recording->header->pid == plan->root_pid;
     if (is_root && !redirect_to_log(plan, plan->root_pid, recording->variables.items, &error))
         error_print(&error);
+    if (is_root && plan->options.log_fd != STDERR_FILENO)
+        notice("warning: --log-fd needs the launcher; without one, use --log-file");
     finisher->plan = plan;
     /* A child's stderr may be a pipe that its parent reads, so it says nothing. */
     if (!is_root) {

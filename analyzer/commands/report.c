@@ -68,6 +68,7 @@ static bool report_file(struct report *report, const char *path, struct error *e
     report->profile = profile;
     report->blame = blame_new(profile, &report->options->selectors);
     if (report->json) {
+        larger_process_notice(profile, path);
         profile_notices(profile, path);
         put_profile(report->json, profile, path);
         put_failures(report);

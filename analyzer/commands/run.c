@@ -7,6 +7,7 @@
 #include "analyzer/commands/command.h"
 #include "analyzer/process/finish.h"
 #include "analyzer/process/keeper_process.h"
+#include "analyzer/process/log.h"
 #include "analyzer/process/preflight.h"
 #include "analyzer/process/target.h"
 #include "analyzer/symbols/debuginfod.h"

@@ -7,6 +7,7 @@
 
 #include "analyzer/base/text.h"
 #include "analyzer/commands/command.h"
+#include "analyzer/formats/depth_limit.h"
 #include "analyzer/formats/files.h"
 #include "analyzer/symbols/debuginfod.h"
 #include "analyzer/symbols/symbolizer.h"
@@ -167,6 +168,7 @@ static bool add_names(struct profile *profile, const struct symbolize_options *o
         options->debug_dirs.items, options->debug_dirs.count, options->debuginfod});
     symbolizer_name_frames(symbolizer, profile);
     symbolizer_free(symbolizer);
+    profile_fit_depth_limit(profile);
     /* The JSON comes last, so that it survives even if both options name it. */
     if (options->massif_out_file && strcmp(options->massif_out_file, "none") != 0 &&
         !profile_save_massif(profile, options->massif_out_file, error))

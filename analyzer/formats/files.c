@@ -7,6 +7,8 @@
 #include "analyzer/formats/massif.h"
 #include "include/recording.h"
 
+#define ZSTD_MAGIC "\x28\xB5\x2F\xFD"
+
 /* Files that people mistake for profiles, by their first bytes. */
 static const struct {
     const char *magic, *cause, *hint;
@@ -15,7 +17,7 @@ static const struct {
     {"\xFE\xFF", "the text is UTF-16", "convert it with 'iconv -f UTF-16 -t UTF-8'"},
     {"BZh", "it is compressed with bzip2", "pipe it through 'bzcat', and give '-' as the file"},
     {"\3757zXZ", "it is compressed with xz", "pipe it through 'xzcat', and give '-' as the file"},
-    {"\x28\xB5\x2F\xFD", "it is compressed with zstd",
+    {ZSTD_MAGIC, "it is compressed with zstd",
      "pipe it through 'zstdcat', and give '-' as the file"},
     {REC_MAGIC, "it is an unfinished recording", "finish it with 'massline recover FILE'"},
     {"\177ELF", "it is a program, not a profile", "profile it with 'massline run PROGRAM'"},
@@ -33,9 +35,23 @@ static bool refuse(struct input *input, const char *cause, const char *hint)
     return false;
 }
 
+/* Its first line gives two versions, in hex. Under zstd, only its usual name tells. */
+static bool is_heaptrack_data(const struct input *input, const char *start)
+{
+    int length = 0;
+    char line[32];
+    snprintf(line, sizeof line, "%.31s", start);
+    sscanf(line, "v %*[0-9a-f]%*[ 0-9a-f]%n", &length);
+    return (length > 0 && line[length] == '\n') ||
+           (starts_with(start, ZSTD_MAGIC) && starts_with(lbasename(input->name), "heaptrack"));
+}
+
 static bool read_profile(struct input *input, struct profile *profile)
 {
     const char *start = input->buffer.items + input->position;
+    if (is_heaptrack_data(input, start))
+        return refuse(input, "it is heaptrack's raw data",
+                      "make a Massif file of it with 'heaptrack_print -M massif.out FILE'");
     for (size_t i = 0; i < sizeof strangers / sizeof *strangers; i++)
         if (starts_with(start, strangers[i].magic))
             return refuse(input, strangers[i].cause, strangers[i].hint);
@@ -87,4 +103,15 @@ bool profile_save_massif(const struct profile *profile, const char *path, struct
 bool profile_save_json(const struct profile *profile, const char *path, struct error *error)
 {
     return save(profile, path, json_write, error);
+}
+
+char *other_process_path(const struct profile *profile, const char *path,
+                         const struct other_process *other)
+{
+    const char *name = profile->massif_source ? other->massif_file : other->json_file;
+    if (!name)
+        return NULL;
+    int folder_length = name[0] == '/' ? 0 : (int)(lbasename(path) - path);
+    return xasprintf("%.*s%s%s", folder_length, path, !folder_length && name[0] == '-' ? "./" : "",
+                     name);
 }

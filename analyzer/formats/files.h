@@ -11,3 +11,8 @@ struct profile *profile_load(const char *path, struct error *error);
  * profile, so two threads may save one profile at once. */
 bool profile_save_massif(const struct profile *profile, const char *path, struct error *error);
 bool profile_save_json(const struct profile *profile, const char *path, struct error *error);
+
+/* The path of the other process's file of the same kind as `profile`, which was read from `path`.
+ * NULL if it was to have none. The caller frees it. */
+char *other_process_path(const struct profile *profile, const char *path,
+                         const struct other_process *other);

@@ -18,6 +18,7 @@ const struct json_field json_head_fields[] = {
     NAMED(profile, run_id, FIELD_OPTIONAL_TEXT),
     NAMED(profile, allocator, FIELD_OPTIONAL_TEXT),
     NAMED(profile, complete, FIELD_FLAG),
+    NAMED(profile, written_by, FIELD_OPTIONAL_TEXT),
     {0},
 };
 
@@ -72,6 +73,15 @@ const struct json_field json_warning_fields[] = {
     {0},
 };
 
+const struct json_field json_other_process_fields[] = {
+    NAMED(other_process, pid, FIELD_FIGURE),
+    NAMED(other_process, program, FIELD_TEXT),
+    NAMED(other_process, added_bytes, FIELD_FIGURE),
+    NAMED(other_process, json_file, FIELD_OPTIONAL_TEXT),
+    NAMED(other_process, massif_file, FIELD_OPTIONAL_TEXT),
+    {0},
+};
+
 const struct json_field json_failure_fields[] = {
     NAMED(failure, size_bytes, FIELD_UNSIGNED),
     NAMED(failure, stack, FIELD_ID),
@@ -100,6 +110,7 @@ const struct json_field json_snapshot_fields[] = {
     NAMED(snapshot, time_ns, FIELD_MEASURED),
     NAMED(snapshot, time_bytes, FIELD_MEASURED),
     NAMED(snapshot, heap_bytes, FIELD_FIGURE),
+    NAMED(snapshot, highest_bytes, FIELD_MEASURED),
     NAMED(snapshot, extra_bytes, FIELD_FIGURE),
     NAMED(snapshot, stacks_bytes, FIELD_MEASURED),
     NAMED(snapshot, blocks, FIELD_MEASURED),

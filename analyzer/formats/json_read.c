@@ -96,6 +96,13 @@ static void read_warning(struct reader *reader, struct json_span element)
     array_push(&reader->profile->warnings, warning);
 }
 
+static void read_other_process(struct reader *reader, struct json_span element)
+{
+    struct other_process other = {0};
+    read_record(reader, element, "other_processes", json_other_process_fields, &other);
+    array_push(&reader->profile->others, other);
+}
+
 static void read_snapshot(struct reader *reader, struct json_span element)
 {
     struct snapshot *snapshot = profile_add_snapshot(reader->profile);
@@ -269,6 +276,9 @@ static void read_timeline(struct reader *reader)
     read_record(reader, find(top, "ended"), "ended", json_ended_fields, &profile->ended);
     read_record(reader, find(top, "settings"), "settings", json_settings_fields,
                 &profile->settings);
+    profile->lists_others = !is_null(find(top, "other_processes"));
+    if (profile->lists_others)
+        read_array(reader, "other_processes", LIMIT_RECORDS, read_other_process);
     read_array(reader, "warnings", LIMIT_RECORDS, read_warning);
     read_array(reader, "snapshots", LIMIT_SNAPSHOTS, read_snapshot);
 }

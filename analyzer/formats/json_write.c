@@ -305,6 +305,10 @@ void json_write(const struct profile *profile, FILE *stream)
     for (const struct json_field *field = json_head_fields; field->key; field++)
         write_member(&writer, field->key, json_field_new(field, profile));
     write_member(&writer, "ended", json_ended_new(&profile->ended));
+    if (profile->lists_others)
+        write_records(&writer, "other_processes", json_other_process_fields, ROWS(profile->others));
+    else
+        write_member(&writer, "other_processes", NULL);
     write_records(&writer, "warnings", json_warning_fields, ROWS(profile->warnings));
     if (!threaded) {
         build_functions(&writer);

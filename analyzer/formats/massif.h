@@ -38,7 +38,8 @@ extern const char *const massif_time_units[TIME_INSTRUCTIONS + 1];
 
 #define MASSIF_HEAP_ROOT " (heap allocation functions) malloc/new/new[], --alloc-fns, etc."
 #define MASSIF_PAGES_ROOT " (page allocation syscalls) mmap/mremap/brk, --alloc-fns, etc."
-#define MASSIF_REGION_PLACE "named region" /* Stands where code has its file and line. */
+#define MASSIF_PEAK_WITHOUT_TREE "peak_without_tree" /* A warning's code. */
+#define MASSIF_REGION_PLACE "named region"           /* Stands where code has its file and line. */
 
 struct massif_snapshot {
     const char *texts[MASSIF_FIELD_COUNT]; /* As spelled. */
@@ -49,7 +50,8 @@ struct massif_snapshot {
 };
 
 struct massif_source {
-    ARRAY(const char *) descriptions; /* What follows each "desc:". */
+    ARRAY(const char *) descriptions; /* What follows each "desc:", less the mark. */
+    const char *mark;                 /* See massif_mark.h; or NULL. */
     const char *command;
     enum time_unit time_unit;
     ARRAY(struct massif_snapshot) snapshots;

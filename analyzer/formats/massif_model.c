@@ -3,9 +3,12 @@
 #include <math.h>
 #include <string.h>
 
+#include "analyzer/base/text.h"
 #include "analyzer/formats/input_limits.h"
 #include "analyzer/formats/massif.h"
 #include "analyzer/formats/massif_label.h"
+
+#define NO_TREE "(in no tree)"
 
 /* Paths are shared by all snapshots. Path 0 is the root. */
 struct path {
@@ -208,25 +211,37 @@ static void add_snapshot(struct deriver *deriver, const struct massif_snapshot *
     snapshot->change_count = profile->changes.count - snapshot->first_change;
 }
 
+/* Valgrind marks a peak only as memory is freed, so the heap may go on rising after the mark, or
+ * have none. The mark only settles ties, and then a tree does. */
+static void mark_highest(struct profile *profile)
+{
+    const struct massif_source *source = profile->massif_source;
+    const struct massif_snapshot *best = source->snapshots.items;
+    for (const struct massif_snapshot *at = best;
+         at < source->snapshots.items + source->snapshots.count; at++) {
+        int64_t lead = at->values[MASSIF_HEAP] - best->values[MASSIF_HEAP];
+        if (lead > 0 || (lead == 0 && at->kind > best->kind))
+            best = at;
+    }
+    profile->snapshots.items[best - source->snapshots.items].peak =
+        best->values[MASSIF_HEAP] > 0 || best->kind == MASSIF_PEAK;
+}
+
 static void add_snapshots(struct deriver *deriver)
 {
     struct profile *profile = deriver->profile;
     const struct massif_source *source = profile->massif_source;
     double latest = 0;
     int64_t early_snapshots = 0;
-    size_t peak = SIZE_MAX;
     for (size_t i = 0; i < source->snapshots.count; i++) {
         const struct massif_snapshot *snapshot = &source->snapshots.items[i];
         if (snapshot->time < latest)
             early_snapshots++;
         else
             latest = snapshot->time;
-        if (snapshot->kind == MASSIF_PEAK)
-            peak = i;
         add_snapshot(deriver, snapshot, latest);
     }
-    if (peak != SIZE_MAX)
-        profile->snapshots.items[peak].peak = true;
+    mark_highest(profile);
     if (early_snapshots)
         profile_warn(profile, "time_goes_back", early_snapshots,
                      "time goes backwards in this file; its snapshots are taken in their order");
@@ -235,14 +250,13 @@ static void add_snapshots(struct deriver *deriver)
                      "some tree nodes hold more than their parents; the excess is not counted");
 }
 
-static uint32_t add_unattributed_frame(struct profile *profile)
+static uint32_t add_note_frame(struct profile *profile, const char *text)
 {
     array_push(&profile->frames, (struct frame){.kind = FRAME_NOTE,
                                                 .module = NO_ID,
                                                 .first_location = profile->locations.count,
                                                 .location_count = 1});
-    array_push(&profile->locations,
-               (struct location){.function = profile_text(profile, "(unattributed)")});
+    array_push(&profile->locations, (struct location){.function = profile_text(profile, text)});
     return (uint32_t)profile->frames.count - 1;
 }
 
@@ -251,7 +265,7 @@ static void add_sites(struct deriver *deriver)
 {
     struct profile *profile = deriver->profile;
     if (deriver->paths.items[0].site != NO_ID)
-        deriver->paths.items[0].frame = add_unattributed_frame(profile);
+        deriver->paths.items[0].frame = add_note_frame(profile, "(unattributed)");
     struct id_map stack_ids = {0};
     for (size_t i = 0; i < deriver->sites.count; i++) {
         uint32_t stack = 0;
@@ -280,6 +294,28 @@ static void measure_at(struct profile *profile, enum measure measure, size_t sna
     free(bytes);
 }
 
+/* Where the peak has no tree, the nearest one stands in, and a site of its own takes the rest. So
+ * every view has the true total. */
+static void measure_peak(struct profile *profile)
+{
+    size_t peak = profile_peak_snapshot(profile), tree = profile_nearest_tree(profile, peak);
+    measure_at(profile, MEASURE_PEAK_BYTES, tree);
+    if (tree == peak)
+        return;
+    int64_t shown = profile->snapshots.items[tree].heap_bytes;
+    int64_t rest = profile->snapshots.items[peak].heap_bytes - shown;
+    array_push(&profile->sites, (struct site){.stack = profile->stacks.count,
+                                              .thread = NO_ID,
+                                              .measures[MEASURE_PEAK_BYTES] = rest});
+    array_push(&profile->stacks, (struct stack){0, add_note_frame(profile, NO_TREE)});
+    profile->totals[MEASURE_PEAK_BYTES] += rest;
+    profile_warn(
+        profile, MASSIF_PEAK_WITHOUT_TREE, 1,
+        "the highest snapshot, %zu, has no tree; the functions at the peak are those of the "
+        "nearest that has one, snapshot %zu with %s, and the other %s are shown as " NO_TREE,
+        peak, tree, text_bytes(shown).text, text_bytes(rest).text);
+}
+
 static void take_header(struct profile *profile)
 {
     const struct massif_source *source = profile->massif_source;
@@ -287,6 +323,7 @@ static void take_header(struct profile *profile)
     if (source->descriptions.count > 0) {
         const char *description = source->descriptions.items[0];
         profile->settings.description = description + strspn(description, " ");
+        profile->settings.heap = !strstr(description, " --heap=no");
     }
     profile->settings.time_unit = source->time_unit;
     profile->settings.depth = LIMIT_DEPTH; /* Whatever was to be cut has been. */
@@ -300,7 +337,7 @@ bool massif_derive_model(struct input *input, struct profile *profile)
     add_snapshots(&deriver);
     if (deriver.stack_frames < LIMIT_ROWS) {
         add_sites(&deriver);
-        measure_at(profile, MEASURE_PEAK_BYTES, profile_peak_snapshot(profile));
+        measure_peak(profile);
         measure_at(profile, MEASURE_LIVE_BYTES, profile->snapshots.count - 1);
     } else {
         input_fail(input, "its stacks have more frames in all than the limit of %d", LIMIT_ROWS);

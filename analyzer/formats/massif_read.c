@@ -5,6 +5,7 @@
 
 #include "analyzer/formats/input_limits.h"
 #include "analyzer/formats/massif.h"
+#include "analyzer/formats/massif_mark.h"
 
 #define BLANKS " \t\f\v\r"
 #define DIGITS "0123456789"
@@ -28,6 +29,7 @@ struct reader {
     bool has_time_unit, in_seconds;
     bool after_rule; /* The line, or the end, follows the dashes that open a snapshot. */
     bool cut_short;
+    int64_t promised_snapshots;
     ARRAY(struct open_node) open;
 };
 
@@ -240,10 +242,24 @@ static bool read_time_unit(struct reader *reader)
     return expected(reader, "'time_unit:' and i, ms, s or B");
 }
 
+static bool read_description(struct reader *reader, char *text)
+{
+    char *mark = reader->source->mark ? NULL : massif_mark_find(text);
+    if (mark) {
+        if (!massif_mark_read(mark, reader->profile, &reader->promised_snapshots))
+            return expected(reader, "a whole JSON object after '#massline'");
+        reader->source->mark = profile_text(reader->profile, mark);
+        *mark = '\0';
+    }
+    array_push(&reader->source->descriptions, profile_text(reader->profile, text));
+    return true;
+}
+
 static bool read_header(struct reader *reader)
 {
-    for (const char *text; (text = after(reader, "desc:")); advance(reader))
-        array_push(&reader->source->descriptions, profile_text(reader->profile, text));
+    for (char *text; (text = after(reader, "desc:")); advance(reader))
+        if (!read_description(reader, text))
+            return false;
     return read_command(reader) && read_time_unit(reader);
 }
 
@@ -303,7 +319,8 @@ bool massif_read(struct input *input, struct profile *profile)
         return false;
     if (reader.in_seconds)
         convert_seconds(&reader);
-    if (reader.cut_short || reader.after_rule || input->cut_short) {
+    if (reader.cut_short || reader.after_rule || input->cut_short ||
+        (int64_t)source->snapshots.count < reader.promised_snapshots) {
         profile->complete = false;
         profile_warn(profile, "file_cut_short", 1,
                      "the file is cut short at line %zu; whole snapshots before that: %zu",

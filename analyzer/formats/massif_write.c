@@ -4,7 +4,11 @@
 
 #include "analyzer/formats/massif.h"
 #include "analyzer/formats/massif_label.h"
+#include "analyzer/formats/massif_mark.h"
 #include "analyzer/formats/massif_tree.h"
+
+/* For those who read the file with ms_print, which hides the mark. */
+#define INCOMPLETE " (INCOMPLETE)"
 
 struct massif_draft {
     struct massif_source source; /* Without nodes. */
@@ -36,8 +40,12 @@ static void draft_snapshot(struct massif_draft *draft, const struct profile *pro
     const struct snapshot *from = &profile->snapshots.items[index];
     const struct settings *settings = &profile->settings;
     int64_t time = settings->time_unit == TIME_MS ? from->time_ns / 1000000 : from->time_bytes;
+    /* With no heap, only the stacks make a new row. Rows have no trees then, so none is misplaced.
+     */
+    if (!settings->heap && index > 0 && from->stacks_bytes == from[-1].stacks_bytes)
+        return;
     struct massif_snapshot snapshot = {
-        .values = {[MASSIF_NUMBER] = (int64_t)index,
+        .values = {[MASSIF_NUMBER] = (int64_t)draft->source.snapshots.count,
                    [MASSIF_TIME] = time,
                    [MASSIF_HEAP] = settings->heap ? from->heap_bytes : 0,
                    [MASSIF_EXTRA] = settings->heap ? from->extra_bytes : 0,
@@ -56,8 +64,11 @@ struct massif_document massif_document_open(const struct profile *profile)
         return (struct massif_document){.source = profile->massif_source};
     struct massif_draft *draft = xcalloc(1, sizeof *draft);
     draft->builder = massif_tree_builder_new(profile);
+    bool needs_warning = profile->written_by && !profile->complete &&
+                         !strstr(profile->settings.description, INCOMPLETE);
     array_push(&draft->source.descriptions,
-               keep_line(draft, xasprintf(" %s", profile->settings.description)));
+               keep_line(draft, xasprintf(" %s%s", profile->settings.description,
+                                          needs_warning ? INCOMPLETE : "")));
     draft->source.command = keep_line(draft, join_command(profile));
     draft->source.time_unit = profile->settings.time_unit;
     for (size_t i = 0; i < profile->snapshots.count; i++)
@@ -109,8 +120,13 @@ void massif_write(const struct profile *profile, FILE *stream)
 {
     struct massif_document document = massif_document_open(profile);
     const struct massif_source *source = document.source;
+    char *mark =
+        source->mark ? xstrdup(source->mark) : massif_mark_new(profile, source->snapshots.count);
+    if (mark && source->descriptions.count == 0)
+        fprintf(stream, "desc: %s\n", mark);
     for (size_t i = 0; i < source->descriptions.count; i++)
-        fprintf(stream, "desc:%s\n", source->descriptions.items[i]);
+        fprintf(stream, "desc:%s%s\n", source->descriptions.items[i], mark && i == 0 ? mark : "");
+    free(mark);
     fprintf(stream, "cmd: %s\ntime_unit: %s\n", source->command,
             massif_time_units[source->time_unit]);
     for (size_t i = 0; i < source->snapshots.count && !ferror(stream); i++)

@@ -55,6 +55,7 @@ void profile_free(struct profile *profile)
     free(profile->settings.alloc_fns.items);
     free(profile->settings.ignore_fns.items);
     free(profile->settings.fullpath_after.items);
+    free(profile->others.items);
     free(profile->warnings.items);
     free(profile->modules.items);
     free(profile->locations.items);
@@ -88,11 +89,21 @@ void profile_warn(struct profile *profile, const char *code, int64_t count, cons
     free(message);
 }
 
+void profile_drop_warning(struct profile *profile, const char *code)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < profile->warnings.count; i++)
+        if (strcmp(profile->warnings.items[i].code, code) != 0)
+            profile->warnings.items[kept++] = profile->warnings.items[i];
+    profile->warnings.count = kept;
+}
+
 struct snapshot *profile_add_snapshot(struct profile *profile)
 {
     struct snapshot snapshot = {.time_ns = UNMEASURED,
                                 .time_bytes = UNMEASURED,
                                 .blocks = UNMEASURED,
+                                .highest_bytes = UNMEASURED,
                                 .first_change = profile->changes.count};
     for (int gauge = 0; gauge < GAUGE_COUNT; gauge++)
         snapshot.gauges[gauge] = UNMEASURED;
@@ -104,8 +115,6 @@ static bool outranks(const struct snapshot *later, const struct snapshot *earlie
 {
     if (later->peak || earlier->peak)
         return later->peak;
-    if (later->has_sites != earlier->has_sites)
-        return later->has_sites;
     return later->heap_bytes > earlier->heap_bytes;
 }
 
@@ -115,6 +124,22 @@ size_t profile_peak_snapshot(const struct profile *profile)
     for (size_t i = 1; i < profile->snapshots.count; i++)
         if (outranks(&profile->snapshots.items[i], &profile->snapshots.items[best]))
             best = i;
+    return best;
+}
+
+size_t profile_nearest_tree(const struct profile *profile, size_t snapshot)
+{
+    const struct snapshot *snapshots = profile->snapshots.items;
+    size_t best = snapshot, least = snapshots[snapshot].has_sites ? 0 : SIZE_MAX;
+    for (size_t i = 0; i < profile->snapshots.count; i++) {
+        size_t distance = i < snapshot ? snapshot - i : i - snapshot;
+        if (snapshots[i].has_sites && snapshots[i].heap_bytes > 0 &&
+            (distance < least ||
+             (distance == least && snapshots[i].heap_bytes > snapshots[best].heap_bytes))) {
+            best = i;
+            least = distance;
+        }
+    }
     return best;
 }
 
@@ -137,14 +162,20 @@ int64_t *profile_site_bytes(const struct profile *profile, size_t snapshot)
 
 bool ended_abruptly(const struct profile *profile)
 {
-    /* A Massif file does not say, but a recording whose end nobody saw was cut off. */
-    if (profile->ended.how == ENDED_UNKNOWN && profile->massif_source)
-        return false;
-    return !profile->ended.destructors_ran;
+    return profile_tells_ending(profile) && !profile->ended.destructors_ran;
 }
 
 struct importance profile_importance(const struct profile *profile)
 {
     return importance_of(profile->snapshots.items[profile_peak_snapshot(profile)].heap_bytes,
                          profile->inherited_bytes, profile->failed_allocations);
+}
+
+const struct other_process *profile_larger_process(const struct profile *profile)
+{
+    const struct other_process *largest = profile->others.items;
+    return profile->others.count > 0 &&
+                   largest->added_bytes > profile_importance(profile).added_bytes
+               ? largest
+               : NULL;
 }

@@ -107,6 +107,7 @@ struct snapshot {
     int64_t time_ns; /* Either may be UNMEASURED in a Massif file. */
     int64_t time_bytes;
     int64_t heap_bytes, extra_bytes, stacks_bytes, blocks;
+    int64_t highest_bytes;       /* The most heap seen since the snapshot before; or UNMEASURED. */
     int64_t gauges[GAUGE_COUNT]; /* Bytes, or UNMEASURED. */
     const char *label;           /* From massline_snapshot(), or NULL. */
     bool peak;
@@ -164,11 +165,21 @@ struct size_bucket {
     int64_t allocations, bytes;
 };
 
+/* Another process of the run, which has files or was to get them. */
+struct other_process {
+    int64_t pid;
+    const char *program;
+    int64_t added_bytes; /* As in struct importance. */
+    /* Each is absolute, or lies beside this profile's file of that kind; or is NULL. */
+    const char *json_file, *massif_file;
+};
+
 struct profile {
     ARRAY(const char *) command; /* A Massif file gives one item, the whole line. */
     int64_t pid, parent_pid;     /* Or UNMEASURED. */
     const char *run_id;          /* Shared by the processes of one run; or NULL. */
     const char *allocator;       /* "glibc", "jemalloc", "tcmalloc", "mimalloc", a path; or NULL. */
+    const char *written_by;      /* massline's version; NULL for Valgrind, and the first release. */
     struct ended ended;
     bool complete;
     struct settings settings;
@@ -183,6 +194,8 @@ struct profile {
     struct failure failures[FAILURE_KINDS];
     struct size_bucket sizes[SIZE_BUCKETS]; /* Measured when allocations are. */
 
+    bool lists_others;                  /* Only a run's first process does, once it has ended. */
+    ARRAY(struct other_process) others; /* Largest first. */
     ARRAY(struct warning) warnings;
     ARRAY(struct module) modules;
     ARRAY(struct location) locations;
@@ -210,11 +223,17 @@ void profile_adopt(struct profile *profile, void *object, void (*release)(void *
 __attribute__((format(printf, 4, 5))) void profile_warn(struct profile *profile, const char *code,
                                                         int64_t count, const char *format, ...);
 
+void profile_drop_warning(struct profile *profile, const char *code);
+
 /* Appends a snapshot with no changes yet, whose times, blocks and gauges are UNMEASURED. */
 struct snapshot *profile_add_snapshot(struct profile *profile);
 
-/* Returns the snapshot marked as the peak, else the largest, preferring those that have sites. */
+/* Returns the snapshot marked as the peak, else the largest. It may have no sites. */
 size_t profile_peak_snapshot(const struct profile *profile);
+
+/* Returns the snapshot itself if it has sites, else the nearest whose sites hold anything; failing
+ * that, the snapshot itself. */
+size_t profile_nearest_tree(const struct profile *profile, size_t snapshot);
 
 /* Moves site_bytes, indexed by site, from the previous snapshot's state to this one's. */
 void profile_apply_changes(const struct profile *profile, size_t snapshot, int64_t *site_bytes);
@@ -222,7 +241,22 @@ void profile_apply_changes(const struct profile *profile, size_t snapshot, int64
 /* Returns every site's live bytes at the snapshot. The caller frees it. */
 int64_t *profile_site_bytes(const struct profile *profile, size_t snapshot);
 
+/* False for a Massif file that massline did not write. */
+static inline bool profile_tells_ending(const struct profile *profile)
+{
+    return !profile->massif_source || profile->written_by;
+}
+
+/* True if it exited with status 0. */
+static inline bool ended_cleanly(const struct profile *profile)
+{
+    return profile->ended.how == ENDED_EXIT && profile->ended.status == 0;
+}
+
 /* True if the program stopped without cleaning up, or has yet to stop. */
 bool ended_abruptly(const struct profile *profile);
 
 struct importance profile_importance(const struct profile *profile);
+
+/* The largest of the run's other processes if that added more than this one; else NULL. */
+const struct other_process *profile_larger_process(const struct profile *profile);

@@ -8,6 +8,7 @@
 
 #include "analyzer/analysis/failures.h"
 #include "analyzer/base/text.h"
+#include "analyzer/render/notices.h"
 #include "common/elf_inspect.h"
 
 #define STILL_RUNNING                                                                              \
@@ -27,8 +28,12 @@ static char *describe_figures(const struct profile *profile)
 {
     char *text = concat(profile->settings.pages_as_heap ? "peak mapped " : "peak heap ",
                         text_bytes(profile->totals[MEASURE_PEAK_BYTES]).text, NULL);
-    if (profile->peak_rss_bytes != UNMEASURED)
-        text = reconcat(text, text, ", peak RSS ", text_bytes(profile->peak_rss_bytes).text, NULL);
+    if (profile->peak_rss_bytes != UNMEASURED) {
+        char *remark = rss_remark(profile);
+        text = reconcat(text, text, ", peak RSS ", text_bytes(profile->peak_rss_bytes).text, " (",
+                        remark, ")", NULL);
+        free(remark);
+    }
     int64_t allocations = profile->totals[MEASURE_ALLOCATIONS];
     text = reconcat(text, text, ", ", text_count(allocations).text,
                     allocations == 1 ? " allocation" : " allocations", NULL);

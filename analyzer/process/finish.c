@@ -5,15 +5,17 @@
 #include <malloc.h>
 #include <pthread.h>
 #include <signal.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "analyzer/base/text.h"
+#include "analyzer/formats/depth_limit.h"
 #include "analyzer/formats/files.h"
 #include "analyzer/process/closing.h"
+#include "analyzer/process/others.h"
+#include "analyzer/process/output_names.h"
+#include "common/version.h"
 #include "common/worth.h"
 
 enum { SITES_WORTH_A_THREAD = 2000 };
@@ -43,61 +45,6 @@ bool recording_is_wanted(const struct recording *recording)
     return worth_keeping(recording->header, recording->plan);
 }
 
-static bool holds_namesake(const char *path, const char *run_id)
-{
-    struct stat status;
-    struct error ignored;
-    struct profile *old =
-        stat(path, &status) == 0 && S_ISREG(status.st_mode) ? profile_load(path, &ignored) : NULL;
-    bool is_namesake =
-        old && old->run_id && strcmp(old->run_id, run_id) == 0 && old->ended.how != ENDED_RUNNING;
-    profile_free(old);
-    return is_namesake;
-}
-
-/* Process ids repeat, in a long run and across namespaces. The later ones add -2, -3 and so on. */
-static void avoid_namesakes(struct run_outputs *outputs, const char *run_id)
-{
-    size_t massif_length = strlen(outputs->massif), json_length = strlen(outputs->json);
-    for (int number = 2; json_length + 16 < PATH_MAX && holds_namesake(outputs->json, run_id);
-         number++) {
-        snprintf(outputs->json + json_length, PATH_MAX - json_length, "-%d", number);
-        if (massif_length > 0 && strncmp(outputs->massif, "/dev/", 5) != 0)
-            snprintf(outputs->massif + massif_length, PATH_MAX - massif_length, "-%d", number);
-    }
-}
-
-static bool name_outputs(const struct finisher *finisher, struct recording *recording,
-                         struct run_outputs *outputs, struct error *error)
-{
-    char message[OPTION_MESSAGE_SIZE], folder[PATH_MAX];
-    struct run_plan *plan = xmalloc(sizeof *plan);
-    const struct run_plan *given = finisher->plan ? finisher->plan : recording->plan;
-    plan->options = given->options;
-    plan->root_pid = given->root_pid;
-    plan->start_dir = given->start_dir;
-    char *const *environment = recording->variables.items;
-    int64_t pid = recording->header->pid;
-    if (finisher->massif_out_file || finisher->json_out_file) {
-        plan->options.massif_out_file = finisher->massif_out_file;
-        plan->options.json_out_file = finisher->json_out_file;
-        plan->root_pid = pid;
-        plan->start_dir = getcwd(folder, sizeof folder) ? folder : "/";
-        environment = environ;
-    }
-    bool is_named = run_plan_outputs(plan, pid, environment, outputs, message);
-    if (!is_named && environment != environ) {
-        /* A child may have lost a variable that the names draw on. */
-        plan->options.massif_out_file = plan->options.json_out_file = NULL;
-        plan->start_dir = given->output_dir;
-        is_named = run_plan_outputs(plan, pid, environment, outputs, message);
-    }
-    if (is_named && pid != plan->root_pid)
-        avoid_namesakes(outputs, recording->plan->id);
-    free(plan);
-    return is_named || error_set(error, "%s", message);
-}
-
 struct saving {
     const struct profile *profile;
     const char *path;
@@ -113,9 +60,11 @@ static void *save_massif(void *argument)
     return NULL;
 }
 
-static bool save_both(const struct profile *profile, const struct run_outputs *outputs,
+static bool save_both(struct profile *profile, const struct run_outputs *outputs,
                       struct error *error)
 {
+    profile->written_by = MASSLINE_VERSION;
+    profile_fit_depth_limit(profile);
     struct saving massif = {.profile = profile, .path = outputs->massif};
     pthread_t thread;
     bool in_parallel = profile->sites.count >= SITES_WORTH_A_THREAD &&
@@ -131,7 +80,7 @@ static bool save_both(const struct profile *profile, const struct run_outputs *o
     return saved_json && massif.succeeded;
 }
 
-static bool write_files(struct finisher *finisher, struct recording *recording)
+static bool write_files(struct finisher *finisher, struct recording *recording, bool is_final)
 {
     struct error error;
     struct run_outputs outputs;
@@ -142,14 +91,16 @@ static bool write_files(struct finisher *finisher, struct recording *recording)
     if (is_named && recording->header->exec == REC_EXEC_FOLLOWED &&
         holds_namesake(outputs.json, recording->plan->id))
         return true;
-    struct profile *profile = NULL;
-    bool is_written =
-        is_named &&
-        (profile = recording_read(recording, READ_AT_A_CUT, finisher->symbolizer, &error)) &&
-        save_both(profile, &outputs, &error);
+    struct profile *profile =
+        is_named ? recording_read(recording, READ_AT_A_CUT, finisher->symbolizer, &error) : NULL;
+    if (is_final && !recording_is_first(recording))
+        others_note(finisher, recording, is_named ? &outputs : NULL, profile);
+    else if (is_final && profile)
+        others_list(finisher, recording, &outputs, profile);
+    bool is_written = profile && save_both(profile, &outputs, &error);
     if (is_written)
         array_push(&finisher->processes,
-                   closing_summarize(profile, &outputs, profile->pid == recording->plan->root_pid));
+                   closing_summarize(profile, &outputs, recording_is_first(recording)));
     else
         error_print(&error);
     finisher->has_failed |= !is_written;
@@ -173,7 +124,7 @@ void finisher_finish(struct finisher *finisher, struct recording *recording)
     while (fcntl(recording->file, F_OFD_SETLKW, &lock) != 0 && errno == EINTR)
         continue;
     if (recording->header->is_finished || !recording_is_wanted(recording) ||
-        write_files(finisher, recording)) {
+        write_files(finisher, recording, true)) {
         recording->header->is_finished = 1;
         recording_remove(recording);
         if (recording_is_linked(recording) && access(recording->path, F_OK) == 0)
@@ -192,7 +143,7 @@ void finisher_finish(struct finisher *finisher, struct recording *recording)
 
 void finisher_snapshot(struct finisher *finisher, struct recording *recording)
 {
-    write_files(finisher, recording);
+    write_files(finisher, recording, false);
 }
 
 void finisher_free(struct finisher *finisher)
@@ -200,6 +151,7 @@ void finisher_free(struct finisher *finisher)
     for (size_t i = 0; i < finisher->processes.count; i++)
         closing_release(&finisher->processes.items[i]);
     array_free(&finisher->processes);
+    array_free(&finisher->siblings);
     for (size_t i = 0; i < finisher->kept.count; i++)
         free(finisher->kept.items[i]);
     array_free(&finisher->kept);
@@ -208,24 +160,4 @@ void finisher_free(struct finisher *finisher)
     array_free(&finisher->left_behind);
     if (finisher->symbolizer)
         symbolizer_free(finisher->symbolizer);
-}
-
-bool redirect_to_log(const struct run_plan *plan, int64_t pid, char *const *environment,
-                     struct error *error)
-{
-    char name[PATH_MAX], message[OPTION_MESSAGE_SIZE];
-    if (!plan->options.log_file)
-        return true;
-    if (!run_expand_name(plan->options.log_file, pid, environment, name, sizeof name, message))
-        return error_set(error, "%s", message);
-    char *path = name[0] == '/' ? xstrdup(name) : concat(plan->start_dir, "/", name, NULL);
-    int file = open(
-        path, O_WRONLY | O_CREAT | O_CLOEXEC | (pid == plan->root_pid ? O_TRUNC : O_APPEND), 0666);
-    bool is_open = file >= 0 && dup2(file, STDERR_FILENO) >= 0;
-    if (!is_open)
-        error_set(error, "cannot write '%s': %s", path, strerror(errno));
-    if (file > STDERR_FILENO)
-        close(file);
-    free(path);
-    return is_open;
 }

@@ -14,13 +14,21 @@ struct finished_process {
     char *massif_path, *json_path; /* Each NULL when turned off. */
 };
 
+/* A process other than its run's first, and where its files are or will be. */
+struct sibling {
+    char run_id[sizeof((struct run_plan *)0)->id], program[NAME_MAX + 1];
+    int64_t pid, added_bytes;
+    struct run_outputs outputs;
+};
+
 struct finisher {
     struct symbolizer *symbolizer;               /* Made when first needed, unless given. */
     const char *massif_out_file, *json_out_file; /* In place of the run's own; or NULL. */
     const struct run_plan *plan; /* Names the files, whatever a recording says; or NULL. */
     ARRAY(struct finished_process) processes;
-    ARRAY(char *) kept;        /* The paths of recordings whose files could not be written. */
-    ARRAY(char *) left_behind; /* For each other recording that stays, the cause. */
+    ARRAY(struct sibling) siblings; /* Those that this finisher has met. */
+    ARRAY(char *) kept;             /* The paths of recordings whose files could not be written. */
+    ARRAY(char *) left_behind;      /* For each other recording that stays, the cause. */
     size_t still_running, dropped, written_by_others;
     bool has_failed;
 };
@@ -44,10 +52,6 @@ void finisher_tell(const struct finisher *finisher, bool quiet);
 void finisher_tell_leftovers(const struct finisher *finisher);
 
 void finisher_free(struct finisher *finisher);
-
-/* Sends stderr to --log-file, if that was given. */
-bool redirect_to_log(const struct run_plan *plan, int64_t pid, char *const *environment,
-                     struct error *error);
 
 /* True if the process gets files: the first always does, and by default only the larger others. */
 bool recording_is_wanted(const struct recording *recording);

@@ -18,7 +18,7 @@ struct word {
     struct run_outputs outputs;
 };
 
-static_assert(sizeof(struct word) <= REC_HANDOVER_SIZE, "the recording has only so much room");
+static_assert(sizeof(struct word) + sizeof(struct sibling) <= REC_HANDOVER_SIZE, "the recording has only so much room");
 
 static bool read_word(const struct recording *first, struct word *word)
 {
@@ -35,10 +35,9 @@ static void put_path(char place[PATH_MAX], const char *path)
         place[0] = '\0';
 }
 
-void handover_leave(const struct finisher *finisher, const struct run_plan *plan)
+/* Locked until it is closed; or NULL. */
+static struct recording *open_first_recording(const struct run_plan *plan)
 {
-    if (finisher->processes.count == 0)
-        return;
     char name[RECORDING_NAME_SIZE];
     struct error ignored; /* The first process has ended. */
     char *path =
@@ -48,9 +47,41 @@ void handover_leave(const struct finisher *finisher, const struct run_plan *plan
     off_t offset = first ? (off_t)first->header->handover_offset : 0;
     if (!offset) {
         recording_close(first);
-        return;
+        return NULL;
     }
     fcntl(first->file, F_OFD_SETLKW, &(struct flock){.l_type = F_WRLCK, .l_start = offset});
+    return first;
+}
+
+static off_t sibling_offset(const struct recording *first)
+{
+    return (off_t)(first->header->handover_offset + sizeof(struct word));
+}
+
+bool handover_largest_sibling(const struct recording *first, struct sibling *sibling)
+{
+    if (!first->header->handover_offset ||
+        pread(first->file, sibling, sizeof *sibling, sibling_offset(first)) != sizeof *sibling)
+        return false;
+    sibling->outputs.massif[PATH_MAX - 1] = sibling->outputs.json[PATH_MAX - 1] = '\0';
+    sibling->program[NAME_MAX] = sibling->run_id[sizeof sibling->run_id - 1] = '\0';
+    return sibling->pid > 0 && sibling->added_bytes >= 0;
+}
+
+void handover_leave_sibling(const struct sibling *sibling, const struct run_plan *plan)
+{
+    struct sibling rival;
+    struct recording *first = open_first_recording(plan);
+    if (first && (!handover_largest_sibling(first, &rival) || sibling->added_bytes > rival.added_bytes))
+        (void)!pwrite(first->file, sibling, sizeof *sibling, sibling_offset(first));
+    recording_close(first);
+}
+
+void handover_leave(const struct finisher *finisher, const struct run_plan *plan)
+{
+    struct recording *first = finisher->processes.count > 0 ? open_first_recording(plan) : NULL;
+    if (!first)
+        return;
     struct word word = {0};
     bool has_rival = read_word(first, &word);
     const struct finished_process *process = closing_foremost(finisher);
@@ -62,7 +93,7 @@ void handover_leave(const struct finisher *finisher, const struct run_plan *plan
         put_path(word.outputs.json, process->json_path);
     }
     /* Should this fail, the closing lines are only those of the first process. */
-    (void)!pwrite(first->file, &word, sizeof word, offset);
+    (void)!pwrite(first->file, &word, sizeof word, (off_t)first->header->handover_offset);
     recording_close(first);
 }
 

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "analyzer/base/status.h"
+#include "analyzer/process/log.h"
 #include "analyzer/process/preflight.h"
 #include "common/system_call.h"
 
@@ -169,6 +170,7 @@ int target_start(struct target *target, struct run_plan *plan, const char *path,
         return cause == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN;
     }
     plan->root_pid = target->pid;
+    redirect_to_log_descriptor(&plan->options);
     let_go_of_descriptors(plan, target->witness_socket);
     return 0;
 }

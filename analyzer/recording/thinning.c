@@ -61,9 +61,17 @@ void thin_candidates(struct candidates *candidates, enum time_unit unit, size_t 
     }
     select_by_gap(candidates, unit, high, stays);
     candidates->list.count = 0;
-    for (size_t i = 0; i < count; i++)
-        if (stays[i])
-            items[candidates->list.count++] = items[i];
+    int64_t highest = 0;
+    for (size_t i = 0; i < count; i++) {
+        struct snapshot *snapshot = &items[i].snapshot;
+        highest = snapshot->highest_bytes > highest ? snapshot->highest_bytes : highest;
+        highest = snapshot->heap_bytes > highest ? snapshot->heap_bytes : highest;
+        if (!stays[i])
+            continue;
+        snapshot->highest_bytes = highest;
+        highest = 0;
+        items[candidates->list.count++] = items[i];
+    }
     free(stays);
 }
 

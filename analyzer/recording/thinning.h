@@ -13,7 +13,8 @@ struct candidates {
 };
 
 /* Leaves fewer than `max_snapshots`, as evenly spaced in the unit as can be. The first, the last,
- * the peak and all that have labels stay whatever the limit. */
+ * the peak and all that have labels stay whatever the limit. Each keeps the highest heap of those
+ * that went before it. */
 void thin_candidates(struct candidates *candidates, enum time_unit unit, size_t max_snapshots);
 
 /* As Massif does: every `frequency`th since the last one. The peak, the last and labelled ones too.

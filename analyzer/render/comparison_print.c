@@ -19,6 +19,9 @@ static int64_t change_of(const int64_t values[SIDES])
 
 struct short_text comparison_title(const struct comparison *comparison)
 {
+    if (comparison->metric == METRIC_LIVE && comparison->snapshots[SIDE_NEW] == NOT_GIVEN &&
+        comparison->is_running)
+        return (struct short_text){"Live bytes"};
     struct short_text title;
     if (comparison->snapshots[SIDE_NEW] == NOT_GIVEN)
         snprintf(title.text, sizeof title.text, "%s", metric_infos[comparison->metric].title);

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "analyzer/base/text.h"
+#include "analyzer/formats/files.h"
 
 static void print_notice(struct terminal *terminal, const char *path, const char *message,
                          int64_t count)
@@ -30,16 +31,53 @@ bool notices_print(struct terminal *terminal, const struct profile *profile, con
     return !profile->complete || profile->warnings.count;
 }
 
-void profile_notices(const struct profile *profile, const char *path)
+char *larger_process_text(const struct profile *profile, const char *path)
+{
+    const struct other_process *larger = profile_larger_process(profile);
+    if (!larger)
+        return NULL;
+    char *file = other_process_path(profile, path, larger);
+    char *word = file ? text_shell_word(file) : NULL;
+    char *text = xasprintf(
+        "%s is of a process that added %s; the largest of its run is %s (pid %" PRId64
+        ") with %s%s%s",
+        path, text_bytes(profile_importance(profile).added_bytes).text, larger->program,
+        larger->pid, text_bytes(larger->added_bytes).text, word ? ", in " : "", word ? word : "");
+    free(word);
+    free(file);
+    return text;
+}
+
+bool larger_process_print(struct terminal *terminal, const struct profile *profile,
+                          const char *path)
+{
+    char *text = larger_process_text(profile, path);
+    if (!text)
+        return false;
+    terminal_print(terminal, STYLE_ALERT, "note: ");
+    terminal_paragraph(terminal, STYLE_PLAIN, "%s", text);
+    free(text);
+    return true;
+}
+
+static struct terminal notices_terminal(void)
 {
     struct terminal terminal = terminal_open(stderr);
     terminal.width = INT_MAX;
+    return terminal;
+}
+
+void profile_notices(const struct profile *profile, const char *path)
+{
+    struct terminal terminal = notices_terminal();
     notices_print(&terminal, profile, path);
 }
 
 char *ending_text(const struct profile *profile)
 {
     const struct ended *ended = &profile->ended;
+    if (!profile_tells_ending(profile))
+        return xstrdup("the file does not say how it ended");
     if (ended->how == ENDED_EXIT)
         return xasprintf("%s with status %d", ended->destructors_ran ? "exited" : "called _exit",
                          ended->status);
@@ -64,4 +102,20 @@ char *command_text(const struct profile *profile)
     }
     fclose(stream);
     return text;
+}
+
+char *rss_remark(const struct profile *profile)
+{
+    int64_t most = UNMEASURED;
+    for (size_t i = 0; i < profile->snapshots.count; i++)
+        if (profile->snapshots.items[i].gauges[GAUGE_OWN_RSS] > most)
+            most = profile->snapshots.items[i].gauges[GAUGE_OWN_RSS];
+    return concat("without massline's own ", most == UNMEASURED ? "share" : text_bytes(most).text,
+                  NULL);
+}
+
+void larger_process_notice(const struct profile *profile, const char *path)
+{
+    struct terminal terminal = notices_terminal();
+    larger_process_print(&terminal, profile, path);
 }

@@ -7,6 +7,8 @@
 
 struct short_text weights_title(const struct weights *weights)
 {
+    if (weights->metric == METRIC_LIVE && weights->snapshot == NOT_GIVEN && weights->is_running)
+        return (struct short_text){"Live now"};
     struct short_text title;
     if (weights->snapshot == NOT_GIVEN)
         snprintf(title.text, sizeof title.text, "%s", metric_infos[weights->metric].title);

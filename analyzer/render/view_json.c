@@ -55,6 +55,9 @@ void put_profile(struct json_object *object, const struct profile *profile, cons
     struct json_object *warnings = put_array(object, "warnings");
     for (size_t i = 0; i < profile->warnings.count; i++)
         put(warnings, NULL, json_record_new(json_warning_fields, &profile->warnings.items[i]));
+    const struct other_process *larger = profile_larger_process(profile);
+    put(object, "larger_process",
+        larger ? json_record_new(json_other_process_fields, larger) : NULL);
     put(object, "summary", json_summary_new(profile));
 }
 

@@ -25,15 +25,18 @@ static void print_process(const struct report *report)
         facts = reconcat(facts, facts, ", on ", profile->allocator, NULL);
     if (duration_ns != UNMEASURED)
         facts = reconcat(facts, facts, ", ran ", text_duration(duration_ns).text, NULL);
-    char *ending = profile->massif_source ? xstrdup("a Massif file") : ending_text(profile);
-    terminal_paragraph(terminal, STYLE_FAINT, "%s, %s", facts, ending);
+    if (profile->massif_source)
+        facts = reconcat(facts, facts, ", a Massif file", NULL);
+    char *ending = profile_tells_ending(profile) ? ending_text(profile) : xstrdup("");
+    terminal_paragraph(terminal, STYLE_FAINT, "%s%s%s", facts, *ending ? ", " : "", ending);
     free(ending);
     free(facts);
 }
 
 void print_opening(const struct report *report)
 {
-    if (notices_print(report->terminal, report->profile, NULL))
+    bool pointed = larger_process_print(report->terminal, report->profile, report->path);
+    if (notices_print(report->terminal, report->profile, NULL) || pointed)
         terminal_end_line(report->terminal);
     print_failures(report);
     print_process(report);
@@ -55,9 +58,6 @@ void print_metric_heading(const struct report *report, const struct weights *wei
                           const char *remark)
 {
     struct short_text title = weights_title(weights);
-    if (weights->metric == METRIC_LIVE && weights->snapshot == NOT_GIVEN &&
-        report->profile->ended.how == ENDED_RUNNING)
-        title = (struct short_text){"Live now"};
     char *selection =
         weights->excluded
             ? xasprintf(" selected, of %s",

@@ -28,9 +28,7 @@ struct gathering {
 static struct process describe(const struct profile *profile, const char *path)
 {
     char *description = command_text(profile);
-    bool ended_well =
-        profile->massif_source || (profile->ended.how == ENDED_EXIT && profile->ended.status == 0);
-    if (!ended_well) {
+    if (profile_tells_ending(profile) && !ended_cleanly(profile)) {
         char *ending = ending_text(profile);
         description = reconcat(description, "(", ending, ") ", description, NULL);
         free(ending);
@@ -141,6 +139,7 @@ static void print_gathering(struct gathering *gathering)
     size_t limit = options->selectors.top == 0 ? SIZE_MAX : USUAL_PROCESSES;
     qsort(gathering->processes.items, count, sizeof(struct process), compare_peaks);
     terminal_print(terminal, STYLE_HEADING, "%zu processes", count);
+    terminal_print(terminal, STYLE_FAINT, "  (RSS is without massline's own share)");
     terminal_end_line(terminal);
     terminal_print(terminal, STYLE_FAINT, "%12s %10s %10s %11s %7s  %s", "peak heap", "peak RSS",
                    "at end", "calls", "pid", "file");

@@ -65,7 +65,10 @@ bool report_snapshots(const struct report *report, struct error *error)
         return true;
     }
     print_opening(report);
-    print_heading(report->terminal, "Snapshots", "--snapshot=N shows the functions of one");
+    print_heading(report->terminal, "Snapshots", "--snapshot=N shows the functions of one%s",
+                  report->profile->peak_rss_bytes == UNMEASURED
+                      ? ""
+                      : "; RSS is without massline's own share");
     print_snapshot_table(report->terminal, report->profile, false, SIZE_MAX);
     return true;
 }

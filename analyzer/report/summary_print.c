@@ -58,12 +58,18 @@ static void print_totals(struct terminal *terminal, const struct profile *profil
     const struct snapshot *last = &profile->snapshots.items[profile->snapshots.count - 1];
     terminal_end_line(terminal);
     print_peak_total(terminal, profile);
+    if (profile->peak_rss_bytes != UNMEASURED) {
+        char *remark = rss_remark(profile);
+        start_total(terminal, "Peak RSS", profile->peak_rss_bytes);
+        terminal_print(terminal, STYLE_PLAIN, "  %s", remark);
+        terminal_end_line(terminal);
+        free(remark);
+    }
     const struct {
         const char *label;
         int64_t bytes, count;
         const char *noun;
     } lines[] = {
-        {"Peak RSS", profile->peak_rss_bytes, UNMEASURED, NULL},
         {"Peak stacks", peak_stacks_bytes(profile), UNMEASURED, NULL},
         {"Inherited", profile->inherited_bytes ? profile->inherited_bytes : UNMEASURED, UNMEASURED,
          NULL},

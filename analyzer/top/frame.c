@@ -9,11 +9,12 @@
 #include "analyzer/render/quantities.h"
 
 enum {
-    HEADER_LINES = 3,
+    HEADER_LINES = 4,
     MOST_WARNINGS = 2, /* On a screen. */
     PLAIN_CHART_ROWS = 8,
     LEAST_HEIGHT_WITH_CHART = 16,
     LEAST_WIDTH_WITH_COUNTS = 80,
+    SPECK_FRACTION = 200, /* A caller with less of the whole gets no line. */
 };
 
 static void print_header(struct terminal *terminal, const struct watch *watch)
@@ -41,6 +42,11 @@ static void print_header(struct terminal *terminal, const struct watch *watch)
                    text_count(watch->allocations_per_second).text,
                    text_bytes(watch->bytes_per_second).text,
                    text_count(profile->totals[MEASURE_ALLOCATIONS]).text);
+    terminal_end_line(terminal);
+
+    if (now->gauges[GAUGE_OWN_RSS] != UNMEASURED)
+        terminal_print(terminal, STYLE_FAINT, "RSS is without massline's own %s",
+                       text_bytes(now->gauges[GAUGE_OWN_RSS]).text);
     terminal_end_line(terminal);
 }
 
@@ -119,10 +125,14 @@ static void print_culprit(struct table *table, const struct culprit *culprit, in
 static void print_ranking(struct table *table, const struct ranking *ranking, int depth, int lines)
 {
     int floor = table->lines_left - lines;
-    for (size_t i = 0; i < ranking->count && table->lines_left > floor; i++) {
+    size_t count = ranking->count;
+    while (depth > 0 && count > 0 && table->blame->selectors->top == NOT_GIVEN &&
+           ranking->items[count - 1].figures.value < table->weights->total / SPECK_FRACTION)
+        count--;
+    for (size_t i = 0; i < count && table->lines_left > floor; i++) {
         print_culprit(table, &ranking->items[i], depth);
         int left = --table->lines_left - floor;
-        int for_the_rest = (int)(ranking->count - i - 1);
+        int for_the_rest = (int)(count - i - 1);
         print_ranking(table, &ranking->items[i].callers, depth + 1,
                       left - (for_the_rest < left / 2 ? for_the_rest : left / 2));
     }

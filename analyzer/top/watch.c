@@ -37,7 +37,8 @@ static void extend_recent(struct watch *watch)
         struct snapshot snapshot = profile->snapshots.items[i];
         if (snapshot.time_ns > known_ns)
             array_push(&watch->recent, (struct snapshot){.time_ns = snapshot.time_ns,
-                                                         .heap_bytes = snapshot.heap_bytes});
+                                                         .heap_bytes = snapshot.heap_bytes,
+                                                         .highest_bytes = UNMEASURED});
     }
     int64_t start_ns = watch_present(watch)->time_ns - RECENT_SECONDS * SECOND_NS;
     size_t stale = 0;

@@ -206,3 +206,28 @@ def test_limits():
     with open("huge", "wb") as huge:
         huge.truncate(3 << 30)
     assert "larger than the limit of 2 GiB" in harness.massline("print", "huge", status=1).stderr
+
+
+def test_raw_heaptrack_data_gets_the_command_that_converts_it():
+    raw = b"v 10400 3\nX ./program\n"
+    Path("heaptrack.program.1.zst").write_bytes(b"\x28\xb5\x2f\xfd\x00")
+    assert "heaptrack_print -M" in refusal(raw) and "heaptrack_print -M" in refusal(
+        gzip.compress(raw))
+    assert "heaptrack_print -M" in harness.massline("report", "heaptrack.program.1.zst",
+                                                    status=1).stderr
+
+
+def test_a_run_with_more_inlined_calls_than_the_limit_can_be_read():
+    inlined = "static inline __attribute__((always_inline)) void"
+    Path("deep.c").write_text(
+        "#include <stdlib.h>\nvoid *volatile kept;\nvoid descend(int depth);\n"
+        f"{inlined} step0(int depth) {{ descend(depth - 1); }}\n"
+        + "".join(f"{inlined} step{i + 1}(int depth) {{ step{i}(depth); }}\n" for i in range(20))
+        + "void descend(int depth) { if (depth) step20(depth); else kept = malloc(12345); }\n"
+        "int main(void) { descend(1000); }\n")
+    run = harness.profile(harness.compile_program(Path("deep.c").resolve(), "-O0"))
+    assert [warning["code"] for warning in run.json["warnings"]] == ["inlined_calls_dropped"]
+    for name in ("main", "descend", "step0"):
+        assert run.function(name)["total"]["bytes_at_peak"] == 12345
+    harness.massline("symbolize", run.json_path)
+    harness.massline("check", run.json_path, "--max-peak=12345")

@@ -256,3 +256,10 @@ def test_without_a_file_it_takes_valgrinds_too():
     text = report()
     assert first_function(text, "At the peak") == "shop::Catalogue<>::index_words"
     assert "Allocation calls" not in text and "calls, temporary" in text
+
+
+def test_an_rss_says_that_it_leaves_out_massline():
+    run = ledger()
+    assert re.search(r"peak RSS [\d.]+ .iB \(without massline's own [\d.]+ .iB\)", run.stderr)
+    for words in ([], ["--view=snapshots"], [run.json_path]):
+        assert "without massline's own" in report(run.json_path, *words)

@@ -201,3 +201,22 @@ def test_the_launcher_reads_rss_after_the_main_thread_has_left():
     with recorded.running([harness.compile_program("main_leaves.c")]):
         recording, = recorded.recordings()
         wait_until(has_read_it)
+
+
+def test_a_diff_of_two_snapshots_leads_with_what_grew():
+    with running() as target:
+        for letters in ("ccc", "sdsdsdsds"):
+            target.do(letters)
+            massline("snapshot", target.pid)
+    text = massline("diff", *(f"massline.{target.pid}.{n}.json" for n in (1, 2))).stdout
+    assert re.match(r"Live bytes: 24\.0 MiB .* 25\.0 MiB.*\n +\+1\.0 MiB .*open_session", text)
+    assert "exit" not in text
+
+
+def test_callers_with_a_speck_get_no_line():
+    with running() as target:
+        target.do("w")
+        frame = massline("top", "--once", target.pid).stdout
+        assert "from large_client" in frame and "from tiny_client" not in frame
+        assert "from tiny_client" in massline("top", "--once", "--top=0", target.pid).stdout
+    assert re.search(r"RSS is without massline's own [\d.]+ [KM]iB", frame)

@@ -1,5 +1,6 @@
 """Command lines written for Valgrind, with only their first word changed."""
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -74,3 +75,28 @@ def test_both_refuse_a_value_out_of_range(option):
     assert listings[0] == []
     for result in results:
         assert result.returncode != 0 and result.stdout == ""
+
+
+def test_every_core_option_of_valgrinds_is_accepted():
+    manual = harness.run(["valgrind", "--tool=massif", "--help-debug"]).stdout
+    names = set(re.findall(r"^ +(--[a-z][a-z0-9-]*)=", manual, re.MULTILINE))
+    known = set(re.findall(r"--[a-z0-9-]+", harness.massline("run", "--help").stdout))
+    assert len(names) > 90 and names - known == {"--log-socket"}
+    assert harness.massline("run", "-q", "--stats=yes", "--xml=no", "true").stderr == ""
+
+
+def test_the_log_descriptor_takes_the_messages():
+    result = harness.run(["sh", "-c", '"$0" run --log-fd=7 sh -c "echo own >&2" 7>log',
+                          harness.MASSLINE])
+    assert result.stderr == "own\n" and "peak heap" in Path("log").read_text()
+    assert "peak heap" in harness.massline("run", "--log-fd=1", "true").stdout
+    assert harness.massline("run", "--log-fd=-1", "true").stderr == ""
+    for number in (3, 4, 77):
+        assert "not open" in harness.massline("run", f"--log-fd={number}", "true").stderr
+    assert "--log-file" in harness.profile("true", "--log-fd=1", preload=True).stderr
+
+
+def test_without_the_heap_there_is_one_snapshot():
+    run_both("--heap=no", "--massif-out-file=out", harness.compile_program("massif_tree.c"))
+    ours, theirs = (massif_file.parse(f"{folder}/out").snapshots for folder in ("ours", "theirs"))
+    assert ours == theirs and len(ours) == 1

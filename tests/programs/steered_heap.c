@@ -1,6 +1,6 @@
 /* Prints its PID, then obeys one letter at a time, and echoes each when it is done:
  * c holds 8 MiB, s holds 1 MiB, d drops the last block, e starts afresh by exec,
- * x exits with status 3. */
+ * w holds 8 MiB and 4 bytes through one wrapper, x exits with status 3. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -17,6 +17,21 @@ static __attribute__((noinline)) void open_session(void)
     last_block = malloc(1 << 20);
 }
 
+static __attribute__((noinline)) void grab(size_t size)
+{
+    last_block = malloc(size);
+}
+
+static __attribute__((noinline)) void large_client(void)
+{
+    grab(8 << 20);
+}
+
+static __attribute__((noinline)) void tiny_client(void)
+{
+    grab(4);
+}
+
 int main(void)
 {
     char line[32];
@@ -28,6 +43,10 @@ int main(void)
             fill_cache();
         if (letter == 's')
             open_session();
+        if (letter == 'w') {
+            large_client();
+            tiny_client();
+        }
         if (letter == 'd') {
             free(last_block);
             last_block = NULL;
