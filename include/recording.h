@@ -18,9 +18,9 @@
 #define REC_MAGIC "massline record"
 
 enum {
-    REC_VERSION = 2,
+    REC_VERSION = 3,
     REC_HEADER_SIZE = 4096,
-    REC_HANDOVER_SIZE = 12288,
+    REC_HANDOVER_SIZE = 20480,
     REC_CHUNK_ALIGNMENT = 4096,
     REC_MAX_DEPTH = 1024,
     REC_MAX_EPOCHS = 1 << 16,
@@ -63,6 +63,7 @@ struct rec_gauges {
 struct rec_epoch {
     _Atomic uint64_t time_ns; /* Since the start, and never 0 once the rest is written. */
     uint64_t quiet_since_ns;  /* When the program was last seen to be busy. */
+    int64_t highest_level;    /* The header's, as the epoch closed. */
     uint32_t label;           /* A REC_TEXT record, or 0. */
     uint32_t unused;
     struct rec_gauges gauges;
@@ -168,6 +169,10 @@ struct rec_header {
 
     /* By the owner's threads. time_bytes lags the totals, and only spaces the epochs. */
     alignas(64) _Atomic uint64_t time_bytes, busy_at_ns;
+
+    /* Raised by the owner's threads as they look at the clock, and taken by epoch_close. Only
+     * charts use it, so a lost update does no harm. */
+    _Atomic int64_t highest_level;
 
     /* By epoch_close, in whichever process wins its compare-and-swap. */
     _Atomic uint64_t next_time_bytes, next_time_ns;

@@ -18,7 +18,8 @@ struct word {
     struct run_outputs outputs;
 };
 
-static_assert(sizeof(struct word) + sizeof(struct sibling) <= REC_HANDOVER_SIZE, "the recording has only so much room");
+static_assert(sizeof(struct word) + sizeof(struct sibling) <= REC_HANDOVER_SIZE,
+              "the recording has only so much room");
 
 static bool read_word(const struct recording *first, struct word *word)
 {
@@ -72,7 +73,8 @@ void handover_leave_sibling(const struct sibling *sibling, const struct run_plan
 {
     struct sibling rival;
     struct recording *first = open_first_recording(plan);
-    if (first && (!handover_largest_sibling(first, &rival) || sibling->added_bytes > rival.added_bytes))
+    if (first &&
+        (!handover_largest_sibling(first, &rival) || sibling->added_bytes > rival.added_bytes))
         (void)!pwrite(first->file, sibling, sizeof *sibling, sibling_offset(first));
     recording_close(first);
 }

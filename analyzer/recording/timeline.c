@@ -84,6 +84,14 @@ static void append(struct candidates *candidates, struct candidate candidate)
     array_push(&candidates->list, candidate);
 }
 
+/* 0 if nothing is known. The level counts from the fork, and ignored blocks too. */
+static int64_t highest_in(const struct reader *reader, const struct rec_epoch *epoch)
+{
+    if (epoch->highest_level <= 0 || reader->recording->plan->options.ignore_fns.count > 0)
+        return 0;
+    return figure(figure(epoch->highest_level) + figure(reader->profile->inherited_bytes));
+}
+
 static void add_moment(const struct reader *reader, struct candidates *candidates, uint32_t moment,
                        const struct totals *totals, const struct rec_epoch *epoch)
 {
@@ -91,6 +99,7 @@ static void add_moment(const struct reader *reader, struct candidates *candidate
     struct snapshot *snapshot = &candidate.snapshot;
     set_totals(reader, snapshot, &totals[moment]);
     set_gauges(snapshot, &epoch->gauges);
+    snapshot->highest_bytes = highest_in(reader, epoch);
     /* With no launcher, nothing is recorded while a program idles. The state lasted all that time.
      */
     int64_t time = figure((int64_t)epoch->time_ns), quiet = figure((int64_t)epoch->quiet_since_ns);
@@ -99,6 +108,7 @@ static void add_moment(const struct reader *reader, struct candidates *candidate
             candidates->list.items[candidates->list.count - 1].snapshot.time_ns) {
         snapshot->time_ns = quiet;
         append(candidates, candidate);
+        snapshot->highest_bytes = 0;
     }
     const struct rec_record *label = recording_record(reader->recording, epoch->label);
     if (label && label->kind == REC_TEXT)
@@ -185,6 +195,18 @@ static void place_peak(const struct reader *reader, struct candidates *candidate
         reader->profile->peak_shortfall_bytes += mark - highest->heap_bytes;
 }
 
+/* With threads, the level is only as exact as the peak, and no chart may top that. */
+static void keep_below_peak(struct candidates *candidates)
+{
+    int64_t peak_bytes = 0;
+    for (size_t i = 0; i < candidates->list.count; i++)
+        if (candidates->list.items[i].snapshot.peak)
+            peak_bytes = candidates->list.items[i].snapshot.heap_bytes;
+    for (size_t i = 0; i < candidates->list.count; i++)
+        if (candidates->list.items[i].snapshot.highest_bytes > peak_bytes)
+            candidates->list.items[i].snapshot.highest_bytes = peak_bytes;
+}
+
 struct candidates timeline_candidates(const struct reader *reader)
 {
     const struct recording *recording = reader->recording;
@@ -196,9 +218,11 @@ struct candidates timeline_candidates(const struct reader *reader)
             add_moment(reader, &candidates, moment, totals, &recording->epochs[moment - 1]);
     struct rec_epoch end = {.time_ns = end_time(reader),
                             .quiet_since_ns = recording->header->busy_at_ns,
+                            .highest_level = recording->header->highest_level,
                             .gauges = recording->header->latest};
     add_moment(reader, &candidates, reader->last_moment, totals, &end);
     free(totals);
     place_peak(reader, &candidates);
+    keep_below_peak(&candidates);
     return candidates;
 }

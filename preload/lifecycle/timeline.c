@@ -92,10 +92,19 @@ void timeline_before(struct writer *self)
         close_epoch(now, busy_at, 0);
 }
 
+/* Snapshots alone would catch a heap that rises and falls between them at random heights. */
+static void note_level(struct rec_header *header, const struct writer *self)
+{
+    int64_t level = header->level + level_held_back(&self->level);
+    if (level > header->highest_level)
+        atomic_store_explicit(&header->highest_level, level, memory_order_relaxed);
+}
+
 void timeline_after(struct writer *self)
 {
     struct rec_header *header = owner_header();
     struct pace *pace = &self->pace;
+    note_level(header, self);
     uint64_t held_back = (uint64_t)(self->totals->now[REC_TIME] - pace->published_time);
     uint64_t published = atomic_load_explicit(&header->time_bytes, memory_order_relaxed);
     uint64_t due = atomic_load_explicit(&header->next_time_bytes, memory_order_relaxed);

@@ -7,6 +7,7 @@ import pytest
 
 import harness
 import recorded
+import views
 
 pytestmark = pytest.mark.recorder
 
@@ -43,6 +44,15 @@ def test_idle_stretches_show_as_plateaus(profile_both_ways):
         ]
         # The program idles for 300 ms at each level.
         assert max(times) - min(times) > 200_000_000, level
+
+
+@pytest.mark.parametrize("unit", ["ms", "B"])
+def test_a_sawtooth_finer_than_the_chart_has_no_holes(profile_both_ways, unit):
+    result = profile_both_ways(paces("saw"), f"--time-unit={unit}")
+    assert max(snapshot["highest_bytes"] for snapshot in result.json["snapshots"]) == 10_000_000
+    rows = [line.rstrip()[12:] for line in views.report(result.json_path).splitlines()
+            if line[11:12] in ("│", "┤")]
+    assert len(rows[1]) > 60 and set(rows[1]) == {"█"}
 
 
 def test_the_launcher_keeps_the_time_of_an_idle_program():

@@ -1,5 +1,5 @@
 /* Allocates at a given pace, by a clock of its own, so that a busy machine changes nothing.
- * Usage: paces steady|brief|bursts, or paces churn CALLS, or paces hold BLOCKS */
+ * Usage: paces steady|brief|bursts|saw, or paces churn CALLS, or paces hold BLOCKS */
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
@@ -44,6 +44,11 @@ int main(int argc, char **argv)
         fill(BURST_BLOCKS, 100 * burst);
         now_ns += 300000000;
         empty(BURST_BLOCKS);
+    }
+    for (int tooth = 0; strcmp(pace, "saw") == 0 && tooth < 1000; tooth++) {
+        fill(100, 100000);
+        now_ns += 150000;
+        empty(100);
     }
     for (long calls = 0; strcmp(pace, "churn") == 0 && calls < count; calls += 200) {
         fill(100, 40);
