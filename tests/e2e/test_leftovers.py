@@ -40,6 +40,7 @@ def test_a_signal_that_is_ignored_stays_so():
     assert os.listdir() == ["out"]
 
 
+@pytest.mark.recorder  # Not under ASan, whose realloc no library can replace.
 def test_running_out_of_memory_or_room_leaves_nothing():
     command = ["export", "--format=massif", STORED, "-o", "out"]
     assert "out of memory" in harness.massline(*command, env=interrupted(0), status=1).stderr
