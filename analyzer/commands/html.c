@@ -8,13 +8,15 @@
 #include "analyzer/render/notices.h"
 
 struct html_options {
-    const char *output;
+    const char *output, *baseline;
     struct selectors selectors;
 };
 
 static const struct option_spec specs[] = {
     {"output", 'o', OPTION_TEXT, offsetof(struct html_options, output), "OUT",
      "write the page here [standard output, unless that is a terminal]", 0, 0},
+    {"baseline", 0, OPTION_TEXT, offsetof(struct html_options, baseline), "OLD",
+     "show what changed since this profile", 0, 0},
     {0},
 };
 
@@ -23,36 +25,39 @@ static bool check_usage(const struct html_options *options, const char *input, s
     if (!options->output && isatty(STDOUT_FILENO))
         return error_set(error, "the page needs a file to go to, as in '-o profile.html'");
     return output_spares_input(options->output, input, error) &&
+           (!options->baseline || output_spares_input(options->output, options->baseline, error)) &&
            selectors_check(&options->selectors, error);
 }
 
-/* A Massif file with no tree at all still has a timeline to show. */
-static bool select_first(struct weights *first, const struct blame *blame, struct error *error)
+/* A Massif file with no tree at all still has a timeline to show, so only what was asked for must
+ * be there. */
+static bool has_selection(const struct subject *subject, struct error *error)
 {
-    if (weights_select(first, blame, error))
+    const struct selectors *selectors = subject->blame->selectors;
+    struct weights weights;
+    if (selectors->metric == METRIC_DEFAULT && selectors->snapshot == NOT_GIVEN)
         return true;
-    if (blame->selectors->metric != METRIC_DEFAULT || blame->selectors->snapshot != NOT_GIVEN)
-        return false;
-    *first =
-        weights_adopt(blame, METRIC_LIVE, xcalloc(blame->profile->sites.count, sizeof(int64_t)));
-    first->snapshot = (int64_t)profile_peak_snapshot(blame->profile);
+    if (!weights_select(&weights, subject->blame, error))
+        return error_name_file(error, subject->path);
+    weights_free(&weights);
     return true;
 }
 
-static bool save_page(const struct subject *subject, const char *path, struct error *error)
+static bool save_page(struct subject subjects[SIDES], const char *path, struct error *error)
 {
-    const struct blame *blame = subject->blame;
+    const struct subject *baseline = &subjects[SIDE_OLD];
+    const struct subject *subject = &subjects[SIDE_NEW];
+    subjects_spell_alike(subjects);
     larger_process_notice(subject->profile, subject->path);
-    struct weights first = {0};
+    bool focus_in_baseline = baseline->blame && !baseline->blame->unmatched_focus;
     struct output output;
-    bool saved = blame_check_focus(blame, error) && select_first(&first, blame, error) &&
-                 output_open(&output, path, error);
-    if (saved) {
-        page_write(blame, &first, output.stream);
-        saved = output_close(&output, error);
-    }
-    weights_free(&first);
-    return saved;
+    if (!(focus_in_baseline || blame_check_focus(subject->blame, error)) ||
+        !has_selection(subject, error) || !output_open(&output, path, error))
+        return false;
+    page_write(
+        &(struct page_request){{baseline->blame, subject->blame}, {baseline->path, subject->path}},
+        output.stream);
+    return output_close(&output, error);
 }
 
 static int run_html(const struct invocation *invocation)
@@ -63,19 +68,24 @@ static int run_html(const struct invocation *invocation)
         error_print(&error);
         return STATUS_USAGE;
     }
-    struct subject subject;
-    bool saved = subject_open(&subject, invocation->operands[0], &options->selectors, &error) &&
-                 save_page(&subject, options->output, &error);
+    struct subject subjects[SIDES] = {0};
+    const struct selectors *selectors = &options->selectors;
+    bool saved = (!options->baseline ||
+                  subject_open(&subjects[SIDE_OLD], options->baseline, selectors, &error)) &&
+                 subject_open(&subjects[SIDE_NEW], invocation->operands[0], selectors, &error) &&
+                 save_page(subjects, options->output, &error);
     if (!saved)
         error_print(&error);
-    subject_close(&subject);
+    subject_close(&subjects[SIDE_OLD]);
+    subject_close(&subjects[SIDE_NEW]);
     return saved ? STATUS_OK : STATUS_FAILED;
 }
 
 const struct command html_command = {
     .name = "html",
     .summary = "write one offline page with a timeline, a flame graph and a table",
-    .example = "massline html massline.1234.json -o profile.html",
+    .example = "massline html massline.1234.json -o profile.html\n"
+               "massline html --baseline=before.json after.json -o change.html",
     .operands = "FILE",
     .min_operands = 1,
     .max_operands = 1,

@@ -13,8 +13,10 @@
 EMBED(page_markup, SOURCE("page.html"));
 EMBED(page_style, SOURCE("page.css"));
 EMBED(page_script,
-      SOURCE("data.js") SOURCE("dom.js") SOURCE("timeline.js") SOURCE("snapshot_tree.js")
-          SOURCE("flame.js") SOURCE("table.js") SOURCE("main.js"));
+      SOURCE("data.js") SOURCE("format.js") SOURCE("dom.js") SOURCE("state.js")
+          SOURCE("selection.js") SOURCE("stack_view.js") SOURCE("legend.js") SOURCE("chart.js")
+              SOURCE("timeline.js") SOURCE("line_tree.js") SOURCE("flame.js") SOURCE("calls.js")
+                  SOURCE("table.js") SOURCE("main.js"));
 
 /* Writes the markup up to the mark, and returns what follows that. */
 static const char *write_until(const char *markup, const char *mark, FILE *out)
@@ -37,9 +39,9 @@ static void write_data(struct json_object *data, FILE *out)
     }
 }
 
-void page_write(const struct blame *blame, const struct weights *first, FILE *out)
+void page_write(const struct page_request *request, FILE *out)
 {
-    struct json_object *data = page_data_build(blame, first);
+    struct json_object *data = page_data_build(request);
     const char *markup = write_until(page_markup, "@STYLE@", out);
     fputs(page_style, out);
     markup = write_until(markup, "@DATA@", out);

@@ -3,7 +3,12 @@
 
 #include <stdio.h>
 
-#include "analyzer/analysis/weights.h"
+#include "analyzer/analysis/matching.h"
 
-/* The page opens on the metric or snapshot of `first`. */
-void page_write(const struct blame *blame, const struct weights *first, FILE *out);
+struct page_request {
+    const struct blame *blames[SIDES]; /* The old one is the baseline, or NULL. */
+    const char *paths[SIDES];
+};
+
+/* The page opens on the metric or snapshot that the selectors chose. */
+void page_write(const struct page_request *request, FILE *out);

@@ -1,46 +1,166 @@
 #include "analyzer/html/page_data.h"
 
-static void add_metrics(struct page *page, const struct weights *first, struct json_object *data)
+#include <math.h>
+
+#include "analyzer/html/page_calls.h"
+#include "analyzer/html/page_trees.h"
+
+/* Only one metric's weights are held at a time, here and below: each is as long as the sites. */
+static void weigh_side(struct page_side *side)
+{
+    const struct profile *profile = side->blame->profile;
+    double *factors = xcalloc(profile->snapshots.count, sizeof *factors);
+    double *shares = xcalloc(profile->sites.count, sizeof *shares);
+    double with_sites = 0;
+    for (size_t i = 0; i < profile->snapshots.count; i++)
+        with_sites += profile->snapshots.items[i].has_sites;
+    for (size_t i = 0; i < profile->snapshots.count; i++) {
+        const struct snapshot *snapshot = &profile->snapshots.items[i];
+        if (snapshot->has_sites && snapshot->heap_bytes > 0)
+            factors[i] = 1 / (with_sites * (double)snapshot->heap_bytes);
+    }
+    page_add_history(profile, factors, shares);
+    for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
+        struct weights weights;
+        struct error absent;
+        side->has_metric[metric] = weights_of_metric(&weights, side->blame, metric, &absent);
+        if (!side->has_metric[metric])
+            continue;
+        side->totals[metric] = weights.total;
+        for (size_t i = 0; i < profile->sites.count && weights.total > 0; i++)
+            shares[i] += (double)weights.values[i] / (double)weights.total;
+        weights_free(&weights);
+    }
+    side->importance = xcalloc(profile->sites.count, sizeof *side->importance);
+    for (size_t i = 0; i < profile->sites.count; i++)
+        if (side->blame->included[i])
+            side->importance[i] = (float)fmin(fmax(shares[i], 1e-9), METRIC_COUNT + 1);
+    free(shares);
+    free(factors);
+}
+
+struct accounts {
+    struct page_trees *trees;
+    struct page_calls *calls;
+    int64_t series_count;
+};
+
+static void add_site(struct accounts *accounts, size_t side, uint32_t site, int64_t value)
+{
+    page_trees_add(accounts->trees, side, site, value);
+    page_calls_add(accounts->calls, side, site, value);
+}
+
+/* Returns the series' number. */
+static int64_t close_series(struct accounts *accounts, size_t side)
+{
+    page_trees_close_series(accounts->trees);
+    page_calls_close_series(accounts->calls, side);
+    return accounts->series_count++;
+}
+
+/* Snapshot N is series N. */
+static void count_snapshots(struct accounts *accounts, const struct blame *blame)
+{
+    const struct profile *profile = blame->profile;
+    for (size_t i = 0; i < profile->snapshots.count; i++) {
+        const struct snapshot *snapshot = &profile->snapshots.items[i];
+        for (size_t j = 0; j < snapshot->change_count; j++) {
+            struct change change = profile->changes.items[snapshot->first_change + j];
+            if (blame->included[change.site])
+                add_site(accounts, PROFILE, change.site, change.bytes);
+        }
+        close_series(accounts, PROFILE);
+    }
+}
+
+/* Returns the series' number, or UNMEASURED. */
+static int64_t count_metric(struct accounts *accounts, const struct page *page, size_t side,
+                            enum metric metric)
+{
+    const struct blame *blame = page->sides[side].blame;
+    struct weights weights;
+    struct error absent;
+    if (!page->sides[side].has_metric[metric] ||
+        !weights_of_metric(&weights, blame, metric, &absent))
+        return UNMEASURED;
+    for (uint32_t site = 0; site < blame->profile->sites.count; site++)
+        if (weights.values[site])
+            add_site(accounts, side, site, weights.values[site]);
+    weights_free(&weights);
+    return close_series(accounts, side);
+}
+
+static void add_metrics(struct accounts *accounts, const struct page *page,
+                        struct json_object *list)
 {
     static const char *const units[] = {
         [UNIT_BYTES] = "bytes", [UNIT_COUNT] = "count", [UNIT_BYTES_PER_SECOND] = "rate"};
-    bool running = page->blame->profile->ended.how == ENDED_RUNNING;
-    struct json_object *list = page_put_list(data, "metrics");
-    int64_t first_index = -1; /* The script's AT_SNAPSHOT. */
+    const struct page_side *side = &page->sides[PROFILE];
+    const struct profile *profile = side->blame->profile;
+    bool running = profile->ended.how == ENDED_RUNNING;
     for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
-        struct weights *weights = &page->metrics[page->metric_count];
-        struct error absent;
-        if (!weights_of_metric(weights, page->blame, metric, &absent))
+        if (!side->has_metric[metric])
             continue;
-        struct json_object *entry = page_append(list, json_object_new_object());
-        page_put_text(entry, "key", metric_infos[metric].name);
-        page_put_text(entry, "title",
-                      metric == METRIC_LIVE && running ? "Live now" : metric_infos[metric].title);
-        page_put_text(entry, "unit", units[weights->unit]);
-        page_put_number(entry, "total", weights->total);
-        if (metric == first->metric && first->snapshot == NOT_GIVEN)
-            first_index = (int64_t)page->metric_count;
-        page->metric_count++;
+        struct json_object *entry = put_object(list, NULL);
+        put_text(entry, "key", metric_infos[metric].name);
+        put_text(entry, "title",
+                 metric == METRIC_LIVE && running ? "Live now" : metric_infos[metric].title);
+        put_text(entry, "unit", units[metric_infos[metric].unit]);
+        put_number(entry, "total", side->totals[metric]);
+        put_figure(entry, "snapshot",
+                   metric == METRIC_PEAK   ? (int64_t)profile_peak_snapshot(profile)
+                   : metric == METRIC_LIVE ? (int64_t)profile->snapshots.count - 1
+                                           : UNMEASURED);
+        put_figure(entry, "series", count_metric(accounts, page, PROFILE, metric));
+        put_figure(entry, "baseline", count_metric(accounts, page, BASELINE, metric));
     }
-    json_object_object_add(data, "firstMetric", json_object_new_int64(first_index));
 }
 
-struct json_object *page_data_build(const struct blame *blame, const struct weights *first)
+static void add_figures(struct page *page, struct json_object *data)
+{
+    struct accounts accounts = {.trees = page_trees_start(page, data)};
+    accounts.calls = page_calls_start(page);
+    for (size_t side = 0; side < page->side_count; side++)
+        free(page->sides[side].importance);
+    count_snapshots(&accounts, page->sides[PROFILE].blame);
+    add_metrics(&accounts, page, put_array(data, "metrics"));
+    page_trees_finish(accounts.trees);
+    page_calls_finish(accounts.calls, data);
+}
+
+static void add_first_view(const struct page_side *side, struct json_object *data)
+{
+    const struct selectors *selectors = side->blame->selectors;
+    const struct profile *profile = side->blame->profile;
+    enum metric metric = selectors->metric == METRIC_DEFAULT ? METRIC_PEAK : selectors->metric;
+    bool by_metric = selectors->snapshot == NOT_GIVEN && side->has_metric[metric];
+    put_text(data, "firstMetric", by_metric ? metric_infos[metric].name : "snapshot");
+    put_number(data, "firstSnapshot",
+               selectors->snapshot == NOT_GIVEN
+                   ? (int64_t)profile_nearest_tree(profile, profile_peak_snapshot(profile))
+                   : selectors->snapshot);
+}
+
+struct json_object *page_data_build(const struct page_request *request)
 {
     struct json_object *data = json_object_new_object();
-    struct page page = {.blame = blame, .functions = page_put_list(data, "funcs")};
-    int64_t peak = (int64_t)profile_peak_snapshot(blame->profile);
-    page_put_number(data, "peak", peak);
-    page_put_number(data, "firstSnapshot", first->snapshot == NOT_GIVEN ? peak : first->snapshot);
-    json_object_object_add(data, "stacksCut",
-                           json_object_new_boolean(blame->profile->massif_source != NULL));
-    add_metrics(&page, first, data);
-    page_functions_start(&page, first);
+    struct page page = {
+        .sides = {[PROFILE] = {request->blames[SIDE_NEW], request->paths[SIDE_NEW]},
+                  [BASELINE] = {request->blames[SIDE_OLD], request->paths[SIDE_OLD]}},
+        .side_count = request->blames[SIDE_OLD] ? 2 : 1,
+        .listed = put_array(data, "funcs"),
+    };
+    page_number_functions(&page);
     page_add_timeline(&page, data);
-    page_add_trees(&page, data);
+    page_add_banners(&page, data);
+    for (size_t side = 0; side < page.side_count; side++)
+        weigh_side(&page.sides[side]);
+    add_first_view(&page.sides[PROFILE], data);
+    add_figures(&page, data);
     page_add_summary(&page, data);
-    page_functions_finish(&page);
-    for (size_t i = 0; i < page.metric_count; i++)
-        weights_free(&page.metrics[i]);
+    for (size_t side = 0; side < page.side_count; side++)
+        free(page.sides[side].ids);
+    array_free(&page.functions);
     return data;
 }

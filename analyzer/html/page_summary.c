@@ -1,7 +1,8 @@
-/* The page's words: the command, the headline figures, the warnings, and what was left out. */
+/* The page's words: the command, the headline figures, and what was left out. */
 #include <stdarg.h>
 
 #include "analyzer/analysis/plot.h"
+#include "analyzer/formats/json_text.h"
 #include "analyzer/html/page_data.h"
 #include "analyzer/render/notices.h"
 #include "analyzer/render/quantities.h"
@@ -21,9 +22,9 @@ __attribute__((format(printf, 1, 2))) static struct json_object *sentence(const 
 static void add_fact(struct json_object *facts, const char *title, const char *value,
                      struct json_object *detail)
 {
-    struct json_object *fact = page_append(facts, json_object_new_object());
-    page_put_text(fact, "title", title);
-    page_put_text(fact, "value", value);
+    struct json_object *fact = put_object(facts, NULL);
+    put_text(fact, "title", title);
+    put_text(fact, "value", value);
     json_object_object_add(fact, "detail", detail);
 }
 
@@ -56,90 +57,51 @@ static void add_heap_facts(struct json_object *facts, const struct profile *prof
 static void add_run_facts(struct json_object *facts, const struct profile *profile)
 {
     const struct snapshot *last = &profile->snapshots.items[profile->snapshots.count - 1];
-    if (profile->massif_source) {
-        int64_t trees = 0;
-        for (size_t i = 0; i < profile->snapshots.count; i++)
-            trees += profile->snapshots.items[i].has_sites;
+    if (profile->massif_source)
         add_fact(facts, "Last snapshot", text_bytes(last->heap_bytes).text,
                  sentence("%s B", text_count(last->heap_bytes).text));
-        add_fact(facts, "Snapshots", text_count((int64_t)profile->snapshots.count).text,
-                 sentence("%s with a tree", text_count(trees).text));
-    }
-    char *ending = ending_text(profile);
-    add_fact(facts, "Run",
-             last->time_ns != UNMEASURED ? text_duration(last->time_ns).text
-                                         : plot_time_text(profile, plot_time(profile, last)).text,
-             json_text_new(ending));
+    char *ending = profile_tells_ending(profile) ? ending_text(profile) : xstrdup("");
+    add_fact(facts, "Run", snapshot_time_text(profile, last).text, json_text_new(ending));
     free(ending);
-}
-
-static struct json_object *failure_of(const struct blame *blame)
-{
-    const struct failure *failure = &blame->profile->failures[FAILURE_LARGEST];
-    uint32_t place = blame_first(blame, failure->stack).place;
-    char *where = blame_place_text(blame, place);
-    int64_t size = failure->size_bytes > INT64_MAX ? INT64_MAX : (int64_t)failure->size_bytes;
-    struct json_object *text = sentence(
-        "Failed allocations: %s. The largest asked for %s in %s %s, with %s live.%s",
-        text_count(blame->profile->failed_allocations).text, text_bytes(size).text,
-        blame_place_name(blame, place), where, text_bytes(failure->live_bytes).text,
-        failure->tipped_by_massline ? " massline's own tables may have tipped it over." : "");
-    free(where);
-    return text;
-}
-
-static void add_warnings(struct json_object *warnings, const struct blame *blame)
-{
-    const struct profile *profile = blame->profile;
-    if (profile->failed_allocations > 0)
-        page_append(warnings, failure_of(blame));
-    if (!profile->complete)
-        page_append(warnings,
-                    sentence("This profile is incomplete: the true figures may be higher."));
-    for (size_t i = 0; i < profile->warnings.count; i++)
-        page_append(warnings, sentence("Warning: %s", profile->warnings.items[i].message));
-    if (blame->filtered)
-        page_append(warnings,
-                    sentence("--focus or --hide left stacks out. The headline figures and "
-                             "the chart's outline are still those of the whole heap."));
 }
 
 static void add_notes(struct json_object *notes, const struct page *page)
 {
-    const struct profile *profile = page->blame->profile;
-    if (page->pruned)
-        page_append(notes,
-                    sentence("Pruned: the trees keep the largest branches of %s stacks, and "
-                             "merge the rest into \"(smaller branches)\". Every figure shown "
-                             "is exact. 'massline report --focus=NAME' has the rest.",
-                             text_count((int64_t)profile->sites.count).text));
-    if (!page->listed_all)
-        page_append(notes,
-                    sentence("Pruned: the table lists only the %s largest functions.",
-                             text_count((int64_t)json_object_array_length(page->functions)).text));
+    const struct profile *profile = page->sides[PROFILE].blame->profile;
+    if (page->pruned_trees)
+        json_object_array_add(
+            notes, sentence("Pruned: the trees keep the largest branches of %s stacks, and "
+                            "merge the rest into \"(smaller branches)\". Every figure shown "
+                            "is exact. 'massline report --focus=NAME' has the rest.",
+                            text_count((int64_t)profile->sites.count).text));
+    if (page->pruned_functions)
+        json_object_array_add(
+            notes, sentence("Pruned: the table lists only the %s largest functions.",
+                            text_count((int64_t)json_object_array_length(page->listed)).text));
     if (page->lists_nameless)
-        page_append(notes,
-                    sentence("A function shown as FILE+0xOFFSET has no name in that file. "
-                             "'massline symbolize' adds names once its debug file is installed."));
+        json_object_array_add(
+            notes, sentence("A function shown as FILE+0xOFFSET has no name in that file. "
+                            "'massline symbolize' adds names once its debug file is installed."));
     if (profile->peak_shortfall_bytes > 0)
-        page_append(notes, sentence("With several threads, the true peak may be up to %s higher.",
-                                    text_bytes(profile->peak_shortfall_bytes).text));
-    if (page->blame->selectors->fold)
-        page_append(notes,
-                    sentence("Allocator wrappers and standard libraries are folded into their "
-                             "callers; 'massline html --fold=no' keeps them."));
-    page_append(notes, sentence("Made by massline %s.", MASSLINE_VERSION));
+        json_object_array_add(
+            notes, sentence("With several threads, the true peak may be up to %s higher.",
+                            text_bytes(profile->peak_shortfall_bytes).text));
+    if (page->sides[PROFILE].blame->selectors->fold)
+        json_object_array_add(
+            notes, sentence("Allocator wrappers and standard libraries are folded into their "
+                            "callers; 'massline html --fold=no' keeps them."));
+    json_object_array_add(notes, sentence("Made by massline %s.", MASSLINE_VERSION));
 }
 
 void page_add_summary(const struct page *page, struct json_object *data)
 {
-    const struct profile *profile = page->blame->profile;
+    const struct profile *profile = page->sides[PROFILE].blame->profile;
     char *command = command_text(profile);
-    page_put_text(data, "command", command);
+    put_text(data, "command", command);
     free(command);
-    struct json_object *facts = page_put_list(data, "facts");
+    put_flag(data, "massif", profile->massif_source != NULL);
+    struct json_object *facts = put_array(data, "facts");
     add_heap_facts(facts, profile);
     add_run_facts(facts, profile);
-    add_warnings(page_put_list(data, "warnings"), page->blame);
-    add_notes(page_put_list(data, "notes"), page);
+    add_notes(put_array(data, "notes"), page);
 }

@@ -110,25 +110,30 @@ static struct band *heaviest_unshown(const struct bands *bands)
     return best;
 }
 
+static int64_t list_function(struct page *page, uint32_t function)
+{
+    return page_list_function(page, page->sides[PROFILE].ids[function]);
+}
+
 /* Returns the list for the band's bytes. */
 static struct json_object *add_layer(struct page *page, const struct bands *bands,
                                      const struct band *band, struct json_object *layers)
 {
-    struct json_object *layer = page_append(layers, json_object_new_object());
-    page_put_number(layer, "func", page_function(page, band->function));
-    page_put_number(layer, "under",
-                    band->under == NO_ID ? UNMEASURED : page_function(page, band->under));
-    json_object_object_add(layer, "remainder", json_object_new_boolean(band->broken_down));
-    struct json_object *via = page_put_list(layer, "via");
+    struct json_object *layer = put_object(layers, NULL);
+    put_figure(layer, "func", list_function(page, band->function));
+    put_figure(layer, "under",
+               band->under == NO_ID ? UNMEASURED : list_function(page, band->under));
+    put_flag(layer, "remainder", band->broken_down);
+    struct json_object *via = put_array(layer, "via");
     for (uint32_t id = band->callee; id != NO_ID; id = bands->list.items[id].callee)
-        page_append_number(via, page_function(page, bands->list.items[id].function));
-    return page_put_list(layer, "bytes");
+        page_append_number(via, list_function(page, bands->list.items[id].function));
+    return put_array(layer, "bytes");
 }
 
 static void add_layers(struct page *page, struct bands *bands, const uint32_t *site_bands,
                        struct json_object *layers)
 {
-    const struct profile *profile = page->blame->profile;
+    const struct profile *profile = page->sides[PROFILE].blame->profile;
     struct json_object *lists[MOST_BANDS];
     int64_t bytes[MOST_BANDS] = {0};
     uint32_t count = 0;
@@ -151,7 +156,7 @@ static void add_layers(struct page *page, struct bands *bands, const uint32_t *s
 
 static void add_chart(struct page *page, struct json_object *layers)
 {
-    const struct blame *blame = page->blame;
+    const struct blame *blame = page->sides[PROFILE].blame;
     const struct profile *profile = blame->profile;
     struct weights weights = weigh_for_chart(blame);
     struct ranking ranking = ranking_build(blame, &weights, MOST_BANDS);
@@ -173,26 +178,42 @@ static void add_chart(struct page *page, struct json_object *layers)
     weights_free(&weights);
 }
 
+/* Its outline is drawn behind the chart, if its time is of the same kind. */
+static void add_baseline(const struct page *page, struct json_object *baseline)
+{
+    const struct profile *profile = page->sides[BASELINE].blame->profile;
+    put_text(baseline, "name", lbasename(page->sides[BASELINE].path));
+    struct json_object *times = put_array(baseline, "times");
+    struct json_object *heaps = put_array(baseline, "heaps");
+    if (profile->settings.time_unit != page->sides[PROFILE].blame->profile->settings.time_unit)
+        return;
+    for (size_t i = 0; i < profile->snapshots.count; i++) {
+        page_append_number(times, plot_time(profile, &profile->snapshots.items[i]));
+        page_append_number(heaps, profile->snapshots.items[i].heap_bytes);
+    }
+}
+
 void page_add_timeline(struct page *page, struct json_object *data)
 {
     static const char *const units[] = {
         [TIME_MS] = "ns", [TIME_BYTES] = "bytes", [TIME_INSTRUCTIONS] = "instructions"};
-    const struct profile *profile = page->blame->profile;
-    page_put_text(data, "timeUnit", units[profile->settings.time_unit]);
-    struct json_object *list = page_put_list(data, "snapshots");
+    const struct profile *profile = page->sides[PROFILE].blame->profile;
+    put_text(data, "timeUnit", units[profile->settings.time_unit]);
+    struct json_object *list = put_array(data, "snapshots");
     for (size_t i = 0; i < profile->snapshots.count; i++) {
         const struct snapshot *snapshot = &profile->snapshots.items[i];
-        struct json_object *entry = page_append(list, json_object_new_object());
-        page_put_number(entry, "time", plot_time(profile, snapshot));
-        page_put_text(entry, "when", plot_time_text(profile, plot_time(profile, snapshot)).text);
-        page_put_number(entry, "heap", snapshot->heap_bytes);
-        page_put_number(entry, "extra", snapshot->extra_bytes);
-        page_put_number(entry, "stacks", snapshot->stacks_bytes);
-        page_put_number(entry, "rss", snapshot->gauges[GAUGE_RSS]);
-        page_put_text(entry, "label", snapshot->label);
-        json_object_object_add(
-            entry, "hasTree",
-            json_object_new_boolean(snapshot->has_sites || !snapshot->heap_bytes));
+        struct json_object *entry = put_object(list, NULL);
+        put_figure(entry, "time", plot_time(profile, snapshot));
+        put_text(entry, "when", plot_time_text(profile, plot_time(profile, snapshot)).text);
+        put_figure(entry, "heap", snapshot->heap_bytes);
+        put_figure(entry, "extra", snapshot->extra_bytes);
+        put_figure(entry, "stacks", snapshot->stacks_bytes);
+        put_figure(entry, "rss", snapshot->gauges[GAUGE_RSS]);
+        put_text(entry, "label", snapshot->label);
+        put_flag(entry, "hasTree", snapshot->has_sites || !snapshot->heap_bytes);
     }
-    add_chart(page, page_put_list(data, "layers"));
+    put_number(data, "peak", (int64_t)profile_peak_snapshot(profile));
+    add_chart(page, put_array(data, "layers"));
+    if (page->side_count > 1)
+        add_baseline(page, put_object(data, "baseline"));
 }

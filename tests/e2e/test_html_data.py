@@ -1,4 +1,6 @@
 """`massline html`: the figures in the page. tests/full/test_html_page.py opens it in a browser."""
+import collections
+import itertools
 import json
 import os
 import pty
@@ -24,29 +26,78 @@ def phases(*arguments):
     return harness.profile([harness.compile_program("page_phases.c", "-O0"), *arguments])
 
 
+def figures(data, ledger, series):
+    """By cell. The series of a snapshot holds only what changed."""
+    sums = collections.Counter()
+    for pairs in ledger[0 if series < len(data["snapshots"]) else series:series + 1]:
+        for cell, value in zip(pairs[::2], pairs[1::2]):
+            sums[cell] += value
+    return sums
+
+
+def by_name(data, key, series):
+    return {data["funcs"][func]["name"]: value
+            for func, value in figures(data, data[key], series).items() if value}
+
+
+def report(path, *options):
+    return json.loads(massline("report", "--json", "--top=0", path, *options).stdout)
+
+
 @pytest.mark.parametrize("shape", ["narrow", "wide"])
 def test_every_figure_equals_the_jsons(shape):
     run = phases(shape)
-    data = page_data(run.json_path, "--fold=no")
+    data = page_data(run.json_path, "--fold=no", "--short-names=no")
     heaps = [snapshot["heap_bytes"] for snapshot in run.json["snapshots"]]
     assert [snapshot["heap"] for snapshot in data["snapshots"]] == heaps
     assert [sum(column) for column in zip(*(layer["bytes"] for layer in data["layers"]))] == heaps
 
-    for index, metric in enumerate(data["metrics"]):
+    for metric in data["metrics"]:
         field = METRIC_FIELDS.get(metric["key"])
-        for tree in (data["topDown"], data["bottomUp"]):
-            assert sum(tree["metrics"][index][1::2]) == metric["total"]
-        for function in data["funcs"] if field else []:
-            expected = run.function(function["fullName"])
-            assert function["self"][index] == expected["self"][field]
-            assert function["total"][index] == expected["total"][field]
+        for key in ("self", "total") if field else ():
+            assert by_name(data, key, metric["series"]) == {
+                function["name"]: function[key][field] for function in run.json["functions"]
+                if function[key][field]}
 
     for tree in (data["topDown"], data["bottomUp"], data["byLine"]):
-        steps = [sum(pairs[1::2]) for pairs in tree["changes"]]
-        assert [sum(steps[:end + 1]) for end in range(len(steps))] == heaps
+        sums = [sum(pairs[1::2]) for pairs in tree["figures"]]
+        assert list(itertools.accumulate(sums[:len(heaps)])) == heaps
+        assert sums[len(heaps):] == [metric["total"] for metric in data["metrics"]]
         assert (-1 in tree["funcs"][1:]) == (shape == "wide")
         assert len(tree["parents"]) < 25000
     assert any(note.startswith("Pruned") for note in data["notes"]) == (shape == "wide")
+
+
+def test_callers_and_callees_at_a_snapshot_equal_the_reports_in_spite_of_pruning():
+    run = phases("wide")
+    data = page_data(run.json_path)
+    snapshot = len(data["snapshots"]) - 4
+    calls, names = data["calls"], [function["name"] for function in data["funcs"]]
+    values = figures(data, calls["figures"], snapshot)
+    for name in ("branch", "go_left", "main"):
+        [expected] = report(run.json_path, "--view=callers", f"--function={name}",
+                            f"--snapshot={snapshot}")["functions"]
+        assert by_name(data, "total", snapshot)[name] == expected["total"] > 0
+        for here, there in (("callees", "callers"), ("callers", "callees")):
+            assert {names[calls[there][call]]: value for call, value in values.items()
+                    if names[calls[here][call]] == name and value} == {
+                other["name"]: other["value"] for other in expected[there]}
+
+
+def test_a_baseline_gives_the_figures_of_diff():
+    old, new = (harness.profile(["jq", "-n", program]).json_path
+                for program in ("[range(2000) | [.]] | length", "[range(3000) | {a: .}] | length"))
+    data = page_data(new, f"--baseline={old}")
+    expected = json.loads(massline("diff", "--json", old, new).stdout)["metrics"]
+    assert len(expected) == 3
+    for metric in data["metrics"]:
+        before, after = (by_name(data, "self", metric[side]) for side in ("baseline", "series"))
+        changed = {name: (before.get(name, 0), after.get(name, 0)) for name in {*before, *after}
+                   if before.get(name) != after.get(name)}
+        if metric["key"] in expected:
+            assert changed == {function["name"]: (function["old"], function["new"])
+                               for function in expected[metric["key"]]["functions"]}
+    assert "overwrite" in massline("html", new, f"--baseline={old}", "-o", old, status=2).stderr
 
 
 def test_the_chart_breaks_a_dominant_wrapper_down_as_report_does():
@@ -64,10 +115,10 @@ def test_selectors_apply():
     run = phases()
     data = page_data(run.json_path, "--focus=parse_input", "--alloc-fn=read_buffer",
                      "--metric=allocated")
-    assert data["metrics"][data["firstMetric"]] == {
-        "key": "allocated", "title": "Bytes allocated", "unit": "bytes", "total": 1000000}
+    assert data["firstMetric"] == "allocated"
+    assert {metric["key"]: metric["total"] for metric in data["metrics"]}["allocated"] == 1000000
     assert [data["funcs"][layer["func"]]["name"] for layer in data["layers"]] == ["parse_input"]
-    assert any("--focus" in warning for warning in data["warnings"])
+    assert any("--focus" in banner["text"] for banner in data["banners"])
 
 
 def test_a_massif_file_offers_only_what_it_has():

@@ -1,5 +1,7 @@
 /* A heap with known figures: a table that stays, a buffer that makes the peak, and churn. With the
- * argument "wide", it also allocates from 2^16 distinct stacks. */
+ * argument "wide", it also allocates from 2^16 distinct stacks; with "leak", it grows until it is
+ * killed. */
+#include <signal.h>
 #include <stdlib.h>
 
 #include "massline.h"
@@ -50,6 +52,11 @@ static KEEP void branch(int depth, unsigned path)
         go_right(depth, path);
 }
 
+static KEEP void remember_request(void)
+{
+    kept = malloc(50000);
+}
+
 int main(int count, char **arguments)
 {
     build_table();
@@ -59,5 +66,10 @@ int main(int count, char **arguments)
         format_line();
     for (unsigned path = 0; count > 1 && arguments[1][0] == 'w' && path < 1 << 16; path++)
         branch(16, path);
+    if (count > 1 && arguments[1][0] == 'l') {
+        for (int i = 0; i < 2000; i++)
+            remember_request();
+        raise(SIGKILL);
+    }
     return 0;
 }

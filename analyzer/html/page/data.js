@@ -3,19 +3,23 @@
 "use strict";
 
 /**
+ * @typedef {number[][]} Ledger For each series: cell, figure, cell, figure... Series N is what
+ *     changed at snapshot N, and those of the metrics follow.
+ *
  * @typedef {object} Metric
  * @property {string} key
  * @property {string} title
  * @property {"bytes" | "count" | "rate"} unit
  * @property {number} total
+ * @property {?number} snapshot The moment that it describes, if there is one.
+ * @property {number} series
+ * @property {?number} baseline The series of the baseline, if that has the metric.
  *
  * @typedef {object} Func
  * @property {string} name
- * @property {string} fullName
+ * @property {string} [fullName]
  * @property {string} place
  * @property {string} module
- * @property {number[]} self One figure for each metric.
- * @property {number[]} total
  *
  * @typedef {object} Snapshot
  * @property {number} time
@@ -38,23 +42,32 @@
  * @property {number[]} parents
  * @property {number[]} funcs MERGED where small branches were joined.
  * @property {(?string)[]} [places]
- * @property {number[][]} metrics For each metric: node, own figure, node, own figure...
- * @property {number[][]} changes For each snapshot: node, change of own bytes...
+ * @property {Ledger} figures Of the stacks that end at each node.
+ *
+ * @typedef {object} Banner
+ * @property {"alert" | "warning" | "note"} level
+ * @property {string} title
+ * @property {string} text
+ * @property {{func: number, metric: string, figure: string, place: string}[]} links
  *
  * @typedef {object} Profile
  * @property {string} command
+ * @property {boolean} massif From a Massif file: its stacks are cut, and few snapshots have any.
  * @property {{title: string, value: string, detail: string}[]} facts
- * @property {string[]} warnings
+ * @property {Banner[]} banners
  * @property {string[]} notes
  * @property {Metric[]} metrics
- * @property {number} firstMetric
- * @property {Func[]} funcs
+ * @property {string} firstMetric
+ * @property {number} firstSnapshot
  * @property {"ns" | "bytes" | "instructions"} timeUnit
  * @property {Snapshot[]} snapshots
  * @property {number} peak
- * @property {number} firstSnapshot
- * @property {boolean} stacksCut As in a Massif file, whose trees read well only bottom-up.
  * @property {Layer[]} layers
+ * @property {{name: string, times: number[], heaps: number[]}} [baseline]
+ * @property {Func[]} funcs
+ * @property {Ledger} self By function.
+ * @property {Ledger} total By function, with its callees.
+ * @property {{callers: number[], callees: number[], figures: Ledger, pruned: boolean}} calls
  * @property {PackedTree} topDown
  * @property {PackedTree} bottomUp
  * @property {PackedTree} byLine Bottom-up, with a node for each line.
@@ -62,46 +75,60 @@
 
 const MERGED = -1;
 
-/** In place of a metric's index: the bytes that are live at the chosen snapshot. */
-const AT_SNAPSHOT = -1;
-
 /** @type {Profile} */
 const profile = JSON.parse(document.getElementById("profile")?.textContent ?? "");
 
-/** One of the profile's trees, weighed by one metric or snapshot at a time. */
+/**
+ * The figures of each cell in one metric, or at one snapshot.
+ * @param {Ledger} ledger
+ * @param {number} cellCount
+ * @param {?number} series Null gives zeros.
+ */
+function figuresOf(ledger, cellCount, series) {
+  const values = new Float64Array(cellCount);
+  if (series === null) return values;
+  for (const pairs of ledger.slice(series < profile.snapshots.length ? 0 : series, series + 1)) {
+    for (let i = 0; i < pairs.length; i += 2) values[pairs[i]] += pairs[i + 1];
+  }
+  return values;
+}
+
+/** One of the profile's trees, weighed by one measure at a time. */
 class CallTree {
-  /** @param {PackedTree} packed */
-  constructor(packed) {
+  /** @param {PackedTree} packed @param {boolean} topDown */
+  constructor(packed, topDown) {
     this.packed = packed;
+    this.topDown = topDown;
     this.parents = packed.parents;
     this.funcs = packed.funcs;
-    this.values = new Float64Array(packed.parents.length);
+    this.values = new Float64Array(0);
+    this.old = this.values;
+    /** The room that a node takes. In a comparison, all that rose or fell under it. */
+    this.sizes = this.values;
     /** @type {number[][]} */
     this.allChildren = packed.parents.map(() => []);
     packed.parents.forEach((parent, node) => node > 0 && this.allChildren[parent].push(node));
   }
 
-  /** @param {number} metric @param {number} snapshot */
-  weigh(metric, snapshot) {
-    const {metrics, changes} = this.packed;
-    const lists = metric === AT_SNAPSHOT ? changes.slice(0, snapshot + 1) : [metrics[metric]];
-    this.values.fill(0);
-    for (const pairs of lists) {
-      for (let i = 0; i < pairs.length; i += 2) this.values[pairs[i]] += pairs[i + 1];
-    }
-    for (let node = this.values.length - 1; node > 0; node--) {
-      this.values[this.parents[node]] += this.values[node];
+  /** @param {Measure} measure */
+  weigh(measure) {
+    const {parents} = this;
+    const values = (this.values = figuresOf(this.packed.figures, parents.length, measure.series));
+    const old = (this.old = figuresOf(this.packed.figures, parents.length, measure.oldSeries));
+    const sizes = (this.sizes = values.map((value, node) => Math.abs(value - old[node])));
+    for (let node = parents.length - 1; node > 0; node--) {
+      for (const sums of [values, old, sizes]) sums[parents[node]] += sums[node];
     }
   }
 
   /**
-   * Those that hold anything, largest first, and the merged ones last.
+   * Those that take any room, largest first, and the merged ones last.
    * @param {number} node
    */
   children(node) {
-    const rank = (/** @type {number} */ n) => (this.funcs[n] === MERGED ? 0 : this.values[n]);
+    const rank = (/** @type {number} */ n) => (this.funcs[n] === MERGED ? 0 : this.sizes[n]);
     return this.allChildren[node]
-      .filter((n) => this.values[n] > 0)
+      .filter((n) => this.sizes[n] > 0)
       .sort((a, b) => rank(b) - rank(a));
   }
 
@@ -114,48 +141,9 @@ class CallTree {
     while (node > 0) path.push((node = this.parents[node]));
     return path.reverse();
   }
-}
 
-/** What the parts of the page share. Change it only through update(). */
-const state = {
-  snapshot: profile.firstSnapshot,
-  metric: profile.firstMetric,
-  search: "",
-  /** @type {?number} */
-  chosenFunc: null,
-  fullNames: false,
-  width: document.body.clientWidth,
-};
-
-/** @type {{keys: string[], draw: () => void}[]} */
-const watchers = [];
-
-/**
- * Draws now, and after each change.
- * @param {(keyof state)[]} keys
- * @param {() => void} draw
- */
-function watch(keys, draw) {
-  watchers.push({keys, draw});
-  draw();
-}
-
-/** @param {Partial<state>} changes */
-function update(changes) {
-  Object.assign(state, changes);
-  for (const {keys, draw} of watchers) if (keys.some((key) => key in changes)) draw();
-}
-
-/** @param {number} func */
-function funcName(func) {
-  if (func === MERGED) return "(smaller branches)";
-  return state.fullNames ? profile.funcs[func].fullName : profile.funcs[func].name;
-}
-
-/** One flag for each function: do its names or its place contain the text searched for? */
-function searchMatches() {
-  const text = state.search.toLowerCase();
-  return profile.funcs.map((func) =>
-    [func.name, func.fullName, func.place].some((field) => field.toLowerCase().includes(text)),
-  );
+  /** @param {number} node */
+  place(node) {
+    return this.packed.places?.[node] ?? profile.funcs[this.funcs[node]]?.place ?? "";
+  }
 }

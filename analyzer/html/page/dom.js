@@ -1,4 +1,4 @@
-// Elements and numbers. Text only ever enters the page as text nodes, never as markup.
+// Elements and events. Text only ever enters the page as text nodes, never as markup.
 
 /** @param {string} id */
 function byId(id) {
@@ -17,14 +17,46 @@ function element(tag, className, ...children) {
   return made;
 }
 
+/** True when a click only ends a drag over text. */
+function isSelectingText() {
+  return getSelection()?.isCollapsed === false;
+}
+
 /**
+ * Acts as a button, but its text can be selected, which that of a real one cannot.
  * @param {string} className
+ * @param {string} key Names it, so that it keeps the focus when it is drawn anew.
  * @param {() => void} action
  * @param {(Node | string)[]} children
  */
-function plainButton(className, action, ...children) {
-  const made = element("button", `plain ${className}`, ...children);
-  made.addEventListener("click", action);
+function textButton(className, key, action, ...children) {
+  const made = element("span", `action ${className}`, ...children);
+  made.tabIndex = 0;
+  made.dataset.key = key;
+  made.setAttribute("role", "button");
+  made.addEventListener("click", () => isSelectingText() || action());
+  onKeys(made, {Enter: action, " ": action});
+  return made;
+}
+
+/**
+ * A button that copies. The old command is the one that works in a file, whatever the permissions.
+ * @param {string} title
+ * @param {() => string} text
+ */
+function copyButton(title, text) {
+  const made = element("button", "copy", title);
+  made.addEventListener("click", () => {
+    /** @param {ClipboardEvent} event */
+    const supply = (event) => {
+      event.clipboardData?.setData("text/plain", text());
+      event.preventDefault();
+    };
+    document.addEventListener("copy", supply);
+    made.textContent = document.execCommand("copy") ? "Copied" : "Could not copy";
+    document.removeEventListener("copy", supply);
+    setTimeout(() => (made.textContent = title), 1500);
+  });
   return made;
 }
 
@@ -37,14 +69,19 @@ function shape(tag, attributes, text = "") {
 }
 
 /**
- * Takes lists too long to pass as arguments.
+ * Takes lists too long to pass as arguments, and hands the focus on to the child of the same key.
  * @param {Element} parent
  * @param {Node[]} children
  */
 function fill(parent, children) {
   const fragment = document.createDocumentFragment();
   for (const child of children) fragment.append(child);
+  const focused = parent.contains(document.activeElement) ? document.activeElement : null;
+  const key = focused?.getAttribute("data-key");
   parent.replaceChildren(fragment);
+  if (!key) return;
+  const heir = parent.querySelector(`[data-key="${key}"]`) ?? parent.closest("[tabindex]");
+  /** @type {?HTMLElement} */ (heir)?.focus({preventScroll: true});
 }
 
 /**
@@ -55,7 +92,7 @@ function fill(parent, children) {
  */
 function withBar(cell, part, whole) {
   cell.classList.add("bar");
-  cell.style.setProperty("--share", `${whole > 0 ? (100 * part) / whole : 0}%`);
+  cell.style.setProperty("--share", `${whole > 0 ? Math.min(100, (100 * part) / whole) : 0}%`);
   return cell;
 }
 
@@ -72,13 +109,13 @@ function reveal(pane, item, topMargin = 0) {
     Math.min(0, inner.top - outer.top - topMargin) + Math.max(0, inner.bottom - outer.bottom);
 }
 
-/** @param {EventTarget} target @param {Record<string, () => void>} actions */
+/** @param {EventTarget} target @param {Record<string, (repeated: boolean) => void>} actions */
 function onKeys(target, actions) {
   target.addEventListener("keydown", (event) => {
-    const {key, altKey, ctrlKey, metaKey} = /** @type {KeyboardEvent} */ (event);
+    const {key, repeat, altKey, ctrlKey, metaKey} = /** @type {KeyboardEvent} */ (event);
     if (!actions[key] || altKey || ctrlKey || metaKey) return;
     event.preventDefault();
-    actions[key]();
+    actions[key](repeat);
   });
 }
 
@@ -102,57 +139,11 @@ function showTooltip(event, lines) {
   tooltip.style.left = "0";
   const {width, height} = tooltip.getBoundingClientRect();
   const fitsBelow = event.clientY + 18 + height < innerHeight;
-  tooltip.style.left = `${Math.max(0, Math.min(event.clientX + 14, state.width - width - 8))}px`;
+  const rightmost = document.body.clientWidth - width - 8;
+  tooltip.style.left = `${Math.max(0, Math.min(event.clientX + 14, rightmost))}px`;
   tooltip.style.top = `${fitsBelow ? event.clientY + 18 : event.clientY - height - 10}px`;
 }
 
 function hideTooltip() {
   byId("tooltip").hidden = true;
-}
-
-/** @param {number} count */
-function formatCount(count) {
-  return count.toLocaleString("en-US");
-}
-
-/**
- * Rounds as the command's own reports do, ties to even.
- * @param {number} value
- */
-function oneDecimal(value) {
-  return (value % 0.5 === 0.25 && value % 1 < 0.5 ? value - 0.05 : value).toFixed(1);
-}
-
-/** @param {number} bytes */
-function formatBytes(bytes) {
-  if (Math.abs(bytes) < 1024) return `${bytes} B`;
-  let unit = 0;
-  for (bytes /= 1024; Math.abs(bytes) >= 1023.95; unit++) bytes /= 1024;
-  return `${oneDecimal(bytes)} ${"KMGTPE"[unit]}iB`;
-}
-
-/** @param {number} value @param {Metric["unit"]} unit */
-function formatFigure(value, unit) {
-  if (unit === "count") return formatCount(value);
-  return unit === "rate" ? `${formatBytes(value)}/s` : formatBytes(value);
-}
-
-/** @param {number} part @param {number} whole */
-function formatShare(part, whole) {
-  const percent = whole > 0 ? (100 * part) / whole : 0;
-  if (percent > 0 && percent < 0.05) return "<0.1%";
-  return part < whole && percent >= 99.95 ? ">99.9%" : `${oneDecimal(percent)}%`;
-}
-
-/** @param {number} time A round one. */
-function formatTick(time) {
-  const base = profile.timeUnit === "ns" ? 1000 : 1024;
-  const units = {
-    ns: ["ns", "\u00b5s", "ms", "s"],
-    bytes: ["B", "KiB", "MiB", "GiB", "TiB"],
-    instructions: ["i", "ki", "Mi", "Gi", "Ti"],
-  }[profile.timeUnit];
-  let unit = 0;
-  for (; time >= base && unit < units.length - 1; unit++) time /= base;
-  return time === 0 ? "0" : `${formatCount(time)} ${units[unit]}`;
 }

@@ -1,50 +1,49 @@
 // The flame graph. Its root is at the top, so that the widest frames need no scrolling.
 
 const FRAME_HEIGHT = 20;
-const NARROWEST_FRAME = 1.5;
+const NARROWEST_FRAME = 2;
 const MODULE_HUES = [28, 208, 152, 262, 52, 186, 98, 2];
+/** Only the rows in sight, and this many on either side, have elements. */
+const SPARE_ROWS = 6;
 
 class FlameGraph {
   constructor() {
     this.pane = byId("flame");
-    this.trees = [new CallTree(profile.topDown), new CallTree(profile.bottomUp)];
-    byId("invert").checked = profile.stacksCut;
-    this.tree = this.trees[Number(profile.stacksCut)];
+    this.stackView = new StackView(byId("flame-stack"), this.pane);
+    this.tree = flameTree();
+    this.measure = chosenMeasure();
     this.zoom = 0;
     this.current = 0;
+    this.firstRow = 0;
+    /** @type {Map<number, {row: number, left: number, width: number}>} By node. */
+    this.boxes = new Map();
     /** @type {boolean[]} */
-    this.marked = [];
+    this.matches = [];
     this.hues = funcHues();
-
-    const menu = byId("metric");
-    profile.metrics.forEach((metric, index) =>
-      menu.append(new Option(metric.title, String(index))),
-    );
-    this.snapshotOption = new Option("", String(AT_SNAPSHOT));
-    menu.append(this.snapshotOption);
     this.listen();
-    watch(["snapshot"], () => {
-      this.snapshotOption.text = `At snapshot ${state.snapshot}`;
-      if (state.metric === AT_SNAPSHOT) this.draw();
+    watch([...MEASURE_KEYS, "invert"], () => {
+      (this.tree = flameTree()).weigh((this.measure = chosenMeasure()));
     });
-    watch(["metric", "search", "chosenFunc", "fullNames", "width"], () => this.draw());
+    watch([...MEASURE_KEYS, "invert", "zoom"], () => this.layOut());
+    watch([...MEASURE_KEYS, "invert", "zoom", "func"], () => this.scrollToChoice());
+    watch([...MEASURE_KEYS, "invert", "zoom", "func", "search", "fullNames"], () => this.draw());
   }
 
   listen() {
-    byId("metric").addEventListener("change", () => update({metric: Number(byId("metric").value)}));
-    byId("reset-zoom").addEventListener("click", () => this.zoomTo(0));
-    byId("invert").addEventListener("change", () => {
-      this.tree = this.trees[Number(byId("invert").checked)];
-      this.zoomTo(0);
+    byId("reset-zoom").addEventListener("click", () => update({zoom: 0}));
+    addEventListener("resize", () => {
+      this.layOut();
+      this.draw();
     });
+    this.pane.addEventListener("scroll", () => this.follow());
     this.pane.addEventListener("click", (event) => {
       const node = nodeAt(event);
-      if (node !== null) this.choose(node);
+      if (node !== null && !isSelectingText()) this.choose(node);
     });
     this.pane.addEventListener("mousemove", (event) => {
       const node = nodeAt(event);
       if (node === null) hideTooltip();
-      else showTooltip(event, this.describe(node));
+      else showTooltip(event, [this.nameOf(node, true), this.figure(node), this.tree.place(node)]);
     });
     this.pane.addEventListener("mouseleave", hideTooltip);
     onKeys(this.pane, {
@@ -53,45 +52,28 @@ class FlameGraph {
       ArrowLeft: () => this.moveAside(-1),
       ArrowRight: () => this.moveAside(1),
       Enter: () => this.choose(this.current),
-      Escape: () => this.choose(0),
     });
   }
 
   /** @param {number} node */
-  zoomTo(node) {
-    this.zoom = this.current = node;
-    this.draw();
-  }
-
-  /**
-   * Zooms, and has the table show the function.
-   * @param {number} node
-   */
   choose(node) {
-    const func = this.tree.funcs[node];
-    this.zoom = this.current = node;
     hideTooltip();
-    update({chosenFunc: func === MERGED ? null : func});
-    reveal(this.pane, this.frameOf(node));
-  }
-
-  /** @param {number} node */
-  frameOf(node) {
-    return this.pane.querySelector(`[data-node="${node}"]`);
+    update({zoom: node, func: this.tree.funcs[node]});
   }
 
   /**
-   * A frame that is out of sight is zoomed to.
+   * A frame that is too narrow to draw, or outside the zoom, is zoomed to.
    * @param {number | undefined} node
    */
   moveTo(node) {
     if (node === undefined) return;
-    if (!this.frameOf(node)) this.zoomTo(node);
-    this.frameOf(this.current)?.classList.remove("current");
-    this.frameOf(node)?.classList.add("current");
+    if (!this.boxes.has(node)) update({zoom: node});
+    this.pane.querySelector(".current")?.classList.remove("current");
     this.current = node;
-    reveal(this.pane, this.frameOf(node));
-    this.drawStatus();
+    this.scrollTo(node);
+    this.follow();
+    this.pane.querySelector(`[data-node="${node}"]`)?.classList.add("current");
+    this.stackView.show(this.tree, node);
   }
 
   /** @param {number} by */
@@ -100,109 +82,144 @@ class FlameGraph {
     this.moveTo(siblings[siblings.indexOf(this.current) + by]);
   }
 
-  /** @param {number} value */
-  figure(value) {
-    const unit = state.metric === AT_SNAPSHOT ? "bytes" : profile.metrics[state.metric].unit;
-    return `${formatFigure(value, unit)} (${formatShare(value, this.tree.values[0])})`;
+  /** @param {number} node */
+  scrollTo(node) {
+    const top = (this.boxes.get(node)?.row ?? 0) * FRAME_HEIGHT;
+    const {scrollTop, clientHeight} = this.pane;
+    if (top < scrollTop || top + FRAME_HEIGHT > scrollTop + clientHeight)
+      this.pane.scrollTop = top - 3 * FRAME_HEIGHT;
+  }
+
+  scrollToChoice() {
+    let [best, widest] = [this.zoom, 0];
+    for (const [node, {width}] of this.tree.funcs[this.zoom] === state.func ? [] : this.boxes) {
+      if (this.tree.funcs[node] === state.func && width > widest) [best, widest] = [node, width];
+    }
+    this.scrollTo(best);
+  }
+
+  follow() {
+    const firstRow = Math.floor(this.pane.scrollTop / FRAME_HEIGHT);
+    if (Math.abs(firstRow - this.firstRow) >= SPARE_ROWS) this.drawFrames();
   }
 
   /** @param {number} node */
-  describe(node) {
-    const func = profile.funcs[this.tree.funcs[node]];
-    const name = func?.fullName ?? (node === 0 ? "all" : funcName(MERGED));
-    return [name, this.figure(this.tree.values[node]), func?.place ?? ""];
+  nameOf(node, full = state.fullNames) {
+    return node === 0 ? "all" : funcName(this.tree.funcs[node], full);
   }
 
-  /** @param {number} node @param {number} depth @param {number} left @param {number} width */
-  frame(node, depth, left, width) {
-    const func = this.tree.funcs[node];
-    const name = node === 0 ? `all: ${this.figure(this.tree.values[0])}` : funcName(func);
-    const frame = element("div", "frame", width > 28 ? name : "");
-    if (func === MERGED) frame.classList.add(node === 0 ? "root" : "merged");
-    frame.classList.toggle("match", Boolean(this.marked[func]));
-    frame.classList.toggle("current", node === this.current);
+  /** @param {number} node */
+  figure(node) {
+    const {values, old} = this.tree;
+    return describeFigure(this.measure, values[node], old[node], values[0]);
+  }
+
+  layOut() {
+    const {tree, boxes} = this;
+    let zoom = state.zoom;
+    while (zoom > 0 && tree.sizes[zoom] <= 0) zoom = tree.parents[zoom];
+    this.zoom = this.current = zoom;
+    const width = byId("frames").clientWidth;
+    const scale = width / (tree.sizes[zoom] || 1);
+    const path = tree.path(zoom);
+    boxes.clear();
+    path.forEach((node, row) => boxes.set(node, {row, left: 0, width}));
+    let deepest = path.length - 1;
+    // A map's iterator also visits what is added on the way.
+    for (const [node, box] of boxes) {
+      let {left} = box;
+      deepest = Math.max(deepest, box.row);
+      for (const child of box.row < path.length - 1 ? [] : tree.children(node)) {
+        const width = tree.sizes[child] * scale;
+        if (width >= NARROWEST_FRAME) boxes.set(child, {row: box.row + 1, left, width});
+        left += width;
+      }
+    }
+    byId("frames").style.height = `${(deepest + 1) * FRAME_HEIGHT}px`;
+  }
+
+  /** @param {number} node @param {{row: number, left: number, width: number}} box */
+  frame(node, {row, left, width}) {
+    const {funcs, values, old, sizes} = this.tree;
+    const func = funcs[node];
+    const change = values[node] - old[node];
+    const comparing = this.measure.oldSeries !== null;
+    let label = this.nameOf(node);
+    if (node === 0) label += `: ${this.figure(0)}`;
+    else if (comparing) label += ` ${formatChange(change, this.measure.unit)}`;
+    const classes = [
+      "frame",
+      func === MERGED && (node === 0 ? "root" : "merged"),
+      comparing && func !== MERGED && (change > 0 ? "rose" : "fell"),
+      this.matches[func] && "match",
+      func === state.func && "chosen",
+      node === this.current && "current",
+      row < (this.boxes.get(this.zoom)?.row ?? 0) && "above",
+    ];
+    const frame = element("div", classes.filter(Boolean).join(" "), width > 28 ? label : "");
     frame.dataset.node = String(node);
     // Whole pixels, or the gap between neighbours would come and go.
-    frame.style.left = `${Math.round(left)}px`;
-    frame.style.width = `${Math.round(left + width) - Math.round(left)}px`;
-    frame.style.top = `${depth * FRAME_HEIGHT}px`;
-    frame.style.setProperty("--hue", String(this.hues[func] ?? 0));
+    const [start, end] = [Math.round(left), Math.round(left + width)];
+    const tint = comparing
+      ? `--purity:${Math.abs(change) / (sizes[node] || 1)}`
+      : `--hue:${this.hues[func] ?? 0}`;
+    frame.style.cssText = `left:${start}px;width:${end - start}px;top:${row * FRAME_HEIGHT}px;${tint}`;
     return frame;
   }
 
-  draw() {
-    const {tree} = this;
-    tree.weigh(state.metric, state.snapshot);
-    while (this.zoom > 0 && tree.values[this.zoom] <= 0)
-      this.zoom = this.current = tree.parents[this.zoom];
-    this.marked = state.search
-      ? searchMatches()
-      : profile.funcs.map((_, func) => func === state.chosenFunc);
-
-    const width = byId("frames").clientWidth;
-    const scale = width / (tree.values[this.zoom] || 1);
-    const above = tree.path(this.zoom).slice(0, -1);
-    const frames = above.map((node, depth) => this.frame(node, depth, 0, width));
-    for (const frame of frames) frame.classList.add("above");
-    let deepest = 0;
-    /** @type {(node: number, depth: number, left: number) => void} */
-    const place = (node, depth, left) => {
-      frames.push(
-        this.frame(node, depth, left, node === this.zoom ? width : tree.values[node] * scale),
-      );
-      deepest = Math.max(deepest, depth);
-      for (const child of tree.children(node)) {
-        if (tree.values[child] * scale >= NARROWEST_FRAME) place(child, depth + 1, left);
-        left += tree.values[child] * scale;
-      }
-    };
-    place(this.zoom, above.length, 0);
+  drawFrames() {
+    this.firstRow = Math.floor(this.pane.scrollTop / FRAME_HEIGHT);
+    const lastRow = this.firstRow + Math.ceil(this.pane.clientHeight / FRAME_HEIGHT);
+    const frames = [];
+    for (const [node, box] of this.boxes) {
+      if (box.row >= this.firstRow - SPARE_ROWS && box.row <= lastRow + SPARE_ROWS)
+        frames.push(this.frame(node, box));
+    }
     fill(byId("frames"), frames);
-    byId("frames").style.height = `${(deepest + 1) * FRAME_HEIGHT}px`;
-
-    byId("metric").value = String(state.metric);
-    byId("reset-zoom").disabled = this.zoom === 0;
-    this.drawStatus();
-    this.drawMatches();
   }
 
-  drawStatus() {
-    const direction =
-      this.tree === this.trees[0]
-        ? "Callers are above what they call"
-        : "Allocating functions are above their callers";
-    const usage = "Click to zoom, or use the arrow keys, Enter and Escape.";
-    byId("flame-status").textContent =
-      this.current === 0
-        ? `${direction}, and each library has its colour. ${usage}`
-        : this.describe(this.current).filter(Boolean).join("  \u00b7  ");
+  draw() {
+    this.matches = searchText() ? searchMatches() : [];
+    this.drawFrames();
+    byId("reset-zoom").disabled = state.zoom === 0;
+    const direction = state.invert
+      ? "Allocating functions are above their callers."
+      : "Callers are above what they call.";
+    byId("flame-hint").textContent =
+      this.measure.oldSeries === null
+        ? `${direction} Each library has its colour.`
+        : `${direction} Width is all that changed; red rose, and blue fell.`;
+    this.stackView.show(this.tree, this.current);
+    this.drawMatches();
   }
 
   /** Sums the outermost matches only, so that recursion counts once. */
   drawMatches() {
-    const {parents, funcs, values} = this.tree;
+    const {parents, funcs, values, old, sizes} = this.tree;
     const covered = new Uint8Array(parents.length);
-    let matched = 0;
-    let pruned = false;
-    for (let node = 1; node < parents.length; node++) {
-      covered[node] = covered[parents[node]] || Number(Boolean(this.marked[funcs[node]]));
-      if (covered[node] && !covered[parents[node]]) matched += values[node];
-      pruned ||= !covered[node] && funcs[node] === MERGED && values[node] > 0;
+    let [matched, matchedOld, pruned] = [0, 0, false];
+    for (let node = 1; node < parents.length && this.matches.length > 0; node++) {
+      covered[node] = covered[parents[node]] || Number(Boolean(this.matches[funcs[node]]));
+      if (covered[node] && !covered[parents[node]]) {
+        matched += values[node];
+        matchedOld += old[node];
+      }
+      pruned ||= !covered[node] && funcs[node] === MERGED && sizes[node] > 0;
     }
-    const subject = state.search
-      ? "Matched"
-      : state.chosenFunc !== null && funcName(state.chosenFunc);
-    byId("matches").textContent = subject
-      ? `${subject}: ${this.figure(matched)}${pruned ? " in the frames kept" : ""}`
+    const figure = describeFigure(this.measure, matched, matchedOld, values[0]);
+    byId("matches").textContent = searchText()
+      ? `Matched: ${figure}${pruned ? " in the frames kept" : ""}`
       : "";
   }
 }
 
 /** A hue for each module, varied a little by name so that neighbours stand apart. */
 function funcHues() {
+  const totals = figuresOf(profile.total, profile.funcs.length, profile.metrics[0]?.series ?? null);
   const weights = new Map();
-  for (const {module, total} of profile.funcs)
-    weights.set(module, (weights.get(module) ?? 0) + (total[0] ?? 0));
+  profile.funcs.forEach(({module}, func) =>
+    weights.set(module, (weights.get(module) ?? 0) + totals[func]),
+  );
   const modules = [...weights.keys()].sort((a, b) => weights.get(b) - weights.get(a));
   return profile.funcs.map(({module, name}) => {
     const hash = [...name].reduce((sum, letter) => (sum * 31 + letter.charCodeAt(0)) % 997, 0);

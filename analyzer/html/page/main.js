@@ -1,12 +1,25 @@
-// The summary and the page-wide controls; then it starts the other parts.
+// The summary and the theme; then it starts the panels. A panel is a class that calls watch() with
+// the keys of the state that it shows, and has a section in page.html and a place in page.c.
+
+/** @param {Banner} banner */
+function bannerElement({level, title, text, links}) {
+  const items = links.map(({func, metric, figure, place}) => {
+    const go = () => {
+      update({metric, func, zoom: 0});
+      byId("flame-section").scrollIntoView();
+    };
+    const name = textButton("name link", `banner${func}`, go, funcName(func));
+    const what = element("span", "what", name, " ", element("span", "place", place));
+    return element("li", "", element("span", "number", figure), what);
+  });
+  const words = element("p", "", element("strong", "", `${title}.`), " ", text);
+  return element("div", `banner ${level}`, words, element("ul", "figures", ...items));
+}
 
 function drawSummary() {
   document.title = `${profile.command} \u00b7 massline`;
   byId("command").textContent = profile.command;
-  fill(
-    byId("warnings"),
-    profile.warnings.map((warning) => element("p", "warning", warning)),
-  );
+  fill(byId("banners"), profile.banners.map(bannerElement));
   fill(
     byId("notes"),
     profile.notes.map((note) => element("p", "", note)),
@@ -37,24 +50,11 @@ function startTheme() {
   );
 }
 
-function startControls() {
-  const search = byId("search");
-  search.addEventListener("input", () => update({search: search.value}));
-  byId("full-names").addEventListener("change", () =>
-    update({fullNames: byId("full-names").checked}),
-  );
-  document.addEventListener("keydown", (event) => {
-    if (event.key !== "/" || event.target === search) return;
-    event.preventDefault();
-    search.focus();
-  });
-  addEventListener("resize", () => update({width: document.body.clientWidth}));
-}
-
 startTheme();
 drawSummary();
+new SelectionBar();
 new Timeline();
-new SnapshotTree();
+new LineTree();
 new FlameGraph();
+new CallsPanel();
 new FunctionTable();
-startControls();

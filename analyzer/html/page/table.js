@@ -1,114 +1,155 @@
-// The function table. Its figures are exact, whatever was pruned from the trees.
+// The function table. Its figures are exact, whatever was pruned from the trees. It shows a page of
+// rows at a time, so that no action slows as one reads on.
 
-const ROWS_AT_A_TIME = 100;
-const BY_NAME = -1;
-const BY_PLACE = -2;
+const ROWS_AT_A_TIME = 50;
+const COLLATOR = new Intl.Collator("en", {numeric: true});
+
+/**
+ * @typedef {object} Column
+ * @property {string} title
+ * @property {?string} metric Its heading chooses this.
+ * @property {Measure} measure
+ * @property {Float64Array} values
+ * @property {number} whole
+ * @property {boolean} chosen The figure that the rest of the page shows.
+ */
 
 class FunctionTable {
   constructor() {
     this.table = /** @type {HTMLTableElement} */ (document.getElementById("functions"));
-    /** A metric's index, BY_NAME or BY_PLACE. */
-    this.column = profile.metrics.length > 0 ? Math.max(0, state.metric) : BY_NAME;
-    this.descending = true;
-    this.limit = ROWS_AT_A_TIME;
-
-    /** @type {Map<number, HTMLElement>} */
-    this.headings = new Map();
-    this.addHeading(BY_NAME, "", "Function");
-    this.addHeading(BY_PLACE, "where", "Place");
-    profile.metrics.forEach((metric, index) => this.addHeading(index, "number", metric.title));
-    this.table.tHead?.append(element("tr", "", ...this.headings.values()));
-
-    byId("with-callees").addEventListener("change", () => this.draw());
-    byId("more-rows").addEventListener("click", () => {
-      this.limit *= 4;
-      this.draw();
-    });
-    watch(["search", "chosenFunc", "fullNames"], () => this.draw());
-    watch(["chosenFunc"], () =>
-      reveal(this.table.parentElement ?? this.table, this.table.querySelector(".chosen"), 32),
-    );
+    /** @type {Column[]} */
+    this.columns = [];
+    /** @type {number[]} */
+    this.order = [];
+    this.first = 0;
+    byId("earlier-rows").addEventListener("click", () => this.turn(-1));
+    byId("more-rows").addEventListener("click", () => this.turn(1));
+    /** @type {(keyof State)[]} */
+    const keys = [...MEASURE_KEYS, "search", "sort", "reverse", "callees", "fullNames"];
+    watch(keys, () => this.arrange());
+    watch([...keys, "func"], () => this.draw());
   }
 
-  /** @param {number} column @param {string} className @param {string} title */
-  addHeading(column, className, title) {
-    const sort = () => {
-      this.descending = column === this.column ? !this.descending : column >= 0;
-      this.column = column;
-      if (column >= 0) update({metric: column});
-      this.draw();
+  /** @param {number} by */
+  turn(by) {
+    this.first += by * ROWS_AT_A_TIME;
+    this.draw();
+    this.table.parentElement?.scrollTo(0, 0);
+  }
+
+  /** @returns {Column[]} */
+  makeColumns() {
+    const chosen = chosenMeasure();
+    const ledger = state.callees ? profile.total : profile.self;
+    /** @param {string} title @param {?string} metric @param {Measure} measure */
+    const column = (title, metric, measure) => {
+      const old = figuresOf(ledger, profile.funcs.length, measure.oldSeries);
+      const values = figuresOf(ledger, old.length, measure.series).map((now, i) => now - old[i]);
+      const own = figuresOf(
+        profile.topDown.figures,
+        profile.topDown.parents.length,
+        measure.series,
+      );
+      const whole =
+        measure.oldSeries === null
+          ? own.reduce((sum, value) => sum + value, 0)
+          : values.reduce((most, value) => Math.max(most, Math.abs(value)), 0);
+      return {title, metric, measure, values, whole, chosen: metric === state.metric};
     };
-    this.headings.set(column, element("th", className, plainButton("", sort, title)));
-  }
-
-  /** @param {number} func */
-  figures(func) {
-    return byId("with-callees").checked ? profile.funcs[func].total : profile.funcs[func].self;
-  }
-
-  /** @param {number} a @param {number} b */
-  compare(a, b) {
-    const {funcs} = profile;
-    if (this.column === BY_NAME) return funcName(a).localeCompare(funcName(b));
-    if (this.column === BY_PLACE)
-      return funcs[a].place.localeCompare(funcs[b].place, "en", {numeric: true});
-    return (
-      this.figures(a)[this.column] - this.figures(b)[this.column] ||
-      funcs[a].total[this.column] - funcs[b].total[this.column]
+    if (chosen.oldSeries !== null) {
+      return [
+        column("Old", null, {...chosen, series: chosen.oldSeries, oldSeries: null}),
+        column("New", null, {...chosen, oldSeries: null}),
+        column("Change", state.metric, chosen),
+      ];
+    }
+    const columns = profile.metrics.map((metric) =>
+      column(metric.title, metric.key, {...metric, oldSeries: null}),
     );
+    if (state.metric !== AT_SNAPSHOT) return columns;
+    return [column(`At snapshot ${state.snapshot}`, AT_SNAPSHOT, chosen), ...columns];
   }
 
-  /** @param {number} func */
-  choose(func) {
-    update({chosenFunc: func === state.chosenFunc ? null : func});
-    const button = this.table.querySelector(`[data-func="${func}"] button`);
-    /** @type {?HTMLElement} */ (button)?.focus({preventScroll: true});
-    byId("flame-section").scrollIntoView({block: "nearest"});
-    reveal(byId("flame"), byId("flame").querySelector(".match"));
+  arrange() {
+    const {funcs} = profile;
+    this.columns = this.makeColumns();
+    const {values, measure} = /** @type {Column} */ (this.columns.find(({chosen}) => chosen));
+    const totals = figuresOf(profile.total, funcs.length, measure.series);
+    /** @type {Record<string, (a: number, b: number) => number>} */
+    const orders = {
+      name: (a, b) => COLLATOR.compare(funcName(a), funcName(b)),
+      place: (a, b) => COLLATOR.compare(funcs[a].place, funcs[b].place),
+      figure: (a, b) => Math.abs(values[b]) - Math.abs(values[a]) || totals[b] - totals[a],
+    };
+    const matches = searchMatches();
+    const showsAll = measure.oldSeries === null || searchText();
+    this.order = [...funcs.keys()]
+      .filter((func) => matches[func] && (showsAll || values[func] !== 0))
+      .sort(orders[state.sort]);
+    if (state.reverse) this.order.reverse();
+    this.first = 0;
+    this.table.classList.toggle("comparing", measure.oldSeries !== null);
+    this.drawHeadings();
+  }
+
+  /** @param {string} className @param {string} title @param {string} sort @param {?string} metric */
+  heading(className, title, sort, metric) {
+    if (metric === null) return element("th", className, title);
+    const active = sort === state.sort && metric === state.metric;
+    const choose = () => update({sort, metric, reverse: active && !state.reverse});
+    const cell = element("th", className, textButton("", `${sort}-${metric}`, choose, title));
+    const descending = (sort === "figure") !== state.reverse;
+    if (active) cell.setAttribute("aria-sort", descending ? "descending" : "ascending");
+    return cell;
+  }
+
+  drawHeadings() {
+    const cells = [
+      this.heading("", "Function", "name", state.metric),
+      this.heading("where", "Place", "place", state.metric),
+      ...this.columns.map(({title, metric, chosen}) =>
+        this.heading(chosen ? "number" : "number spare", title, "figure", metric),
+      ),
+    ];
+    fill(/** @type {Element} */ (this.table.tHead), [element("tr", "", ...cells)]);
   }
 
   /** @param {number} func */
   row(func) {
-    const name = plainButton("name", () => this.choose(func), funcName(func));
-    name.title = profile.funcs[func].fullName;
-    const place = element("td", "place", profile.funcs[func].place);
-    place.title = profile.funcs[func].module;
-    const cells = this.figures(func).map((value, index) => {
-      const {unit, total} = profile.metrics[index];
-      const cell = element("td", value === 0 ? "number zero" : "number", formatFigure(value, unit));
-      cell.title = `${formatCount(value)} (${formatShare(value, total)})`;
-      return withBar(cell, value, total);
+    const {place} = profile.funcs[func];
+    const cells = this.columns.map(({measure, values, whole, chosen}) => {
+      const cell = figureCell("td", measure, values[func], whole);
+      cell.classList.toggle("spare", !chosen);
+      return cell;
     });
-    const row = element(
+    const name = funcButton(func, "row");
+    name.dataset.place = place;
+    return element(
       "tr",
-      func === state.chosenFunc ? "chosen" : "",
+      func === state.func ? "chosen" : "",
       element("td", "", name),
-      place,
+      element("td", "place where", place),
       ...cells,
     );
-    row.dataset.func = String(func);
-    return row;
   }
 
   draw() {
-    const matches = searchMatches();
-    const sign = this.descending ? -1 : 1;
-    const funcs = [...profile.funcs.keys()]
-      .filter((func) => matches[func])
-      .sort((a, b) => sign * this.compare(a, b));
-    const shown = funcs.filter((func, rank) => rank < this.limit || func === state.chosenFunc);
+    const shown = this.order.slice(this.first, this.first + ROWS_AT_A_TIME);
+    const end = this.first + shown.length;
+    // The chosen function is never out of sight for being on another page.
+    if (!shown.includes(state.func) && this.order.includes(state.func)) shown.unshift(state.func);
     fill(
       this.table.tBodies[0],
       shown.map((func) => this.row(func)),
     );
-    for (const [column, heading] of this.headings) {
-      if (column === this.column)
-        heading.setAttribute("aria-sort", this.descending ? "descending" : "ascending");
-      else heading.removeAttribute("aria-sort");
-    }
-    const counts = `${formatCount(shown.length)} of ${formatCount(funcs.length)}`;
-    byId("table-count").textContent =
-      `${counts}${state.search ? " that match" : ""}. Click a name to find it in the flame graph.`;
-    byId("more-rows").hidden = shown.length === funcs.length;
+    reveal(this.table.parentElement ?? this.table, this.table.querySelector(".chosen"), 48);
+    const count = formatCount(this.order.length);
+    const paged = this.order.length > ROWS_AT_A_TIME;
+    const range = paged ? `${formatCount(this.first + 1)} to ${formatCount(end)} of ` : "";
+    const changed = chosenMeasure().oldSeries === null ? "" : " that changed";
+    byId("table-count").textContent = `${range}${count}${searchText() ? " that match" : changed}`;
+    byId("earlier-rows").hidden = byId("more-rows").hidden = !paged;
+    byId("earlier-rows").disabled = this.first === 0;
+    byId("more-rows").disabled = end === this.order.length;
   }
 }
