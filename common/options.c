@@ -299,6 +299,11 @@ static char *unquote_word(char *word)
     return quote ? NULL : rest;
 }
 
+bool option_parse_size(const char *text, int64_t *bytes)
+{
+    return set_size(&(struct option_spec){.kind = OPTION_SIZE, .max = INT64_MAX}, text, bytes);
+}
+
 int option_split_words(char *text, char **words, size_t capacity, char message[OPTION_MESSAGE_SIZE])
 {
     struct bounded_text cause = bounded_start(message, OPTION_MESSAGE_SIZE);

@@ -49,6 +49,9 @@ struct option_group {
 int option_parse(const struct option_group *groups, void *values, char *const *words,
                  char message[OPTION_MESSAGE_SIZE]);
 
+/* Reads a size as OPTION_SIZE does. */
+bool option_parse_size(const char *text, int64_t *bytes);
+
 /* Splits text in place into NULL-terminated words, with shell-style quotes and no expansion.
  * Returns the count, or -1 with the cause in `message`. */
 int option_split_words(char *text, char **words, size_t capacity,

@@ -95,6 +95,9 @@ static const struct option_spec own_specs[] = {
      0, 0},
     {"allocator", 0, OPTION_TEXT, FIELD(allocator), "NAME",
      "run the program on jemalloc, tcmalloc, mimalloc, or the library at this path", 0, 0},
+    {"sample", 0, OPTION_TEXT, FIELD(sample), "SIZE|yes|no",
+     "take a stack only every SIZE bytes, at random, and estimate the rest; yes is 512KiB [no]", 0,
+     0},
     {"unwinder", 0, OPTION_CHOICE, FIELD(unwinder), "fast|libunwind|check",
      "how stacks are walked; check runs both and counts differences [fast]", 0, 0},
     {"start-paused", 0, OPTION_FLAG, FIELD(start_paused), NULL,
@@ -144,6 +147,21 @@ bool run_options_parse(struct run_options *options, char *const *words,
     return true;
 }
 
+static bool settle_sampling(struct run_options *options, char *message)
+{
+    enum { USUAL_BYTES = 512 << 10, FEWEST_BYTES = 64, MOST_BYTES = 1 << 30 };
+    const char *given = options->sample;
+    options->sample_bytes = given && strcmp(given, "yes") == 0 ? USUAL_BYTES : 0;
+    if (!given || strcmp(given, "no") == 0)
+        return true;
+    if (!options->sample_bytes &&
+        (!option_parse_size(given, &options->sample_bytes) ||
+         options->sample_bytes < FEWEST_BYTES || options->sample_bytes > MOST_BYTES))
+        return refuse(message, "--sample takes yes, no or a size from 64 to 1GiB, not ", given, "");
+    return !options->pages_as_heap || refuse(message, "--sample cannot go with ",
+                                             "--pages-as-heap=yes", ", which counts no blocks");
+}
+
 bool run_options_settle(struct run_options *options, char message[OPTION_MESSAGE_SIZE])
 {
     if (!check_tool(options->tool, message))
@@ -161,7 +179,7 @@ bool run_options_settle(struct run_options *options, char message[OPTION_MESSAGE
     }
     if (options->trace_children == CHILDREN_DEFAULT)
         options->trace_children = options->tool ? CHILDREN_NO : CHILDREN_AUTO;
-    return true;
+    return settle_sampling(options, message);
 }
 
 bool run_option_is_massifs(const char *word)

@@ -28,6 +28,8 @@ struct run_options {
     /* massline's own. */
     const char *json_out_file, *recording_dir, *allocator;
     enum run_unwinder unwinder; /* "check" runs both, and counts the stacks on which they differ. */
+    const char *sample;         /* As typed. */
+    int64_t sample_bytes;       /* Settled from that; 0 to record every block. */
     bool start_paused, debuginfod;
     struct option_list debug_dirs;
 };

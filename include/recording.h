@@ -147,6 +147,9 @@ struct rec_header {
     _Atomic int64_t inherited_extra_bytes;
     _Atomic int64_t added_bytes; /* The most that it has held of its own. */
     _Atomic uint64_t peak_shortfall_bytes;
+    /* Under --sample, the level counts the allocator's own sizes of all blocks, if it can, and may
+     * have been this far above the mark. */
+    _Atomic uint32_t level_is_estimated, peak_step_bytes;
     _Atomic uint64_t own_anonymous, own_file, own_address_space;
     _Atomic uint64_t unlockable_bytes; /* What a failed mlockall would have needed. */
 
@@ -267,7 +270,9 @@ struct rec_thread {
     char name[16];
 };
 
-/* In a row's `node`: it is a shared row. */
+/* Above the node in a row's `node`. Under --sample, its grain: the variance of its bytes is at most
+ * those bytes times so many sevenths of the interval. And whether it is a shared row. */
+enum { REC_GRAIN_SHIFT = 28, REC_GRAINS = 7 };
 #define REC_ROW_IS_SHARED (UINT32_C(1) << 31)
 
 /* A part of what one thread allocated from `node`; readers add the parts up. A row is by that
@@ -296,6 +301,8 @@ struct rec_totals {
     uint64_t apart[7]; /* Keeps these off the cache line of another writer's. */
     _Atomic uint64_t stamp;
     int64_t now[REC_SUMS], at_peak[REC_SUMS];
+    /* Under --sample all else is an estimate. These are exact, and are not saved. */
+    uint64_t calls, called_bytes, samples;
     int64_t sizes[REC_SIZE_BUCKETS][2]; /* Allocations, and their bytes. */
 };
 

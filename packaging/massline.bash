@@ -130,6 +130,7 @@ _massline_tables()
             '--json-out-file=FILE'
             '--recording-dir=DIR'
             '--allocator=NAME'
+            '--sample=SIZE|yes|no'
             '--unwinder=fast|libunwind|check'
             '--start-paused'
             '--debug-dir=DIR'

@@ -80,6 +80,9 @@ struct site {
     uint32_t stack;
     uint32_t thread; /* NO_ID in a Massif file. */
     int64_t measures[MEASURE_COUNT];
+    /* Under sampling, an estimate of B bytes of this site has a variance of at most B times this.
+     * It is 0 for blocks that are always recorded, so a stack may have several sites. */
+    uint32_t grain_bytes;
 };
 
 /* A site's live bytes moved by this much since the previous snapshot that has_sites. */
@@ -174,6 +177,16 @@ struct other_process {
     const char *json_file, *massif_file;
 };
 
+/* With an interval, the figures of sites, snapshots and sizes are estimates. */
+struct sampling {
+    int64_t interval_bytes; /* 0 for an exact profile. */
+    int64_t samples;
+    int64_t allocations, allocated_bytes; /* Exact. */
+    /* The most that the allocator's own sizes of all blocks came to, which the true peak cannot
+     * pass; or UNMEASURED. */
+    int64_t usable_peak_bytes;
+};
+
 struct profile {
     ARRAY(const char *) command; /* A Massif file gives one item, the whole line. */
     int64_t pid, parent_pid;     /* Or UNMEASURED. */
@@ -183,6 +196,7 @@ struct profile {
     struct ended ended;
     bool complete;
     struct settings settings;
+    struct sampling sampling;
 
     /* Sums over the sites. Where one is UNMEASURED, that measure of every site is meaningless. */
     int64_t totals[MEASURE_COUNT];

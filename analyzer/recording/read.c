@@ -84,6 +84,16 @@ static void choose_last_moment(struct reader *reader, enum reading reading)
     reader->last_moment = (last < recording->epoch_capacity ? last : recording->epoch_capacity) + 1;
 }
 
+/* Only a process that notes its own end has published all of its level. */
+static int64_t usable_peak(const struct rec_header *header)
+{
+    if (header->level_is_estimated || header->inherited_bytes >= 0 ||
+        header->exit.how == REC_RUNNING)
+        return UNMEASURED;
+    return figure(figure(header->level > header->mark.high ? header->level : header->mark.high) +
+                  figure((int64_t)header->peak_shortfall_bytes) + header->peak_step_bytes);
+}
+
 /* A thread that was caught in a call soon ends it, unless it is stopped, or has jumped out. */
 static bool read_rows_that_agree(struct reader *reader, struct error *error)
 {
@@ -92,6 +102,9 @@ static bool read_rows_that_agree(struct reader *reader, struct error *error)
         bool is_last_try = monotonic_ns() > end_ns;
         if (!recording_refresh(recording, error))
             return false;
+        reader->profile->sampling =
+            (struct sampling){.interval_bytes = recording->plan->options.sample_bytes,
+                              .usable_peak_bytes = usable_peak(recording->header)};
         read_rows(reader);
         reader->peak_is_whole = reader->mark.peaks == recording->header->mark.peaks;
         if (!recording_refresh(recording, error))

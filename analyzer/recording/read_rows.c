@@ -10,9 +10,13 @@ struct site_finder {
     struct id_map others;
 };
 
-static uint32_t find_site(struct profile *profile, struct site_finder *finder, uint32_t node,
+static uint32_t find_site(struct profile *profile, struct site_finder *finder, uint32_t row_node,
                           uint32_t thread)
 {
+    uint32_t key = row_node & ~REC_ROW_IS_SHARED, node = key % (1 << REC_GRAIN_SHIFT);
+    uint32_t grain_bytes =
+        (uint32_t)((profile->sampling.interval_bytes * (key >> REC_GRAIN_SHIFT) + REC_GRAINS - 1) /
+                   REC_GRAINS);
     uint32_t fresh = (uint32_t)profile->sites.count, id = NO_ID;
     if (node < finder->node_count) {
         uint32_t *first = &finder->first_of_node[node];
@@ -20,10 +24,12 @@ static uint32_t find_site(struct profile *profile, struct site_finder *finder, u
             *first = fresh + 1;
         id = *first - 1;
     }
-    if (id == NO_ID || (id != fresh && profile->sites.items[id].thread != thread))
-        id = id_map_intern(&finder->others, id_pair(node, thread), fresh);
+    if (id == NO_ID || (id != fresh && (profile->sites.items[id].thread != thread ||
+                                        profile->sites.items[id].grain_bytes != grain_bytes)))
+        id = id_map_intern(&finder->others, id_pair(key, thread), fresh);
     if (id == fresh)
-        array_push(&profile->sites, (struct site){.stack = node, .thread = thread});
+        array_push(&profile->sites,
+                   (struct site){.stack = node, .thread = thread, .grain_bytes = grain_bytes});
     return id;
 }
 
@@ -78,6 +84,11 @@ static void read_totals(struct reader *reader, uint32_t id, const struct rec_tot
     for (int sum = 0; sum < REC_SUMS; sum++)
         state.at_peak[sum] = saw_the_peak(reader, stamp) ? totals->at_peak[sum] : state.now[sum];
     state.moment = moment_of(stamp);
+    struct sampling *sampling = &reader->profile->sampling;
+    sampling->samples = figure(sampling->samples + figure((int64_t)totals->samples));
+    sampling->allocations = figure(sampling->allocations + figure((int64_t)totals->calls));
+    sampling->allocated_bytes =
+        figure(sampling->allocated_bytes + figure((int64_t)totals->called_bytes));
     if (!is_past_the_cut(reader, state.moment)) {
         add_sums(reader, state.now);
         add_sizes(reader->profile, sizes);
@@ -114,7 +125,7 @@ static void read_row(struct reader *reader, struct site_finder *finder, uint32_t
     uint32_t thread = rec_stamp_thread(stamp);
     bool is_baseline = thread == REC_THREAD_BASELINE;
     thread = is_baseline ? REC_THREAD_INHERITED : thread % 2 ? REC_THREAD_OTHERS : thread;
-    uint32_t site = find_site(reader->profile, finder, row->node & ~REC_ROW_IS_SHARED, thread);
+    uint32_t site = find_site(reader->profile, finder, row->node, thread);
     reader->rows[id] = (struct row_state){site + 1, is_baseline ? 0 : moment_of(stamp), bytes};
     if (bytes)
         array_push(&reader->held_rows, id);

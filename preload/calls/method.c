@@ -1,6 +1,7 @@
 #include "preload/calls/method.h"
 
 #include "preload/calls/general.h"
+#include "preload/calls/sampled.h"
 #include "preload/store/plan.h"
 
 struct method method;
@@ -9,7 +10,14 @@ struct entries entries = GENERAL_ENTRIES;
 void method_choose(void)
 {
     const struct run_options *options = &plan->options;
-    method = options->pages_as_heap ? pages_method : exact_method;
-    if (!options->pages_as_heap && options->unwinder == UNWINDER_FAST)
-        entries = allocator_is_glibc() ? quick_entries : quick_entries_with_planes;
+    if (options->pages_as_heap) {
+        method = pages_method;
+    } else if (options->sample_bytes) {
+        method = sampled_method;
+        sampled_start();
+    } else {
+        method = exact_method;
+        if (options->unwinder == UNWINDER_FAST)
+            entries = allocator_is_glibc() ? quick_entries : quick_entries_with_planes;
+    }
 }

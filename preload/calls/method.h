@@ -32,8 +32,9 @@ struct entries {
     void *(*plain_new)(size_t size);
 };
 
-extern INTERNAL const struct method exact_method, pages_method;
+extern INTERNAL const struct method exact_method, sampled_method, pages_method;
 extern INTERNAL const struct entries quick_entries, quick_entries_with_planes;
+extern INTERNAL const struct entries sampled_entries, sampled_entries_for_glibc;
 
 /* The ones in use. */
 extern INTERNAL struct method method;

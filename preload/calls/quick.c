@@ -128,6 +128,59 @@ HOT void release(void *pointer, hook_frame frame, unsigned planes)
     hook_leave(self);
 }
 
+/* `old` is the slot that the block had. The two blocks are never live at once. */
+HOT bool try_resize(struct writer *self, uintptr_t old_address, uint32_t old, uintptr_t address,
+                    size_t size, hook_frame frame, unsigned planes)
+{
+    uint32_t *slot = slot_find(address, planes);
+    const struct memo_answer *answer =
+        likely(slot) ? memo_recall(&self->unwinder.memo, frame) : NULL;
+    if (unlikely(!answer || *slot))
+        return false;
+    struct rec_row *old_row = row_at(old >> SLOT_SIZE_BITS), *row = answer->pointer;
+    int64_t old_size = old % LARGE_BLOCK_BYTES, room = self->level.room + old_size;
+    int64_t old_footprint = block_footprint(self, (uint64_t)old_size);
+    int64_t footprint = block_footprint(self, size),
+            time = __builtin_llabs(footprint - old_footprint);
+    level_mark_peak(&self->level);
+    if (unlikely(room - (int64_t)size > self->level.span || !ledger_ready_quickly(self, old_row) ||
+                 !ledger_ready_quickly(self, row) || (self->credit -= time) < 0))
+        return false;
+    *slot = answer->number << SLOT_SIZE_BITS | (uint32_t)size;
+    ledger_write(self->totals, old_row,
+                 (struct entry){-old_size, old_size - old_footprint, .frees = 1,
+                                .temporary = old_address == self->newest_block},
+                 false);
+    ledger_write(self->totals, row,
+                 (struct entry){(int64_t)size, footprint - (int64_t)size, time, .allocations = 1,
+                                .size = size},
+                 false);
+    self->newest_block = address;
+    level_rise(&self->level, (int64_t)size - old_size);
+    return true;
+}
+
+HOT void *resize(void *old, size_t size, hook_frame frame, unsigned planes)
+{
+    struct writer *self = this_writer;
+    if (unlikely(size - 1 >= LARGE_BLOCK_BYTES - 1 || !hook_enter_quickly(self, frame)))
+        return resize_block(old, size, frame);
+    if (!old)
+        return finish(self, real.realloc(NULL, size), size, frame, planes);
+    uint32_t *slot = slot_find((uintptr_t)old, planes), found = likely(slot) ? *slot : 0;
+    if (unlikely(found < LARGE_BLOCK_BYTES)) {
+        hook_leave(self);
+        return resize_block(old, size, frame);
+    }
+    *slot = 0;
+    void *block = real.realloc(old, size);
+    if (unlikely(!try_resize(self, (uintptr_t)old, found, (uintptr_t)block, size, frame, planes)))
+        return finish_resize(&(struct release){self, {old, block_in_slot(found)}}, block, size,
+                             frame);
+    hook_leave(self);
+    return block;
+}
+
 #define QUICK_ENTRIES(name, planes)                                                                \
     static void *name##_malloc(size_t size)                                                        \
     {                                                                                              \
@@ -137,6 +190,10 @@ HOT void release(void *pointer, hook_frame frame, unsigned planes)
     {                                                                                              \
         return allocate_zeroed(count, size, HOOK_FRAME, planes);                                   \
     }                                                                                              \
+    static void *name##_realloc(void *old, size_t size)                                            \
+    {                                                                                              \
+        return resize(old, size, HOOK_FRAME, planes);                                              \
+    }                                                                                              \
     static void name##_free(void *pointer)                                                         \
     {                                                                                              \
         release(pointer, HOOK_FRAME, planes);                                                      \
@@ -145,7 +202,7 @@ HOT void release(void *pointer, hook_frame frame, unsigned planes)
     {                                                                                              \
         return allocate_new(size, HOOK_FRAME, planes);                                             \
     }                                                                                              \
-    const struct entries name = {name##_malloc, name##_calloc, general_realloc, name##_free,       \
+    const struct entries name = {name##_malloc, name##_calloc, name##_realloc, name##_free,        \
                                  name##_new};
 
 QUICK_ENTRIES(quick_entries, 1)

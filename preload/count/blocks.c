@@ -31,14 +31,10 @@ bool blocks_start(unsigned plane_count)
            radix_start(&wide_entries, wide_shape()) && radix_start(&large_entries, large_shape);
 }
 
-static struct block from_slot(uint32_t slot)
-{
-    return (struct block){.row = slot >> SLOT_SIZE_BITS, .size = slot % LARGE_BLOCK_BYTES};
-}
-
 static struct block from_wide(struct wide_entry wide)
 {
-    return (struct block){wide.row & ~WIDE_IS_WATCHED, wide.row >= WIDE_IS_WATCHED, wide.size};
+    return (struct block){wide.row & ~WIDE_IS_WATCHED, wide.row >= WIDE_IS_WATCHED,
+                          .size = wide.size};
 }
 
 static struct block from_large(struct large_entry large)
@@ -69,7 +65,7 @@ struct block blocks_take(uintptr_t address)
     uint32_t *slot = slot_find(address, planes), found = slot ? *slot : 0;
     if (found)
         *slot = 0;
-    return found >= LARGE_BLOCK_BYTES ? from_slot(found) : take_elsewhere(address, found != 0);
+    return found >= LARGE_BLOCK_BYTES ? block_in_slot(found) : take_elsewhere(address, found != 0);
 }
 
 struct block blocks_take_stale(uintptr_t address, uint64_t size)
@@ -147,7 +143,7 @@ static void visit_slots(void *leaf, uintptr_t start, void *visit)
         uintptr_t address = start + (i << slot_shape(1).granule_bits);
         const struct wide_entry *wide =
             slot == SLOT_ELSEWHERE ? radix_find(&wide_entries, wide_shape(), address) : NULL;
-        struct block block = wide ? from_wide(*wide) : from_slot(slot);
+        struct block block = wide ? from_wide(*wide) : block_in_slot(slot);
         if (block.row)
             (*(block_visitor **)visit)(address, block);
     }

@@ -20,6 +20,7 @@ enum {
 struct block {
     uint32_t row;    /* 0 for no block. */
     bool is_watched; /* It is the loader's record of a library, so its release means an unload. */
+    bool rounds_up;  /* Of a sample: the number of blocks that it stands for is rarely whole. */
     uint64_t size;
 };
 
@@ -34,6 +35,11 @@ HOT struct radix_shape slot_shape(unsigned planes)
 HOT uint32_t *slot_find(uintptr_t address, unsigned planes)
 {
     return radix_find(&block_slots, slot_shape(planes), address);
+}
+
+HOT struct block block_in_slot(uint32_t slot)
+{
+    return (struct block){.row = slot >> SLOT_SIZE_BITS, .size = slot % LARGE_BLOCK_BYTES};
 }
 
 bool blocks_start(unsigned planes);

@@ -54,7 +54,7 @@ HOT bool is_known_row(uint32_t id)
 
 uint32_t rows_for_node(struct writer *self, uint32_t node)
 {
-    uint32_t id = tree_hint(node);
+    uint32_t id = tree_hint(node % MAX_ITEM_ID);
     if (is_known_row(id) && serves(self, id, node))
         return id;
     struct tree_pen *pen = &self->unwinder.pen;
@@ -64,7 +64,7 @@ uint32_t rows_for_node(struct writer *self, uint32_t node)
             return id;
     /* No row may be newer than its writer's totals. */
     id = new_row(&self->rows, node, (self->totals->stamp & ~REC_THREAD_MASK) | self->thread_stamp);
-    if (id && !tree_set_hint(pen, node, id))
+    if (id && !tree_set_hint(pen, node % MAX_ITEM_ID, id))
         id_table_add(&self->row_index, id, hash_of_own);
     return id;
 }

@@ -33,6 +33,8 @@ HOT uint64_t stamp_now(const struct writer *self)
 void rows_start(void);
 
 /* These return the id of a row of the writer's own, or 0 when there is no room for one. */
+
+/* `node` is as a row has it, and so may hold a grain. */
 uint32_t rows_for_node(struct writer *self, uint32_t node);
 
 /* For the stack from the hook's caller outwards. The memo's answers are the row, and its id. */

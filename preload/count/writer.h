@@ -16,6 +16,12 @@ struct pace {
     uint64_t ticked_ns;
 };
 
+/* Bytes until the next that --sample picks, in two parts, since a large block is always taken. */
+struct sampler {
+    uint64_t countdown, beyond_countdown;
+    uint64_t state; /* Of its random numbers; 0 before the first. */
+};
+
 struct writer {
     /* What every call uses. */
     uint64_t generation;     /* The owner's, only while it is ready to record. */
@@ -26,6 +32,7 @@ struct writer {
     uintptr_t newest_block;
     uint64_t alignment_mask, admin_bytes; /* How Massif counts extra bytes. */
     struct level_share level;
+    struct sampler sampler;
     struct unwinder unwinder;
 
     unsigned lineage;

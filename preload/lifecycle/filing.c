@@ -1,8 +1,7 @@
 #include "preload/lifecycle/filing.h"
 
 #include "common/worth.h"
-#include "preload/count/blocks.h"
-#include "preload/count/ledger.h"
+#include "preload/count/samples.h"
 #include "preload/lifecycle/pages.h"
 #include "preload/lifecycle/start.h"
 #include "preload/lifecycle/threads.h"
@@ -24,6 +23,12 @@ static void inherit_block(uintptr_t address, struct block block)
     ledger_inherit(block.row, ledger_weigh(block.size));
 }
 
+static void inherit_sample(uintptr_t address, struct block block)
+{
+    (void)address;
+    ledger_inherit(block.row, samples_weigh(block));
+}
+
 bool filing_is_settled(void)
 {
     return file_exists() || refusal;
@@ -37,6 +42,7 @@ int filing_now(void)
     if (!filing_is_settled() && owner_has_recording()) {
         if (owner_header()->inherited_bytes >= 0) {
             blocks_visit(inherit_block);
+            samples_visit(inherit_sample);
             pages_inherit();
             ledger_close_inheritance();
         }

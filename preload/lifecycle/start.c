@@ -5,6 +5,7 @@
 
 #include "preload/count/blocks.h"
 #include "preload/count/rows.h"
+#include "preload/count/samples.h"
 #include "preload/lifecycle/bypass.h"
 #include "preload/lifecycle/ending.h"
 #include "preload/lifecycle/environment.h"
@@ -42,6 +43,13 @@ static uint32_t find_name_variables(char **environment, char **variables)
     return count;
 }
 
+static bool watch_link_map(uintptr_t address)
+{
+    if (plan->options.sample_bytes)
+        samples_flag(address, 1);
+    return blocks_watch(address);
+}
+
 static bool open_recording(char **environment)
 {
     static char *variables[MAX_NAME_VARIABLES + 1];
@@ -50,7 +58,8 @@ static bool open_recording(char **environment)
     char *const *texts[] = {fixed, variables, initial_arguments(), NULL};
     bool is_first = system_call(SYS_getpid) == plan->root_pid;
     rows_start();
-    int cause = store_start(texts, variable_count) && unwind_start(blocks_watch) &&
+    int cause = store_start(texts, variable_count) && unwind_start(watch_link_map) &&
+                        (!plan->options.sample_bytes || samples_start()) &&
                         blocks_start(allocator_is_glibc() ? 1 : MAX_PLANES)
                     ? 0
                     : ENOMEM;

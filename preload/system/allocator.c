@@ -19,9 +19,15 @@ static _Atomic bool has_started;
 static uintptr_t first_break;
 static int (*mallctl)(const char *name, void *old, size_t *old_size, void *new, size_t new_size);
 
+struct address_range bootstrap_range(void)
+{
+    return (struct address_range){(uintptr_t)bootstrap_arena,
+                                  (uintptr_t)bootstrap_arena + BOOTSTRAP_SIZE};
+}
+
 bool is_bootstrap_block(const void *block)
 {
-    return (uintptr_t)block - (uintptr_t)bootstrap_arena < BOOTSTRAP_SIZE;
+    return range_holds(bootstrap_range(), (uintptr_t)block);
 }
 
 /* Each block follows its size, and none is reused, so all are zeroed. */

@@ -27,6 +27,7 @@ void allocator_end_bootstrap(void);
 bool allocator_is_bootstrapping(void);
 
 /* Blocks of the static arena must never reach the real free or realloc. */
+struct address_range bootstrap_range(void);
 bool is_bootstrap_block(const void *block);
 void *bootstrap_resize(void *block, size_t size);
 

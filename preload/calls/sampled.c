@@ -1,0 +1,189 @@
+#include "preload/calls/sampled.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "preload/calls/general.h"
+#include "preload/count/chance.h"
+#include "preload/count/samples.h"
+#include "preload/lifecycle/timeline.h"
+#include "preload/store/plan.h"
+#include "preload/system/allocator.h"
+#include "preload/system/kernel.h"
+#include "preload/system/loader.h"
+#include "preload/system/next.h"
+
+enum { PEAK_STEP_BYTES = 8 << 10 };
+
+size_t (*sampled_usable_size)(void *block);
+int64_t sampled_peak_step;
+
+static const char *given_seed;
+static uint64_t seed;
+
+static size_t size_by_glibc(void *block)
+{
+    return (size_t)glibc_chunk_size(block);
+}
+
+static size_t size_unknown(void *block)
+{
+    (void)block;
+    return 0;
+}
+
+/* With no sizes to go by, or with blocks that went uncounted, the level must follow the estimate.
+ */
+static bool level_is_estimated(void)
+{
+    if (unlikely(owner_has_been_paused()) && sampled_usable_size != size_unknown) {
+        sampled_usable_size = size_unknown;
+        entries = sampled_entries;
+    }
+    if (sampled_usable_size == size_unknown)
+        owner_header()->level_is_estimated = true;
+    return sampled_usable_size == size_unknown;
+}
+
+void sampled_start(void)
+{
+    void *usable_size = next_definition("malloc_usable_size");
+    sampled_usable_size = allocator_is_glibc() ? size_by_glibc : size_unknown;
+    if (!allocator_is_glibc() && usable_size && module_at(usable_size) == allocator_module())
+        *(void **)&sampled_usable_size = usable_size;
+    entries = allocator_is_glibc() ? sampled_entries_for_glibc : sampled_entries;
+    sampled_peak_step = plan->options.peak_inaccuracy > 0 ? PEAK_STEP_BYTES : 0;
+    given_seed =
+        environment_value(environ ? environ : initial_environment(), "MASSLINE_SAMPLE_SEED");
+    seed = given_seed ? strtoull(given_seed, NULL, 10) : 0;
+    struct address_range arena = bootstrap_range();
+    for (uintptr_t at = arena.start; at < arena.end + (1 << SAMPLE_FILTER_SHIFT);
+         at += 1 << SAMPLE_FILTER_SHIFT)
+        samples_flag(at, 1);
+}
+
+void *sampled_refused(struct writer *self, uint64_t size)
+{
+    return finish_allocation(self, NULL, size, HOOK_FRAME);
+}
+
+void *sampled_new_refused(struct writer *self, uint64_t size)
+{
+    hook_leave(self);
+    return new_after_failure(size, HOOK_FRAME);
+}
+
+/* Returns true if the block is taken. The quick path sees to the blocks within `countdown`. */
+static bool draw(struct writer *self, uint64_t size)
+{
+    struct sampler *sampler = &self->sampler;
+    uint64_t interval = (uint64_t)plan->options.sample_bytes,
+             certain = CERTAIN_INTERVALS * interval;
+    uint64_t gap = sampler->countdown + sampler->beyond_countdown;
+    if (!sampler->state) {
+        uint64_t start = given_seed ? seed : kernel_time_ns() * (uint64_t)owner_header()->pid;
+        sampler->state = chance_next(&start) ^ self->thread_stamp;
+        gap = chance_gap(&sampler->state, interval);
+        owner_header()->peak_step_bytes = (uint32_t)sampled_peak_step;
+    }
+    bool is_picked = size < certain && gap < size;
+    gap = is_picked ? chance_gap(&sampler->state, interval) : size < certain ? gap - size : gap;
+    sampler->countdown = gap < certain ? gap : certain - 1;
+    sampler->beyond_countdown = gap - sampler->countdown;
+    return is_picked || size >= certain;
+}
+
+static void fall(struct writer *self, int64_t bytes)
+{
+    struct level_share *level = &self->level;
+    if (sampled_is_past_mark(level))
+        level_mark_peak(level);
+    if ((level->room += bytes) > level->span)
+        level_publish(level);
+}
+
+static struct block take(struct writer *self, void *pointer)
+{
+    if (is_bootstrap_block(pointer))
+        return (struct block){0};
+    if (!level_is_estimated())
+        fall(self, (int64_t)sampled_usable_size(pointer));
+    if (!samples_may_hold((uintptr_t)pointer))
+        return (struct block){0};
+    struct block block = samples_take((uintptr_t)pointer);
+    block.is_watched = blocks_take((uintptr_t)pointer).is_watched;
+    if (block.is_watched)
+        samples_flag((uintptr_t)pointer, -1);
+    return block;
+}
+
+static void book(struct writer *self, struct block block, int sign, bool is_temporary)
+{
+    struct weight weight = samples_weigh(block);
+    timeline_before(self);
+    if (sign < 0 && level_is_estimated())
+        fall(self, weight.bytes);
+    ledger_book(self, block.row,
+                (struct entry){.bytes = sign * weight.bytes,
+                               .extra = sign * weight.extra,
+                               .time = weight.bytes + weight.extra,
+                               .allocations = sign > 0 ? weight.blocks : 0,
+                               .frees = sign < 0 ? weight.blocks : 0,
+                               .temporary = is_temporary ? weight.blocks : 0,
+                               .size = block.size});
+    if (sign > 0 && level_is_estimated())
+        level_rise(&self->level, weight.bytes);
+}
+
+static void released(struct writer *self, const struct old_block *old, hook_frame frame)
+{
+    (void)frame;
+    if (!old->block.row)
+        return;
+    book(self, old->block, -1, (uintptr_t)old->pointer == self->newest_block);
+    timeline_after(self);
+}
+
+static void kept(struct writer *self, const struct old_block *old, hook_frame frame)
+{
+    (void)frame;
+    if (old->block.row)
+        samples_put((uintptr_t)old->pointer, old->block);
+    level_rise(&self->level, (int64_t)sampled_usable_size(old->pointer));
+}
+
+static void sample(struct writer *self, uintptr_t address, uint64_t size, hook_frame frame)
+{
+    uint64_t interval = (uint64_t)plan->options.sample_bytes, bytes = chance_weigh(size, interval);
+    uint32_t grain = (uint32_t)(((bytes - size) * REC_GRAINS + interval - 1) / interval);
+    struct block stale = samples_take(address);
+    if (stale.row) {
+        owner_count(REC_STALE_BLOCKS);
+        book(self, stale, -1, false);
+    }
+    uint32_t node = unwind(&self->unwinder, frame);
+    struct block block = {.row = rows_for_node(self, node | grain << REC_GRAIN_SHIFT),
+                          .rounds_up = chance_next(&self->sampler.state) % size < bytes % size,
+                          .size = size};
+    if (block.row && samples_put(address, block)) {
+        book(self, block, 1, false);
+        self->totals->samples++;
+    }
+}
+
+static void allocated(struct writer *self, void *pointer, uint64_t size,
+                      const struct old_block *old, hook_frame frame)
+{
+    if (old->block.row)
+        book(self, old->block, -1, (uintptr_t)old->pointer == self->newest_block);
+    sampled_count(self, pointer, size);
+    bool is_taken = draw(self, size);
+    if (is_taken)
+        sample(self, (uintptr_t)pointer, size, frame);
+    if (!level_is_estimated())
+        level_rise(&self->level, (int64_t)sampled_usable_size(pointer));
+    if (is_taken || old->block.row)
+        timeline_after(self);
+}
+
+const struct method sampled_method = {take, released, kept, allocated};

@@ -1,0 +1,36 @@
+/* The method of --sample. Every call is counted, but only some blocks get a stack; see chance.h.
+ *
+ * The level follows the allocator's own sizes of all blocks, and not the estimate. The highest of
+ * many noisy estimates would overstate the peak, whereas the estimate at the true peak does not. */
+#pragma once
+
+#include "preload/calls/method.h"
+
+extern INTERNAL size_t (*sampled_usable_size)(void *block);
+
+/* A fall from less than this above the mark is no new peak, which spares a growing heap the general
+ * path. The rule must not depend on whether the block was sampled. */
+extern INTERNAL int64_t sampled_peak_step;
+
+HOT int64_t glibc_chunk_size(const void *block)
+{
+    return (int64_t)(((const size_t *)block)[-1] & ~(size_t)7);
+}
+
+HOT bool sampled_is_past_mark(const struct level_share *level)
+{
+    return level->room + sampled_peak_step < level->edge;
+}
+
+HOT void sampled_count(struct writer *self, void *block, uint64_t size)
+{
+    self->totals->calls++;
+    self->totals->called_bytes += size;
+    self->newest_block = (uintptr_t)block;
+}
+
+void sampled_start(void);
+
+/* These end a quick call that the allocator refused. */
+void *sampled_refused(struct writer *self, uint64_t size);
+void *sampled_new_refused(struct writer *self, uint64_t size);

@@ -1,0 +1,34 @@
+/* --sample: the blocks that were sampled, and what each stands for. They are few and far apart, so
+ * they have a hash table of their own, and a filter by which `free` passes over all the others. */
+#pragma once
+
+#include "preload/count/blocks.h"
+#include "preload/count/ledger.h"
+
+enum { SAMPLE_FILTER_SHIFT = 8, SAMPLE_FILTER_SIZE = 1 << 18 };
+
+/* How many addresses that matter map to each place. */
+extern INTERNAL _Atomic unsigned char sample_filter[SAMPLE_FILTER_SIZE];
+
+HOT _Atomic unsigned char *sample_filter_place(uintptr_t address)
+{
+    return &sample_filter[(address >> SAMPLE_FILTER_SHIFT) % SAMPLE_FILTER_SIZE];
+}
+
+HOT bool samples_may_hold(uintptr_t address)
+{
+    return atomic_load_explicit(sample_filter_place(address), memory_order_relaxed);
+}
+
+/* False when memory has run out. */
+bool samples_start(void);
+
+/* Has the filter stop at an address that is no sample. */
+void samples_flag(uintptr_t address, int change);
+
+/* As for the block table. */
+bool samples_put(uintptr_t address, struct block block);
+struct block samples_take(uintptr_t address);
+void samples_visit(block_visitor *visit);
+
+struct weight samples_weigh(struct block block);
