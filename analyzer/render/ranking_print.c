@@ -84,6 +84,18 @@ static void add_remark(struct terminal *terminal, char *remark, int column, bool
     free(remark);
 }
 
+/* Drops a short name's outer scopes, until it fits or has none. */
+static const char *fit_scopes(const char *name, int room)
+{
+    for (const char *at = name; *at && terminal_columns(name) > room; at++) {
+        if (*at == '(' || (*at == '<' && at[1] != '>'))
+            break;
+        if (at[0] == ':' && at[1] == ':')
+            name = at + 2;
+    }
+    return name;
+}
+
 /* The other figures that help to read this metric, or NULL. The caller frees it. */
 static char *figures_remark(const struct printer *printer, const struct figures *figures)
 {
@@ -157,11 +169,11 @@ static void print_culprit(const struct printer *printer, const struct culprit *c
         bool must_show = printer->weights->metric == METRIC_LIVE;
         if (culprit->region != NO_ID)
             add_remark(terminal, xasprintf("[%s]", blame->names[culprit->region]), column, true);
-        if (culprit->via != NO_ID &&
-            (!must_show || !remark ||
-             terminal_columns(blame->names[culprit->via]) + terminal_columns(remark) + 8 <=
-                 terminal_room(terminal)))
-            add_remark(terminal, xasprintf("via %s", blame->names[culprit->via]), column, false);
+        int room = terminal_room(terminal) - 6 - (remark ? terminal_columns(remark) + 2 : 0);
+        const char *via =
+            culprit->via == NO_ID ? NULL : fit_scopes(blame->names[culprit->via], room);
+        if (via && (!must_show || terminal_columns(via) <= room))
+            add_remark(terminal, xasprintf("via %s", via), column, false);
         if (remark)
             add_remark(terminal, remark, column, must_show);
     }
