@@ -107,6 +107,7 @@ enum rec_count {
     REC_DEEP_REGIONS,
     REC_LABELS,
     REC_PAUSES,
+    REC_UNJUDGED_STACKS,
     REC_COUNTS
 };
 
@@ -152,6 +153,7 @@ struct rec_header {
     _Atomic uint32_t level_is_estimated, peak_step_bytes;
     _Atomic uint64_t own_anonymous, own_file, own_address_space;
     _Atomic uint64_t unlockable_bytes; /* What a failed mlockall would have needed. */
+    _Atomic uint64_t used_ignore_fns;  /* Those that left a block out; see verdict_bit. */
 
     /* By the process that reaped the owner. */
     struct rec_ending reaped;

@@ -11,9 +11,11 @@
 #include "analyzer/base/error.h"
 #include "analyzer/base/text.h"
 #include "analyzer/commands/help.h"
+#include "analyzer/commands/judge_module.h"
 #include "analyzer/commands/registry.h"
 #include "common/spelling.h"
 #include "common/version.h"
+#include "include/verdicts.h"
 
 static bool is_option(const char *word)
 {
@@ -164,6 +166,8 @@ int main(int argc, char **argv)
     const char *first = argv[1];
     if (!strcmp(first, "help"))
         return show_help(argv + 2);
+    if (!strcmp(first, JUDGE_MODULE_COMMAND))
+        return judge_module(argv + 2);
     if (answer_question(NULL, first))
         return finish_output(STATUS_OK, STATUS_FAILED);
     bool implies_run = first[0] == '-' || strchr(first, '/');

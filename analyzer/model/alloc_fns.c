@@ -130,6 +130,12 @@ static bool is_built_in(const char *name)
     return false;
 }
 
+static bool is_alloc_fn(const struct settings *settings, const char *name)
+{
+    return is_built_in(name) ||
+           matches_any(settings->alloc_fns.items, settings->alloc_fns.count, name);
+}
+
 bool *profile_alloc_frames(const struct profile *profile)
 {
     const struct settings *settings = &profile->settings;
@@ -140,8 +146,7 @@ bool *profile_alloc_frames(const struct profile *profile)
             continue;
         const char *name =
             profile->locations.items[frame->first_location + frame->location_count - 1].function;
-        flags[id] = is_built_in(name) ||
-                    matches_any(settings->alloc_fns.items, settings->alloc_fns.count, name);
+        flags[id] = is_alloc_fn(settings, name);
     }
     return flags;
 }
@@ -159,48 +164,22 @@ uint32_t profile_skip_alloc_frames(const struct profile *profile, const bool *al
     return stack;
 }
 
-enum verdict { UNNAMED, COUNTED, IGNORED };
-
-static enum verdict judge_frame(const struct profile *profile, const struct frame *frame)
+struct verdict judge_locations(const struct settings *settings, const struct location *locations,
+                               uint32_t count)
 {
-    const struct settings *settings = &profile->settings;
-    if (frame->kind != FRAME_CODE)
-        return COUNTED;
-    enum verdict verdict = UNNAMED;
-    uint32_t first = settings->read_inline_info ? 0 : frame->location_count - 1;
-    for (uint32_t i = first; i < frame->location_count; i++) {
-        const struct location *location = &profile->locations.items[frame->first_location + i];
-        const char *name = location->function;
-        if (matches_any(settings->ignore_fns.items, settings->ignore_fns.count, name) ||
-            (location->qualified != name &&
-             matches_any(settings->ignore_fns.items, settings->ignore_fns.count,
-                         location->qualified)))
-            return IGNORED;
-        if (name)
-            verdict = COUNTED;
+    struct verdict verdict = {0};
+    if (count == 0)
+        return verdict;
+    verdict.is_alloc_fn = is_alloc_fn(settings, locations[count - 1].function);
+    for (uint32_t i = settings->read_inline_info ? 0 : count - 1; i < count; i++) {
+        const char *name = locations[i].function, *qualified = locations[i].qualified;
+        verdict.is_named |= name != NULL;
+        for (size_t at = 0; at < settings->ignore_fns.count; at++) {
+            const char *const *pattern = &settings->ignore_fns.items[at];
+            if (matches_any(pattern, 1, name) ||
+                (qualified != name && matches_any(pattern, 1, qualified)))
+                verdict.ignored_by |= verdict_bit(at);
+        }
     }
     return verdict;
-}
-
-/* As in Massif, only the first named frame outside the allocation functions decides. */
-bool *profile_ignored_sites(const struct profile *profile)
-{
-    bool *ignored = xcalloc(profile->sites.count, sizeof *ignored);
-    if (profile->settings.ignore_fns.count == 0)
-        return ignored;
-    bool *alloc_frames = profile_alloc_frames(profile);
-    enum verdict *verdicts = xcalloc(profile->frames.count, sizeof *verdicts);
-    for (size_t id = 0; id < profile->frames.count; id++)
-        verdicts[id] = judge_frame(profile, &profile->frames.items[id]);
-    const struct stack *stacks = profile->stacks.items;
-    for (size_t site = 0; site < profile->sites.count; site++) {
-        uint32_t stack =
-            profile_skip_alloc_frames(profile, alloc_frames, profile->sites.items[site].stack);
-        while (stack != 0 && verdicts[stacks[stack].frame] == UNNAMED)
-            stack = stacks[stack].caller;
-        ignored[site] = stack != 0 && verdicts[stacks[stack].frame] == IGNORED;
-    }
-    free(verdicts);
-    free(alloc_frames);
-    return ignored;
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "analyzer/model/profile.h"
+#include "include/verdicts.h"
 
 /* True if the pattern is the whole name, or the name without its parameters (and perhaps without
  * its template arguments and return type). `*` and `?` are wildcards, but a `*` that follows a type
@@ -17,5 +18,6 @@ bool *profile_alloc_frames(const struct profile *profile);
 uint32_t profile_skip_alloc_frames(const struct profile *profile, const bool *alloc_frames,
                                    uint32_t stack);
 
-/* Returns one flag for each site: does settings.ignore_fns drop it? The caller frees it. */
-bool *profile_ignored_sites(const struct profile *profile);
+/* What the settings make of one address, given its locations. `start` is left 0. */
+struct verdict judge_locations(const struct settings *settings, const struct location *locations,
+                               uint32_t count);

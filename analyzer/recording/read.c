@@ -133,7 +133,6 @@ static bool read_all(struct reader *reader, enum reading reading, struct symboli
         return error_set(error, "the recording '%s' is damaged", recording->path);
     if (symbolizer)
         symbolizer_name_frames(symbolizer, profile);
-    drop_ignored_sites(reader);
     read_history(reader);
     sum_totals(profile);
     read_notes(reader);
@@ -149,6 +148,5 @@ struct profile *recording_read(struct recording *recording, enum reading reading
         reader.profile = NULL;
     }
     forget_rows(&reader);
-    free(reader.site_ids);
     return reader.profile;
 }

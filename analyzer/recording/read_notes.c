@@ -4,6 +4,7 @@
 
 #include "analyzer/base/text.h"
 #include "analyzer/recording/reader.h"
+#include "include/verdicts.h"
 
 static const struct {
     enum rec_count count;
@@ -16,6 +17,9 @@ static const struct {
      "freed unseen, and counted as live until the address was used again"},
     {REC_SKIPPED_CALLS, "skipped_calls", "call was", "calls were",
      "not recorded, because a signal handler interrupted another call"},
+    {REC_UNJUDGED_STACKS, "ignore_fn_unapplied", "allocation was", "allocations were",
+     "counted in spite of --ignore-fn: no names could be had while the program ran (it was in a "
+     "sandbox, could not run the massline command, or its file was gone)"},
     {REC_UNWINDER_MISMATCHES, "unwinder_mismatch", "stack", "stacks",
      "differed between the fast unwinder and libunwind"},
     {REC_UNBALANCED_LEAVES, "unbalanced_region", "call", "calls",
@@ -76,6 +80,7 @@ static void note_incompleteness(const struct reader *reader)
         profile_warn(profile, "replaced_by_exec", 1,
                      "this profile ends where the process ran '%.255s'", header->exec_path);
     profile->complete = stop == REC_NOT_STOPPED && !is_lost &&
+                        !header->counts[REC_UNJUDGED_STACKS] &&
                         (!header->bypassed_by[0] || profile->settings.pages_as_heap);
 }
 
@@ -141,9 +146,15 @@ static void note_options(const struct reader *reader)
         profile_warn(profile, "stacks_high_water", 1,
                      "--stacks counts the stack pages touched so far, so the figure never falls; "
                      "Massif follows the stack pointer");
-    if (options->ignore_fns.count > 0)
-        profile_warn(profile, "peak_among_snapshots", 1,
-                     "with --ignore-fn, the peak is the highest of the recorded snapshots");
+    /* A helper process that never calls the function would only repeat this. */
+    for (size_t i = 0; i < options->ignore_fns.count; i++)
+        if (recording->header->pid == recording->plan->root_pid &&
+            !(recording->header->used_ignore_fns & verdict_bit(i)) &&
+            !recording->header->counts[REC_UNJUDGED_STACKS])
+            profile_warn(profile, "ignore_fn_unmatched", 1,
+                         "--ignore-fn=%s matches no function that allocated in this process, so it "
+                         "changed nothing; name the one that calls malloc or an --alloc-fn",
+                         options->ignore_fns.items[i]);
     int64_t dropped = figure((int64_t)recording->header->counts[REC_LABELS]) - REC_MAX_LABELS;
     if (dropped > 0)
         profile_warn(profile, "too_many_labels", dropped,

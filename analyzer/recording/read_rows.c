@@ -1,7 +1,6 @@
 /* Rows become sites: one for each stack and allocating thread, however many rows had a share. */
 #include <string.h>
 
-#include "analyzer/model/alloc_fns.h"
 #include "analyzer/recording/reader.h"
 
 struct site_finder {
@@ -211,21 +210,4 @@ void forget_rows(struct reader *reader)
     id_map_free(&reader->totals_by_id);
     reader->totals_by_id = (struct id_map){0};
     reader->inherited_blocks = reader->unmatched_allocations = reader->unmatched_frees = 0;
-}
-
-void drop_ignored_sites(struct reader *reader)
-{
-    struct profile *profile = reader->profile;
-    if (profile->settings.ignore_fns.count == 0)
-        return;
-    bool *is_ignored = profile_ignored_sites(profile);
-    reader->site_ids = xcalloc(profile->sites.count, sizeof *reader->site_ids);
-    uint32_t kept = 0;
-    for (size_t i = 0; i < profile->sites.count; i++) {
-        reader->site_ids[i] = is_ignored[i] ? NO_ID : kept;
-        if (!is_ignored[i])
-            profile->sites.items[kept++] = profile->sites.items[i];
-    }
-    profile->sites.count = kept;
-    free(is_ignored);
 }

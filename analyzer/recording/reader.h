@@ -44,7 +44,6 @@ struct reader {
     struct id_map totals_by_id;
     int64_t inherited_blocks;
     int64_t unmatched_allocations, unmatched_frees; /* The totals' counts less the rows'. */
-    uint32_t *site_ids; /* What each site became once ignored ones were dropped; or NULL. */
 };
 
 /* Fills the sizes and sites; a site's `stack` is a node and its `thread` a number, for now. */
@@ -60,9 +59,6 @@ uint32_t moment_as_read(const struct reader *reader, const struct log_entry *ent
 
 /* Fills the modules, frames, stacks, threads and failures. False if they are damaged. */
 bool read_places(struct reader *reader);
-
-/* Applies --ignore-fn, which needs names. */
-void drop_ignored_sites(struct reader *reader);
 
 /* Fills the snapshots and changes, and each site's bytes at the peak and at the end. */
 void read_history(struct reader *reader);

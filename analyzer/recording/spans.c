@@ -2,8 +2,7 @@
 
 static uint32_t site_of_row(const struct reader *reader, uint64_t id)
 {
-    uint32_t site = reader->rows[id].site - 1;
-    return reader->site_ids && site != NO_ID ? reader->site_ids[site] : site;
+    return reader->rows[id].site - 1;
 }
 
 /* Returns false for an entry that does not count. */

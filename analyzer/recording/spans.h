@@ -9,6 +9,5 @@ struct span {
     const int64_t *values; /* A site's bytes, or REC_SUMS sums. */
 };
 
-/* Leaves out the spans of ignored sites. */
 void spans_visit(const struct reader *reader, void (*visit)(const struct span *span, void *context),
                  void *context);

@@ -84,10 +84,10 @@ static void append(struct candidates *candidates, struct candidate candidate)
     array_push(&candidates->list, candidate);
 }
 
-/* 0 if nothing is known. The level counts from the fork, and ignored blocks too. */
+/* 0 if nothing is known. The level counts from the fork. */
 static int64_t highest_in(const struct reader *reader, const struct rec_epoch *epoch)
 {
-    if (epoch->highest_level <= 0 || reader->recording->plan->options.ignore_fns.count > 0)
+    if (epoch->highest_level <= 0)
         return 0;
     return figure(figure(epoch->highest_level) + figure(reader->profile->inherited_bytes));
 }
@@ -174,8 +174,8 @@ static void insert_peak(const struct reader *reader, struct candidates *candidat
     *place = peak;
 }
 
-/* A snapshot can be as high as the saved peak: when it is the same instant, under --ignore-fn, or
- * within the threads' slack. The first of the highest is the peak. */
+/* A snapshot can be as high as the saved peak: when it is the same instant, or within the threads'
+ * slack. The first of the highest is the peak. */
 static void place_peak(const struct reader *reader, struct candidates *candidates)
 {
     struct snapshot *highest = &candidates->list.items[0].snapshot;
@@ -191,7 +191,7 @@ static void place_peak(const struct reader *reader, struct candidates *candidate
     }
     highest->peak = true;
     int64_t mark = figure(reader->mark.high) + reader->profile->inherited_bytes;
-    if ((!reader->peak_is_whole || reader->site_ids) && mark > highest->heap_bytes)
+    if (!reader->peak_is_whole && mark > highest->heap_bytes)
         reader->profile->peak_shortfall_bytes += mark - highest->heap_bytes;
 }
 

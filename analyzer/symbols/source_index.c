@@ -204,6 +204,39 @@ void source_index_find(struct source_index *index, uint64_t address, struct sour
         array_push(&places->list, place);
 }
 
+static void list_inlined_below(Dwarf_Die *unit, name_test *test, const void *context,
+                               struct address_ranges *ranges)
+{
+    ARRAY(Dwarf_Die) parents = {0};
+    array_push(&parents, *unit);
+    while (parents.count > 0) {
+        Dwarf_Die die;
+        for (int end = dwarf_child(&parents.items[--parents.count], &die); !end;
+             end = dwarf_siblingof(&die, &die)) {
+            const char *name =
+                dwarf_tag(&die) == DW_TAG_inlined_subroutine ? entry_text(&die, DW_AT_name) : NULL;
+            if (name && test(name, context))
+                add_code_ranges(ranges, &die, 0);
+            if (dwarf_haschildren(&die) > 0)
+                array_push(&parents, die);
+        }
+    }
+    array_free(&parents);
+}
+
+void source_index_list_inlined(struct source_index *index, name_test *test, const void *context,
+                               struct address_ranges *ranges)
+{
+    Dwarf_Die unit;
+    Dwarf_Die split;
+    uint8_t type;
+    for (Dwarf_CU *cu = NULL;
+         dwarf_get_units(index->dwarf, cu, &cu, NULL, &type, &unit, &split) == 0;)
+        if (unit.addr)
+            list_inlined_below(type == DW_UT_skeleton && split.addr ? &split : &unit, test, context,
+                               ranges);
+}
+
 void source_index_free(struct source_index *index)
 {
     if (!index)

@@ -12,6 +12,8 @@ void method_choose(void)
     const struct run_options *options = &plan->options;
     if (options->pages_as_heap) {
         method = pages_method;
+    } else if (options->ignore_fns.count > 0) {
+        method = ignoring_method();
     } else if (options->sample_bytes) {
         method = sampled_method;
         sampled_start();

@@ -36,6 +36,9 @@ extern INTERNAL const struct method exact_method, sampled_method, pages_method;
 extern INTERNAL const struct entries quick_entries, quick_entries_with_planes;
 extern INTERNAL const struct entries sampled_entries, sampled_entries_for_glibc;
 
+/* Makes its table, so call it only once. */
+struct method ignoring_method(void);
+
 /* The ones in use. */
 extern INTERNAL struct method method;
 extern INTERNAL struct entries entries;

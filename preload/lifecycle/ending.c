@@ -1,17 +1,13 @@
 #include "preload/lifecycle/ending.h"
 
 #include <fcntl.h>
-#include <sched.h>
-#include <signal.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "common/bounded_text.h"
 #include "preload/lifecycle/bypass.h"
-#include "preload/lifecycle/environment.h"
+#include "preload/lifecycle/errand.h"
 #include "preload/lifecycle/filing.h"
 #include "preload/lifecycle/guard.h"
 #include "preload/lifecycle/pages.h"
@@ -20,16 +16,9 @@
 #include "preload/store/file.h"
 #include "preload/store/plan.h"
 #include "preload/system/kernel.h"
-#include "preload/system/next.h"
 #include "preload/system/sandbox.h"
 
-enum { HELPER_STACK_SIZE = 32 << 10, MAX_KEPT_VARIABLES = 16 };
-
-NEXT_FUNCTION(clone);
-
-static char command_path[PATH_MAX];
 static struct stat first_stderr;
-static char *kept_variables[MAX_KEPT_VARIABLES + 1];
 static int quick_status;
 static _Thread_local bool is_daemonizing;
 
@@ -37,32 +26,8 @@ static void after_quick_exit_handlers(void);
 
 void ending_prepare(void)
 {
-    const char *library = own_library_path(), *slash = strrchr(library, '/');
-    struct bounded_text path = bounded_start(command_path, sizeof command_path);
-    if (slash) {
-        bounded_add_part(&path, library, (size_t)(slash - library));
-        bounded_add(&path, "/../bin/massline");
-    }
     at_quick_exit(after_quick_exit_handlers);
     system_call(SYS_fstat, STDERR_FILENO, &first_stderr);
-}
-
-/* Only what the command itself heeds; above all, no preload. */
-static void keep_variables(void)
-{
-    static const char *const names[] = {"PATH",
-                                        "HOME",
-                                        "LANG",
-                                        "LC_ALL",
-                                        "XDG_CACHE_HOME",
-                                        "DEBUGINFOD_URLS",
-                                        "DEBUGINFOD_CACHE_PATH"};
-    size_t count = 0;
-    for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
-        char *const *place = environment_find(environ, names[i]);
-        if (place)
-            kept_variables[count++] = *place;
-    }
 }
 
 static bool is_first_stderr(const struct stat *status)
@@ -108,60 +73,27 @@ void ending_before_sandbox(void)
                          "massline recover ");
 }
 
-/* The two helpers share this memory. */
-static volatile int command_status;
-
-static int run_command(void *unused)
+static void arrange_descriptors(void)
 {
-    (void)unused;
     if (!stderr_is_as_it_was()) {
         system_call(SYS_close, STDERR_FILENO);
         long file = system_call(SYS_openat, AT_FDCWD, stand_in_for_stderr(), O_WRONLY | O_NOCTTY);
         system_call(SYS_dup3, file, STDERR_FILENO, 0);
     }
-    char *arguments[] = {command_path, "recover", "--at-exit", (char *)file_path(), NULL};
     /* The program may have used up its descriptors. */
     if (!run_plan_names_descriptor(plan))
         system_call(SYS_close_range, STDERR_FILENO + 1, ~0U);
-    system_call(SYS_execve, command_path, arguments, kept_variables);
-    return EXIT_FAILURE;
-}
-
-/* Returns the wait status, or -1. */
-static int run_and_wait(int (*function)(void *), char *stack)
-{
-    int status = -1;
-    int child = NEXT(clone)(function, stack + HELPER_STACK_SIZE, CLONE_VM | CLONE_VFORK, NULL);
-    while (child > 0 && system_call(SYS_wait4, child, &status, __WALL) == -EINTR)
-        continue;
-    return status;
-}
-
-/* exec would make the command signal its parent, so that parent is a go-between that never execs
- * and signals no one. The program sees no SIGCHLD, and no child. */
-static int go_between(void *unused)
-{
-    (void)unused;
-    alignas(16) static char stack[HELPER_STACK_SIZE];
-    /* Where the program ignores SIGCHLD, the status would be thrown away. */
-    static const uint64_t default_action[4];
-    system_call(SYS_rt_sigaction, SIGCHLD, default_action, NULL, sizeof(uint64_t));
-    command_status = run_and_wait(run_command, stack);
-    return 0;
 }
 
 static void finish_recording(void)
 {
-    alignas(16) static char stack[HELPER_STACK_SIZE];
-    uint64_t all_signals = UINT64_MAX, mask = 0;
-    keep_variables();
-    command_status = -1;
-    if (system_call(SYS_faccessat, AT_FDCWD, file_path(), R_OK | W_OK) == 0 &&
-        system_call(SYS_rt_sigprocmask, SIG_BLOCK, &all_signals, &mask, sizeof mask) == 0) {
-        run_and_wait(go_between, stack);
-        system_call(SYS_rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof mask);
-    }
-    if (command_status != 0)
+    static struct errand errand;
+    errand.words[1] = "recover";
+    errand.words[2] = "--at-exit";
+    errand.words[3] = file_path();
+    errand.before = arrange_descriptors;
+    if (system_call(SYS_faccessat, AT_FDCWD, file_path(), R_OK | W_OK) != 0 ||
+        !errand_run(&errand, environ))
         ask_for_recovery("the files could not be written from inside the program; to get them, "
                          "run: massline recover ");
 }

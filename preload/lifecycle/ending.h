@@ -6,7 +6,7 @@
 #include "include/recording.h"
 #include "preload/system/basics.h"
 
-/* Notes what may be out of reach by the end: the command's path, and which file stderr is. */
+/* Notes what may be out of reach by the end: which file stderr is. */
 void ending_prepare(void);
 
 /* Without a launcher, tells the user what is left to them. */

@@ -99,13 +99,15 @@ bool environment_clean_in_place(char **environment)
     return true;
 }
 
+void environment_find_library(void)
+{
+    if (!realpath(module_of_massline()->l_name, real_library_path))
+        real_library_path[0] = '\0';
+}
+
 void environment_pin_preload(void)
 {
-    const char *library = realpath(module_of_massline()->l_name, real_library_path);
-    if (!library) {
-        real_library_path[0] = '\0';
-        return;
-    }
+    const char *library = own_library_path();
     char **place = (char **)environment_find(environ, "LD_PRELOAD");
     size_t length;
     const char *own = find_own_entry(environment_value(environ, "LD_PRELOAD"), &length);

@@ -4,10 +4,12 @@
 
 #include <stdbool.h>
 
-/* Resolves the library's path. A relative one in LD_PRELOAD gives way to that, for the children
- * that start in another folder. */
-void environment_pin_preload(void);
+/* Resolves the library's path, which the second then gives. */
+void environment_find_library(void);
 const char *own_library_path(void);
+
+/* A relative path in LD_PRELOAD gives way to that, for children that start in another folder. */
+void environment_pin_preload(void);
 
 /* True if LD_PRELOAD names this library. */
 bool environment_has_preload(char *const *environment);

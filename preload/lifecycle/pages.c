@@ -5,6 +5,7 @@
 
 #include "preload/count/ledger.h"
 #include "preload/lifecycle/guard.h"
+#include "preload/lifecycle/ignoring.h"
 #include "preload/lifecycle/timeline.h"
 #include "preload/store/plan.h"
 #include "preload/system/allocator.h"
@@ -19,7 +20,7 @@ enum { CHUNK_IS_MAPPED = 2, CHUNK_IN_THREAD_ARENA = 4, CHUNK_FLAGS = 7, ARENA_SI
 
 struct mapping {
     struct address_range range;
-    uint32_t row;
+    uint32_t row; /* 0 if --ignore-fn leaves it out. */
 };
 
 /* Under the lock. */
@@ -159,11 +160,13 @@ static void end(struct writer *self)
 
 void pages_mapped(struct writer *self, struct address_range range, hook_frame frame)
 {
-    uint32_t row = owner_is_paused() ? 0 : rows_for_stack(self, frame);
+    bool is_known = !owner_is_paused();
+    uint32_t node = is_known ? unwind(&self->unwinder, frame) : 0;
+    uint32_t row = is_known && !ignoring_covers(node) ? rows_for_node(self, node) : 0;
     begin(self);
     remove_range(self, range);
-    settle_other(self, row ? range_size(range) : 0);
-    if (row && insert_mapping(find_mapping(range.start), (struct mapping){range, row})) {
+    settle_other(self, is_known ? range_size(range) : 0);
+    if (is_known && insert_mapping(find_mapping(range.start), (struct mapping){range, row})) {
         pages.mapped_bytes += range_size(range);
         book(self, row, range_size(range), 1);
     }
@@ -278,5 +281,7 @@ void pages_after_allocator(struct writer *self, void *new_block, hook_frame fram
 void pages_inherit(void)
 {
     for (size_t i = 0; i < pages.count; i++)
-        ledger_inherit(pages.items[i].row, (struct weight){range_size(pages.items[i].range), 0, 1});
+        if (pages.items[i].row)
+            ledger_inherit(pages.items[i].row,
+                           (struct weight){range_size(pages.items[i].range), 0, 1});
 }

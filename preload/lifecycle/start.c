@@ -9,6 +9,7 @@
 #include "preload/lifecycle/bypass.h"
 #include "preload/lifecycle/ending.h"
 #include "preload/lifecycle/environment.h"
+#include "preload/lifecycle/errand.h"
 #include "preload/lifecycle/filing.h"
 #include "preload/lifecycle/forking.h"
 #include "preload/lifecycle/pages.h"
@@ -86,6 +87,8 @@ static bool start_recording(void)
         return false;
     memory_adopt(own_code);
     memory_account(LIBRARY_RESIDENT_BYTES / 4, LIBRARY_RESIDENT_BYTES);
+    environment_find_library();
+    errand_prepare();
     bypass_check_own_malloc();
     return true;
 }

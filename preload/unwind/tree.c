@@ -9,12 +9,6 @@ void tree_start(void)
     tree_nodes.near[0] = (uintptr_t)root_chain;
 }
 
-static uint32_t parent_of(uint32_t node)
-{
-    uint32_t before = tree_read(tree_word(node) - 1);
-    return before >= REC_NO_FRAME ? before - REC_NO_FRAME : node - 1;
-}
-
 static uint32_t hash_of_branch(uint32_t node)
 {
     const _Atomic uint32_t *word = tree_word(node);
@@ -50,7 +44,7 @@ uint32_t tree_descend(struct tree_pen *pen, uint32_t parent, const uint32_t *fra
 
 bool tree_same_stack(uint32_t node, uint32_t other)
 {
-    for (; node != other; node = parent_of(node), other = parent_of(other))
+    for (; node != other; node = tree_parent(node), other = tree_parent(other))
         if (tree_read(tree_word(node)) != tree_read(tree_word(other)))
             return false;
     return true;

@@ -27,6 +27,12 @@ HOT uint32_t tree_read(const _Atomic uint32_t *word)
     return atomic_load_explicit(word, memory_order_relaxed);
 }
 
+static inline uint32_t tree_parent(uint32_t node)
+{
+    uint32_t before = tree_read(tree_word(node) - 1);
+    return before >= REC_NO_FRAME ? before - REC_NO_FRAME : node - 1;
+}
+
 /* The stack of `frame` called from `parent`, or 0 if there is none yet. */
 HOT uint32_t tree_find(uint32_t parent, uint32_t frame)
 {

@@ -63,6 +63,11 @@ class Model:
             return
         old = self.blocks.pop(slot, None)
         new = None if kind == FREE or (old and size == 0) else (site, size)
+        if old and new and self.ignored in (old[0], site):
+            site, new = old[0], (old[0], min(size, old[1]))
+            if new == old:
+                self.blocks[slot], self.newest = old, slot
+                return
         moved = abs((self.footprint(new[1]) if new else 0) - (self.footprint(old[1]) if old else 0))
         self.time += moved if (new or old)[0] != self.ignored else 0
         if old and old[0] != self.ignored:
@@ -176,17 +181,11 @@ def test_tiny_blocks_of_other_allocators_stay_apart(allocator):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_ignored_function_leaves_every_snapshot_exact(seed):
-    calls = [call for call in random_calls(seed, 3000, slots=60) if call[0] != REALLOC]
-    live, kept = set(), []
-    for call in calls:
-        if (call[0] == FREE) == (call[2] in live):
-            live ^= {call[2]}
-            kept.append(call)
-    model = Model(kept, ignored=2)
-    peak = assert_follows(
-        replay(kept, "--alloc-fn=perform", "--ignore-fn=site_2", "--read-inline-info=no"), model
-    )
-    assert 0 < peak.heap <= max(state.heap for state in model.states)
+    calls = random_calls(seed, 3000, slots=60)
+    model = Model(calls, ignored=2)
+    result = replay(calls, "--alloc-fn=perform", "--ignore-fn=site_2", "--read-inline-info=no")
+    assert assert_follows(result, model).heap == max(state.heap for state in model.states)
+    assert result.json["complete"] and not result.json["warnings"]
 
 
 def test_spike_that_lives_for_one_call_is_the_peak():

@@ -48,45 +48,31 @@ static void patterns_match_whole_names_bare_names_and_wildcards(void **state)
             fail_msg("wrong answer for '%s' and '%s'", cases[i].pattern, cases[i].name);
 }
 
-/* Takes the names outermost first; "" is a frame without one. */
-static bool is_ignored(const char *const *names)
-{
-    struct profile *profile = profile_new();
-    array_push(&profile->settings.alloc_fns, "wrapper");
-    array_push(&profile->settings.ignore_fns, "noise");
-    uint32_t id = 0;
-    for (; names[id]; id++) {
-        array_push(&profile->locations, (struct location){.function = names[id]});
-        array_push(&profile->frames,
-                   (struct frame){.first_location = id, .location_count = *names[id] != '\0'});
-        array_push(&profile->stacks, (struct stack){.caller = id, .frame = id});
-    }
-    array_push(&profile->sites, (struct site){.stack = id});
-    bool *flags = profile_ignored_sites(profile);
-    bool ignored = flags[0];
-    free(flags);
-    profile_free(profile);
-    return ignored;
-}
-
-#define NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
-
-static void only_the_first_named_caller_of_the_allocator_is_ignored(void **state)
+static void inlined_functions_are_ignored_but_are_no_allocation_functions(void **state)
 {
     (void)state;
-    assert_true(is_ignored(NAMES("main", "noise")));
-    assert_true(is_ignored(NAMES("main", "noise", "wrapper", "operator new(unsigned long)")));
-    assert_true(is_ignored(NAMES("main", "noise", "")));
-    assert_false(is_ignored(NAMES("main", "noise", "strdup")));
-    assert_false(is_ignored(NAMES("main", "noise", "operator new(unsigned long, Arena&)")));
-    assert_false(is_ignored(NAMES("")));
+    struct profile *profile = profile_new();
+    struct settings *settings = &profile->settings;
+    array_push(&settings->alloc_fns, "wrapper");
+    array_push(&settings->ignore_fns, "other");
+    array_push(&settings->ignore_fns, "Audio::noise");
+    const struct location calls[] = {{.function = "noise", .qualified = "Audio::noise"},
+                                     {.function = "wrapper"},
+                                     {.function = "operator new(unsigned long, Arena&)"}};
+    assert_true(judge_locations(settings, calls, 2).is_alloc_fn);
+    assert_false(judge_locations(settings, calls, 3).is_alloc_fn);
+    assert_int_equal(judge_locations(settings, calls, 3).ignored_by, verdict_bit(1));
+    assert_false(judge_locations(settings, calls, 0).is_named);
+    settings->read_inline_info = false;
+    assert_int_equal(judge_locations(settings, calls, 3).ignored_by, 0);
+    profile_free(profile);
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(patterns_match_whole_names_bare_names_and_wildcards),
-        cmocka_unit_test(only_the_first_named_caller_of_the_allocator_is_ignored),
+        cmocka_unit_test(inlined_functions_are_ignored_but_are_no_allocation_functions),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,0 +1,27 @@
+/* Runs the massline command from inside the program, which sees no child and no SIGCHLD, and keeps
+ * its descriptors as they are. */
+#pragma once
+
+#include "preload/system/basics.h"
+
+enum { ERRAND_STACK_SIZE = 32 << 10, ERRAND_MAX_WORDS = 8, ERRAND_MAX_VARIABLES = 8 };
+
+/* Too large for a stack. One thread at a time may use it. */
+struct errand {
+    const char *words[ERRAND_MAX_WORDS]; /* The first is filled in; a NULL ends them. */
+    char *variable;                      /* One more for the command's environment, or NULL. */
+
+    /* These run in the calling thread's stead, but with a copy of the descriptors, which the
+     * command inherits: the first before it starts, and the second, if any, while it runs. */
+    void (*before)(void), (*meanwhile)(void);
+
+    char *variables[ERRAND_MAX_VARIABLES + 1];
+    volatile int status;
+    alignas(16) char stacks[2][ERRAND_STACK_SIZE];
+};
+
+/* Notes where the command is, while that can be found out. */
+void errand_prepare(void);
+
+/* The command gets those variables of `environment` that it heeds. True if it ran and succeeded. */
+bool errand_run(struct errand *errand, char *const *environment);

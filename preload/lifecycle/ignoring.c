@@ -1,0 +1,166 @@
+#include "preload/lifecycle/ignoring.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "common/bounded_text.h"
+#include "include/verdicts.h"
+#include "preload/lifecycle/errand.h"
+#include "preload/store/plan.h"
+#include "preload/system/kernel.h"
+#include "preload/system/loader.h"
+#include "preload/system/lock.h"
+#include "preload/system/memory.h"
+#include "preload/unwind/tree.h"
+
+enum { CHAINS = 251, MAX_VERDICTS = 1 << 26, NUMBER_SIZE = 24 };
+
+struct judged_module {
+    struct judged_module *next;
+    uint32_t id;
+    bool is_answered;
+    uint64_t count;
+    struct verdict *verdicts;
+};
+
+/* Added to under the lock, which also guards the two after it. */
+static _Atomic(struct judged_module *) judged[CHAINS];
+static struct judged_module *awaited;
+static int answer_pipe[2];
+
+/* The program may have used up its descriptors, and its stderr is not the command's to write to. */
+static void open_pipe(void)
+{
+    system_call(SYS_close_range, 0, ~0U);
+    for (int file = STDIN_FILENO; file <= STDERR_FILENO; file++) {
+        system_call(SYS_close, file);
+        system_call(SYS_openat, AT_FDCWD, "/dev/null", O_RDWR);
+    }
+    if (system_call(SYS_pipe2, answer_pipe, O_CLOEXEC) != 0)
+        answer_pipe[0] = answer_pipe[1] = -1;
+    system_call(SYS_dup3, answer_pipe[1], STDOUT_FILENO, 0);
+    system_call(SYS_close, answer_pipe[1]);
+}
+
+static bool read_whole(void *buffer, size_t size)
+{
+    for (long count; size > 0; size -= (size_t)count, buffer = (char *)buffer + count)
+        if ((count = system_call(SYS_read, answer_pipe[0], buffer, size)) <= 0)
+            return false;
+    return true;
+}
+
+static void read_answer(void)
+{
+    struct judged_module *module = awaited;
+    system_call(SYS_close, STDOUT_FILENO);
+    module->is_answered =
+        read_whole(&module->count, sizeof module->count) && module->count < MAX_VERDICTS &&
+        (module->verdicts = memory_take((module->count + 1) * sizeof *module->verdicts)) &&
+        read_whole(module->verdicts, module->count * sizeof *module->verdicts);
+    system_call(SYS_close, answer_pipe[0]);
+}
+
+static const char *spell_number(char buffer[NUMBER_SIZE], int64_t number)
+{
+    struct bounded_text text = bounded_start(buffer, NUMBER_SIZE);
+    bounded_add_integer(&text, number);
+    return buffer;
+}
+
+static void ask_about(struct judged_module *module)
+{
+    static struct errand errand;
+    const struct rec_module *record = store_record(module->id);
+    char build_id[2 * sizeof record->build_id + 1] = "", size[NUMBER_SIZE], time[NUMBER_SIZE];
+    for (unsigned i = 0; i < 2U * record->build_id_size; i++)
+        build_id[i] = "0123456789abcdef"[record->build_id[i / 2] >> (i % 2 ? 0 : 4) & 15];
+    const char **word = errand.words + 1;
+    *word++ = JUDGE_MODULE_COMMAND;
+    *word++ = record->path;
+    *word++ = build_id;
+    *word++ = spell_number(size, record->size_bytes);
+    *word = spell_number(time, record->mtime_ns);
+    errand.variable = plan_variable();
+    errand.before = open_pipe;
+    errand.meanwhile = read_answer;
+    awaited = module;
+    /* It may be setenv that is allocating, and `environ` is then in pieces. */
+    errand_run(&errand, initial_environment());
+}
+
+static struct judged_module *look_up(uint32_t id)
+{
+    struct judged_module *module = judged[id % CHAINS];
+    while (module && module->id != id)
+        module = module->next;
+    return module;
+}
+
+COLD static struct judged_module *judge_module(uint32_t id)
+{
+    lock_take();
+    struct judged_module *module = look_up(id);
+    if (!module && (module = memory_take(sizeof *module))) {
+        *module = (struct judged_module){.next = judged[id % CHAINS], .id = id};
+        ask_about(module);
+        judged[id % CHAINS] = module;
+    }
+    lock_release();
+    return module;
+}
+
+/* NULL if the command has not answered. */
+static const struct verdict *verdict_on(const struct rec_frame *frame)
+{
+    static const struct verdict nameless;
+    if (!frame->module)
+        return &nameless;
+    const struct judged_module *module = look_up(frame->module);
+    if ((!module && !(module = judge_module(frame->module))) || !module->is_answered)
+        return NULL;
+    size_t low = 0, high = module->count;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (module->verdicts[middle].start > frame->offset)
+            high = middle;
+        else
+            low = middle + 1;
+    }
+    return low > 0 ? &module->verdicts[low - 1] : &nameless;
+}
+
+static bool is_massline(const struct rec_frame *frame)
+{
+    return frame->module && ((const struct rec_module *)store_record(frame->module))->is_massline;
+}
+
+/* Returns the bits of the names that the stack is ignored by. */
+static uint64_t judge_stack(uint32_t node)
+{
+    const struct verdict *verdict = NULL;
+    for (bool is_in_allocator = true; node; node = tree_parent(node)) {
+        const struct rec_frame *frame = store_record(tree_read(tree_word(node)));
+        if (frame->record.kind != REC_FRAME)
+            break;
+        if (is_massline(frame))
+            continue;
+        if (!(verdict = verdict_on(frame))) {
+            owner_count(REC_UNJUDGED_STACKS);
+            break;
+        }
+        is_in_allocator &= verdict->is_alloc_fn != 0;
+        if (!is_in_allocator && verdict->is_named)
+            break;
+    }
+    return verdict ? verdict->ignored_by : 0;
+}
+
+bool ignoring_covers(uint32_t node)
+{
+    uint64_t names = plan->options.ignore_fns.count > 0 ? judge_stack(node) : 0;
+    struct rec_header *header = owner_header();
+    if (names & ~header->used_ignore_fns)
+        header->used_ignore_fns |= names;
+    return names != 0;
+}

@@ -1,0 +1,80 @@
+/* Blocks that pass between a function that --ignore-fn names and ones that count. */
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define APART __attribute__((noinline))
+
+enum { MIB = 1 << 20 };
+
+static void *volatile kept[4];
+
+APART static void noise(int slot, size_t size)
+{
+    kept[slot] = realloc(kept[slot], size);
+}
+
+APART static void work(int slot, size_t size)
+{
+    kept[slot] = realloc(kept[slot], size);
+}
+
+APART static void noisy_mapping(void)
+{
+    kept[0] = mmap(NULL, 512 * MIB, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+}
+
+static void drop(int slot)
+{
+    free(kept[slot]);
+    kept[slot] = NULL;
+}
+
+static void hide_the_peak(void)
+{
+    noise(0, 64 * MIB);
+    drop(0);
+    for (int i = 0; i < 2000; i++) {
+        work(1, i == 1234 ? 8 * MIB : 4000);
+        drop(1);
+    }
+}
+
+static void resize_across(void)
+{
+    work(0, 1000);
+    noise(0, 50000);
+    noise(1, 300);
+    work(1, 70000);
+    work(2, 20);
+    drop(2);
+    drop(1);
+    drop(0);
+}
+
+static void enter_sandbox(void)
+{
+    struct sock_filter allow = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 ||
+        prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){1, &allow}) != 0)
+        exit(2);
+}
+
+int main(int argc, char **argv)
+{
+    const char *scene = argc > 1 ? argv[1] : "";
+    if (strcmp(scene, "sandbox") == 0)
+        enter_sandbox();
+    if (strcmp(scene, "mapping") == 0)
+        noisy_mapping();
+    else if (strcmp(scene, "hidden") == 0)
+        hide_the_peak();
+    else
+        resize_across();
+    return waitpid(-1, NULL, __WALL | WNOHANG) != -1;
+}
