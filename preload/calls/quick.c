@@ -22,8 +22,23 @@ HOT bool try_allocation(struct writer *self, uintptr_t address, uint32_t *slot, 
                  (struct entry){(int64_t)size, footprint - (int64_t)size, footprint,
                                 .allocations = 1, .size = size},
                  false);
-    level_rise(&self->level, (int64_t)size);
     return true;
+}
+
+NOT_INLINED static void *publish_and_leave(struct writer *self, void *block)
+{
+    level_publish(&self->level);
+    hook_leave(self);
+    return block;
+}
+
+/* Every call out of line gives the block back, so that no register need be saved for it. */
+HOT void *rise_and_leave(struct writer *self, void *block, int64_t bytes)
+{
+    if (unlikely((self->level.room -= bytes) < 0))
+        return publish_and_leave(self, block);
+    hook_leave(self);
+    return block;
 }
 
 NOT_INLINED static void *finish_unremembered(struct writer *self, void *block, size_t size,
@@ -31,10 +46,9 @@ NOT_INLINED static void *finish_unremembered(struct writer *self, void *block, s
 {
     __builtin_prefetch(slot, 1);
     uint32_t id = rows_for_unremembered_stack(self, frame);
-    if (unlikely(id >= SLOT_ROWS ||
-                 !try_allocation(self, (uintptr_t)block, slot, size, row_at(id), id)))
-        exact_book_allocation(self, (uintptr_t)block, (struct block){.row = id, .size = size},
-                              &no_old_block);
+    if (likely(id < SLOT_ROWS && try_allocation(self, (uintptr_t)block, slot, size, row_at(id), id)))
+        return rise_and_leave(self, block, (int64_t)size);
+    exact_book_allocation(self, (uintptr_t)block, (struct block){.row = id, .size = size}, &no_old_block);
     hook_leave(self);
     return block;
 }
@@ -51,8 +65,7 @@ HOT void *finish(struct writer *self, void *block, uint64_t size, hook_frame fra
     if (unlikely(
             !try_allocation(self, (uintptr_t)block, slot, size, answer->pointer, answer->number)))
         return finish_allocation(self, block, size, frame);
-    hook_leave(self);
-    return block;
+    return rise_and_leave(self, block, (int64_t)size);
 }
 
 HOT bool try_release(struct writer *self, uintptr_t address, unsigned planes)

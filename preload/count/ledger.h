@@ -20,7 +20,7 @@ struct entry {
 /* What Massif takes a block to occupy. */
 HOT int64_t block_footprint(const struct writer *self, uint64_t size)
 {
-    return (int64_t)(((size + self->alignment_mask) & ~self->alignment_mask) + self->admin_bytes);
+    return (int64_t)(((size - 1) | self->alignment_mask) + self->admin_bytes_and_one);
 }
 
 /* The weight of a block that stands only for itself. */
@@ -73,7 +73,7 @@ HOT void ledger_write(struct rec_totals *totals, struct rec_row *row, struct ent
     if (entry.bytes >= 0 && !entry.frees)
         row->allocated_bytes += (uint64_t)entry.bytes;
     if (entry.bytes >= 0 && entry.allocations) {
-        int64_t *bucket = totals->sizes[63 ^ __builtin_clzll(entry.size * 2 + 1)];
+        int64_t *bucket = totals->sizes[0] + 2 * (63 ^ (uint64_t)__builtin_clzll(entry.size * 2 + 1));
         bucket[0] += entry.allocations;
         bucket[1] += entry.bytes;
     }

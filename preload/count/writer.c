@@ -46,7 +46,7 @@ static struct writer *new_writer(void)
         return NULL;
     writer->totals = store_record(writer->totals_id);
     writer->alignment_mask = (uint64_t)plan->options.alignment - 1;
-    writer->admin_bytes = (uint64_t)plan->options.heap_admin;
+    writer->admin_bytes_and_one = (uint64_t)plan->options.heap_admin + 1;
     writer->lineage = owner_lineage();
     writer->next = writers;
     writers = writer;

@@ -30,7 +30,7 @@ struct writer {
     struct rec_totals *totals;
     int64_t credit; /* Bytes of Massif time until the next look at the clock. */
     uintptr_t newest_block;
-    uint64_t alignment_mask, admin_bytes; /* How Massif counts extra bytes. */
+    uint64_t alignment_mask, admin_bytes_and_one; /* How Massif counts extra bytes. */
     struct level_share level;
     struct sampler sampler;
     struct unwinder unwinder;

@@ -68,6 +68,25 @@ HOT const struct memo_entry *memo_find(const struct memo *memo, uintptr_t origin
     return entry;
 }
 
+/* The empty statement keeps each way out apart, so that the way on need not move a pointer. */
+#define MEMO_COMPARE(index)                                                                        \
+    if (unlikely(frame[word[index].place] != word[index].value)) {                                 \
+        __asm__ volatile("" : "+r"(word) : : "memory");                                            \
+        return word + (index);                                                                     \
+    }
+
+HOT const struct memo_word *memo_first_difference(const struct memo_word *word, hook_frame frame)
+{
+    for (;; word += 16) {
+        /* clang-format off */
+        MEMO_COMPARE(0) MEMO_COMPARE(1) MEMO_COMPARE(2) MEMO_COMPARE(3)
+        MEMO_COMPARE(4) MEMO_COMPARE(5) MEMO_COMPARE(6) MEMO_COMPARE(7)
+        MEMO_COMPARE(8) MEMO_COMPARE(9) MEMO_COMPARE(10) MEMO_COMPARE(11)
+        MEMO_COMPARE(12) MEMO_COMPARE(13) MEMO_COMPARE(14) MEMO_COMPARE(15)
+        /* clang-format on */
+    }
+}
+
 /* NULL if the stack has no entry. */
 HOT const struct memo_answer *memo_recall(const struct memo *memo, hook_frame frame)
 {
@@ -76,13 +95,11 @@ HOT const struct memo_answer *memo_recall(const struct memo *memo, hook_frame fr
         const struct memo_entry *entry = memo_find(memo, origin, value);
         if (unlikely(!entry))
             return NULL;
-        const struct memo_word *word = entry->words;
-#pragma GCC unroll 8
-        while ((value = frame[word->place]) == word->value)
-            word++;
+        const struct memo_word *word = memo_first_difference(entry->words, frame);
         if (likely(word->place == MEMO_END))
             return (const struct memo_answer *)word;
         origin = (uintptr_t)word;
+        value = frame[word->place];
     }
 }
 
