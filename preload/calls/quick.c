@@ -9,14 +9,14 @@
 static const struct old_block no_old_block;
 
 HOT bool try_allocation(struct writer *self, uintptr_t address, uint32_t *slot, size_t size,
-                        struct rec_row *row, uint32_t id)
+                        struct rec_row *row, uint32_t shifted_id)
 {
     if (unlikely(*slot || !ledger_ready_quickly(self, row)))
         return false;
     int64_t footprint = block_footprint(self, size);
     if (unlikely((self->credit -= footprint) < 0))
         return false;
-    *slot = id << SLOT_SIZE_BITS | (uint32_t)size;
+    *slot = shifted_id | (uint32_t)size;
     self->newest_block = address;
     ledger_write(self->totals, row,
                  (struct entry){(int64_t)size, footprint - (int64_t)size, footprint,
@@ -46,9 +46,11 @@ NOT_INLINED static void *finish_unremembered(struct writer *self, void *block, s
 {
     __builtin_prefetch(slot, 1);
     uint32_t id = rows_for_unremembered_stack(self, frame);
-    if (likely(id < SLOT_ROWS && try_allocation(self, (uintptr_t)block, slot, size, row_at(id), id)))
+    if (likely(id < SLOT_ROWS && try_allocation(self, (uintptr_t)block, slot, size, row_at(id),
+                                                id << SLOT_SIZE_BITS)))
         return rise_and_leave(self, block, (int64_t)size);
-    exact_book_allocation(self, (uintptr_t)block, (struct block){.row = id, .size = size}, &no_old_block);
+    exact_book_allocation(self, (uintptr_t)block, (struct block){.row = id, .size = size},
+                          &no_old_block);
     hook_leave(self);
     return block;
 }
@@ -68,20 +70,13 @@ HOT void *finish(struct writer *self, void *block, uint64_t size, hook_frame fra
     return rise_and_leave(self, block, (int64_t)size);
 }
 
-HOT bool try_release(struct writer *self, uintptr_t address, unsigned planes)
+HOT bool try_release(struct writer *self, uintptr_t address, struct rec_row *row, int64_t size)
 {
-    uint32_t *slot = slot_find(address, planes);
-    if (unlikely(!slot))
-        return false;
-    uint32_t found = *slot;
-    int64_t size = found % LARGE_BLOCK_BYTES;
-    struct rec_row *row = row_at(found >> SLOT_SIZE_BITS);
     level_mark_peak(&self->level);
     int64_t room = self->level.room + size, footprint = block_footprint(self, (uint64_t)size);
     if (unlikely(room > self->level.span || !ledger_ready_quickly(self, row) ||
                  (self->credit -= footprint) < 0))
         return false;
-    *slot = 0;
     self->level.room = room;
     ledger_write(self->totals, row,
                  (struct entry){-size, size - footprint, footprint, .frees = 1,
@@ -123,20 +118,24 @@ HOT void *allocate_new(size_t size, hook_frame frame, unsigned planes)
     return block ? block : new_after_failure(size, frame);
 }
 
+/* The way to the row is a chain of loads, so it is begun before anything is stored. */
 HOT void release(void *pointer, hook_frame frame, unsigned planes)
 {
     struct writer *self = this_writer;
     if (!pointer)
         return;
-    if (unlikely(!hook_enter_quickly(self, frame))) {
+    uint32_t *slot = slot_find((uintptr_t)pointer, planes), found = likely(slot) ? *slot : 0;
+    if (unlikely(!slot || !hook_enter_quickly(self, frame))) {
         release_block(pointer, frame);
         return;
     }
     __builtin_prefetch((char *)pointer - 8, 1); /* The allocator's miss overlaps the table's. */
-    if (unlikely(!try_release(self, (uintptr_t)pointer, planes))) {
+    if (unlikely(!try_release(self, (uintptr_t)pointer, row_at(found >> SLOT_SIZE_BITS),
+                              found % LARGE_BLOCK_BYTES))) {
         release_entered(self, pointer, frame);
         return;
     }
+    *slot = 0;
     real.free(pointer);
     hook_leave(self);
 }
@@ -159,7 +158,7 @@ HOT bool try_resize(struct writer *self, uintptr_t old_address, uint32_t old, ui
     if (unlikely(room - (int64_t)size > self->level.span || !ledger_ready_quickly(self, old_row) ||
                  !ledger_ready_quickly(self, row) || (self->credit -= time) < 0))
         return false;
-    *slot = answer->number << SLOT_SIZE_BITS | (uint32_t)size;
+    *slot = answer->number | (uint32_t)size;
     ledger_write(self->totals, old_row,
                  (struct entry){-old_size, old_size - old_footprint, .frees = 1,
                                 .temporary = old_address == self->newest_block},

@@ -77,8 +77,8 @@ HOT void release(void *pointer, bool is_glibc)
     struct writer *self = this_writer;
     if (!pointer)
         return;
-    if (likely(!atomic_load_explicit(&self->busy, memory_order_relaxed) &&
-               self->generation == owner_generation() && try_fall(self, pointer, is_glibc)))
+    if (likely(!own_read(self->busy) && self->generation == owner_generation() &&
+               try_fall(self, pointer, is_glibc)))
         real.free(pointer);
     else
         general_free(pointer);

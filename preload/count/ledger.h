@@ -73,7 +73,7 @@ HOT void ledger_write(struct rec_totals *totals, struct rec_row *row, struct ent
     if (entry.bytes >= 0 && !entry.frees)
         row->allocated_bytes += (uint64_t)entry.bytes;
     if (entry.bytes >= 0 && entry.allocations) {
-        int64_t *bucket = totals->sizes[0] + 2 * (63 ^ (uint64_t)__builtin_clzll(entry.size * 2 + 1));
+        int64_t *bucket = totals->sizes[63U ^ (unsigned)__builtin_clzll(entry.size * 2 + 1)];
         bucket[0] += entry.allocations;
         bucket[1] += entry.bytes;
     }

@@ -75,7 +75,7 @@ uint32_t rows_for_unremembered_stack(struct writer *self, hook_frame frame)
     uint32_t id = rows_for_node(self, unwind(unwinder, frame));
     struct rec_row *row = row_at(id);
     if (row->allocations >= unwinder->memo.threshold && id < SLOT_ROWS)
-        memo_remember(&unwinder->memo, frame, unwinder_checks(unwinder), row, id);
+        memo_remember(&unwinder->memo, frame, unwinder_checks(unwinder), row, id << SLOT_SIZE_BITS);
     return id;
 }
 
@@ -85,8 +85,8 @@ uint32_t rows_for_stack(struct writer *self, hook_frame frame)
     if (!answer)
         return rows_for_unremembered_stack(self, frame);
     if (unlikely(plan->options.unwinder == UNWINDER_CHECK))
-        unwind_compare(&self->unwinder, frame, row_at(answer->number)->node);
-    return answer->number;
+        unwind_compare(&self->unwinder, frame, ((const struct rec_row *)answer->pointer)->node);
+    return answer->number >> SLOT_SIZE_BITS;
 }
 
 void rows_retire_worn(struct writer *self)

@@ -37,7 +37,8 @@ void rows_start(void);
 /* `node` is as a row has it, and so may hold a grain. */
 uint32_t rows_for_node(struct writer *self, uint32_t node);
 
-/* For the stack from the hook's caller outwards. The memo's answers are the row, and its id. */
+/* For the stack from the hook's caller outwards. The memo's answers are the row, and its id shifted
+ * as in a slot. */
 uint32_t rows_for_stack(struct writer *self, hook_frame frame);
 
 /* The same, once memo_recall has failed. */

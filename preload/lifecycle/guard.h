@@ -17,7 +17,7 @@ HOT void hook_leave(struct writer *self)
  * fork or a stop either finds it busy, or is noticed. */
 HOT bool hook_enter_quickly(struct writer *self, hook_frame frame)
 {
-    if (unlikely(atomic_load_explicit(&self->busy, memory_order_relaxed)))
+    if (unlikely(own_read(self->busy)))
         return false;
     atomic_store_explicit(&self->busy, frame, memory_order_relaxed);
     keep_order();

@@ -28,6 +28,9 @@ static inline bool range_holds(struct address_range range, uintptr_t address)
     return address - range.start < range.end - range.start;
 }
 
+/* Reads an atomic that no other thread writes. A plain read can be folded into a comparison. */
+#define own_read(object) (*(const __typeof__((void)0, (object)) *)&(object))
+
 /* Keeps the compiler from moving memory accesses across, and costs no instruction. */
 HOT void keep_order(void)
 {

@@ -1,7 +1,5 @@
 #include "preload/unwind/memo.h"
 
-#include <string.h>
-
 #include "preload/system/memory.h"
 
 enum {
@@ -9,18 +7,21 @@ enum {
     GROWTH = 4,
     LARGEST_SIZE = 1 << 20, /* More would not stay in a core's cache, and so not pay. */
     BUDGET = 6 << 20,       /* For all threads together, beyond their first sizes. */
-    BYTES_PER_CHAIN = 128,
+    BYTES_PER_CHAIN = LARGEST_SIZE >> MEMO_CHAIN_BITS,
     FIRST_THRESHOLD = 2,
     SALT_SHIFT = 56,
 };
 
 static _Atomic size_t budget_spent;
+static struct memo_entry end_of_chain;
 
 static void lay_out(struct memo *memo, char *start, size_t size)
 {
     size_t chains = size / BYTES_PER_CHAIN;
-    memo->table = memset(start, 0, chains * sizeof(void *));
-    memo->shift = (uint32_t)__builtin_clzll(chains) + 1;
+    memo->table = (struct memo_entry **)start;
+    memo->mask = (uint32_t)chains - 1;
+    for (size_t i = 0; i < chains; i++)
+        memo->table[i] = &end_of_chain;
     memo->start = start;
     memo->free = (char *)(memo->table + chains);
     memo->end = start + size;
@@ -28,10 +29,9 @@ static void lay_out(struct memo *memo, char *start, size_t size)
 
 void memo_clear(struct memo *memo)
 {
-    static struct memo_entry *no_entries[2];
+    static struct memo_entry *no_entries = &end_of_chain;
     if (!memo->start) {
-        memo->table = no_entries;
-        memo->shift = 63;
+        memo->table = &no_entries;
     } else if (memo->free > memo->start + (memo->end - memo->start) / BYTES_PER_CHAIN * 8) {
         lay_out(memo, memo->start, (size_t)(memo->end - memo->start));
     }

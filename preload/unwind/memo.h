@@ -30,11 +30,11 @@ struct memo_entry {
     struct memo_word words[];
 };
 
-enum { MEMO_ROOTS = 64 };
+enum { MEMO_ROOTS = 64, MEMO_CHAIN_BITS = 14 };
 
 struct memo {
     struct memo_entry **table;
-    uint32_t shift;
+    uint32_t mask;
     uint32_t threshold; /* How often a stack must have been met to get an entry. */
     uintptr_t salt;     /* Tells the same words under another root apart. */
 
@@ -57,14 +57,19 @@ struct checks {
 
 HOT struct memo_entry **memo_chain(const struct memo *memo, uintptr_t origin, uintptr_t value)
 {
-    return &memo->table[(origin ^ value) * 0x9E3779B97F4A7C15U >> memo->shift];
+    uint32_t hash = (uint32_t)(origin ^ value) * 0x61C88647U >> (32 - MEMO_CHAIN_BITS);
+    return &memo->table[hash & memo->mask];
 }
 
+/* Every chain ends with an entry that matches nothing, so the first comparison needs no test. */
 HOT const struct memo_entry *memo_find(const struct memo *memo, uintptr_t origin, uintptr_t value)
 {
     const struct memo_entry *entry = *memo_chain(memo, origin, value);
-    while (likely(entry) && unlikely(entry->origin != origin || entry->value != value))
-        entry = entry->next;
+    while (unlikely(entry->origin != origin || entry->value != value))
+        if (!(entry = entry->next))
+            return NULL;
+    if (!entry)
+        __builtin_unreachable();
     return entry;
 }
 
