@@ -11,5 +11,5 @@ $(BUILD)/pic/preload/hooks/jumping.o $(BUILD)/pic/preload/calls/sampled_quick.o:
 	PRELOAD_FLAGS += -O2 -foptimize-sibling-calls
 
 # A hook may run on a fiber's or a signal handler's small stack, so no function may have a large
-# frame. tests/e2e/test_small_stacks.py measures what whole calls take.
-PRELOAD_FLAGS += -Werror=frame-larger-than=768
+# frame; lint makes that an error. tests/e2e/test_small_stacks.py measures what whole calls take.
+PRELOAD_FLAGS += -Wframe-larger-than=768

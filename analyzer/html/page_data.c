@@ -146,8 +146,10 @@ struct json_object *page_data_build(const struct page_request *request)
 {
     struct json_object *data = json_object_new_object();
     struct page page = {
-        .sides = {[PROFILE] = {request->blames[SIDE_NEW], request->paths[SIDE_NEW]},
-                  [BASELINE] = {request->blames[SIDE_OLD], request->paths[SIDE_OLD]}},
+        .sides = {[PROFILE] = {.blame = request->blames[SIDE_NEW],
+                               .path = request->paths[SIDE_NEW]},
+                  [BASELINE] = {.blame = request->blames[SIDE_OLD],
+                                .path = request->paths[SIDE_OLD]}},
         .side_count = request->blames[SIDE_OLD] ? 2 : 1,
         .listed = put_array(data, "funcs"),
     };
