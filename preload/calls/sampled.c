@@ -16,10 +16,14 @@
 enum { PEAK_STEP_BYTES = 8 << 10 };
 
 size_t (*sampled_usable_size)(void *block);
-int64_t sampled_peak_step;
 
 static const char *given_seed;
 static uint64_t seed;
+
+static uint32_t peak_step(void)
+{
+    return plan->options.peak_inaccuracy > 0 ? PEAK_STEP_BYTES : 0;
+}
 
 static size_t size_by_glibc(void *block)
 {
@@ -52,7 +56,7 @@ void sampled_start(void)
     if (!allocator_is_glibc() && usable_size && module_at(usable_size) == allocator_module())
         *(void **)&sampled_usable_size = usable_size;
     entries = allocator_is_glibc() ? sampled_entries_for_glibc : sampled_entries;
-    sampled_peak_step = plan->options.peak_inaccuracy > 0 ? PEAK_STEP_BYTES : 0;
+    level_mark_in_steps(peak_step());
     given_seed =
         environment_value(environ ? environ : initial_environment(), "MASSLINE_SAMPLE_SEED");
     seed = given_seed ? strtoull(given_seed, NULL, 10) : 0;
@@ -84,7 +88,7 @@ static bool draw(struct writer *self, uint64_t size)
         uint64_t start = given_seed ? seed : kernel_time_ns() * (uint64_t)owner_header()->pid;
         sampler->state = chance_next(&start) ^ self->thread_stamp;
         gap = chance_gap(&sampler->state, interval);
-        owner_header()->peak_step_bytes = (uint32_t)sampled_peak_step;
+        owner_header()->peak_step_bytes = peak_step();
     }
     bool is_picked = size < certain && gap < size;
     gap = is_picked ? chance_gap(&sampler->state, interval) : size < certain ? gap - size : gap;
@@ -93,21 +97,12 @@ static bool draw(struct writer *self, uint64_t size)
     return is_picked || size >= certain;
 }
 
-static void fall(struct writer *self, int64_t bytes)
-{
-    struct level_share *level = &self->level;
-    if (sampled_is_past_mark(level))
-        level_mark_peak(level);
-    if ((level->room += bytes) > level->span)
-        level_publish(level);
-}
-
 static struct block take(struct writer *self, void *pointer)
 {
     if (is_bootstrap_block(pointer))
         return (struct block){0};
     if (!level_is_estimated())
-        fall(self, (int64_t)sampled_usable_size(pointer));
+        level_fall(&self->level, (int64_t)sampled_usable_size(pointer));
     if (!samples_may_hold((uintptr_t)pointer))
         return (struct block){0};
     struct block block = samples_take((uintptr_t)pointer);
@@ -122,7 +117,7 @@ static void book(struct writer *self, struct block block, int sign, bool is_temp
     struct weight weight = samples_weigh(block);
     timeline_before(self);
     if (sign < 0 && level_is_estimated())
-        fall(self, weight.bytes);
+        level_fall(&self->level, weight.bytes);
     ledger_book(self, block.row,
                 (struct entry){.bytes = sign * weight.bytes,
                                .extra = sign * weight.extra,

@@ -8,18 +8,9 @@
 
 extern INTERNAL size_t (*sampled_usable_size)(void *block);
 
-/* A fall from less than this above the mark is no new peak, which spares a growing heap the general
- * path. The rule must not depend on whether the block was sampled. */
-extern INTERNAL int64_t sampled_peak_step;
-
 HOT int64_t glibc_chunk_size(const void *block)
 {
     return (int64_t)(((const size_t *)block)[-1] & ~(size_t)7);
-}
-
-HOT bool sampled_is_past_mark(const struct level_share *level)
-{
-    return level->room + sampled_peak_step < level->edge;
 }
 
 HOT void sampled_count(struct writer *self, void *block, uint64_t size)

@@ -64,8 +64,7 @@ HOT bool try_fall(struct writer *self, void *pointer, bool is_glibc)
     if (unlikely(samples_may_hold((uintptr_t)pointer)))
         return false;
     int64_t usable = usable_size(pointer, is_glibc);
-    if (unlikely(sampled_is_past_mark(&self->level) ||
-                 self->level.room + usable > self->level.span))
+    if (unlikely(self->level.room + usable > self->level.span))
         return false;
     keep_order(); /* A handler may have allocated since. */
     self->level.room += usable;
@@ -77,8 +76,8 @@ HOT void release(void *pointer, bool is_glibc)
     struct writer *self = this_writer;
     if (!pointer)
         return;
-    if (likely(!own_read(self->busy) && self->generation == owner_generation() &&
-               try_fall(self, pointer, is_glibc)))
+    /* Other allocators may call free from inside their own functions. */
+    if (likely((is_glibc || !own_read(self->busy)) && try_fall(self, pointer, is_glibc)))
         real.free(pointer);
     else
         general_free(pointer);

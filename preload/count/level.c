@@ -18,6 +18,7 @@ enum {
 
 static _Atomic int64_t all_slack, busy_threads, shares;
 static _Atomic bool has_others;
+static int64_t step = -1;
 
 static int64_t calls_in(const struct rec_totals *totals)
 {
@@ -96,9 +97,11 @@ static void renew(struct level_share *share)
 {
     const struct rec_header *header = share->header;
     bool is_alone = !has_others;
-    share->room = share->full_room = is_alone ? ENDLESS_ROOM : share->slack;
+    int64_t below_mark = is_alone ? header->mark.high - header->level : 0;
+    share->full_room = !is_alone ? share->slack : step < 0 ? ENDLESS_ROOM : below_mark + step;
+    share->room = share->full_room;
     share->span = is_alone ? INT64_MAX : 2 * share->slack;
-    share->edge = is_alone ? ENDLESS_ROOM + header->level - header->mark.high : INT64_MIN;
+    share->edge = is_alone && step < 0 ? ENDLESS_ROOM - below_mark : INT64_MIN;
 }
 
 void level_publish(struct level_share *share)
@@ -111,6 +114,8 @@ void level_publish(struct level_share *share)
     } else {
         atomic_store_explicit(&header->level, header->level + level_held_back(share),
                               memory_order_relaxed);
+        if (share->room < 0)
+            raise_mark(header, header->level);
         if (header->mark.peaks >= EXACT_PEAKS)
             has_others = true;
     }
@@ -127,6 +132,11 @@ void level_join(struct level_share *share, const struct rec_totals *totals)
     *share = (struct level_share){
         .header = owner_header(), .totals = totals, .earlier_calls = calls_in(totals)};
     renew(share);
+}
+
+void level_mark_in_steps(int64_t bytes)
+{
+    step = bytes;
 }
 
 bool level_is_kept_alone(void)

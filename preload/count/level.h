@@ -62,6 +62,10 @@ static inline int64_t level_held_back(const struct level_share *share)
 /* Makes a share ready for a new thread; it is zeroed, or an ended thread's. Under the lock. */
 void level_join(struct level_share *share, const struct rec_totals *totals);
 
+/* Has a thread that is alone raise the mark as it rises, whenever it is this far above it. A fall
+ * then needs no look at the mark, and the peak may be short by that much. For the start only. */
+void level_mark_in_steps(int64_t bytes);
+
 /* True until level_expect_others. */
 bool level_is_kept_alone(void);
 
