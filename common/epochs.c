@@ -2,9 +2,8 @@
 
 #include <fcntl.h>
 #include <string.h>
-#include <sys/auxv.h>
-#include <sys/mman.h>
 
+#include "common/populate.h"
 #include "common/system_call.h"
 
 enum {
@@ -14,15 +13,6 @@ enum {
     /* The kernel sizes a new stack at 128 KiB more than it needs, touched or not. */
     UNTOUCHED_STACK_BYTES = 256 << 10,
 };
-
-/* Has the file system find blocks now, so that a full disk is an error here and no SIGBUS later. */
-static bool back_with_storage(const struct rec_epoch *epoch)
-{
-    uintptr_t page_size = getauxval(AT_PAGESZ);
-    uintptr_t first = (uintptr_t)epoch & -page_size;
-    return system_call(SYS_madvise, first, (uintptr_t)(epoch + 1) - first, MADV_POPULATE_WRITE) ==
-           0;
-}
 
 static int close_epoch(struct rec_header *header, uint64_t time_ns, uint64_t quiet_since_ns,
                        uint32_t label, bool is_cut)
@@ -34,7 +24,7 @@ static int close_epoch(struct rec_header *header, uint64_t time_ns, uint64_t qui
         number = (uint32_t)(stamp >> REC_EPOCH_SHIFT);
         bool enters_page = ((uintptr_t)&epochs[number + 1] - 1) % 4096 < sizeof *epochs;
         if (number >= header->epoch_capacity ||
-            (enters_page && !back_with_storage(&epochs[number])))
+            (enters_page && populate_for_writing(&epochs[number], sizeof *epochs) != 0))
             return -1;
         for (uint32_t end = header->cuts_end; is_cut && end <= number;)
             if (atomic_compare_exchange_weak(&header->cuts_end, &end, number + 1))

@@ -12,7 +12,7 @@ static const struct {
     const char *one, *many, *rest; /* The message: the count, one of the two, and the rest. */
 } counted_warnings[] = {
     {REC_UNKNOWN_FREES, "unknown_frees", "block was", "blocks were",
-     "freed, but never seen to be allocated (RTLD_DEEPBIND or dlmopen can do this)"},
+     "freed, but never seen to be allocated (dlmopen can do this)"},
     {REC_STALE_BLOCKS, "unseen_frees", "block was", "blocks were",
      "freed unseen, and counted as live until the address was used again"},
     {REC_SKIPPED_CALLS, "skipped_calls", "call was", "calls were",
@@ -73,8 +73,8 @@ static void note_incompleteness(const struct reader *reader)
         profile_warn(
             profile, "exec_not_followed", 1,
             "the process went on to run '%.255s' unprofiled: that is static, set-ID or with "
-            "file capabilities, 32-bit or sanitized, lost LD_PRELOAD, or may not write "
-            "the recording; run it under massline directly",
+            "file capabilities, 32-bit or sanitized, lost LD_PRELOAD in a raw exec, or may not "
+            "write the recording; run it under massline directly",
             header->exec_path);
     else if (is_replaced)
         profile_warn(profile, "replaced_by_exec", 1,
@@ -91,7 +91,7 @@ static void note_process(const struct reader *reader)
     if (lost > 0)
         profile_warn(reader->profile, "lost_children", lost,
                      "%s child process%s ran unprofiled: static, set-ID or with file capabilities, "
-                     "32-bit or sanitized, started without LD_PRELOAD, under a seccomp filter, or "
+                     "32-bit or sanitized, under a seccomp filter, or "
                      "unable to create a recording",
                      text_count(lost).text, lost == 1 ? "" : "es");
     int64_t unlockable = figure((int64_t)header->unlockable_bytes);

@@ -1,4 +1,6 @@
 #include "preload/calls/method.h"
+#include "preload/hooks/exec.h"
+#include "preload/hooks/mappings.h"
 #include "preload/hooks/native.h"
 #include "preload/hooks/operators.h"
 #include "preload/lifecycle/start.h"
@@ -8,6 +10,9 @@ void hooks_connect(bool is_recording)
     if (is_recording)
         method_choose();
     operators_resolve();
-    if (is_recording)
-        native_calls_rebind();
+    if (!is_recording)
+        return;
+    native_calls_rebind();
+    exec_calls_rebind();
+    break_calls_rebind();
 }

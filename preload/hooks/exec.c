@@ -1,5 +1,8 @@
-/* exec and posix_spawn: keeps the preload from programs that should not or cannot have it.
- * These may run after vfork, or on a fiber's small stack, and change nothing of a parent's. */
+/* exec and posix_spawn: keeps the preload from programs that should not or cannot have it, and
+ * lends it to those that would lose it. These may run after vfork, or on a fiber's small stack, and
+ * change nothing of a parent's. */
+#include "preload/hooks/exec.h"
+
 #include <alloca.h>
 #include <fcntl.h>
 #include <spawn.h>
@@ -10,13 +13,16 @@
 #include "common/bounded_text.h"
 #include "common/elf_inspect.h"
 #include "preload/lifecycle/environment.h"
+#include "preload/lifecycle/lending.h"
+#include "preload/lifecycle/skipping.h"
 #include "preload/store/owner.h"
 #include "preload/store/plan.h"
 #include "preload/store/relatives.h"
 #include "preload/system/guest.h"
 #include "preload/system/kernel.h"
+#include "preload/system/linkage.h"
+#include "preload/system/loader.h"
 #include "preload/system/next.h"
-#include "preload/system/sandbox.h"
 
 NEXT_FUNCTION(execve);
 NEXT_FUNCTION(execvpe);
@@ -33,54 +39,19 @@ struct launch {
     char *const *environment;
     int descriptor, flags;
     pid_t *child;
+    bool gives_descriptor; /* In `child`. */
     const posix_spawn_file_actions_t *actions;
     const posix_spawnattr_t *attributes;
 };
 
-/* `*` and `?` are wildcards, and a comma ends the pattern. */
-static bool matches(const char *pattern, const char *text)
-{
-    const char *star = NULL, *retry = NULL;
-    while (*text) {
-        if (*pattern == '*') {
-            star = ++pattern;
-            retry = text;
-        } else if (*pattern != ',' && (*pattern == '?' || *pattern == *text)) {
-            pattern++;
-            text++;
-        } else if (star) {
-            pattern = star;
-            text = ++retry;
-        } else {
-            return false;
-        }
-    }
-    pattern += strspn(pattern, "*");
-    return !*pattern || *pattern == ',';
-}
+static void *real_pidfd_spawn, *real_pidfd_spawnp;
 
-static bool is_listed(const struct option_list *lists, const char *text)
+static __typeof__(posix_spawn) *real_spawn(const struct launch *launch)
 {
-    for (size_t i = 0; i < lists->count; i++)
-        for (const char *pattern = lists->items[i]; pattern; pattern = strchr(pattern, ','))
-            if (matches(pattern += *pattern == ',', text))
-                return true;
-    return false;
-}
-
-static bool is_skipped(const struct launch *launch, const char *path, bool is_root)
-{
-    const struct run_options *options = &plan->options;
-    if (options->trace_children == CHILDREN_NO && !is_root)
-        return true;
-    const char *name = strrchr(path, '/');
-    if (is_listed(&options->trace_children_skip, path) ||
-        (name && is_listed(&options->trace_children_skip, name + 1)))
-        return true;
-    for (char *const *word = launch->arguments; word && *word && word[1]; word++)
-        if (is_listed(&options->trace_children_skip_by_arg, word[1]))
-            return true;
-    return false;
+    bool searches = launch->way == SPAWN_BY_SEARCH;
+    if (launch->gives_descriptor)
+        return (__typeof__(posix_spawn) *)(searches ? real_pidfd_spawnp : real_pidfd_spawn);
+    return searches ? NEXT(posix_spawnp) : NEXT(posix_spawn);
 }
 
 static int call_real(const struct launch *launch, char *const *environment)
@@ -94,16 +65,15 @@ static int call_real(const struct launch *launch, char *const *environment)
         return NEXT(execveat)(launch->descriptor, launch->program, launch->arguments, environment,
                               launch->flags);
     default:
-        return (launch->way == SPAWN_BY_PATH ? NEXT(posix_spawn) : NEXT(posix_spawnp))(
-            launch->child, launch->program, launch->actions, launch->attributes, launch->arguments,
-            environment);
+        return real_spawn(launch)(launch->child, launch->program, launch->actions,
+                                  launch->attributes, launch->arguments, environment);
     }
 }
 
 /* Too large for the stack. */
 struct scratch {
     char path[PATH_MAX];
-    char *environment[]; /* A copy, followed by room for its LD_PRELOAD. */
+    char *environment[]; /* A copy, followed by room for its new entries. */
 };
 
 static size_t count_entries(char *const *list)
@@ -118,8 +88,8 @@ static struct scratch *map_scratch(char *const *environment)
 {
     char *const *preload = environment_find(environment, "LD_PRELOAD");
     return guest_map_scratch(sizeof(struct scratch) +
-                             (count_entries(environment) + 1) * sizeof(char *) +
-                             (preload ? strlen(*preload) + 1 : 0));
+                             (count_entries(environment) + 3) * sizeof(char *) +
+                             (preload ? strlen(*preload) + 1 : 0) + lending_size(environment));
 }
 
 static char **without_preload(char *const *environment, struct scratch *scratch)
@@ -127,6 +97,18 @@ static char **without_preload(char *const *environment, struct scratch *scratch)
     environment_copy_clean(environment, scratch->environment,
                            (char *)(scratch->environment + count_entries(environment) + 1));
     return scratch->environment;
+}
+
+static char **with_loan(char *const *environment, struct scratch *scratch)
+{
+    size_t count = count_entries(environment);
+    char **list = scratch->environment;
+    for (size_t i = 0; i < count; i++)
+        list[i] = environment[i];
+    struct loan loan = lending_make(environment, (char *)(list + count + 3));
+    list[count] = loan.preload;
+    list[count + 1] = loan.plan;
+    return list;
 }
 
 static const char *locate(const struct launch *launch, char path[PATH_MAX])
@@ -154,26 +136,35 @@ enum treatment {
     MISSING,      /* As when a shell tries each folder of PATH in turn. */
 };
 
-static bool is_out_of_reach(const char *path, int use)
-{
-    long result = system_call(SYS_faccessat, AT_FDCWD, path, use);
-    return result != 0 && result != -FORBIDDEN;
-}
-
 static enum treatment choose_treatment(const struct launch *launch, const char *path, bool is_root)
 {
-    if (is_skipped(launch, path, is_root))
+    if ((plan->options.trace_children == CHILDREN_NO && !is_root) ||
+        skipping_covers(path, launch->arguments))
         return SKIP;
     if (system_call(SYS_faccessat, AT_FDCWD, path, X_OK) == -ENOENT)
         return MISSING;
-    if (!environment_has_preload(launch->environment))
-        return PASS_THROUGH;
-    /* chroot or setuid may have put these out of reach. */
-    if (!sandbox_allows_starting() || is_out_of_reach(own_library_path(), R_OK) ||
-        is_out_of_reach(plan->recording_dir, W_OK))
+    if (!lending_library_can_start())
         return KEEP_OUT;
     enum program_obstacle obstacle = program_inspect(path);
     return obstacle == PROGRAM_FINE ? FOLLOW : obstacle == PROGRAM_STATIC ? PASS_THROUGH : KEEP_OUT;
+}
+
+static int call_treated(const struct launch *launch, enum treatment treatment,
+                        struct scratch *scratch)
+{
+    char *const *given = launch->environment;
+    if ((treatment == SKIP || treatment == KEEP_OUT) && environment_has_preload(given))
+        return call_real(launch, without_preload(given, scratch));
+    if (treatment != FOLLOW || !lending_is_needed(given))
+        return call_real(launch, given);
+    int result = call_real(launch, with_loan(given, scratch));
+    if ((result < 0 ? errno : result) != E2BIG)
+        return result;
+    relatives_count_lost(1); /* The loan may be what did not fit. */
+    result = call_real(launch, given);
+    if (result != 0)
+        relatives_count_lost(-1);
+    return result;
 }
 
 static int launch_with(const struct launch *launch, struct scratch *scratch)
@@ -192,10 +183,7 @@ static int launch_with(const struct launch *launch, struct scratch *scratch)
         bounded_add(&noted, path);
         header->exec = treatment == SKIP || is_lost ? REC_EXEC_SKIPPED : REC_EXEC_FOLLOWED;
     }
-    bool runs_clean = (treatment == SKIP || treatment == KEEP_OUT) &&
-                      environment_has_preload(launch->environment);
-    int result = call_real(launch, runs_clean ? without_preload(launch->environment, scratch)
-                                              : launch->environment);
+    int result = call_treated(launch, treatment, scratch);
     if (is_own_process)
         header->exec = REC_NO_EXEC;
     if (is_lost && result != 0)
@@ -288,15 +276,26 @@ EXPORT int fexecve(int file, char *const arguments[], char *const environment[])
                                            .descriptor = file, .flags = AT_EMPTY_PATH});
 }
 
-#define SPAWN(name, way)                                                                           \
-    EXPORT int name(pid_t *child, const char *program, const posix_spawn_file_actions_t *actions,  \
-                    const posix_spawnattr_t *attributes, char *const arguments[],                  \
-                    char *const environment[])                                                     \
+#define SPAWN(linkage, name, way, is_pidfd)                                                        \
+    linkage int name(pid_t *child, const char *program, const posix_spawn_file_actions_t *actions, \
+                     const posix_spawnattr_t *attributes, char *const arguments[],                 \
+                     char *const environment[])                                                    \
     {                                                                                              \
         return launch_program(&(struct launch){way, program, arguments, environment,               \
-                                               .child = child, .actions = actions,                 \
-                                               .attributes = attributes});                         \
+                                               .child = child, .gives_descriptor = (is_pidfd),     \
+                                               .actions = actions, .attributes = attributes});     \
     }
 
-SPAWN(posix_spawn, SPAWN_BY_PATH)
-SPAWN(posix_spawnp, SPAWN_BY_SEARCH)
+SPAWN(EXPORT, posix_spawn, SPAWN_BY_PATH, false)
+SPAWN(EXPORT, posix_spawnp, SPAWN_BY_SEARCH, false)
+SPAWN(static, hook_pidfd_spawn, SPAWN_BY_PATH, true)
+SPAWN(static, hook_pidfd_spawnp, SPAWN_BY_SEARCH, true)
+
+void exec_calls_rebind(void)
+{
+    static const struct rebinding calls[] = {
+        {"pidfd_spawn", (void *)hook_pidfd_spawn, &real_pidfd_spawn},
+        {"pidfd_spawnp", (void *)hook_pidfd_spawnp, &real_pidfd_spawnp},
+        {0}};
+    linkage_rebind(module_of_libc(), calls);
+}

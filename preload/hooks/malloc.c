@@ -41,11 +41,10 @@ EXPORT void *reallocarray(void *old, size_t count, size_t size)
     return NULL;
 }
 
-/* A bad alignment is the caller's mistake, not a lack of memory. */
 static void *finish_aligned(struct writer *self, void *block, size_t alignment, size_t size,
                             hook_frame frame)
 {
-    bool is_misuse = !block && (alignment & (alignment - 1) || alignment > SIZE_MAX / 2);
+    bool is_misuse = !block && allocator_refuses_alignment(alignment);
     return finish_allocation(self, block, is_misuse ? 0 : size, frame);
 }
 

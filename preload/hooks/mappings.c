@@ -1,12 +1,17 @@
 /* mmap and its kin: recorded under --pages-as-heap. They also tell the unwinder what has gone. */
+#include "preload/hooks/mappings.h"
+
 #include <stdarg.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "preload/lifecycle/guard.h"
 #include "preload/lifecycle/pages.h"
 #include "preload/store/plan.h"
 #include "preload/system/allocator.h"
 #include "preload/system/kernel.h"
+#include "preload/system/linkage.h"
+#include "preload/system/loader.h"
 #include "preload/system/lock.h"
 #include "preload/system/next.h"
 #include "preload/system/readable.h"
@@ -84,4 +89,38 @@ EXPORT void *mremap(void *old, size_t old_size, size_t size, int flags, ...)
     if (hook.self && !(flags & MREMAP_DONTUNMAP))
         pages_unmapping(hook.self, whole_pages(old, old_size));
     return finish_mapping(hook, NEXT(mremap)(old, old_size, size, flags, wanted), size, HOOK_FRAME);
+}
+
+static void *real_sbrk, *real_brk;
+
+static void finish_break(struct mapping_hook hook, hook_frame frame)
+{
+    if (hook.self)
+        pages_break_moved(hook.self, frame);
+    leave(hook);
+}
+
+static void *hook_sbrk(intptr_t change)
+{
+    void *old = ((__typeof__(sbrk) *)real_sbrk)(change);
+    if (change != 0)
+        finish_break(enter(HOOK_FRAME), HOOK_FRAME);
+    return old;
+}
+
+static int hook_brk(void *end)
+{
+    int result = ((__typeof__(brk) *)real_brk)(end);
+    finish_break(enter(HOOK_FRAME), HOOK_FRAME);
+    return result;
+}
+
+void break_calls_rebind(void)
+{
+    static const struct rebinding calls[] = {{"sbrk", (void *)hook_sbrk, &real_sbrk},
+                                             {"__sbrk", (void *)hook_sbrk, &real_sbrk},
+                                             {"brk", (void *)hook_brk, &real_brk},
+                                             {0}};
+    if (plan->options.pages_as_heap)
+        linkage_rebind(module_of_libc(), calls);
 }

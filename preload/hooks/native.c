@@ -1,8 +1,13 @@
 #include "preload/hooks/native.h"
 
+#include <malloc.h>
 #include <string.h>
 
+#include "preload/calls/failure.h"
 #include "preload/calls/general.h"
+#include "preload/hooks/native_calls.h"
+#include "preload/store/plan.h"
+#include "preload/system/kernel.h"
 #include "preload/system/linkage.h"
 #include "preload/system/loader.h"
 
@@ -10,151 +15,129 @@ enum { MAX_ARGUMENTS = 6 };
 
 typedef uintptr_t native_function(uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t);
 
-/* A letter for each argument: b the old block, s the size, n a count that multiplies it, t a text
- * to copy, o where the new block goes (the result is then an error), and - any other. Before them
- * may stand ! for a call that can throw, or = for one that returns the block's new size. */
-/* clang-format off */
-#define NATIVE_CALLS(CALL) \
-    CALL(mallocx, "s") CALL(rallocx, "bs") CALL(xallocx, "=bs") CALL(dallocx, "b") \
-    CALL(sdallocx, "b") \
-    CALL(tc_malloc, "s") CALL(tc_malloc_skip_new_handler, "s") CALL(tc_calloc, "ns") \
-    CALL(tc_realloc, "bs") CALL(tc_free, "b") CALL(tc_free_sized, "b") CALL(tc_cfree, "b") \
-    CALL(tc_memalign, "-s") CALL(tc_posix_memalign, "o-s") CALL(tc_valloc, "s") \
-    CALL(tc_pvalloc, "s") CALL(tc_new, "!s") CALL(tc_newarray, "!s") CALL(tc_new_nothrow, "!s") \
-    CALL(tc_newarray_nothrow, "!s") CALL(tc_new_aligned, "!s") CALL(tc_newarray_aligned, "!s") \
-    CALL(tc_delete, "b") CALL(tc_deletearray, "b") CALL(tc_delete_sized, "b") \
-    CALL(tc_deletearray_sized, "b") CALL(tc_delete_nothrow, "b") \
-    CALL(tc_deletearray_nothrow, "b") CALL(tc_delete_aligned, "b") \
-    CALL(tc_deletearray_aligned, "b") CALL(tc_delete_sized_aligned, "b") \
-    CALL(tc_deletearray_sized_aligned, "b") \
-    CALL(mi_malloc, "s") CALL(mi_zalloc, "s") CALL(mi_malloc_small, "s") \
-    CALL(mi_zalloc_small, "s") CALL(mi_calloc, "ns") CALL(mi_mallocn, "ns") \
-    CALL(mi_malloc_aligned, "s") CALL(mi_malloc_aligned_at, "s") CALL(mi_zalloc_aligned, "s") \
-    CALL(mi_zalloc_aligned_at, "s") CALL(mi_calloc_aligned, "ns") \
-    CALL(mi_calloc_aligned_at, "ns") CALL(mi_memalign, "-s") CALL(mi_aligned_alloc, "-s") \
-    CALL(mi_posix_memalign, "o-s") CALL(mi_valloc, "s") CALL(mi_pvalloc, "s") \
-    CALL(mi_strdup, "t") CALL(mi_strndup, "t") CALL(mi_realloc, "bs") CALL(mi_reallocn, "bns") \
-    CALL(mi_reallocarray, "bns") CALL(mi_rezalloc, "bs") CALL(mi_recalloc, "bns") \
-    CALL(mi_realloc_aligned, "bs") CALL(mi_realloc_aligned_at, "bs") \
-    CALL(mi_rezalloc_aligned, "bs") CALL(mi_recalloc_aligned, "bns") CALL(mi_free, "b") \
-    CALL(mi_cfree, "b") CALL(mi_free_size, "b") CALL(mi_free_aligned, "b") \
-    CALL(mi_free_size_aligned, "b") CALL(mi_new, "!s") CALL(mi_new_aligned, "!s") \
-    CALL(mi_new_nothrow, "!s") CALL(mi_new_aligned_nothrow, "!s") CALL(mi_new_n, "!ns") \
-    CALL(mi_heap_malloc, "-s") CALL(mi_heap_zalloc, "-s") CALL(mi_heap_malloc_small, "-s") \
-    CALL(mi_heap_calloc, "-ns") CALL(mi_heap_mallocn, "-ns") CALL(mi_heap_malloc_aligned, "-s") \
-    CALL(mi_heap_zalloc_aligned, "-s") CALL(mi_heap_calloc_aligned, "-ns") \
-    CALL(mi_heap_realloc, "-bs") CALL(mi_heap_reallocn, "-bns") CALL(mi_heap_rezalloc, "-bs") \
-    CALL(mi_heap_realloc_aligned, "-bs") CALL(mi_heap_strdup, "-t")
-/* clang-format on */
-
-struct native_call {
-    const char *name;
-    native_function *hook;
-};
-
-#define NUMBER(name, shape) CALL_##name,
-enum { NATIVE_CALLS(NUMBER) NATIVE_CALL_COUNT };
-
-static native_function *originals[NATIVE_CALL_COUNT];
-
 struct request {
+    native_function *original;
+    const uintptr_t *arguments;
     void *old, **result_place;
     uint64_t size;
-    bool allocates, copies_text;
+    char manner, text; /* From the shape; 0 if it has none. */
+    bool allocates, is_aligned;
+    size_t alignment;
 };
 
-static struct request read_request(const char *letters, const uintptr_t *arguments)
+static void read_argument(struct request *request, char letter, uintptr_t word)
 {
-    struct request request = {.size = 1};
-    for (; *letters; letters++, arguments++) {
-        if (*letters == 'b')
-            request.old = (void *)*arguments;
-        else if (*letters == 'o')
-            request.result_place = (void **)*arguments;
-        else if ((*letters == 's' || *letters == 'n') &&
-                 __builtin_mul_overflow(request.size, *arguments, &request.size))
-            request.size = UINT64_MAX;
-        request.copies_text |= *letters == 't';
-        request.allocates |= *letters == 's' || *letters == 't';
-    }
-    return request;
+    if (letter == 'b')
+        request->old = (void *)word;
+    if (letter == 'o' || letter == 'p')
+        request->result_place = (void **)word;
+    if (letter == 'p' && word)
+        request->old = *request->result_place;
+    if (letter == 's' || letter == 'n')
+        request->size = saturating_product(request->size, word);
+    if (letter == 'g')
+        request->size = word > SIZE_MAX / 2 ? word : round_up(word, page_size);
+    if (letter == 'a')
+        request->is_aligned = true, request->alignment = word;
+    if (letter == 't' || letter == 'w')
+        request->text = letter;
+    request->allocates |= letter == 's' || letter == 'g' || request->text;
+    request->allocates &= letter != 'u' || !word;
 }
 
-static uintptr_t call(native_function *function, const uintptr_t *words)
+static uintptr_t call(const struct request *request)
 {
-    return function(words[0], words[1], words[2], words[3], words[4], words[5]);
+    const uintptr_t *words = request->arguments;
+    return request->original(words[0], words[1], words[2], words[3], words[4], words[5]);
 }
 
-static uintptr_t record_call(native_function *original, const char *shape,
-                             const uintptr_t *arguments, hook_frame frame)
+static void *block_from(const struct request *request, uintptr_t result)
 {
-    struct request request = read_request(shape + strspn(shape, "!="), arguments);
-    if (request.old) {
-        struct release release = begin_release(request.old, frame);
-        uintptr_t result = call(original, arguments);
-        if (!request.allocates)
-            finish_release(&release, frame);
-        else if (shape[0] == '=')
-            finish_resize(&release, request.old,
-                          result < request.size && release.old.block.row ? release.old.block.size
-                                                                         : request.size,
-                          frame);
-        else
-            finish_resize(&release, (void *)result, request.size, frame);
-        return result;
-    }
-    if (!request.allocates)
-        return call(original, arguments);
+    return !request->result_place ? (void *)result : (int)result ? NULL : *request->result_place;
+}
 
-    bool may_throw = shape[0] == '!';
-    struct writer *self = may_throw ? NULL : hook_enter(frame, TO_ALLOCATE);
-    if (may_throw)
-        begin_unguarded_allocation();
-    uintptr_t result = call(original, arguments);
-    void *block = !request.result_place ? (void *)result
-                  : (int)result         ? NULL
-                                        : *request.result_place;
-    if (request.copies_text)
-        request.size = block ? strlen(block) + 1 : 0;
-    if (may_throw)
-        finish_unguarded_allocation(block, request.size, frame);
-    else
-        finish_allocation(self, block, request.size, frame);
+static uintptr_t record_change(const struct request *request, hook_frame frame)
+{
+    struct release release = begin_release(request->old, frame);
+    uintptr_t result = call(request);
+    void *block = request->manner == '=' ? (result >= request->size ? request->old : NULL)
+                                         : block_from(request, result);
+    bool is_in_place = request->manner == '=' || request->manner == '^';
+    if (!request->allocates || (!block && request->manner == '~')) {
+        finish_release(&release, frame);
+        if (request->allocates && request->size)
+            failure_note(request->size, frame);
+    } else if (!block && is_in_place) { /* That is no lack of memory. */
+        if (release.self)
+            method.kept(release.self, &release.old, frame);
+        finish_allocation(release.self, NULL, 0, frame);
+    } else {
+        finish_resize(&release, block, request->size, frame);
+    }
     return result;
 }
 
-#define HOOK(name, shape)                                                                          \
-    static uintptr_t hook_##name(uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d, uintptr_t e,  \
-                                 uintptr_t f)                                                      \
+/* For a failure, 0 unless memory was lacking. */
+static uint64_t size_of_new(const struct request *request, void *block, uintptr_t result)
+{
+    if (request->text)
+        return !block ? 0 : request->text == 't' ? strlen(block) + 1 : malloc_usable_size(block);
+    bool is_misuse = request->result_place
+                         ? (int)result == EINVAL
+                         : request->is_aligned && allocator_refuses_alignment(request->alignment);
+    return !block && is_misuse ? 0 : request->size;
+}
+
+static uintptr_t record_call(void *original, const char *shape, const uintptr_t *arguments,
+                             hook_frame frame)
+{
+    struct request request = {(native_function *)original, arguments, .size = 1};
+    if (*shape == '!' || *shape == '=' || *shape == '~' || *shape == '^')
+        request.manner = *shape++;
+    for (size_t i = 0; shape[i]; i++)
+        read_argument(&request, shape[i], arguments[i]);
+    if (request.old)
+        return record_change(&request, frame);
+    if (!request.allocates || request.manner == '=' || request.manner == '^')
+        return call(&request);
+
+    bool may_throw = request.manner == '!';
+    struct writer *self = may_throw ? NULL : hook_enter(frame, TO_ALLOCATE);
+    if (may_throw)
+        begin_unguarded_allocation();
+    uintptr_t result = call(&request);
+    void *block = block_from(&request, result);
+    if (may_throw)
+        finish_unguarded_allocation(block, size_of_new(&request, block, result), frame);
+    else
+        finish_allocation(self, block, size_of_new(&request, block, result), frame);
+    return result;
+}
+
+/* libc's calls have hooks of their own, since they lead to libc whichever allocator is in use. */
+#define HOOK(owner, name, shape)                                                                   \
+    static void *owner##_original_##name;                                                          \
+    static uintptr_t owner##_hook_##name(uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d,       \
+                                         uintptr_t e, uintptr_t f)                                 \
     {                                                                                              \
         const uintptr_t arguments[MAX_ARGUMENTS] = {a, b, c, d, e, f};                             \
-        return record_call(originals[CALL_##name], shape, arguments, HOOK_FRAME);                  \
+        return record_call(owner##_original_##name, shape, arguments, HOOK_FRAME);                 \
     }
-NATIVE_CALLS(HOOK)
+#define LIBC_HOOK(name, shape) HOOK(libc, name, shape)
+#define OTHER_HOOK(name, shape) HOOK(other, name, shape)
+STANDARD_CALLS(LIBC_HOOK)
+ALLOCATORS_CALLS(OTHER_HOOK)
 
-#define ROW(name, shape) {#name, hook_##name},
-static const struct native_call calls[] = {NATIVE_CALLS(ROW)};
-
-static void rebind_import(const struct dl_phdr_info *module, const char *name, void **place)
-{
-    bool might_match =
-        strncmp(name, "mi_", 3) == 0 || strncmp(name, "tc_", 3) == 0 || strstr(name, "allocx");
-    for (int i = 0; might_match && i < NATIVE_CALL_COUNT; i++)
-        if (*place == (void *)originals[i] && strcmp(name, calls[i].name) == 0 && originals[i])
-            linkage_write(module, place, (uintptr_t)calls[i].hook);
-}
+#define LIBC_ROW(name, shape) {#name, (void *)libc_hook_##name, &libc_original_##name},
+#define OTHER_ROW(name, shape) {#name, (void *)other_hook_##name, &other_original_##name},
 
 void native_calls_rebind(void)
 {
-    if (allocator_is_glibc())
-        return;
-    for (int i = 0; i < NATIVE_CALL_COUNT; i++) {
-        void *original = dlsym(RTLD_NEXT, calls[i].name);
-        if (!original || module_at(original) != allocator_module())
-            continue;
-        originals[i] = (native_function *)original;
-        /* This covers dlsym, lazy binding, and the libraries that are loaded later. */
-        linkage_redefine(allocator_module(), calls[i].name, (void *)calls[i].hook);
-    }
-    linkage_visit_imports(rebind_import);
+    static const struct rebinding libcs[] = {STANDARD_CALLS(LIBC_ROW){0}};
+    static const struct rebinding others[] = {ALLOCATORS_CALLS(OTHER_ROW){0}};
+    if (!allocator_is_glibc())
+        linkage_rebind(allocator_module(), others);
+    /* Sampling would ask the other allocator for the sizes of libc's blocks. */
+    if (allocator_is_glibc() || !plan->options.sample_bytes)
+        linkage_rebind(module_of_libc(), libcs);
 }

@@ -4,6 +4,6 @@
 /* The program, or an earlier preload, has a malloc of its own. */
 void bypass_check_own_malloc(void);
 
-/* A library opened with RTLD_DEEPBIND or dlmopen is bound straight to an allocator. Takes the
- * loader's lock. */
+/* A library opened with dlmopen, or with RTLD_DEEPBIND and an allocator of its own, is bound
+ * straight to that. Takes the loader's lock. */
 void bypass_check_deep_binding(void);

@@ -53,10 +53,37 @@ static const char *find_own_entry(const char *value, size_t *length)
     return NULL;
 }
 
+static bool is_variable(const char *entry, const char *name_and_sign)
+{
+    return entry && strncmp(entry, name_and_sign, strlen(name_and_sign)) == 0;
+}
+
+const char *environment_preloads(char *const *environment)
+{
+    const char *value = NULL;
+    for (; environment && *environment; environment++)
+        if (is_variable(*environment, "LD_PRELOAD="))
+            value = *environment + strlen("LD_PRELOAD=");
+    return value;
+}
+
 bool environment_has_preload(char *const *environment)
 {
     size_t length;
-    return find_own_entry(environment_value(environment, "LD_PRELOAD"), &length) != NULL;
+    return find_own_entry(environment_preloads(environment), &length) != NULL;
+}
+
+bool environment_leads_with_preload(char *const *environment)
+{
+    const char *value = environment_preloads(environment);
+    size_t length = value ? next_entry(&value) : 0;
+    return length > 0 && is_own_entry(value, length);
+}
+
+bool environment_is_lent(char *const *place)
+{
+    return is_variable(place[0], LENT_PLAN_VARIABLE "=") ||
+           (is_variable(place[0], "LD_PRELOAD=") && is_variable(place[1], LENT_PLAN_VARIABLE "="));
 }
 
 /* The launcher puts the library that --allocator names just after this one. */
@@ -83,6 +110,8 @@ void environment_copy_clean(char *const *environment, char **copy, char *preload
     char *const *preload_place = environment_find(environment, "LD_PRELOAD");
     char *const *plan_place = environment_find(environment, RUN_PLAN_VARIABLE);
     for (; *environment; environment++) {
+        if (environment_is_lent(environment))
+            continue;
         if (environment == preload_place && copy_other_preloads(*environment, preload))
             *copy++ = preload;
         else if (environment != preload_place && environment != plan_place)

@@ -11,8 +11,15 @@ const char *own_library_path(void);
 /* A relative path in LD_PRELOAD gives way to that, for children that start in another folder. */
 void environment_pin_preload(void);
 
-/* True if LD_PRELOAD names this library. */
+/* The value of the last LD_PRELOAD, which is the one that the loader heeds; or NULL. */
+const char *environment_preloads(char *const *environment);
+
+/* True if that names this library, and if it names it first. */
 bool environment_has_preload(char *const *environment);
+bool environment_leads_with_preload(char *const *environment);
+
+/* True for a place in a list that holds a part of a loan; see lending.h. */
+bool environment_is_lent(char *const *place);
 
 /* Copies the list without massline's entries. `preload` has room for the LD_PRELOAD entry, and
  * either may be the very memory that is copied. */

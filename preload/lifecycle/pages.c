@@ -9,6 +9,7 @@
 #include "preload/lifecycle/timeline.h"
 #include "preload/store/plan.h"
 #include "preload/system/allocator.h"
+#include "preload/system/arenas.h"
 #include "preload/system/kernel.h"
 #include "preload/system/loader.h"
 #include "preload/system/lock.h"
@@ -16,7 +17,7 @@
 #include "preload/unwind/frames.h"
 
 /* The layout of glibc's blocks: two words before each, with flags in the size. */
-enum { CHUNK_IS_MAPPED = 2, CHUNK_IN_THREAD_ARENA = 4, CHUNK_FLAGS = 7, ARENA_SIZE = 64 << 20 };
+enum { CHUNK_IS_MAPPED = 2, CHUNK_IN_THREAD_ARENA = 4, CHUNK_FLAGS = 7 };
 
 struct mapping {
     struct address_range range;
@@ -132,7 +133,8 @@ static void settle_other(struct writer *self, int64_t coming)
     if (total < 0)
         return;
     /* glibc unmaps an empty arena without a trace, but for the fall in the total. */
-    bool lost_arena = total - pages.mapped_bytes - coming < pages.other_bytes - ARENA_SIZE / 2;
+    bool lost_arena =
+        total - pages.mapped_bytes - coming < pages.other_bytes - (int64_t)arena_size() / 2;
     for (size_t i = pages.count; lost_arena && i-- > 0;) {
         struct address_range range = pages.items[i].range;
         unsigned char resident;
@@ -204,11 +206,19 @@ static size_t chunk_flags(const void *block)
     return block && allocator_is_glibc() ? ((const size_t *)block)[-1] & CHUNK_FLAGS : 0;
 }
 
+static uintptr_t chunk_end(const void *block)
+{
+    const size_t *chunk = (const size_t *)block - 2;
+    return (uintptr_t)chunk + (chunk[1] & ~(size_t)CHUNK_FLAGS);
+}
+
+/* From glibc 2.43 on, the first word has flags too, and the size stops short of the last page's
+ * end. */
 static struct address_range chunk_mapping(const void *block)
 {
     const size_t *chunk = (const size_t *)block - 2;
-    return (struct address_range){(uintptr_t)chunk - chunk[0],
-                                  (uintptr_t)chunk + (chunk[1] & ~(size_t)CHUNK_FLAGS)};
+    return (struct address_range){(uintptr_t)chunk - (chunk[0] & ~(size_t)CHUNK_FLAGS),
+                                  round_up(chunk_end(block), page_size)};
 }
 
 void pages_before_release(struct writer *self, void *block)
@@ -217,7 +227,7 @@ void pages_before_release(struct writer *self, void *block)
         pages_unmapping(self, chunk_mapping(block));
 }
 
-/* The part of a rise in the break that this block caused. The program may call sbrk itself. */
+/* The part of a rise in the break that this block caused. The program may have moved it unseen. */
 static struct address_range growth_for(const void *block, struct address_range rise)
 {
     enum { SMALLEST_CHUNK = 32 }; /* glibc keeps this much at the top of its heap. */
@@ -225,14 +235,16 @@ static struct address_range growth_for(const void *block, struct address_range r
         return rise;
     uintptr_t first_page = (uintptr_t)block & -page_size;
     if (!block || chunk_flags(block) & (CHUNK_IS_MAPPED | CHUNK_IN_THREAD_ARENA) ||
-        chunk_mapping(block).end + SMALLEST_CHUNK <= rise.start)
+        chunk_end(block) + SMALLEST_CHUNK <= rise.start)
         rise.start = rise.end;
     else if (first_page > rise.start)
         rise.start = first_page;
     return rise;
 }
 
-static void follow_break(struct writer *self, const void *new_block, hook_frame frame)
+/* `is_direct` if the call moved the break itself, and has no block. */
+static void follow_break(struct writer *self, const void *new_block, bool is_direct,
+                         hook_frame frame)
 {
     uintptr_t now = round_up(allocator_break(), page_size);
     if (now == known_break)
@@ -241,7 +253,8 @@ static void follow_break(struct writer *self, const void *new_block, hook_frame 
     if (!before)
         before = round_up(allocator_first_break(), page_size);
     if (now > before) {
-        struct address_range growth = growth_for(new_block, (struct address_range){before, now});
+        struct address_range rise = {before, now};
+        struct address_range growth = is_direct ? rise : growth_for(new_block, rise);
         if (range_size(growth) > 0)
             pages_mapped(self, growth, frame);
         else
@@ -254,6 +267,13 @@ static void follow_break(struct writer *self, const void *new_block, hook_frame 
     }
 }
 
+void pages_break_moved(struct writer *self, hook_frame frame)
+{
+    follow_break(self, NULL, true, frame);
+    if (is_unsettled)
+        pages_settle(self);
+}
+
 static void follow_arena(struct writer *self, uintptr_t arena, hook_frame frame)
 {
     if (arena == self->checked_arena)
@@ -262,7 +282,7 @@ static void follow_arena(struct writer *self, uintptr_t arena, hook_frame frame)
     lock_take();
     size_t at = find_mapping(arena);
     if (at == pages.count || pages.items[at].range.start > arena)
-        pages_mapped(self, (struct address_range){arena, arena + ARENA_SIZE}, frame);
+        pages_mapped(self, (struct address_range){arena, arena + arena_size()}, frame);
     lock_release();
 }
 
@@ -271,8 +291,8 @@ void pages_after_allocator(struct writer *self, void *new_block, hook_frame fram
     if (chunk_flags(new_block) & CHUNK_IS_MAPPED)
         pages_mapped(self, chunk_mapping(new_block), frame);
     else if (chunk_flags(new_block) & CHUNK_IN_THREAD_ARENA)
-        follow_arena(self, (uintptr_t)new_block & -(uintptr_t)ARENA_SIZE, frame);
-    follow_break(self, new_block, frame);
+        follow_arena(self, (uintptr_t)new_block & -arena_size(), frame);
+    follow_break(self, new_block, false, frame);
     /* The loader allocates before and after it maps a library. */
     if (is_unsettled || range_holds(loader_code, frame[1]))
         pages_settle(self);

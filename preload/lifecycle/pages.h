@@ -9,6 +9,9 @@ void pages_mapped(struct writer *self, struct address_range range, hook_frame fr
 /* Comes before the real call, which frees the range for other threads; pages_settle follows it. */
 void pages_unmapping(struct writer *self, struct address_range range);
 
+/* Comes after sbrk or brk. */
+void pages_break_moved(struct writer *self, hook_frame frame);
+
 /* Brings the total into line with the kernel's. */
 void pages_settle(struct writer *self);
 

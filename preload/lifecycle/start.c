@@ -1,6 +1,7 @@
 #include "preload/lifecycle/start.h"
 
 #include <string.h>
+#include <sys/auxv.h>
 #include <unistd.h>
 
 #include "preload/count/blocks.h"
@@ -12,8 +13,10 @@
 #include "preload/lifecycle/errand.h"
 #include "preload/lifecycle/filing.h"
 #include "preload/lifecycle/forking.h"
+#include "preload/lifecycle/lending.h"
 #include "preload/lifecycle/pages.h"
 #include "preload/lifecycle/sanitizers.h"
+#include "preload/lifecycle/skipping.h"
 #include "preload/store/plan.h"
 #include "preload/store/relatives.h"
 #include "preload/system/allocator.h"
@@ -24,6 +27,8 @@
 #include "preload/unwind/libunwind.h"
 
 enum { MAX_NAME_VARIABLES = 32, LIBRARY_RESIDENT_BYTES = 400 << 10 };
+
+static bool is_skipped;
 
 /* Picks out the variables that an output's name draws on with %q. */
 static uint32_t find_name_variables(char **environment, char **variables)
@@ -74,13 +79,21 @@ static bool open_recording(char **environment)
     return !cause;
 }
 
+/* An exec that the hooks did not see, such as system()'s, may have brought the preload here. */
+static bool was_to_be_skipped(void)
+{
+    const char *path = (const char *)getauxval(AT_EXECFN);
+    return system_call(SYS_getpid) != plan->root_pid &&
+           (plan->options.trace_children == CHILDREN_NO ||
+            skipping_covers(path ? path : "", initial_arguments()));
+}
+
 static bool start_recording(void)
 {
     char **environment = environ ? environ : initial_environment();
     if (!plan_settle(environment))
         return false;
-    /* An exec that the hooks did not see, such as system()'s, has brought the preload here. */
-    if (plan->options.trace_children == CHILDREN_NO && system_call(SYS_getpid) != plan->root_pid)
+    if ((is_skipped = was_to_be_skipped()))
         return false;
     owner_set_paused(plan->options.start_paused);
     if (!open_recording(environment))
@@ -129,9 +142,12 @@ bool start_catch_up(uintptr_t caller)
 __attribute__((constructor)) static void finish_starting(void)
 {
     int saved_errno = errno;
-    if (!start_catch_up(0)) {
-        if (plan_origin() == PLAN_REFUSED ||
-            (plan_origin() == PLAN_INHERITED && plan->options.trace_children == CHILDREN_NO))
+    bool is_recording = start_catch_up(0);
+    lending_take_back(environ);
+    if (environ != initial_environment())
+        lending_take_back(initial_environment());
+    if (!is_recording) {
+        if (plan_origin() == PLAN_REFUSED || is_skipped)
             environment_clean_in_place(environ);
         return;
     }

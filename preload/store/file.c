@@ -9,6 +9,7 @@
 
 #include "common/bounded_text.h"
 #include "common/epochs.h"
+#include "common/populate.h"
 #include "common/recording_name.h"
 #include "preload/store/extent.h"
 #include "preload/store/plan.h"
@@ -118,7 +119,7 @@ enum rec_stop file_back(uint64_t start, uint64_t end)
         return REC_OUT_OF_REACH;
     if (end > file.length)
         return REC_FILE_LIMIT;
-    long result = system_call(SYS_madvise, store_at(start), end - start, MADV_POPULATE_WRITE);
+    long result = populate_for_writing(store_at(start), end - start);
     return result == 0 ? REC_NOT_STOPPED : result == -FORBIDDEN ? REC_SANDBOXED : REC_NO_SPACE;
 }
 

@@ -8,12 +8,18 @@ static enum plan_origin origin;
 
 const struct run_plan *const plan = &own_plan;
 
+const char *plan_in(char *const *environment)
+{
+    const char *text = environment_value(environment, RUN_PLAN_VARIABLE);
+    return text && text[0] ? text : environment_value(environment, LENT_PLAN_VARIABLE);
+}
+
 bool plan_settle(char **environment)
 {
     static char message[OPTION_MESSAGE_SIZE];
-    const char *inherited = environment_value(environment, RUN_PLAN_VARIABLE);
+    const char *inherited = plan_in(environment);
     const char *options = environment_value(environment, "MASSLINE_OPTIONS");
-    origin = inherited && inherited[0] ? PLAN_INHERITED : PLAN_MADE;
+    origin = inherited ? PLAN_INHERITED : PLAN_MADE;
     if (origin == PLAN_MADE ? run_plan_make(&own_plan, options ? options : "", environment, message)
                             : run_plan_parse(&own_plan, inherited, message))
         return run_plan_format(plan, variable);

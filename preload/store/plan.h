@@ -6,6 +6,12 @@
 
 extern INTERNAL const struct run_plan *const plan;
 
+/* Stands in for RUN_PLAN_VARIABLE where that might be missing; see lifecycle/lending.h. */
+#define LENT_PLAN_VARIABLE "MASSLINE_LENT"
+
+/* The plan's text in the environment, or NULL. */
+const char *plan_in(char *const *environment);
+
 enum plan_origin { PLAN_NONE, PLAN_MADE, PLAN_INHERITED, PLAN_REFUSED };
 
 /* Takes it from the environment, or makes it there. False, with a message, if it cannot be had. */

@@ -145,6 +145,12 @@ bool allocator_is_preempted(void)
     return is_preempted;
 }
 
+/* Some calls, in some versions, take 0 for no alignment. */
+bool allocator_refuses_alignment(size_t alignment)
+{
+    return alignment ? alignment & (alignment - 1) || alignment > SIZE_MAX / 2 : errno != ENOMEM;
+}
+
 uintptr_t allocator_break(void)
 {
     return __curbrk ? (uintptr_t)__curbrk : first_break;

@@ -39,6 +39,9 @@ const struct link_map *allocator_module(void);
 /* The program has a malloc of its own, so its blocks may not be the next allocator's. */
 bool allocator_is_preempted(void);
 
+/* For a call that has just failed: was that the caller's mistake, and no lack of memory? */
+bool allocator_refuses_alignment(size_t alignment);
+
 uintptr_t allocator_break(void);
 uintptr_t allocator_first_break(void);
 

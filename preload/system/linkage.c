@@ -1,5 +1,6 @@
 #include "preload/system/linkage.h"
 
+#include <string.h>
 #include <sys/mman.h>
 
 #include "preload/system/kernel.h"
@@ -72,73 +73,116 @@ static int page_protection(const struct dl_phdr_info *module, uintptr_t address)
     return protection;
 }
 
+/* Makes a part of one segment writable, or as it was. */
+static bool set_writable(const struct dl_phdr_info *module, struct address_range range,
+                         bool is_open)
+{
+    int protection = page_protection(module, range.start);
+    uintptr_t start = range.start & -page_size;
+    return protection != PROT_NONE && system_call(SYS_mprotect, start, range.end - start,
+                                                  protection | (is_open ? PROT_WRITE : 0)) == 0;
+}
+
 void linkage_write(const struct dl_phdr_info *module, void *place, uintptr_t value)
 {
-    int protection = page_protection(module, (uintptr_t)place);
-    uintptr_t page = (uintptr_t)place & -page_size;
-    if (protection == PROT_NONE || (uintptr_t)place % sizeof value != 0 ||
-        system_call(SYS_mprotect, page, 1, protection | PROT_WRITE) != 0)
+    struct address_range word = {(uintptr_t)place, (uintptr_t)place + sizeof value};
+    if (word.start % sizeof value != 0 || !set_writable(module, word, true))
         return;
     *(uintptr_t *)place = value;
-    system_call(SYS_mprotect, page, 1, protection);
+    set_writable(module, word, false);
 }
 
-struct redefinition {
-    uintptr_t bias;
-    Elf64_Sym *symbol;
-    uintptr_t replacement;
-};
-
-static int redefine_in_module(struct dl_phdr_info *module, size_t size, void *argument)
+static void widen(struct address_range *range, const void *start, size_t size)
 {
-    (void)size;
-    const struct redefinition *wanted = argument;
-    if (module->dlpi_addr != wanted->bias)
-        return 0;
-    linkage_write(module, &wanted->symbol->st_value, wanted->replacement - wanted->bias);
-    return 1;
+    if (!range->end || (uintptr_t)start < range->start)
+        range->start = (uintptr_t)start;
+    if ((uintptr_t)start + size > range->end)
+        range->end = (uintptr_t)start + size;
 }
 
-void linkage_redefine(const struct link_map *module, const char *name, void *replacement)
-{
-    struct redefinition wanted = {module->l_addr, symbols_find(module, name),
-                                  (uintptr_t)replacement};
-    if (wanted.symbol && ELF64_ST_TYPE(wanted.symbol->st_info) == STT_FUNC)
-        dl_iterate_phdr(redefine_in_module, &wanted);
-}
-
-struct withdrawal {
+struct search {
     const struct link_map *module;
-    const char *const *names;
+    struct dl_phdr_info found;
 };
 
-/* The symbols share a page or two, and each is opened only once. */
-static int withdraw_in_module(struct dl_phdr_info *module, size_t size, void *argument)
+static int match_module(struct dl_phdr_info *module, size_t size, void *context)
 {
     (void)size;
-    const struct withdrawal *wanted = argument;
-    if (module->dlpi_addr != wanted->module->l_addr)
-        return 0;
-    uintptr_t start = UINTPTR_MAX, end = 0;
-    for (const char *const *name = wanted->names; *name; name++) {
-        const Elf64_Sym *symbol = symbols_find(wanted->module, *name);
-        if (!symbol)
-            return 1;
-        start = (uintptr_t)symbol < start ? (uintptr_t)symbol : start;
-        end = (uintptr_t)(symbol + 1) > end ? (uintptr_t)(symbol + 1) : end;
-    }
-    int protection = page_protection(module, start);
-    start &= -page_size;
-    if (system_call(SYS_mprotect, start, end - start, protection | PROT_WRITE) != 0)
-        return 1;
-    /* The loader takes a symbol whose value is 0 for no definition. */
-    for (const char *const *name = wanted->names; *name; name++)
-        symbols_find(wanted->module, *name)->st_value = 0;
-    system_call(SYS_mprotect, start, end - start, protection);
-    return 1;
+    struct search *search = context;
+    if (module->dlpi_addr == search->module->l_addr)
+        search->found = *module;
+    return search->found.dlpi_phdr != NULL;
+}
+
+static struct dl_phdr_info segments_of(const struct link_map *module)
+{
+    struct search search = {.module = module};
+    dl_iterate_phdr(match_module, &search);
+    return search.found;
 }
 
 void linkage_withdraw(const struct link_map *module, const char *const *names)
 {
-    dl_iterate_phdr(withdraw_in_module, &(struct withdrawal){module, names});
+    struct address_range symbols = {0};
+    for (const char *const *name = names; *name; name++) {
+        const Elf64_Sym *symbol = symbols_find(module, *name);
+        if (!symbol)
+            return;
+        widen(&symbols, symbol, sizeof *symbol);
+    }
+    struct dl_phdr_info segments = segments_of(module);
+    if (!set_writable(&segments, symbols, true))
+        return;
+    /* The loader takes a symbol whose value is 0 for no definition. */
+    for (const char *const *name = names; *name; name++)
+        symbols_find(module, *name)->st_value = 0;
+    set_writable(&segments, symbols, false);
+}
+
+/* Only the start rebinds, and it has one thread. */
+static const struct rebinding *rebindings;
+static struct address_range rebound_code;
+
+static void rebind_import(const struct dl_phdr_info *module, const char *name, void **place)
+{
+    if ((uintptr_t)place % sizeof *place != 0 || !range_holds(rebound_code, (uintptr_t)*place))
+        return;
+    for (const struct rebinding *at = rebindings; at->name; at++)
+        if (*place == *at->original && strcmp(name, at->name) == 0)
+            linkage_write(module, place, (uintptr_t)at->replacement);
+}
+
+static Elf64_Sym *function_in(const struct link_map *module, const char *name)
+{
+    Elf64_Sym *symbol = symbols_find(module, name);
+    return symbol && symbol->st_shndx != SHN_UNDEF && ELF64_ST_TYPE(symbol->st_info) == STT_FUNC
+               ? symbol
+               : NULL;
+}
+
+void linkage_rebind(const struct link_map *module, const struct rebinding *list)
+{
+    struct address_range symbols = {0};
+    rebound_code = (struct address_range){0};
+    for (const struct rebinding *at = list; module && at->name; at++) {
+        const Elf64_Sym *symbol = function_in(module, at->name);
+        if (!symbol)
+            continue;
+        *at->original = (void *)(module->l_addr + symbol->st_value);
+        widen(&symbols, symbol, sizeof *symbol);
+        widen(&rebound_code, *at->original, 1);
+    }
+    if (!symbols.end)
+        return;
+    struct dl_phdr_info segments = segments_of(module);
+    if (set_writable(&segments, symbols, true)) {
+        for (const struct rebinding *at = list; at->name; at++) {
+            Elf64_Sym *symbol = function_in(module, at->name);
+            if (symbol)
+                symbol->st_value = (uintptr_t)at->replacement - module->l_addr;
+        }
+        set_writable(&segments, symbols, false);
+    }
+    rebindings = list;
+    linkage_visit_imports(rebind_import);
 }

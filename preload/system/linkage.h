@@ -16,5 +16,12 @@ void linkage_write(const struct dl_phdr_info *module, void *place, uintptr_t val
 /* Makes later lookups pass over functions that the module defines. `names` ends with NULL. */
 void linkage_withdraw(const struct link_map *module, const char *const *names);
 
-/* Makes later lookups of a function that the module defines find `replacement`. */
-void linkage_redefine(const struct link_map *module, const char *name, void *replacement);
+struct rebinding {
+    const char *name;
+    void *replacement;
+    void **original; /* Set if the module defines the function. */
+};
+
+/* Makes all that is bound to these functions of the module, or will be, find the replacements:
+ * imports, dlsym, and libraries that are loaded later. The list ends with a NULL name. */
+void linkage_rebind(const struct link_map *module, const struct rebinding *list);

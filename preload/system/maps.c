@@ -44,17 +44,40 @@ bool maps_visit(bool (*visit)(struct listed_mapping mapping, void *context), voi
     return count >= 0;
 }
 
-static bool find_inode(struct listed_mapping mapping, void *context)
+static bool find_mapping(struct listed_mapping mapping, void *context)
 {
     struct listed_mapping *wanted = context;
     if (mapping.range.start == wanted->range.start)
-        wanted->inode = mapping.inode;
+        *wanted = mapping;
     return mapping.range.start < wanted->range.start;
 }
 
 uint64_t maps_inode(uintptr_t start)
 {
     struct listed_mapping wanted = {.range.start = start};
-    maps_visit(find_inode, &wanted);
+    maps_visit(find_mapping, &wanted);
     return wanted.inode;
+}
+
+static char *put_hexadecimal(char *out, uintptr_t number)
+{
+    for (int shift = (63 - __builtin_clzll(number | 1)) / 4 * 4; shift >= 0; shift -= 4)
+        *out++ = "0123456789abcdef"[number >> shift & 15];
+    return out;
+}
+
+bool maps_path(uintptr_t start, char path[PATH_MAX])
+{
+    static const char gone[] = " (deleted)";
+    struct listed_mapping wanted = {.range.start = start};
+    maps_visit(find_mapping, &wanted);
+    char link[64] = "/proc/self/map_files/";
+    put_hexadecimal(stpcpy(put_hexadecimal(link + strlen(link), start), "-"), wanted.range.end);
+    long length = system_call(SYS_readlinkat, AT_FDCWD, link, path, PATH_MAX - 1);
+    if (length <= 0)
+        return false;
+    path[length] = '\0';
+    if ((size_t)length >= sizeof gone && strcmp(path + length - strlen(gone), gone) == 0)
+        path[(size_t)length - strlen(gone)] = '\0';
+    return true;
 }

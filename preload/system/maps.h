@@ -1,6 +1,8 @@
 /* The process's mappings, as the kernel lists them. */
 #pragma once
 
+#include <linux/limits.h>
+
 #include "preload/system/basics.h"
 
 struct listed_mapping {
@@ -14,3 +16,6 @@ bool maps_visit(bool (*visit)(struct listed_mapping mapping, void *context), voi
 /* Tells a loaded file from another that has since taken its name: the inode of the file whose
  * mapping starts at the address, or 0 if that cannot be found out. */
 uint64_t maps_inode(uintptr_t start);
+
+/* Where that file is, or last was. False if that cannot be found out. */
+bool maps_path(uintptr_t start, char path[PATH_MAX]);

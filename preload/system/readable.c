@@ -1,14 +1,12 @@
 #include "preload/system/readable.h"
 
-#include <sys/mman.h>
-
-#include "preload/system/kernel.h"
+#include "common/populate.h"
 
 _Atomic uintptr_t readable_pages[READABLE_CACHE_SIZE];
 
 COLD bool readable_ask_kernel(uintptr_t address)
 {
-    if (system_call(SYS_madvise, address & -page_size, 1, MADV_POPULATE_READ) != 0)
+    if (populate_for_reading((const void *)address, 1) != 0)
         return false;
     uintptr_t page = address >> READABLE_SHIFT;
     atomic_store_explicit(readable_place(page), page + 1, memory_order_relaxed);
@@ -17,9 +15,7 @@ COLD bool readable_ask_kernel(uintptr_t address)
 
 bool range_is_readable(const void *start, size_t size)
 {
-    uintptr_t first = (uintptr_t)start & -page_size;
-    return system_call(SYS_madvise, first, (uintptr_t)start + size - first, MADV_POPULATE_READ) ==
-           0;
+    return populate_for_reading(start, size) == 0;
 }
 
 void readable_forget(struct address_range range)

@@ -58,10 +58,13 @@ static void find_build_id(const struct dl_find_object *object, struct rec_module
             read_build_id(&segments[i], module);
 }
 
-/* A relative name is taken from the present folder if the file is there, else from the first. */
-static const char *absolute_path(const char *name)
+/* The program may have left the folder that a relative name started from, so the kernel is asked.
+ * Failing that, it is the present folder if the file is there, and else the first. */
+static const char *absolute_path(const char *name, uintptr_t start)
 {
     static char path[2 * PATH_MAX];
+    if (name[0] != '/' && maps_path(start, path))
+        return path;
     if (!strchr(name, '/') || name[0] == '/' || strlen(name) >= PATH_MAX)
         return name;
     name += strncmp(name, "./", 2) == 0 ? 2 : 0;
@@ -127,7 +130,7 @@ struct loaded_module *modules_find(const struct dl_find_object *object, bool *is
                                 .size_bytes = -1,
                                 .mtime_ns = -1,
                                 .is_massline = range.start == own_code.start};
-    const char *path = absolute_path(module_path(map));
+    const char *path = absolute_path(module_path(map), range.start);
     find_build_id(object, &module);
     if (!module.build_id_size && !map->l_name[0])
         identify_by_time(program_file(), 0, &module);

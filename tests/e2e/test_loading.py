@@ -65,11 +65,11 @@ def test_libraries_that_libc_loads_by_itself(loader):
 
 
 @pytest.mark.parametrize("closes", [[], ["and closes it"]])
-def test_a_deeply_bound_library_is_named(profile_both_ways, loader, closes):
-    result = profile_both_ways([loader, "deeply_bound", plugin("in_plugin"), *closes])
-    assert warnings(result.json) == {"allocator_bypassed": 1, "unknown_frees": 1, "unseen_frees": 1}
-    assert not result.json["complete"] and figure(result.json, "in_host") == 0
-    assert "libloader_plugin.so" in result.stderr
+def test_a_deeply_bound_library_is_counted(profile_both_ways, loader, closes):
+    profile = profile_both_ways([loader, "deeply_bound", plugin("in_plugin"), *closes]).json
+    assert figure(profile, "in_plugin", "allocated_bytes") == 1000
+    assert figure(profile, "in_plugin") == figure(profile, "in_host") == 0
+    recorded.assert_whole(profile)
 
 
 def test_a_library_in_another_namespace_is_named(loader):

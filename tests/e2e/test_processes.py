@@ -152,9 +152,9 @@ def test_a_sanitized_child_survives_an_exec_that_no_hook_sees(family):
     assert (result.stdout, result.stderr) == ("hello\n", "")
 
 
-def test_a_child_with_an_empty_environment_is_counted(profile_both_ways):
+def test_a_child_with_an_empty_environment_sees_an_empty_one(profile_both_ways):
     result = profile_both_ways(["sh", "-c", "env -i printenv; exit 0"])
-    assert result.stdout == "" and warnings(result.json) == {"lost_children": 1}
+    assert result.stdout == "" and warnings(result.json) == {}
 
 
 def test_a_relative_preload_reaches_children_in_other_folders(family):
