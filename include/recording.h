@@ -18,7 +18,7 @@
 #define REC_MAGIC "massline record"
 
 enum {
-    REC_VERSION = 3,
+    REC_VERSION = 4,
     REC_HEADER_SIZE = 4096,
     REC_HANDOVER_SIZE = 20480,
     REC_CHUNK_ALIGNMENT = 4096,
@@ -146,7 +146,8 @@ struct rec_header {
     struct rec_failure failures[REC_FAILED_KINDS];
     _Atomic int64_t inherited_bytes; /* -1 unless the process was forked. */
     _Atomic int64_t inherited_extra_bytes;
-    _Atomic int64_t added_bytes; /* The most that it has held of its own. */
+    _Atomic int64_t released_inheritance; /* The bytes of it that it has freed. */
+    _Atomic int64_t added_bytes;          /* The most that it has held of its own. */
     _Atomic uint64_t peak_shortfall_bytes;
     /* Under --sample, the level counts the allocator's own sizes of all blocks, if it can, and may
      * have been this far above the mark. */

@@ -143,6 +143,7 @@ _massline_tables()
             '--by=function|line|file|library|thread|region'
             '--function=NAME'
             '--threshold=PERCENT'
+            '--whole-run'
             '--json'
             '--metric=peak|live|allocated|calls|temporary|growth'
             '--snapshot=N'
@@ -181,9 +182,12 @@ _massline_tables()
             '--max-peak=SIZE'
             '--max-live=SIZE'
             '--max-allocations=N'
+            '--max-rss=SIZE'
             '--max-peak-growth=PERCENT'
             '--max-live-growth=PERCENT'
             '--max-allocations-growth=PERCENT'
+            '--max-rss-growth=PERCENT'
+            '--whole-run'
             '--baseline=FILE'
             '--require-clean-exit'
             '--json'
@@ -212,6 +216,8 @@ _massline_tables()
     html)
         options=(
             '--output=OUT'
+            '--baseline=OLD'
+            '--whole-run'
             '--metric=peak|live|allocated|calls|temporary|growth'
             '--snapshot=N'
             '--focus=NAME'
@@ -224,6 +230,7 @@ _massline_tables()
     top)
         options=(
             '--once'
+            '--whole-run'
             '--sort=live|growth'
             '--debug-dir=DIR'
             '--top=N'

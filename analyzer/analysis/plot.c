@@ -11,10 +11,14 @@ int64_t plot_time(const struct profile *profile, const struct snapshot *snapshot
     return time < 0 ? 0 : time;
 }
 
-static void raise_bars(struct plot *plot, int first, int last, int64_t bytes)
+static void raise_bars(struct plot *plot, int first, int last, size_t snapshot, int64_t bytes)
 {
-    for (int bar = first; bar <= last; bar++)
-        plot->bars[bar] = bytes > plot->bars[bar] ? bytes : plot->bars[bar];
+    for (int bar = first; bar <= last; bar++) {
+        if (bytes > plot->bars[bar]) {
+            plot->bars[bar] = bytes;
+            plot->snapshots[bar] = snapshot;
+        }
+    }
     plot->top_bytes = bytes > plot->top_bytes ? bytes : plot->top_bytes;
 }
 
@@ -35,11 +39,11 @@ struct plot plot_snapshots(const struct profile *profile, int bar_count)
         double position = (double)plot_time(profile, snapshot) / (double)plot.end_time;
         int bar = (int)fmin(position * bar_count, bar_count - 1);
         int64_t between = snapshot->highest_bytes;
-        raise_bars(&plot, previous_bar, bar, previous);
-        raise_bars(&plot, bar, bar, snapshot->heap_bytes);
+        raise_bars(&plot, previous_bar, bar, i - (i > 0), previous);
+        raise_bars(&plot, bar, bar, i, snapshot->heap_bytes);
         if (bar - previous_bar <= NEAR_BARS ||
             (between > previous && between > snapshot->heap_bytes))
-            raise_bars(&plot, previous_bar + (previous_bar < bar), bar, between);
+            raise_bars(&plot, previous_bar + (previous_bar < bar), bar, i, between);
         if (i == peak)
             plot.peak_bar = bar;
         previous = snapshot->heap_bytes;

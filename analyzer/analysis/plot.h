@@ -7,6 +7,7 @@ enum { MAX_BARS = 120 };
 
 struct plot {
     int64_t bars[MAX_BARS];
+    size_t snapshots[MAX_BARS]; /* The one that each bar is as high as, or follows. */
     int bar_count, peak_bar;
     int64_t top_bytes, end_time;
 };

@@ -1,19 +1,20 @@
 #include <math.h>
 
-#include "analyzer/commands/check_subject.h"
+#include "analyzer/commands/check_run.h"
 #include "analyzer/commands/command.h"
 #include "analyzer/render/comparison_print.h"
 #include "analyzer/render/ranking_print.h"
+#include "analyzer/render/run_print.h"
 #include "analyzer/render/view_json.h"
 
-enum budget_kind { BUDGET_PEAK, BUDGET_LIVE, BUDGET_ALLOCATIONS, BUDGET_KINDS };
+enum budget_kind { BUDGET_PEAK, BUDGET_LIVE, BUDGET_ALLOCATIONS, BUDGET_RSS, BUDGET_KINDS };
 enum { USUAL_TOP = 5 };
 
 struct check_options {
     int64_t limits[BUDGET_KINDS];
     double growth_percents[BUDGET_KINDS];
     const char *baseline;
-    bool require_clean_exit, json;
+    bool whole_run, require_clean_exit, json;
     struct selectors selectors;
 };
 
@@ -27,12 +28,18 @@ static const struct option_spec specs[] = {
      "fail if more than SIZE is live at exit", 0, 0},
     {"max-allocations", 0, OPTION_INTEGER, FIELD(limits[BUDGET_ALLOCATIONS]), "N",
      "fail if there are more than N allocations", 0, 0},
+    {"max-rss", 0, OPTION_SIZE, FIELD(limits[BUDGET_RSS]), "SIZE",
+     "fail if the peak of resident memory is above SIZE", 0, 0},
     {"max-peak-growth", 0, OPTION_PERCENT, FIELD(growth_percents[BUDGET_PEAK]), "PERCENT",
      "fail if the peak is more than this above the baseline's", 0, 0},
     {"max-live-growth", 0, OPTION_PERCENT, FIELD(growth_percents[BUDGET_LIVE]), "PERCENT",
      "likewise for the bytes live at exit", 0, 0},
     {"max-allocations-growth", 0, OPTION_PERCENT, FIELD(growth_percents[BUDGET_ALLOCATIONS]),
      "PERCENT", "likewise for the number of allocations", 0, 0},
+    {"max-rss-growth", 0, OPTION_PERCENT, FIELD(growth_percents[BUDGET_RSS]), "PERCENT",
+     "likewise for the peak of resident memory", 0, 0},
+    {"whole-run", 0, OPTION_FLAG, FIELD(whole_run), NULL,
+     "judge the highest total of all the run's processes", 0, 0},
     {"baseline", 0, OPTION_TEXT, FIELD(baseline), "FILE", "the profile to measure growth against",
      0, 0},
     {"require-clean-exit", 0, OPTION_FLAG, FIELD(require_clean_exit), NULL,
@@ -49,16 +56,17 @@ static const struct option_group groups[] = {
 };
 
 static const struct check_options defaults = {
-    .limits = {NOT_GIVEN, NOT_GIVEN, NOT_GIVEN},
-    .growth_percents = {NOT_GIVEN, NOT_GIVEN, NOT_GIVEN},
+    .limits = {NOT_GIVEN, NOT_GIVEN, NOT_GIVEN, NOT_GIVEN},
+    .growth_percents = {NOT_GIVEN, NOT_GIVEN, NOT_GIVEN, NOT_GIVEN},
     .selectors = SELECTORS_DEFAULTS,
 };
 
-static const enum metric budget_metrics[BUDGET_KINDS] = {METRIC_PEAK, METRIC_LIVE, METRIC_CALLS};
+static const enum metric budget_metrics[BUDGET_RSS] = {METRIC_PEAK, METRIC_LIVE, METRIC_CALLS};
 
 struct check {
     const struct check_options *options;
     struct subject subjects[SIDES]; /* The baseline, and the profile to judge. */
+    struct run_files runs[SIDES];   /* In their place, with --whole-run. */
     struct checked checked[SIDES];
     struct weights weights[BUDGET_KINDS][SIDES]; /* Without values if only the total is known. */
     struct terminal terminal;
@@ -75,9 +83,29 @@ static bool peak_is_far_from_a_tree(const struct profile *profile)
            bytes / 100;
 }
 
+static enum holding_kind holding_kind_of(enum budget_kind kind)
+{
+    return kind == BUDGET_RSS ? HELD_RESIDENT : HELD_HEAP;
+}
+
+/* No function can be blamed for resident memory, or for a whole run. */
+static bool weigh_total(struct check *check, enum budget_kind kind, enum side side,
+                        struct error *error)
+{
+    const struct whole_run *run = check->runs[side].run;
+    int64_t total = run ? whole_run_peak_bytes(run, holding_kind_of(kind))
+                        : check->subjects[side].profile->peak_rss_bytes;
+    check->weights[kind][side] = (struct weights){
+        .metric = METRIC_DEFAULT, .snapshot = NOT_GIVEN, .unit = UNIT_BYTES, .total = total};
+    return kind != BUDGET_RSS || total > 0 ||
+           error_set(error, "%s does not record RSS", check->checked[side].path);
+}
+
 /* A Massif file knows its totals even at snapshots that have no tree. */
 static bool weigh(struct check *check, enum budget_kind kind, enum side side, struct error *error)
 {
+    if (kind == BUDGET_RSS || check->options->whole_run)
+        return weigh_total(check, kind, side, error);
     const struct subject *subject = &check->subjects[side];
     const struct profile *profile = subject->profile;
     struct weights *weights = &check->weights[kind][side];
@@ -101,20 +129,23 @@ static bool weigh(struct check *check, enum budget_kind kind, enum side side, st
 static bool open_side(struct check *check, enum side side, const char *path, struct error *error)
 {
     struct checked *checked = &check->checked[side];
-    if (!checked_open(checked, &check->subjects[side], path, &check->options->selectors, error))
+    if (check->options->whole_run ? !checked_open_run(checked, &check->runs[side], path, error)
+                                  : !checked_open(checked, &check->subjects[side], path,
+                                                  &check->options->selectors, error))
         return false;
     if (!check->options->require_clean_exit)
         return true;
     if (checked->unclean)
         return error_set(error, "--require-clean-exit: %s", checked->unclean);
-    return side == SIDE_OLD || profile_tells_ending(checked->subject->profile) ||
+    return side == SIDE_OLD || !checked->subject ||
+           profile_tells_ending(checked->subject->profile) ||
            error_set(error, "--require-clean-exit: %s does not say how the program ended", path);
 }
 
 static bool weigh_sides(struct check *check, struct error *error)
 {
     subjects_spell_alike(check->subjects);
-    if (!blame_check_focus(check->subjects[SIDE_NEW].blame, error))
+    if (!check->options->whole_run && !blame_check_focus(check->subjects[SIDE_NEW].blame, error))
         return false;
     for (enum budget_kind kind = 0; kind < BUDGET_KINDS; kind++) {
         bool grows = check->options->growth_percents[kind] >= 0;
@@ -123,7 +154,10 @@ static bool weigh_sides(struct check *check, struct error *error)
             (grows && !weigh(check, kind, SIDE_OLD, error)))
             return false;
     }
-    return true;
+    const struct whole_run *old = check->runs[SIDE_OLD].run;
+    return !old || check->options->growth_percents[BUDGET_RSS] < 0 ||
+           whole_run_was_watched(old) == whole_run_was_watched(check->runs[SIDE_NEW].run) ||
+           error_set(error, "one run has PSS and the other only RSS, which cannot be compared");
 }
 
 /* Exact, since two figures that differ may round alike. The caller frees it. */
@@ -136,13 +170,18 @@ static char *exact_text(enum unit unit, int64_t value)
 
 /* Returns the verdict's JSON, if that is wanted. */
 static struct json_object *give_verdict(struct check *check, const char *option,
-                                        const struct weights *weights, int64_t limit,
-                                        const char *origin)
+                                        enum budget_kind kind, int64_t limit, const char *origin)
 {
+    const struct weights *weights = &check->weights[kind][SIDE_NEW];
+    if (check->options->whole_run)
+        checked_qualify_run(&check->checked[SIDE_NEW], check->runs[SIDE_NEW].run,
+                            holding_kind_of(kind), limit);
     bool passed = weights->total <= limit;
     check->failed |= !passed;
-    int64_t shortfall = check->subjects[SIDE_NEW].profile->peak_shortfall_bytes;
-    if (passed && weights->metric == METRIC_PEAK && shortfall > limit - weights->total)
+    int64_t shortfall = weights->metric == METRIC_PEAK
+                            ? check->subjects[SIDE_NEW].profile->peak_shortfall_bytes
+                            : 0;
+    if (passed && shortfall > limit - weights->total)
         array_push(&check->checked[SIDE_NEW].notes,
                    xasprintf("the true peak may be up to %s higher, and so over --%s",
                              text_bytes(shortfall).text, option));
@@ -165,11 +204,16 @@ static struct json_object *give_verdict(struct check *check, const char *option,
     return NULL;
 }
 
-static void name_holders(struct check *check, const struct weights *weights,
-                         struct json_object *verdict)
+static void name_holders(struct check *check, enum budget_kind kind, struct json_object *verdict)
 {
+    const struct weights *weights = &check->weights[kind][SIDE_NEW];
+    const struct whole_run *run = check->runs[SIDE_NEW].run;
     const struct blame *blame = check->subjects[SIDE_NEW].blame;
     size_t limit = selectors_limit(&check->options->selectors, USUAL_TOP);
+    if (run && verdict)
+        put_holders(put_object(verdict, "at_peak"), run, holding_kind_of(kind));
+    else if (run)
+        holders_print(&check->terminal, run, holding_kind_of(kind), limit);
     if (!weights->values)
         return;
     struct ranking ranking = ranking_build(blame, weights, limit);
@@ -184,9 +228,9 @@ static void judge_limit(struct check *check, enum budget_kind kind)
 {
     const struct weights *weights = &check->weights[kind][SIDE_NEW];
     int64_t limit = check->options->limits[kind];
-    struct json_object *verdict = give_verdict(check, specs[kind].name, weights, limit, "");
+    struct json_object *verdict = give_verdict(check, specs[kind].name, kind, limit, "");
     if (weights->total > limit)
-        name_holders(check, weights, verdict);
+        name_holders(check, kind, verdict);
 }
 
 static int64_t grown_by(int64_t baseline, double percent)
@@ -205,12 +249,12 @@ static void judge_growth(struct check *check, enum budget_kind kind)
     char *origin = xasprintf(", which is %g%% above the baseline's %s", percent,
                              text_value(weights->unit, weights[SIDE_OLD].total).text);
     struct json_object *verdict =
-        give_verdict(check, specs[BUDGET_KINDS + kind].name, &weights[SIDE_NEW], limit, origin);
+        give_verdict(check, specs[BUDGET_KINDS + kind].name, kind, limit, origin);
     free(origin);
     if (weights[SIDE_NEW].total <= limit)
         return;
     if (!weights[SIDE_OLD].values || !weights[SIDE_NEW].values) {
-        name_holders(check, &weights[SIDE_NEW], verdict);
+        name_holders(check, kind, verdict);
         return;
     }
     const struct blame *blames[] = {check->subjects[SIDE_OLD].blame,
@@ -247,7 +291,10 @@ static void judge(struct check *check)
     const struct check_options *options = check->options;
     struct json_object *root = options->json ? json_object_new_object() : NULL;
     if (root) {
-        put_profile(root, check->subjects[SIDE_NEW].profile, check->subjects[SIDE_NEW].path);
+        put_profile(root,
+                    options->whole_run ? check->runs[SIDE_NEW].first
+                                       : check->subjects[SIDE_NEW].profile,
+                    check->checked[SIDE_NEW].path);
         check->verdicts = put_array(root, "checks");
     }
     for (enum budget_kind kind = 0; kind < BUDGET_KINDS; kind++) {
@@ -263,8 +310,21 @@ static void judge(struct check *check)
     }
 }
 
+static bool is_wanted(const struct check_options *options, enum budget_kind kind)
+{
+    return options->limits[kind] != NOT_GIVEN || options->growth_percents[kind] >= 0;
+}
+
 static bool check_usage(const struct check_options *options, struct error *error)
 {
+    const struct selectors *selectors = &options->selectors;
+    if (is_wanted(options, BUDGET_RSS) && selectors->focus.count + selectors->hide.count > 0)
+        return error_set(error, "--focus and --hide cannot select from RSS");
+    if (options->whole_run &&
+        (is_wanted(options, BUDGET_LIVE) || is_wanted(options, BUDGET_ALLOCATIONS)))
+        return error_set(error, "--whole-run goes with --max-peak, --max-rss and their growth");
+    if (options->whole_run && !selectors_suit_whole_run(selectors, error))
+        return false;
     bool any_limit = false;
     bool any_growth = false;
     for (int kind = 0; kind < BUDGET_KINDS; kind++) {
@@ -298,6 +358,7 @@ static int run_check(const struct invocation *invocation)
         for (int kind = 0; kind < BUDGET_KINDS; kind++)
             weights_free(&check.weights[kind][side]);
         subject_close(&check.subjects[side]);
+        run_files_close(&check.runs[side]);
         checked_close(&check.checked[side]);
     }
     if (!ready)

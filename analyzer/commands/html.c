@@ -9,6 +9,7 @@
 
 struct html_options {
     const char *output, *baseline;
+    bool whole_run;
     struct selectors selectors;
 };
 
@@ -17,15 +18,29 @@ static const struct option_spec specs[] = {
      "write the page here [standard output, unless that is a terminal]", 0, 0},
     {"baseline", 0, OPTION_TEXT, offsetof(struct html_options, baseline), "OLD",
      "show what changed since this profile", 0, 0},
+    {"whole-run", 0, OPTION_FLAG, offsetof(struct html_options, whole_run), NULL,
+     "show all the run's processes on one clock, as several files do", 0, 0},
     {0},
 };
 
-static bool check_usage(const struct html_options *options, const char *input, struct error *error)
+static bool shows_run(const struct html_options *options, char *const *inputs)
+{
+    return options->whole_run || inputs[1];
+}
+
+static bool check_usage(const struct html_options *options, char *const *inputs,
+                        struct error *error)
 {
     if (!options->output && isatty(STDOUT_FILENO))
         return error_set(error, "the page needs a file to go to, as in '-o profile.html'");
-    return output_spares_input(options->output, input, error) &&
-           (!options->baseline || output_spares_input(options->output, options->baseline, error)) &&
+    for (char *const *input = inputs; *input; input++)
+        if (!output_spares_input(options->output, *input, error))
+            return false;
+    if (shows_run(options, inputs))
+        return options->baseline
+                   ? error_set(error, "--baseline compares one process with one other")
+                   : selectors_suit_whole_run(&options->selectors, error);
+    return (!options->baseline || output_spares_input(options->output, options->baseline, error)) &&
            selectors_check(&options->selectors, error);
 }
 
@@ -60,24 +75,48 @@ static bool save_page(struct subject subjects[SIDES], const char *path, struct e
     return output_close(&output, error);
 }
 
-static int run_html(const struct invocation *invocation)
+static bool save_profile(const struct html_options *options, const char *input, struct error *error)
 {
-    const struct html_options *options = invocation->options;
-    struct error error;
-    if (!check_usage(options, invocation->operands[0], &error)) {
-        error_print(&error);
-        return STATUS_USAGE;
-    }
     struct subject subjects[SIDES] = {0};
     const struct selectors *selectors = &options->selectors;
     bool saved = (!options->baseline ||
-                  subject_open(&subjects[SIDE_OLD], options->baseline, selectors, &error)) &&
-                 subject_open(&subjects[SIDE_NEW], invocation->operands[0], selectors, &error) &&
-                 save_page(subjects, options->output, &error);
-    if (!saved)
-        error_print(&error);
+                  subject_open(&subjects[SIDE_OLD], options->baseline, selectors, error)) &&
+                 subject_open(&subjects[SIDE_NEW], input, selectors, error) &&
+                 save_page(subjects, options->output, error);
     subject_close(&subjects[SIDE_OLD]);
     subject_close(&subjects[SIDE_NEW]);
+    return saved;
+}
+
+static bool save_run(const struct html_options *options, char *const *inputs, struct error *error)
+{
+    struct run_files files;
+    struct output output;
+    bool saved = run_files_open(&files, inputs, options->whole_run, error);
+    for (size_t i = 0; saved && i < files.files.count; i++)
+        saved = output_spares_input(options->output, files.files.items[i].path, error);
+    saved = saved && output_open(&output, options->output, error);
+    if (saved) {
+        page_write_run(&files, &options->selectors, output.stream);
+        saved = output_close(&output, error);
+    }
+    run_files_close(&files);
+    return saved;
+}
+
+static int run_html(const struct invocation *invocation)
+{
+    const struct html_options *options = invocation->options;
+    char *const *inputs = invocation->operands;
+    struct error error;
+    if (!check_usage(options, inputs, &error)) {
+        error_print(&error);
+        return STATUS_USAGE;
+    }
+    bool saved = shows_run(options, inputs) ? save_run(options, inputs, &error)
+                                            : save_profile(options, inputs[0], &error);
+    if (!saved)
+        error_print(&error);
     return saved ? STATUS_OK : STATUS_FAILED;
 }
 
@@ -86,9 +125,9 @@ const struct command html_command = {
     .summary = "write one offline page with a timeline, a flame graph and a table",
     .example = "massline html massline.1234.json -o profile.html\n"
                "massline html --baseline=before.json after.json -o change.html",
-    .operands = "FILE",
+    .operands = "FILE...",
     .min_operands = 1,
-    .max_operands = 1,
+    .max_operands = -1,
     .groups =
         (const struct option_group[]){
             {specs, 0},

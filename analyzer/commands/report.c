@@ -1,3 +1,4 @@
+#include "analyzer/analysis/run_files.h"
 #include "analyzer/commands/command.h"
 #include "analyzer/formats/files.h"
 #include "analyzer/process/folder.h"
@@ -17,6 +18,8 @@ static const struct option_spec specs[] = {
      "show the callers and callees of this function", 0, 0},
     {"threshold", 0, OPTION_PERCENT, FIELD(threshold_percent), "PERCENT",
      "prune smaller branches from a tree [0.5 if it is large, else 0]", 0, 100},
+    {"whole-run", 0, OPTION_FLAG, FIELD(whole_run), NULL,
+     "show all the run's processes on one clock, and their highest total", 0, 0},
     {"json", 0, OPTION_FLAG, FIELD(json), NULL, "write JSON, for scripts", 0, 0},
     {0},
 };
@@ -54,6 +57,10 @@ static bool settle_view(struct report_options *options, int file_count, struct e
         return error_set(error, "--view=callers and --function=NAME go together");
     if (options->threshold_percent >= 0 && view != VIEW_TOP_DOWN && view != VIEW_BOTTOM_UP)
         return error_set(error, "--threshold goes only with --view=top-down or --view=bottom-up");
+    if (options->whole_run && view != VIEW_SUMMARY)
+        return error_set(error, "--whole-run has only one view");
+    if (options->whole_run && !selectors_suit_whole_run(&options->selectors, error))
+        return false;
     if (file_count > 1 && view != VIEW_SUMMARY && view != VIEW_FLAT)
         return error_set(error, "that view takes one file; several merge only in --view=flat");
     return selectors_check(&options->selectors, error);
@@ -89,11 +96,13 @@ static bool report_newest_run(struct report *report, struct error *error)
     char *path = newest_run_foremost_profile(&profile_count, error);
     if (!path)
         return false;
-    if (profile_count > 1)
-        notice("the newest run here has %d profiles, and %s matters most; name several files to "
-               "see them together",
+    if (profile_count > 1 && !report->options->whole_run)
+        notice("the newest run here has %d profiles, and %s matters most; --whole-run shows "
+               "them together",
                profile_count, path);
-    bool shown = report_file(report, path, error);
+    bool shown = report->options->whole_run
+                     ? report_whole_run(report, (char *[]){path, NULL}, error)
+                     : report_file(report, path, error);
     free(path);
     return shown;
 }
@@ -114,6 +123,8 @@ static int run_report(const struct invocation *invocation)
     bool shown;
     if (invocation->operand_count == 0)
         shown = report_newest_run(&report, &error);
+    else if (options->whole_run)
+        shown = report_whole_run(&report, invocation->operands, &error);
     else if (invocation->operand_count == 1)
         shown = report_file(&report, invocation->operands[0], &error);
     else
@@ -132,7 +143,8 @@ const struct command report_command = {
     .name = "report",
     .summary = "show who holds the peak, what grows, what was never freed, and who churns",
     .example = "massline report\n"
-               "massline report massline.1234.json --metric=live --view=bottom-up",
+               "massline report massline.1234.json --metric=live --view=bottom-up\n"
+               "massline report --whole-run",
     .operands = "[FILE...]",
     .max_operands = -1,
     .groups = groups,

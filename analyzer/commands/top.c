@@ -7,7 +7,7 @@
 enum { PLAIN_FUNCTIONS = 15, RATE_SPAN_US = 500000 };
 
 struct top_options {
-    bool once;
+    bool once, whole_run;
     enum top_order order;
     struct option_list debug_dirs;
     struct selectors selectors;
@@ -17,6 +17,8 @@ struct top_options {
 
 static const struct option_spec specs[] = {
     {"once", 0, OPTION_FLAG, FIELD(once), NULL, "print one frame as plain text", 0, 0},
+    {"whole-run", 0, OPTION_FLAG, FIELD(whole_run), NULL,
+     "list all the run's processes, with their total", 0, 0},
     {"sort", 0, OPTION_CHOICE, FIELD(order), "live|growth", "what ranks the functions [live]", 0,
      0},
     {"debug-dir", 0, OPTION_LIST, FIELD(debug_dirs), "DIR",
@@ -29,7 +31,7 @@ static void print_plainly(const struct watch *watch, enum top_order order)
     struct terminal terminal = terminal_open(stdout);
     terminal.colour = false;
     struct top_view view = {.order = order,
-                            .whole_run = true,
+                            .since_start = true,
                             .limit = selectors_limit(watch->selectors, PLAIN_FUNCTIONS)};
     top_frame_print(&terminal, watch, &view);
 }
@@ -37,10 +39,20 @@ static void print_plainly(const struct watch *watch, enum top_order order)
 static bool show(struct watch *watch, const struct top_options *options, struct error *error)
 {
     struct top_view view = {.order = options->order,
+                            .lists_processes = options->whole_run,
                             .limit = selectors_limit(watch->selectors, SIZE_MAX)};
+    bool is_plain = options->once || !isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO);
+    if (!family_open(&watch->family, watch->target, error))
+        return false;
+    if (is_plain && options->whole_run) {
+        struct terminal terminal = terminal_open(stdout);
+        terminal.colour = false;
+        family_print(&terminal, &watch->family, 0);
+        return true;
+    }
     if (!watch_read(watch, error))
         return false;
-    if (options->once || !isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO)) {
+    if (is_plain) {
         if (watch->profile->ended.how == ENDED_RUNNING) {
             usleep(RATE_SPAN_US); /* A rate takes two readings. */
             if (!watch_read(watch, error))
@@ -48,7 +60,7 @@ static bool show(struct watch *watch, const struct top_options *options, struct 
         }
     } else if (!top_screen_run(watch, &view, error)) {
         return false;
-    } else if (watch->profile->ended.how == ENDED_RUNNING) {
+    } else if (view.lists_processes || watch->profile->ended.how == ENDED_RUNNING) {
         return true; /* The user quit. Otherwise the last frame stays in view. */
     }
     print_plainly(watch, view.order);
@@ -74,6 +86,7 @@ static int run_top(const struct invocation *invocation)
     if (!shown)
         error_print(&error);
     watch_clear(&watch);
+    family_close(&watch.family);
     symbolizer_free(watch.symbolizer);
     live_target_close(watch.target);
     return shown ? STATUS_OK : STATUS_FAILED;

@@ -1,5 +1,7 @@
 #include "analyzer/formats/json_layout.h"
 
+#include "analyzer/model/whole_run.h"
+
 #define FIELD(record, member, key, type)                                                           \
     {                                                                                              \
         key, type, offsetof(struct record, member), NULL                                           \
@@ -15,6 +17,7 @@ const struct json_field json_head_fields[] = {
     NAMED(profile, command, FIELD_TEXTS),
     NAMED(profile, pid, FIELD_MEASURED),
     NAMED(profile, parent_pid, FIELD_MEASURED),
+    NAMED(profile, started_at_us, FIELD_MEASURED),
     NAMED(profile, run_id, FIELD_OPTIONAL_TEXT),
     NAMED(profile, allocator, FIELD_OPTIONAL_TEXT),
     NAMED(profile, complete, FIELD_FLAG),
@@ -26,6 +29,7 @@ const struct json_field json_head_fields[] = {
 const struct json_field json_summary_fields[] = {
     NAMED(profile, peak_shortfall_bytes, FIELD_MEASURED),
     NAMED(profile, peak_rss_bytes, FIELD_MEASURED),
+    NAMED(profile, memory_limit_bytes, FIELD_MEASURED),
     NAMED(profile, inherited_bytes, FIELD_MEASURED),
     NAMED(profile, fallback_stacks, FIELD_MEASURED),
     NAMED(profile, failed_allocations, FIELD_MEASURED),
@@ -79,6 +83,29 @@ const struct json_field json_other_process_fields[] = {
     NAMED(other_process, added_bytes, FIELD_FIGURE),
     NAMED(other_process, json_file, FIELD_OPTIONAL_TEXT),
     NAMED(other_process, massif_file, FIELD_OPTIONAL_TEXT),
+    {0},
+};
+
+const struct json_field json_run_fields[] = {
+    NAMED(whole_run, started_at_us, FIELD_MEASURED),
+    NAMED(whole_run, process_count, FIELD_FIGURE),
+    NAMED(whole_run, heap_floor_bytes, FIELD_FIGURE),
+    NAMED(whole_run, heap_ceiling_bytes, FIELD_FIGURE),
+    NAMED(whole_run, heap_gap_ns, FIELD_FIGURE),
+    NAMED(whole_run, resident_gap_ns, FIELD_FIGURE),
+    NAMED(whole_run, own_bytes, FIELD_FIGURE),
+    NAMED(whole_run, complete, FIELD_FLAG),
+    NAMED(whole_run, sampled, FIELD_FLAG),
+    {0},
+};
+
+const struct json_field json_member_fields[] = {
+    NAMED(member, pid, FIELD_MEASURED),
+    NAMED(member, parent_pid, FIELD_MEASURED),
+    NAMED(member, name, FIELD_TEXT),
+    FIELD(member, peak_bytes, "own_peak_bytes", FIELD_MEASURED),
+    NAMED(member, peak_rss_bytes, FIELD_MEASURED),
+    NAMED(member, oom_killed, FIELD_FLAG),
     {0},
 };
 
@@ -197,6 +224,21 @@ static const struct json_column change_columns[] = {
     {0},
 };
 
+static const struct json_column moment_columns[] = {
+    COLUMN(moment, time_ns, "time_ns", CODING_PLAIN),
+    COLUMN(moment, holding_count, "holding_count", CODING_PLAIN),
+    {0},
+};
+
+static const struct json_column holding_columns[] = {
+    COLUMN(holding, member, "process", CODING_PLAIN),
+    COLUMN(holding, bytes[HELD_HEAP], "heap_bytes", CODING_PLAIN),
+    COLUMN(holding, bytes[HELD_RESIDENT], "resident_bytes", CODING_PLAIN),
+    {0},
+};
+
+const struct json_table json_moments = {"run_moments", sizeof(struct moment), moment_columns};
+const struct json_table json_holdings = {"run_holdings", sizeof(struct holding), holding_columns};
 const struct json_table json_frames = {"frames", sizeof(struct frame), frame_columns};
 const struct json_table json_locations = {"locations", sizeof(struct json_location),
                                           location_columns};

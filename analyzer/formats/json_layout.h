@@ -72,6 +72,10 @@ struct json_location {
 
 extern const struct json_table json_frames, json_locations, json_stacks, json_changes;
 
+/* Optional: the whole run. */
+extern const struct json_field json_run_fields[], json_member_fields[];
+extern const struct json_table json_moments, json_holdings;
+
 /* Optional: more columns of the locations. */
 extern const struct json_table json_definitions;
 

@@ -10,6 +10,7 @@
 #include "analyzer/formats/json_outline.h"
 #include "analyzer/formats/json_record.h"
 #include "analyzer/formats/json_validate.h"
+#include "analyzer/model/whole_run.h"
 
 struct members {
     struct json_member *items;
@@ -296,6 +297,28 @@ static void read_stacks(struct reader *reader)
     READ_TABLE(reader, &json_changes, &profile->changes);
 }
 
+static void read_member(struct reader *reader, struct json_span element)
+{
+    struct member member = {0};
+    read_record(reader, element, "run_processes", json_member_fields, &member);
+    array_push(&reader->profile->whole_run->members, member);
+}
+
+static void read_whole_run(struct reader *reader)
+{
+    struct json_span span = find(&reader->top, "run");
+    if (is_null(span))
+        return;
+    struct whole_run *run = reader->profile->whole_run = xcalloc(1, sizeof *run);
+    read_record(reader, span, "run", json_run_fields, run);
+    read_array(reader, "run_processes", LIMIT_RECORDS, read_member);
+    READ_TABLE(reader, &json_moments, &run->moments);
+    READ_TABLE(reader, &json_holdings, &run->holdings);
+    if (!reader->input->failed && !whole_run_settle(run))
+        input_fail(json_at(reader->input, span.start),
+                   "'run_moments', 'run_holdings' and 'run_processes' do not fit together");
+}
+
 static bool all_whole(const struct reader *reader, const char *const *keys)
 {
     for (; *keys; keys++)
@@ -398,6 +421,7 @@ bool json_read(struct input *input, struct profile *profile)
         read_timeline(&reader);
         read_summary(&reader);
         read_stacks(&reader);
+        read_whole_run(&reader);
     }
     array_free(&reader.top);
     array_free(&reader.names);

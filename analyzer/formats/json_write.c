@@ -7,6 +7,7 @@
 #include "analyzer/formats/json_record.h"
 #include "analyzer/formats/json_text.h"
 #include "analyzer/model/functions.h"
+#include "analyzer/model/whole_run.h"
 
 struct writer {
     const struct profile *profile;
@@ -276,6 +277,16 @@ static void write_functions(struct writer *writer)
     end_array(writer);
 }
 
+static void write_whole_run(struct writer *writer, const struct whole_run *run)
+{
+    write_member(writer, "run", run ? json_record_new(json_run_fields, run) : NULL);
+    if (!run)
+        return;
+    write_records(writer, "run_processes", json_member_fields, ROWS(run->members));
+    write_table(writer, &json_moments, ROWS(run->moments));
+    write_table(writer, &json_holdings, ROWS(run->holdings));
+}
+
 static void *build_functions(void *argument)
 {
     struct writer *writer = argument;
@@ -316,6 +327,7 @@ void json_write(const struct profile *profile, FILE *stream)
     }
     write_member(&writer, "settings", json_record_new(json_settings_fields, &profile->settings));
     write_snapshots(&writer);
+    write_whole_run(&writer, profile->whole_run);
     write_threads(&writer);
     write_sizes(&writer);
     write_records(&writer, "modules", json_module_fields, ROWS(profile->modules));

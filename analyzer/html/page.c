@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "analyzer/html/page_data.h"
+#include "analyzer/html/run_page.h"
 
 #define SOURCE(name) ".incbin \"analyzer/html/page/" name "\"\n"
 #define EMBED(symbol, sources)                                                                     \
@@ -12,11 +13,17 @@
 
 EMBED(page_markup, SOURCE("page.html"));
 EMBED(page_style, SOURCE("page.css"));
-EMBED(page_script,
-      SOURCE("data.js") SOURCE("format.js") SOURCE("dom.js") SOURCE("state.js")
-          SOURCE("selection.js") SOURCE("stack_view.js") SOURCE("legend.js") SOURCE("chart.js")
-              SOURCE("timeline.js") SOURCE("line_tree.js") SOURCE("flame.js") SOURCE("calls.js")
-                  SOURCE("table.js") SOURCE("main.js"));
+
+#define COMMON_SCRIPT                                                                              \
+    SOURCE("header.js") SOURCE("format.js") SOURCE("dom.js") SOURCE("view.js") SOURCE("chart.js")
+
+EMBED(profile_body, SOURCE("profile.html"));
+EMBED(profile_script,
+      COMMON_SCRIPT SOURCE("data.js") SOURCE("state.js") SOURCE("selection.js")
+          SOURCE("stack_view.js") SOURCE("legend.js") SOURCE("timeline.js") SOURCE("line_tree.js")
+              SOURCE("flame.js") SOURCE("calls.js") SOURCE("table.js") SOURCE("main.js"));
+EMBED(run_body, SOURCE("run.html"));
+EMBED(run_script, COMMON_SCRIPT SOURCE("run.js"));
 
 /* Writes the markup up to the mark, and returns what follows that. */
 static const char *write_until(const char *markup, const char *mark, FILE *out)
@@ -39,15 +46,27 @@ static void write_data(struct json_object *data, FILE *out)
     }
 }
 
-void page_write(const struct page_request *request, FILE *out)
+/* Releases the data. */
+static void write_page(const char *body, struct json_object *data, const char *script, FILE *out)
 {
-    struct json_object *data = page_data_build(request);
     const char *markup = write_until(page_markup, "@STYLE@", out);
     fputs(page_style, out);
+    markup = write_until(markup, "@BODY@", out);
+    fputs(body, out);
     markup = write_until(markup, "@DATA@", out);
     write_data(data, out);
     markup = write_until(markup, "@SCRIPT@", out);
-    fputs(page_script, out);
+    fputs(script, out);
     fputs(markup, out);
     json_object_put(data);
+}
+
+void page_write(const struct page_request *request, FILE *out)
+{
+    write_page(profile_body, page_data_build(request), profile_script, out);
+}
+
+void page_write_run(const struct run_files *files, const struct selectors *selectors, FILE *out)
+{
+    write_page(run_body, run_page_data(files, selectors), run_script, out);
 }

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "analyzer/analysis/matching.h"
+#include "analyzer/analysis/run_files.h"
 
 struct page_request {
     const struct blame *blames[SIDES]; /* The old one is the baseline, or NULL. */
@@ -12,3 +13,6 @@ struct page_request {
 
 /* The page opens on the metric or snapshot that the selectors chose. */
 void page_write(const struct page_request *request, FILE *out);
+
+/* The page of a whole run. */
+void page_write_run(const struct run_files *files, const struct selectors *selectors, FILE *out);

@@ -212,6 +212,7 @@ void page_add_timeline(struct page *page, struct json_object *data)
         put_text(entry, "label", snapshot->label);
         put_flag(entry, "hasTree", snapshot->has_sites || !snapshot->heap_bytes);
     }
+    put_figure(data, "limit", profile->memory_limit_bytes);
     put_number(data, "peak", (int64_t)profile_peak_snapshot(profile));
     add_chart(page, put_array(data, "layers"));
     if (page->side_count > 1)

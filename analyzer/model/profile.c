@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "analyzer/base/text_set.h"
+#include "analyzer/model/whole_run.h"
 
 struct adopted {
     void *object;
@@ -21,6 +22,8 @@ struct profile *profile_new(void)
     *profile = (struct profile){
         .pid = UNMEASURED,
         .parent_pid = UNMEASURED,
+        .started_at_us = UNMEASURED,
+        .memory_limit_bytes = UNMEASURED,
         .complete = true,
         .settings = {.description = "(none)",
                      .depth = 30,
@@ -56,6 +59,7 @@ void profile_free(struct profile *profile)
     free(profile->settings.ignore_fns.items);
     free(profile->settings.fullpath_after.items);
     free(profile->others.items);
+    whole_run_free(profile->whole_run);
     free(profile->warnings.items);
     free(profile->modules.items);
     free(profile->locations.items);
@@ -141,6 +145,15 @@ size_t profile_nearest_tree(const struct profile *profile, size_t snapshot)
         }
     }
     return best;
+}
+
+uint32_t profile_inherited_thread(const struct profile *profile)
+{
+    for (uint32_t i = 0; i < profile->threads.count; i++)
+        if (profile->threads.items[i].tid == UNMEASURED &&
+            strcmp(profile->threads.items[i].name, INHERITED_THREAD_NAME) == 0)
+            return i;
+    return NO_ID;
 }
 
 void profile_apply_changes(const struct profile *profile, size_t snapshot, int64_t *site_bytes)

@@ -63,6 +63,8 @@ struct thread {
     int64_t tid; /* UNMEASURED for a group, such as "(inherited)" or "(other threads)". */
 };
 
+#define INHERITED_THREAD_NAME "(inherited)"
+
 enum measure {
     MEASURE_PEAK_BYTES, /* Live at the instant of the peak. */
     MEASURE_LIVE_BYTES, /* Live at the end. */
@@ -190,6 +192,7 @@ struct sampling {
 struct profile {
     ARRAY(const char *) command; /* A Massif file gives one item, the whole line. */
     int64_t pid, parent_pid;     /* Or UNMEASURED. */
+    int64_t started_at_us;       /* Of the Unix epoch; or UNMEASURED. */
     const char *run_id;          /* Shared by the processes of one run; or NULL. */
     const char *allocator;       /* "glibc", "jemalloc", "tcmalloc", "mimalloc", a path; or NULL. */
     const char *written_by;      /* massline's version; NULL for Valgrind, and the first release. */
@@ -202,6 +205,7 @@ struct profile {
     int64_t totals[MEASURE_COUNT];
     int64_t peak_shortfall_bytes; /* The true peak is at most this much higher; 0 is exact. */
     int64_t peak_rss_bytes;       /* Without massline's share. */
+    int64_t memory_limit_bytes;   /* Its cgroup's; UNMEASURED if it had none, or no launcher. */
     int64_t inherited_bytes;      /* Live at the fork that made this process. */
     int64_t fallback_stacks;      /* Stacks that libunwind walked. */
     int64_t failed_allocations;   /* When positive, `failures` is filled in. */
@@ -210,6 +214,7 @@ struct profile {
 
     bool lists_others;                  /* Only a run's first process does, once it has ended. */
     ARRAY(struct other_process) others; /* Largest first. */
+    struct whole_run *whole_run;        /* Likewise, if it had others and a launcher; or NULL. */
     ARRAY(struct warning) warnings;
     ARRAY(struct module) modules;
     ARRAY(struct location) locations;
@@ -248,6 +253,9 @@ size_t profile_peak_snapshot(const struct profile *profile);
 /* Returns the snapshot itself if it has sites, else the nearest whose sites hold anything; failing
  * that, the snapshot itself. */
 size_t profile_nearest_tree(const struct profile *profile, size_t snapshot);
+
+/* The thread of the blocks that a forked process inherited, or NO_ID. */
+uint32_t profile_inherited_thread(const struct profile *profile);
 
 /* Moves site_bytes, indexed by site, from the previous snapshot's state to this one's. */
 void profile_apply_changes(const struct profile *profile, size_t snapshot, int64_t *site_bytes);

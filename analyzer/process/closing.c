@@ -9,6 +9,7 @@
 #include "analyzer/analysis/failures.h"
 #include "analyzer/base/text.h"
 #include "analyzer/render/notices.h"
+#include "analyzer/render/run_words.h"
 #include "common/elf_inspect.h"
 
 #define STILL_RUNNING                                                                              \
@@ -79,6 +80,8 @@ struct finished_process closing_summarize(const struct profile *profile,
         .program = xstrdup(profile->command.count ? lbasename(profile->command.items[0]) : "?"),
         .figures = describe_figures(profile),
         .failure = profile->failed_allocations > 0 ? describe_failure(profile) : NULL,
+        .run_total = profile->whole_run ? run_total_text(profile->whole_run) : NULL,
+        .run_victims = profile->whole_run ? run_victims_text(profile->whole_run) : NULL,
         .massif_path = short_path(outputs->massif),
         .json_path = short_path(outputs->json),
     };
@@ -95,6 +98,8 @@ void closing_release(struct finished_process *process)
     free(process->program);
     free(process->figures);
     free(process->failure);
+    free(process->run_total);
+    free(process->run_victims);
     free(process->massif_path);
     free(process->json_path);
 }
@@ -146,7 +151,7 @@ static char *own_command(void)
     return command;
 }
 
-static void tell_next_command(const struct finished_process *process)
+static void tell_next_command(const struct finished_process *process, const char *option)
 {
     const char *path = process->json_path ? process->json_path : process->massif_path;
     if (!path || strncmp(path, "/dev/", 5) == 0)
@@ -155,10 +160,23 @@ static void tell_next_command(const struct finished_process *process)
     char *command_word = text_shell_word(command), *path_word = text_shell_word(path);
     text_make_printable(command_word);
     text_make_printable(path_word);
-    fprintf(stderr, "  %s report %s\n", command_word, path_word);
+    fprintf(stderr, "  %s report %s%s\n", command_word, option, path_word);
     free(command);
     free(command_word);
     free(path_word);
+}
+
+static void tell_whole_run(const struct finisher *finisher)
+{
+    for (size_t i = 0; i < finisher->processes.count; i++) {
+        const struct finished_process *process = &finisher->processes.items[i];
+        if (process->run_victims)
+            notice("%s", process->run_victims);
+        if (process->run_total)
+            notice("%s", process->run_total);
+        if (process->run_total && process->json_path)
+            tell_next_command(process, "--whole-run ");
+    }
 }
 
 void finisher_tell_leftovers(const struct finisher *finisher)
@@ -187,6 +205,7 @@ void finisher_tell(const struct finisher *finisher, bool quiet)
     }
     if (quiet)
         return;
+    tell_whole_run(finisher);
     if (chosen->failure)
         notice("%s", chosen->failure);
     if (finisher->processes.count == 1 && chosen->is_root)
@@ -194,5 +213,5 @@ void finisher_tell(const struct finisher *finisher, bool quiet)
     else
         notice("%s (pid %" PRId64 "): %s", chosen->program, chosen->pid, chosen->figures);
     tell_files(finisher, chosen);
-    tell_next_command(chosen);
+    tell_next_command(chosen, "");
 }

@@ -15,6 +15,7 @@
 #include "analyzer/process/closing.h"
 #include "analyzer/process/others.h"
 #include "analyzer/process/output_names.h"
+#include "analyzer/recording/census.h"
 #include "common/version.h"
 #include "common/worth.h"
 
@@ -93,6 +94,8 @@ static bool write_files(struct finisher *finisher, struct recording *recording, 
         return true;
     struct profile *profile =
         is_named ? recording_read(recording, READ_AT_A_CUT, finisher->symbolizer, &error) : NULL;
+    if (profile && finisher->census)
+        census_annotate(finisher->census, profile);
     if (is_final && !recording_is_first(recording))
         others_note(finisher, recording, is_named ? &outputs : NULL, profile);
     else if (is_final && profile)
@@ -158,6 +161,7 @@ void finisher_free(struct finisher *finisher)
     for (size_t i = 0; i < finisher->left_behind.count; i++)
         free(finisher->left_behind.items[i]);
     array_free(&finisher->left_behind);
+    census_free(finisher->census);
     if (finisher->symbolizer)
         symbolizer_free(finisher->symbolizer);
 }

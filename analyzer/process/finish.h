@@ -10,6 +10,7 @@ struct finished_process {
     char *program;
     char *figures; /* "peak heap ..." */
     char *failure; /* Or NULL. */
+    char *run_total, *run_victims; /* Each NULL unless it is the first of several. */
     ARRAY(char *) warnings;
     char *massif_path, *json_path; /* Each NULL when turned off. */
 };
@@ -25,6 +26,7 @@ struct finisher {
     struct symbolizer *symbolizer;               /* Made when first needed, unless given. */
     const char *massif_out_file, *json_out_file; /* In place of the run's own; or NULL. */
     const struct run_plan *plan; /* Names the files, whatever a recording says; or NULL. */
+    struct census *census;       /* The launcher's, which this takes over; or NULL. */
     ARRAY(struct finished_process) processes;
     ARRAY(struct sibling) siblings; /* Those that this finisher has met. */
     ARRAY(char *) kept;             /* The paths of recordings whose files could not be written. */

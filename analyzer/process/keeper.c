@@ -1,8 +1,5 @@
 #include "analyzer/process/keeper.h"
 
-#include <errno.h>
-#include <stdio.h>
-#include <string.h>
 #include <sys/file.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -11,6 +8,7 @@
 #include "analyzer/base/text_set.h"
 #include "analyzer/process/folder.h"
 #include "analyzer/process/namer.h"
+#include "analyzer/recording/census.h"
 #include "common/epochs.h"
 #include "common/system_call.h"
 
@@ -36,6 +34,7 @@ struct keeper {
     const struct run_plan *plan;
     struct symbolizer *symbolizer;
     struct namer *namer;
+    struct census *census;
     ARRAY(struct watched) watched;
     struct text_set known_paths; /* Those watched, and those put aside for the end. */
     uint64_t start_ns, next_search_ns;
@@ -48,6 +47,7 @@ struct keeper *keeper_new(const struct run_plan *plan)
     keeper->plan = plan;
     keeper->symbolizer = symbolizer_for_run(&plan->options);
     keeper->namer = namer_new(keeper->symbolizer);
+    keeper->census = census_new(plan);
     keeper->start_ns = monotonic_ns();
     return keeper;
 }
@@ -65,21 +65,6 @@ static void stop_watching(struct keeper *keeper, size_t index, bool forgets)
     if (forgets)
         text_set_remove(&keeper->known_paths, watched->path);
     *watched = keeper->watched.items[--keeper->watched.count];
-}
-
-/* True unless the process with the recording's id is seen not to be its writer. */
-static bool may_be_writer(const struct recording *recording)
-{
-    char *path = proc_path(recording->header->pid, "maps"), *line = NULL;
-    FILE *maps = fopen(path, "re");
-    bool may_be = !maps && errno != ENOENT && recording->header->pid != 1;
-    for (size_t size = 0; maps && !may_be && getline(&line, &size, maps) > 0;)
-        may_be = strstr(line, lbasename(recording->path)) != NULL;
-    if (maps)
-        fclose(maps);
-    free(line);
-    free(path);
-    return may_be;
 }
 
 static bool has_ended(const struct watched *watched)
@@ -107,7 +92,7 @@ static void start_watching(const char *path, void *context)
     }
     const char *kept_path = text_set_add(&keeper->known_paths, path);
     struct watched watched = {.path = kept_path, .recording = recording};
-    watched.is_elsewhere = !is_root(keeper, &watched) && !may_be_writer(recording) &&
+    watched.is_elsewhere = !is_root(keeper, &watched) && !recording_may_be_here(recording) &&
                            recording->header->exec == REC_NO_EXEC;
     array_push(&keeper->watched, watched);
 }
@@ -201,6 +186,7 @@ static void keep_time(struct watched *watched)
 
 uint64_t keeper_tick(struct keeper *keeper)
 {
+    uint64_t until_census = census_tick(keeper->census);
     uint64_t now = monotonic_ns();
     if (now >= keeper->next_search_ns) {
         review(keeper);
@@ -220,6 +206,7 @@ uint64_t keeper_tick(struct keeper *keeper)
     }
     uint64_t rest = (monotonic_ns() - now) * IDLE_PER_BUSY;
     uint64_t tick = (now - keeper->start_ns) / (uint64_t)keeper->plan->options.max_snapshots / 2;
+    tick = tick < until_census ? tick : until_census;
     tick = tick > rest ? tick : rest;
     return tick < SHORTEST_TICK_NS  ? SHORTEST_TICK_NS
            : tick > LONGEST_TICK_NS ? LONGEST_TICK_NS
@@ -255,6 +242,7 @@ bool keeper_finish(struct keeper *keeper, int wait_status, struct finisher *fini
 {
     const struct run_plan *plan = keeper->plan;
     uint64_t end_ns = monotonic_ns();
+    census_close(keeper->census, WIFSIGNALED(wait_status) && WTERMSIG(wait_status) == SIGKILL);
     review(keeper);
     if (WIFSIGNALED(wait_status)) {
         await_the_dying(keeper);
@@ -263,6 +251,7 @@ bool keeper_finish(struct keeper *keeper, int wait_status, struct finisher *fini
     namer_stop(keeper->namer);
     finisher->symbolizer = keeper->symbolizer;
     finisher->plan = plan;
+    finisher->census = keeper->census;
     finisher->dropped = keeper->dropped;
     /* These are open, so they are whole even if the program has removed them. */
     for (size_t i = keeper->watched.count; i-- > 0;) {

@@ -49,6 +49,7 @@ static void read_identity(struct profile *profile, const struct recording *recor
         array_push(&profile->command, profile_text(profile, *word));
     profile->pid = figure(header->pid);
     profile->parent_pid = figure(header->parent_pid);
+    profile->started_at_us = unix_time_us(header->start_ns);
     profile->run_id = profile_text(profile, recording->plan->id);
     profile->allocator = profile_text(profile, recording->allocator);
     profile->peak_shortfall_bytes = figure((int64_t)header->peak_shortfall_bytes);

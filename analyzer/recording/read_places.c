@@ -116,7 +116,7 @@ static uint32_t add_thread(struct places *places, uint32_t number, const char *n
 static uint32_t find_thread(struct places *places, uint32_t number)
 {
     return add_thread(places, number,
-                      number == REC_THREAD_INHERITED ? "(inherited)" : "(other threads)",
+                      number == REC_THREAD_INHERITED ? INHERITED_THREAD_NAME : "(other threads)",
                       UNMEASURED);
 }
 

@@ -9,6 +9,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "analyzer/base/proc.h"
+#include "common/system_call.h"
 #include "common/worth.h"
 
 enum { MAX_TEXT_BYTES = 64 << 20, MAX_PAGE_SIZE = 1 << 16 };
@@ -145,6 +147,32 @@ bool recording_process_runs(const struct recording *recording)
     bool is_locked = flock(recording->file, LOCK_EX | LOCK_NB) != 0;
     flock(recording->file, LOCK_UN);
     return is_locked && process_exists(recording->header->pid);
+}
+
+bool recording_may_be_here(const struct recording *recording)
+{
+    char *path = proc_path(recording->header->pid, "maps"), *line = NULL;
+    FILE *maps = fopen(path, "re");
+    bool may_be = !maps && errno != ENOENT && recording->header->pid != 1;
+    for (size_t size = 0; maps && !may_be && getline(&line, &size, maps) > 0;)
+        may_be = strstr(line, lbasename(recording->path)) != NULL;
+    if (maps)
+        fclose(maps);
+    free(line);
+    free(path);
+    return may_be;
+}
+
+int64_t unix_time_us(uint64_t monotonic_time_ns)
+{
+    struct timespec day;
+    clock_gettime(CLOCK_REALTIME, &day);
+    uint64_t now_ns = monotonic_ns();
+    if (monotonic_time_ns > now_ns)
+        return UNMEASURED;
+    int64_t then_us =
+        day.tv_sec * 1000000 + day.tv_nsec / 1000 - (int64_t)((now_ns - monotonic_time_ns) / 1000);
+    return then_us >= 0 ? then_us : UNMEASURED;
 }
 
 struct importance recording_importance(const struct recording *recording)

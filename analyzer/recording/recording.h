@@ -42,6 +42,13 @@ bool process_exists(pid_t pid);
 
 bool recording_process_runs(const struct recording *recording);
 
+/* True unless the process with the recording's id is seen not to be its writer. */
+bool recording_may_be_here(const struct recording *recording);
+
+/* The time of day, in microseconds of the Unix epoch, at a past monotonic time; UNMEASURED for one
+ * that lies ahead, and so is another clock's. */
+int64_t unix_time_us(uint64_t monotonic_time_ns);
+
 struct importance recording_importance(const struct recording *recording);
 
 /* False once the file has been removed. */

@@ -26,8 +26,27 @@ static void print_peak_mark(struct terminal *terminal, const struct profile *pro
     free(label);
 }
 
-/* `row` counts from 1 at the bottom. */
-static void print_bars(struct terminal *terminal, const struct plot *plot, int row, int rows)
+const char *chart_layer_glyph(const struct terminal *terminal, size_t layer)
+{
+    static const char *const shades[CHART_LAYERS] = {"█", "░", "▓", "▒", "·"};
+    static const char *const ascii[CHART_LAYERS] = {"#", "=", "@", ":", "."};
+    return terminal_glyph(terminal, shades[layer], ascii[layer]);
+}
+
+/* The layer at that height, or the highest that has anything. */
+static size_t layer_at(const int64_t *layers, double bytes)
+{
+    size_t found = 0;
+    for (size_t layer = 0; layer < CHART_LAYERS && bytes > 0; layer++) {
+        found = layers[layer] > 0 ? layer : found;
+        bytes -= (double)layers[layer];
+    }
+    return found;
+}
+
+/* `row` counts from 1 at the bottom. `layers` may be NULL. */
+static void print_bars(struct terminal *terminal, const struct plot *plot, const int64_t *layers,
+                       int row, int rows)
 {
     static const char *const blocks[EIGHTHS] = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
     static const char *const ascii[EIGHTHS] = {"_", ".", ".", ":", ":", ":", "#", "#"};
@@ -42,12 +61,16 @@ static void print_bars(struct terminal *terminal, const struct plot *plot, int r
     for (int bar = 0; bar < plot->bar_count; bar++) {
         double height = (double)plot->bars[bar] / (double)plot->top_bytes * rows * EIGHTHS;
         int filled = (int)(plot->bars[bar] > 0 ? fmax(1, round(height)) : 0) - (row - 1) * EIGHTHS;
-        if (filled <= 0)
+        if (filled <= (layers ? EIGHTHS / 2 - 1 : 0))
             continue;
         int shape = filled > EIGHTHS ? EIGHTHS - 1 : filled - 1;
         terminal_move_to(terminal, MARGIN + bar);
-        terminal_print(terminal, bar == plot->peak_bar ? STYLE_ALERT : STYLE_PLAIN, "%s",
-                       terminal_glyph(terminal, blocks[shape], ascii[shape]));
+        const char *glyph = terminal_glyph(terminal, blocks[shape], ascii[shape]);
+        if (layers)
+            glyph =
+                chart_layer_glyph(terminal, layer_at(layers + plot->snapshots[bar] * CHART_LAYERS,
+                                                     (row - 0.5) / rows * (double)plot->top_bytes));
+        terminal_print(terminal, bar == plot->peak_bar ? STYLE_ALERT : STYLE_PLAIN, "%s", glyph);
     }
     terminal_end_line(terminal);
 }
@@ -81,12 +104,18 @@ static void print_time_axis(struct terminal *terminal, const struct profile *pro
     terminal_end_line(terminal);
 }
 
-void chart_print(struct terminal *terminal, const struct profile *profile, int rows)
+void chart_print_stacked(struct terminal *terminal, const struct profile *profile,
+                         const int64_t *layers, int rows)
 {
     int bar_count = terminal->width - MARGIN - 1;
     struct plot plot = plot_snapshots(profile, (int)fmax(1, fmin(bar_count, MAX_BARS)));
     print_peak_mark(terminal, profile, &plot);
     for (int row = rows; row > 0; row--)
-        print_bars(terminal, &plot, row, rows);
+        print_bars(terminal, &plot, layers, row, rows);
     print_time_axis(terminal, profile, &plot);
+}
+
+void chart_print(struct terminal *terminal, const struct profile *profile, int rows)
+{
+    chart_print_stacked(terminal, profile, NULL, rows);
 }

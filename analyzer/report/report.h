@@ -22,7 +22,7 @@ struct report_options {
     int by; /* An enum grouping, or NOT_GIVEN. */
     const char *function;
     double threshold_percent; /* Or NOT_GIVEN. */
-    bool json;
+    bool json, whole_run;
     struct selectors selectors;
 };
 
@@ -46,3 +46,6 @@ bool report_snapshots(const struct report *report, struct error *error);
 /* A table of the processes, and their merged functions. Takes only options, terminal and json from
  * `report`. The paths end with NULL. */
 bool report_processes(const struct report *report, char *const *paths, struct error *error);
+
+/* Likewise, for all processes of the runs of these files, on one clock. */
+bool report_whole_run(const struct report *report, char *const *paths, struct error *error);

@@ -10,6 +10,7 @@
 
 enum {
     HEADER_LINES = 4,
+    PLAIN_CHILDREN = 15,
     MOST_WARNINGS = 2, /* On a screen. */
     PLAIN_CHART_ROWS = 8,
     LEAST_HEIGHT_WITH_CHART = 16,
@@ -176,12 +177,17 @@ struct top_layout top_frame_print(struct terminal *terminal, const struct watch 
     layout.table_heading = layout.chart;
     if (view->height == 0 || view->height >= LEAST_HEIGHT_WITH_CHART) {
         int rows = view->height ? view->height / 4 + 1 : PLAIN_CHART_ROWS;
-        if (view->whole_run || watch->recent.count == 0)
+        if (view->since_start || watch->recent.count == 0)
             chart_print(terminal, watch->profile, rows);
         else
             print_recent_chart(terminal, watch, rows);
         layout.table_heading += rows + CHART_FRAME_LINES;
     }
+    layout.children_heading = layout.table_heading;
+    if (view->height == 0 || view->height >= LEAST_HEIGHT_WITH_CHART)
+        layout.table_heading +=
+            family_print_children(terminal, &watch->family, watch->target->pid,
+                                  view->height ? view->height / 6 : PLAIN_CHILDREN);
     int lines = view->height ? view->height - layout.table_heading - 1 : INT_MAX;
     print_table(terminal, watch, view, lines > 1 ? lines : 1);
     return layout;

@@ -14,6 +14,9 @@ struct display {
     struct top_view *view;
     struct terminal terminal;
     bool paused, quit;
+    bool has_listed; /* The user has seen the list of processes, so a target's end leads back there.
+                      */
+    struct error refusal; /* Why the chosen process cannot be shown; or empty. */
 };
 
 static int64_t clock_ms(void)
@@ -32,9 +35,9 @@ static void put_line(int row, const char *text, attr_t look)
 
 static attr_t look_of_line(int row, struct top_layout layout)
 {
-    if (row == layout.table_heading)
+    if (row == layout.table_heading || row == layout.children_heading)
         return A_REVERSE;
-    if (row >= layout.chart && row < layout.table_heading)
+    if (row >= layout.chart && row < layout.children_heading)
         return COLOR_PAIR(PAIR_CHART);
     if (row >= layout.warnings && row < layout.chart)
         return COLOR_PAIR(PAIR_WARNING) | A_BOLD;
@@ -44,14 +47,30 @@ static attr_t look_of_line(int row, struct top_layout layout)
 static void print_keys(struct terminal *terminal, const struct display *display)
 {
     const struct top_view *view = display->view;
+    if (view->lists_processes) {
+        terminal_print(terminal, STYLE_PLAIN, "%sq quit   %s", display->paused ? "PAUSED   " : "",
+                       display->refusal.message[0] ? display->refusal.message
+                                                   : "up, down choose   Enter step in   p pause");
+        return;
+    }
     terminal_print(terminal, STYLE_PLAIN, "%sq quit   %s   p %s   ",
                    display->paused ? "PAUSED   " : "",
                    view->order == TOP_BY_LIVE ? "g by growth" : "l by live bytes",
                    display->paused ? "resume" : "pause");
-    if (view->whole_run)
+    if (view->since_start)
         terminal_print(terminal, STYLE_PLAIN, "w chart: whole run");
     else
         terminal_print(terminal, STYLE_PLAIN, "w chart: last %d s", RECENT_SECONDS);
+    if (display->watch->family.living.count > 1)
+        terminal_print(terminal, STYLE_PLAIN, "   c processes");
+}
+
+/* The cursor's row is drawn as a heading is. */
+static struct top_layout print_list(struct terminal *terminal, const struct display *display)
+{
+    struct family_layout list =
+        family_print(terminal, &display->watch->family, display->view->height);
+    return (struct top_layout){list.chart, list.chart, list.table_heading, list.cursor};
 }
 
 static void draw(const struct display *display)
@@ -63,7 +82,9 @@ static void draw(const struct display *display)
     if (!terminal.out)
         return;
     display->view->height = LINES > 1 ? LINES - 1 : 1;
-    struct top_layout layout = top_frame_print(&terminal, display->watch, display->view);
+    struct top_layout layout = display->view->lists_processes
+                                   ? print_list(&terminal, display)
+                                   : top_frame_print(&terminal, display->watch, display->view);
     print_keys(&terminal, display);
     fclose(terminal.out);
 
@@ -80,32 +101,67 @@ static void draw(const struct display *display)
     free(text);
 }
 
+static void press_in_list(struct display *display, int key)
+{
+    struct family *family = &display->watch->family;
+    if (key == KEY_UP || key == 'k')
+        family_move_cursor(family, -1);
+    else if (key == KEY_DOWN || key == 'j')
+        family_move_cursor(family, 1);
+    if (key != ERR)
+        display->refusal.message[0] = '\0';
+    if (key == '\n' || key == KEY_ENTER || key == KEY_RIGHT)
+        display->view->lists_processes =
+            !watch_switch(display->watch, (pid_t)family->chosen_pid, &display->refusal);
+}
+
 static void press(struct display *display, int key)
 {
+    if (display->view->lists_processes)
+        press_in_list(display, key);
+    else if (key == 'c' || key == KEY_LEFT || key == KEY_DOWN)
+        display->view->lists_processes = display->has_listed = true;
     if (key == 'q' || key == 'Q' || (key == ERR && !isatty(STDIN_FILENO))) /* A hang-up. */
         display->quit = true;
     else if (key == 'l' || key == 'g')
         display->view->order = key == 'l' ? TOP_BY_LIVE : TOP_BY_GROWTH;
     else if (key == 'w')
-        display->view->whole_run = !display->view->whole_run;
+        display->view->since_start = !display->view->since_start;
     else if (key == 'p' || key == ' ')
         display->paused = !display->paused;
     else if (key == '\f')
         clearok(curscr, true);
 }
 
+static bool has_more_to_show(const struct display *display)
+{
+    const struct watch *watch = display->watch;
+    if (display->has_listed && watch->profile->ended.how != ENDED_RUNNING)
+        display->view->lists_processes = true;
+    return display->view->lists_processes ? watch->family.living.count > 0
+                                          : watch->profile->ended.how == ENDED_RUNNING;
+}
+
+static bool read_anew(const struct display *display, struct error *error)
+{
+    if (!display->view->lists_processes)
+        return watch_read(display->watch, error);
+    family_read(&display->watch->family);
+    return true;
+}
+
 static bool follow(struct display *display, struct error *error)
 {
     int64_t due_ms = clock_ms() + REFRESH_MS;
     draw(display);
-    while (!display->quit && display->watch->profile->ended.how == ENDED_RUNNING) {
+    while (!display->quit && has_more_to_show(display)) {
         int64_t start_ms = clock_ms();
         timeout(display->paused ? -1 : (int)(due_ms > start_ms ? due_ms - start_ms : 0));
         int key = getch();
         press(display, key);
         bool due = key == ERR && !display->paused && !display->quit && clock_ms() >= due_ms;
         start_ms = clock_ms();
-        if (due && !watch_read(display->watch, error))
+        if (due && !read_anew(display, error))
             return false;
         if ((due || key != ERR) && !display->quit)
             draw(display);
@@ -119,7 +175,10 @@ static bool follow(struct display *display, struct error *error)
 
 bool top_screen_run(struct watch *watch, struct top_view *view, struct error *error)
 {
-    struct display display = {.watch = watch, .view = view, .terminal = terminal_open(stdout)};
+    struct display display = {.watch = watch,
+                              .view = view,
+                              .has_listed = view->lists_processes,
+                              .terminal = terminal_open(stdout)};
     /* From here on, ncurses also restores the terminal on SIGINT, SIGTERM and SIGTSTP. */
     SCREEN *screen = newterm(NULL, stdout, stdin);
     if (!screen) {

@@ -82,7 +82,26 @@ bool watch_read(struct watch *watch, struct error *error)
     watch->profile = profile;
     watch->blame = blame_new(profile, watch->selectors);
     extend_recent(watch);
+    family_read(&watch->family);
     return true;
+}
+
+bool watch_switch(struct watch *watch, pid_t pid, struct error *error)
+{
+    struct live_target *target = live_target_open(pid, error);
+    if (!target)
+        return false;
+    struct watch other = {.target = target,
+                          .symbolizer = watch->symbolizer,
+                          .selectors = watch->selectors,
+                          .family = watch->family};
+    bool is_read = watch_read(&other, error);
+    struct watch *unwanted = is_read ? watch : &other;
+    watch_clear(unwanted);
+    live_target_close(unwanted->target);
+    if (is_read)
+        *watch = other;
+    return is_read;
 }
 
 void watch_clear(struct watch *watch)

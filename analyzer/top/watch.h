@@ -3,6 +3,7 @@
 
 #include "analyzer/analysis/weights.h"
 #include "analyzer/recording/live.h"
+#include "analyzer/top/family.h"
 
 enum { RECENT_SECONDS = 60 };
 
@@ -10,6 +11,7 @@ struct watch {
     struct live_target *target; /* A reading replaces it if the process has called exec. */
     struct symbolizer *symbolizer;
     const struct selectors *selectors;
+    struct family family; /* Each reading takes one of this too. */
 
     struct profile *profile; /* NULL before the first reading. */
     struct blame *blame;
@@ -20,6 +22,9 @@ struct watch {
 
 /* After a failure the previous reading stands. */
 bool watch_read(struct watch *watch, struct error *error);
+
+/* Turns to another process of the run. After a failure the watch is as it was. */
+bool watch_switch(struct watch *watch, pid_t pid, struct error *error);
 
 /* Frees the readings, but not the target or the symbolizer. */
 void watch_clear(struct watch *watch);

@@ -11,7 +11,6 @@ enum {
 };
 
 static _Atomic bool is_inheriting;
-static _Atomic int64_t released_inheritance;
 
 struct weight ledger_weigh(uint64_t size)
 {
@@ -106,10 +105,10 @@ static void book_for_another(struct writer *self, uint32_t origin, struct entry 
     uint32_t thread = rec_stamp_thread(row_stamp(row));
     if (writers_is_ancestor(thread)) {
         thread = REC_THREAD_INHERITED;
-        if (is_inheriting && entry.bytes <= 0) {
+        if (is_inheriting && entry.bytes <= 0)
             ledger_inherit(origin, (struct weight){-entry.bytes, -entry.extra, entry.frees});
-            released_inheritance -= entry.bytes;
-        }
+        if (entry.bytes < 0)
+            owner_header()->released_inheritance -= entry.bytes;
     }
     uint32_t id =
         rows_hold_shared(row->node, thread, recent->origin == origin ? recent->shared : 0);
@@ -157,7 +156,8 @@ void ledger_close_inheritance(void)
 void ledger_show_added_bytes(void)
 {
     struct rec_header *header = owner_header();
-    int64_t own = atomic_load_explicit(&header->level, memory_order_relaxed) + released_inheritance;
+    int64_t own =
+        atomic_load_explicit(&header->level, memory_order_relaxed) + header->released_inheritance;
     if (own > header->added_bytes)
         atomic_store_explicit(&header->added_bytes, own, memory_order_relaxed);
 }
@@ -165,6 +165,5 @@ void ledger_show_added_bytes(void)
 void ledger_after_fork(void)
 {
     is_inheriting = true;
-    released_inheritance = 0;
     rows_after_fork();
 }

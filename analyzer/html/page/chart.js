@@ -24,25 +24,84 @@ function highest(numbers) {
   return numbers.reduce((most, number) => Math.max(most, number), 1);
 }
 
-/** @param {Snapshot} snapshot */
-function outlineOf({heap, extra, stacks}) {
-  return heap + (profile.massif ? extra : 0) + stacks;
+const LAYER_COLOURS =
+  "#4c7fe0 #f0923b #35a98b #dd5a76 #9470dc #e2bd3a #45b5d6 #86b545 #d574bd #a97c5b".split(" ");
+
+/** @param {number} rank */
+function layerColour(rank) {
+  return LAYER_COLOURS[rank % LAYER_COLOURS.length];
 }
 
+/** @param {string} look A colour, or a class. @param {string} name @param {?number} bytes */
+function legendCells(look, name, bytes) {
+  const swatch = element("span", look.startsWith("#") ? "swatch" : `swatch ${look}`);
+  if (look.startsWith("#")) swatch.style.background = look;
+  const figure = bytes === null ? "" : formatBytes(bytes);
+  return [swatch, element("span", "name", name), element("span", "number", figure)];
+}
+
+/**
+ * A limit far above the memory used would flatten the chart.
+ * @param {?number} limit
+ * @param {number} bytes
+ */
+function isNear(limit, bytes) {
+  return limit !== null && limit <= 4 * bytes;
+}
+
+/**
+ * @typedef {Omit<Snapshot, "when">} PlotPoint
+ *
+ * @typedef {object} Plot
+ * @property {PlotPoint[]} snapshots
+ * @property {number} peak
+ * @property {Profile["timeUnit"]} timeUnit
+ * @property {boolean} massif
+ * @property {{bytes: number[], dimmed: boolean}[]} layers
+ * @property {boolean} showRss
+ * @property {?number} limit
+ * @property {{times: number[], heaps: number[]}} [baseline]
+ * @property {number} cursor
+ * @property {?number} earlier The snapshot that the cursor's is compared with.
+ */
+
 class Chart {
-  /** @param {number} width @param {boolean} showRss */
-  constructor(width, showRss) {
-    const {snapshots} = profile;
-    this.baseline = showsBaseline() ? profile.baseline : undefined;
-    this.withRss = showRss ? snapshots.filter(({rss}) => rss !== null) : [];
-    this.plotWidth = Math.max(100, width - CHART.left - CHART.right);
-    this.endTime = highest(snapshots.map(({time}) => time).concat(this.baseline?.times ?? []));
-    this.topBytes = highest(
-      snapshots.map(outlineOf).concat(
-        this.withRss.map(({rss}) => rss ?? 0),
-        this.baseline?.heaps ?? [],
-      ),
+  /** @param {Element} svg @param {Plot} plot */
+  constructor(svg, plot) {
+    const {snapshots, baseline} = plot;
+    this.svg = svg;
+    this.plot = plot;
+    this.outline = snapshots.map(
+      ({heap, extra, stacks}) => heap + (plot.massif ? extra : 0) + stacks,
     );
+    this.withRss = plot.showRss ? snapshots.filter(({rss}) => rss !== null) : [];
+    this.plotWidth = Math.max(100, svg.getBoundingClientRect().width - CHART.left - CHART.right);
+    this.endTime = highest(snapshots.map(({time}) => time).concat(baseline?.times ?? []));
+    const resident = this.withRss.map(({rss}) => rss ?? 0);
+    this.topBytes = highest(this.outline.concat(resident, baseline?.heaps ?? [], plot.limit ?? 0));
+    this.pointer = this.upright("pointer", 0);
+  }
+
+  /**
+   * Snapshots may share a time, so the height breaks ties.
+   * @param {MouseEvent} event
+   * @param {boolean} needsTree
+   */
+  nearest(event, needsTree = false) {
+    const box = this.svg.getBoundingClientRect();
+    const distances = this.plot.snapshots.map(({time, hasTree}, i) =>
+      needsTree && !hasTree
+        ? Infinity
+        : Math.abs(this.x(time) - (event.clientX - box.left)) +
+          Math.abs(this.y(this.outline[i]) - (event.clientY - box.top)) / 100,
+    );
+    return distances.reduce((best, distance, i) => (distance < distances[best] ? i : best), 0);
+  }
+
+  /** @param {number} index */
+  pointAt(index) {
+    for (const end of ["x1", "x2"]) this.pointer.setAttribute(end, String(this.xOf(index)));
+    if (!this.pointer.isConnected) this.svg.append(this.pointer);
   }
 
   /** @param {number} time */
@@ -52,7 +111,7 @@ class Chart {
 
   /** @param {number} index */
   xOf(index) {
-    return this.x(profile.snapshots[index].time);
+    return this.x(this.plot.snapshots[index].time);
   }
 
   /** @param {number} bytes */
@@ -67,8 +126,8 @@ class Chart {
 
   /** @param {number[]} bytes By snapshot. */
   curve(bytes) {
-    return profile.snapshots.flatMap(({time}, i) => [
-      ...(profile.massif && i > 0 ? [this.point(time, bytes[i - 1])] : []),
+    return this.plot.snapshots.flatMap(({time}, i) => [
+      ...(this.plot.massif && i > 0 ? [this.point(time, bytes[i - 1])] : []),
       this.point(time, bytes[i]),
     ]);
   }
@@ -84,7 +143,7 @@ class Chart {
    * @param {number[]} high
    */
   columns(low, high) {
-    const {snapshots} = profile;
+    const {snapshots} = this.plot;
     const paths = snapshots.map((_, i) => {
       if (high[i] <= low[i]) return "";
       const right = this.xOf(Math.min(i + 1, snapshots.length - 1));
@@ -131,7 +190,7 @@ class Chart {
     const floor = this.y(0);
     const times = axisTicks(
       this.endTime,
-      profile.timeUnit !== "ns",
+      this.plot.timeUnit !== "ns",
       Math.max(2, this.plotWidth / 80),
     );
     return [
@@ -143,21 +202,22 @@ class Chart {
           formatBytes(bytes).replace(".0", ""),
         ),
       ]),
-      ...times.map((time) => this.text(this.x(time), floor + 19, "", formatTick(time))),
+      ...times.map((time) =>
+        this.text(this.x(time), floor + 19, "", formatTick(time, this.plot.timeUnit)),
+      ),
       shape("path", {
         class: "tick",
-        d: profile.snapshots
+        d: this.plot.snapshots
           .map(({time, hasTree}) => `M${this.x(time)},${floor}v${hasTree ? 5 : 2}`)
           .join(""),
       }),
     ];
   }
 
-  /** @param {Layer[]} layers */
-  bands(layers) {
-    const {snapshots, massif} = profile;
+  bands() {
+    const {outline} = this;
+    const {snapshots, massif, layers} = this.plot;
     const heaps = snapshots.map(({heap}) => heap);
-    const outline = snapshots.map(outlineOf);
     const belowStacks = snapshots.map(({stacks}, i) => outline[i] - stacks);
     let floor = snapshots.map(() => 0);
     const bands = [
@@ -165,12 +225,11 @@ class Chart {
       shape("path", {class: "overhead", d: this.area(heaps, belowStacks)}),
       shape("path", {class: "other", d: this.area(floor, heaps)}),
     ];
-    const anyChosen = layers.some((layer) => layer.func === state.func);
     layers.forEach((layer, rank) => {
       const ceiling = floor.map((bytes, i) => bytes + layer.bytes[i]);
       bands.push(
         shape("path", {
-          class: anyChosen && layer.func !== state.func ? "layer dimmed" : "layer",
+          class: layer.dimmed ? "layer dimmed" : "layer",
           "data-layer": rank,
           fill: layerColour(rank),
           d: massif ? this.columns(floor, ceiling) : this.area(floor, ceiling),
@@ -182,17 +241,18 @@ class Chart {
   }
 
   lines() {
-    const {baseline} = this;
+    const {baseline, limit} = this.plot;
     const old = baseline?.times.map((time, i) => this.point(time, baseline.heaps[i])) ?? [];
     const resident = this.withRss.map(({time, rss}) => this.point(time, rss ?? 0));
     return [
+      ...(limit === null ? [] : [this.level("limit", limit)]),
       shape("polyline", {class: "baseline", points: old.join(" ")}),
       shape("polyline", {class: "rss", points: resident.join(" ")}),
     ];
   }
 
   marks() {
-    const {snapshots, peak} = profile;
+    const {snapshots, peak} = this.plot;
     const flags = [...snapshots.keys()]
       .filter((i) => snapshots[i].label !== null)
       .flatMap((i, nth) => [
@@ -204,21 +264,22 @@ class Chart {
           (snapshots[i].label ?? "").slice(0, 32),
         ),
       ]);
-    const from = earlierSnapshot();
+    const from = this.plot.earlier;
     const {heap} = snapshots[peak];
-    const total = outlineOf(snapshots[peak]);
+    const total = this.outline[peak];
     const inAll = formatBytes(total) === formatBytes(heap) ? "" : `, ${formatBytes(total)} in all`;
     return [
       ...(from === null ? [] : [this.upright("cursor earlier", this.xOf(from))]),
-      this.upright("cursor", this.xOf(state.snapshot)),
+      this.upright("cursor", this.xOf(this.plot.cursor)),
       ...flags,
       shape("circle", {class: "peak", cx: this.xOf(peak), cy: this.y(total), r: 4.5}),
       this.text(this.xOf(peak), CHART.top - 9, "note peak", `peak ${formatBytes(heap)}${inAll}`),
     ];
   }
 
-  /** @param {Layer[]} layers */
-  shapes(layers) {
-    return [...this.axes(), ...this.bands(layers), ...this.lines(), ...this.marks()];
+  draw() {
+    fill(this.svg, [...this.axes(), ...this.bands(), ...this.lines(), ...this.marks()]);
+    this.svg.setAttribute("aria-valuemax", String(this.plot.snapshots.length - 1));
+    this.svg.setAttribute("aria-valuenow", String(this.plot.cursor));
   }
 }

@@ -1,6 +1,5 @@
 // The profile, as analyzer/html/page_data.c writes it. The page's scripts share one scope, and are
 // joined in the order of analyzer/html/page.c.
-"use strict";
 
 /**
  * @typedef {number[][]} Ledger For each series: cell, figure, cell, figure... Series N is what
@@ -62,6 +61,7 @@
  * @property {"ns" | "bytes" | "instructions"} timeUnit
  * @property {Snapshot[]} snapshots
  * @property {number} peak
+ * @property {?number} limit The cgroup's.
  * @property {Layer[]} layers
  * @property {{name: string, times: number[], heaps: number[]}} [baseline]
  * @property {Func[]} funcs

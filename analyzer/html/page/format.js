@@ -39,14 +39,14 @@ function formatShare(part, whole) {
   return part < whole && percent >= 99.95 ? ">99.9%" : `${oneDecimal(percent)}%`;
 }
 
-/** @param {number} time A round one. */
-function formatTick(time) {
-  const base = profile.timeUnit === "ns" ? 1000 : 1024;
+/** @param {number} time A round one. @param {Profile["timeUnit"]} timeUnit */
+function formatTick(time, timeUnit) {
+  const base = timeUnit === "ns" ? 1000 : 1024;
   const units = {
     ns: ["ns", "\u00b5s", "ms", "s"],
     bytes: ["B", "KiB", "MiB", "GiB", "TiB"],
     instructions: ["i", "ki", "Mi", "Gi", "Ti"],
-  }[profile.timeUnit];
+  }[timeUnit];
   let unit = 0;
   for (; time >= base && unit < units.length - 1; unit++) time /= base;
   return time === 0 ? "0" : `${formatCount(time)} ${units[unit]}`;

@@ -1,26 +1,10 @@
 // The chart's legend, with each band's bytes at the chosen snapshot.
 
-const LAYER_COLOURS =
-  "#4c7fe0 #f0923b #35a98b #dd5a76 #9470dc #e2bd3a #45b5d6 #86b545 #d574bd #a97c5b".split(" ");
-
-/** @param {number} rank */
-function layerColour(rank) {
-  return LAYER_COLOURS[rank % LAYER_COLOURS.length];
-}
-
 /** @param {Layer} layer */
 function layerName({func, under, via, remainder}) {
   const path = [func, ...via].map((each) => funcName(each)).join(" \u203a ");
   if (under !== null) return `${funcName(under)} \u2026 ${path}`;
   return remainder ? `others \u203a ${path}` : path;
-}
-
-/** @param {string} look A colour, or a class. @param {string} name @param {?number} bytes */
-function legendCells(look, name, bytes) {
-  const swatch = element("span", look.startsWith("#") ? "swatch" : `swatch ${look}`);
-  if (look.startsWith("#")) swatch.style.background = look;
-  const figure = bytes === null ? "" : formatBytes(bytes);
-  return [swatch, element("span", "name", name), element("span", "number", figure)];
 }
 
 /** @param {Layer[]} layers @param {boolean} showRss */
@@ -47,6 +31,7 @@ function drawLegend(layers, showRss) {
   if (profile.massif && extra > 0) rows.push(...plain("overhead", "overhead", extra));
   if (stacks > 0) rows.push(...plain("stacks", "stacks", stacks));
   if (showRss && rss !== null) rows.push(...plain("rss", "RSS", rss));
+  if (showRss && showsLimit()) rows.push(...plain("limit", "cgroup limit", profile.limit));
   if (showsBaseline()) rows.push(...plain("baseline", `heap of ${profile.baseline?.name}`, null));
   fill(
     byId("legend"),
@@ -56,4 +41,8 @@ function drawLegend(layers, showRss) {
 
 function showsBaseline() {
   return state.compare === "baseline" && Boolean(profile.baseline?.times.length);
+}
+
+function showsLimit() {
+  return isNear(profile.limit, highest(profile.snapshots.map(({heap, rss}) => rss ?? heap)));
 }

@@ -151,22 +151,21 @@ class SelectionBar {
     // All that is typed in one go is one step.
     this.typed = "";
     search.addEventListener("input", () => {
-      const goesOn = this.typed === fragmentOf(state);
+      const goesOn = this.typed === view.fragment();
       update({search: search.value}, goesOn);
-      this.typed = fragmentOf(state);
+      this.typed = view.fragment();
     });
     search.addEventListener("blur", () => (this.typed = ""));
     document.addEventListener("keydown", (event) => {
-      if (event.key !== "Escape" && (event.key !== "/" || event.target === search)) return;
+      if (event.key !== "/" || event.target === search) return;
       event.preventDefault();
-      if (event.key === "Escape") undo();
-      else search.focus();
+      search.focus();
     });
     for (const key of SWITCHES)
       byId(key).addEventListener("change", () =>
         update({[key]: byId(key).checked, ...(key === "invert" && {zoom: 0})}),
       );
-    watch(STATE_KEYS, () => this.draw());
+    watch(view.keys, () => this.draw());
     // Coming back to the page, a browser fills the controls in as it remembers them.
     addEventListener("pageshow", () => this.draw());
   }

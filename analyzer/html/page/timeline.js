@@ -37,17 +37,16 @@ class Timeline {
   constructor() {
     const {snapshots, layers} = profile;
     this.svg = byId("chart");
-    this.chart = new Chart(0, false);
-    this.pointer = this.chart.upright("pointer", 0);
 
     // Beside a far larger RSS the heap would be a flat line.
     const hasRss = snapshots.some(({rss}) => rss !== null);
+    const topHeap = highest(snapshots.map(({heap, stacks}) => heap + stacks));
     const topRss = highest(snapshots.map(({rss}) => rss ?? 0));
-    byId("show-rss").checked = hasRss && topRss < 4 * this.chart.topBytes;
+    byId("show-rss").checked = hasRss && (topRss < 4 * topHeap || showsLimit());
     byId("rss-switch").hidden = !hasRss;
     byId("layer-count").max = String(Math.max(1, layers.length));
     byId("layer-count").value = "8";
-    this.svg.setAttribute("aria-valuemax", String(snapshots.length - 1));
+    this.chart = this.makeChart();
     this.listen();
     watch([...MEASURE_KEYS, "func", "fullNames"], () => this.draw());
   }
@@ -58,12 +57,12 @@ class Timeline {
     addEventListener("resize", () => this.draw());
     byId("to-peak").addEventListener("click", choosePeak);
     this.svg.addEventListener("click", (event) => {
-      if (event.shiftKey) this.compareWith(this.nearest(event, true));
-      else chooseSnapshot(this.nearest(event, false));
+      if (event.shiftKey) this.compareWith(this.chart.nearest(event, true));
+      else chooseSnapshot(this.chart.nearest(event, false));
     });
     this.svg.addEventListener("mousemove", (event) => this.point(event));
     this.svg.addEventListener("mouseleave", () => {
-      this.pointer.remove();
+      this.chart.pointer.remove();
       hideTooltip();
     });
     onKeys(this.svg, {
@@ -87,27 +86,10 @@ class Timeline {
     update({metric: AT_SNAPSHOT, snapshot: to, compare: String(from)});
   }
 
-  /**
-   * Snapshots may share a time, so the height breaks ties.
-   * @param {MouseEvent} event
-   * @param {boolean} needsTree
-   */
-  nearest(event, needsTree) {
-    const box = this.svg.getBoundingClientRect();
-    const distances = profile.snapshots.map((snapshot) =>
-      needsTree && !snapshot.hasTree
-        ? Infinity
-        : Math.abs(this.chart.x(snapshot.time) - (event.clientX - box.left)) +
-          Math.abs(this.chart.y(outlineOf(snapshot)) - (event.clientY - box.top)) / 100,
-    );
-    return distances.reduce((best, distance, i) => (distance < distances[best] ? i : best), 0);
-  }
-
   /** @param {MouseEvent} event */
   point(event) {
-    const index = this.nearest(event, event.shiftKey);
-    for (const end of ["x1", "x2"]) this.pointer.setAttribute(end, String(this.chart.xOf(index)));
-    if (!this.pointer.isConnected) this.svg.append(this.pointer);
+    const index = this.chart.nearest(event, event.shiftKey);
+    this.chart.pointAt(index);
     const band = /** @type {Element} */ (event.target).getAttribute("data-layer");
     const layer = band !== null && profile.snapshots[index].hasTree && profile.layers[Number(band)];
     showTooltip(event, [
@@ -117,14 +99,30 @@ class Timeline {
     ]);
   }
 
-  draw() {
-    const layers = profile.layers.slice(0, Number(byId("layer-count").value));
+  shownLayers() {
+    return profile.layers.slice(0, Number(byId("layer-count").value));
+  }
+
+  makeChart() {
+    const layers = this.shownLayers();
+    const anyChosen = layers.some(({func}) => func === state.func);
     const showRss = byId("show-rss").checked;
-    this.chart = new Chart(this.svg.getBoundingClientRect().width, showRss);
-    fill(this.svg, this.chart.shapes(layers));
-    this.svg.setAttribute("aria-valuenow", String(state.snapshot));
+    return new Chart(this.svg, {
+      ...profile,
+      layers: layers.map(({bytes, func}) => ({bytes, dimmed: anyChosen && func !== state.func})),
+      showRss,
+      limit: showRss && showsLimit() ? profile.limit : null,
+      baseline: showsBaseline() ? profile.baseline : undefined,
+      cursor: state.snapshot,
+      earlier: earlierSnapshot(),
+    });
+  }
+
+  draw() {
+    this.chart = this.makeChart();
+    this.chart.draw();
     this.svg.setAttribute("aria-valuetext", snapshotTitle(state.snapshot));
-    drawLegend(layers, showRss);
+    drawLegend(this.shownLayers(), this.chart.plot.showRss);
     byId("snapshot-title").textContent = snapshotTitle(state.snapshot);
     byId("snapshot-facts").textContent = snapshotFacts(state.snapshot).join(" \u00b7 ");
     this.drawExcuse();

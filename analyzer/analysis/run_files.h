@@ -1,0 +1,47 @@
+/* A whole run, read from the files of its processes. */
+#pragma once
+
+#include "analyzer/analysis/ranking.h"
+#include "analyzer/model/whole_run.h"
+
+struct run_file {
+    int64_t pid;
+    char *path;
+};
+
+struct run_files {
+    struct whole_run *run;
+    struct profile *first; /* Of the process that started first. */
+    ARRAY(struct run_file) files;
+    int64_t limit_bytes; /* The cgroup's, or UNMEASURED. */
+};
+
+/* Refuses those that choose among stacks or metrics: a whole run has only totals. */
+bool selectors_suit_whole_run(const struct selectors *selectors, struct error *error);
+
+/* Takes the processes of these files, which end with NULL; with `all`, also the others of their
+ * runs, whose JSON files lie beside them. Close it in any case. */
+bool run_files_open(struct run_files *files, char *const *paths, bool all, struct error *error);
+void run_files_close(struct run_files *files);
+
+/* The process's JSON file, or NULL. */
+const char *run_files_path(const struct run_files *files, uint32_t member);
+
+enum { MOST_HOLDING_FUNCTIONS = 3 };
+
+/* The functions behind a holding, from the nearest snapshot of the process's own profile. */
+struct holding_functions {
+    int64_t snapshot;
+    size_t count;
+    struct {
+        char *name, *place;
+        int64_t bytes;
+    } items[MOST_HOLDING_FUNCTIONS];
+};
+
+/* There are none if the process has no file. */
+struct holding_functions run_files_functions(const struct run_files *files,
+                                             const struct selectors *selectors,
+                                             const struct moment *moment,
+                                             const struct holding *holding);
+void holding_functions_free(struct holding_functions *functions);

@@ -1,0 +1,16 @@
+/* A whole run from the snapshots of its processes' profiles, for when no launcher watched them all.
+ * Between two snapshots a heap is taken to move evenly, and the bytes that were allocated and freed
+ * between them bound how far from that it can have been. */
+#pragma once
+
+#include "analyzer/model/whole_run.h"
+
+struct run_merge *run_merge_new(void);
+void run_merge_free(struct run_merge *merge);
+
+/* Processes are numbered from 0 as they come. Of two profiles of one, the longer is taken: false if
+ * that is not this. Keeps nothing of the profile. */
+bool run_merge_add(struct run_merge *merge, uint32_t process, const struct profile *profile);
+
+/* Call it once, after adding at least one profile. */
+struct whole_run *run_merge_result(struct run_merge *merge);

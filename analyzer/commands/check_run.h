@@ -1,0 +1,13 @@
+/* The whole run that `check --whole-run` judges, and whether it can. */
+#pragma once
+
+#include "analyzer/analysis/run_files.h"
+#include "analyzer/commands/check_subject.h"
+
+/* Fills in the notes of `checked`, which has no subject. Close both in any case. */
+bool checked_open_run(struct checked *checked, struct run_files *files, const char *path,
+                      struct error *error);
+
+/* Adds a note if a total that is within its limit may not truly be. */
+void checked_qualify_run(struct checked *checked, const struct whole_run *run,
+                         enum holding_kind kind, int64_t limit);

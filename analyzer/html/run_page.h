@@ -1,0 +1,7 @@
+#pragma once
+
+#include <json-c/json_object.h>
+
+#include "analyzer/analysis/run_files.h"
+
+struct json_object *run_page_data(const struct run_files *files, const struct selectors *selectors);

@@ -1,0 +1,37 @@
+/* The processes of a running run: the first, those that have a recording, and their descendants. */
+#pragma once
+
+#include "analyzer/model/run_tracker.h"
+#include "analyzer/recording/process_facts.h"
+#include "analyzer/recording/recording.h"
+
+struct enrolled {
+    pid_t pid;
+    uint32_t member;                 /* In the tracker. */
+    const struct rec_header *header; /* Of its latest recording; or NULL. */
+    struct process_state state;
+    bool is_elsewhere; /* /proc does not know it by that id: it has gone, or is in a namespace. */
+    int file;          /* Then, its recording, which it keeps locked while it runs. */
+    /* At the previous reading. */
+    struct process_reading reading;
+    uint64_t time_bytes;
+};
+
+struct roster {
+    const struct run_plan *plan;
+    struct run_tracker *tracker;
+    ARRAY(struct enrolled) processes;
+    struct id_map listed;     /* What /proc had at the previous look. */
+    struct id_map recordings; /* Those met so far, by name and inode. */
+    pid_t lowest_pid;         /* The first look skips older processes. */
+};
+
+/* Enrols the processes and recordings that have appeared. */
+void roster_extend(struct roster *roster);
+
+bool roster_has_gone(const struct enrolled *process);
+
+/* Moves the last process into its place. */
+void roster_remove(struct roster *roster, size_t index);
+
+void roster_free(struct roster *roster);
