@@ -110,7 +110,7 @@ def test_an_unknown_word_gets_a_hint():
     (["print", "--treshold=2", "file"], 2, "did you mean '--threshold'?"),
     (["export", "file", "-o"], 2, "needs a value"),
     (["print"], 2, "print needs FILE"),
-    (["print", "a", "b"], 2, "'b' is one too many"),
+    (["snapshot", "a", "b"], 2, "'b' is one too many"),
     (["print", "--", "--help"], 1, "--help"),
 ])
 def test_bad_usage_names_the_cause(words, status, cause):
