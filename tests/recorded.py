@@ -21,6 +21,11 @@ def warnings(profile):
     return {warning["code"]: warning["count"] for warning in profile["warnings"]}
 
 
+def own_rss(profile):
+    """The most that massline itself had resident."""
+    return max(snapshot["own_rss_bytes"] or 0 for snapshot in profile["snapshots"])
+
+
 def ending(profile):
     ended = profile["ended"]
     return ended["how"], ended["signal"] or ended["status"]

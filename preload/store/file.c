@@ -16,6 +16,7 @@
 #include "preload/system/kernel.h"
 #include "preload/system/lock.h"
 #include "preload/system/memory.h"
+#include "preload/system/sandbox.h"
 
 enum { MAX_NAME_REPEATS = 100, SPARE_LENGTH = 16 << 20 };
 
@@ -295,7 +296,7 @@ static void announce(long descriptor, struct rec_header *header)
 int file_create(void)
 {
     struct rec_header *header = owner_header();
-    long descriptor = open_new();
+    long descriptor = sandbox_allows_filing() ? open_new() : -FORBIDDEN;
     if (descriptor < 0)
         return (int)-descriptor;
     long result = try_mapping(descriptor);

@@ -18,6 +18,7 @@ static struct {
     enum rec_stop cause; /* Kept here too, since a child inherits it as it was at the fork. */
     unsigned lineage;
     int pid;
+    bool was_forked; /* Its id may be its parent's: in a new namespace, or if it may not ask. */
 } owner = {.header = &blank};
 
 enum owner_state owner_state(void)
@@ -71,6 +72,7 @@ void owner_take(struct rec_header *header)
     header->counts[REC_SKIPPED_CALLS] = atomic_exchange(&blank.counts[REC_SKIPPED_CALLS], 0);
     if (owner.lineage++ == 0)
         system_call(SYS_madvise, &wiped, sizeof wiped, MADV_WIPEONFORK);
+    owner.was_forked = owner_state() == OWNER_FORKED;
     owner.header = header;
     owner.pid = header->pid;
     header->stop = owner.cause;
@@ -132,7 +134,7 @@ unsigned owner_lineage(void)
 
 bool owner_is_first_process(void)
 {
-    return owner.pid == plan->root_pid;
+    return owner.pid == plan->root_pid && !owner.was_forked;
 }
 
 void owner_new_generation(void)

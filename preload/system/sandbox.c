@@ -9,6 +9,7 @@
 #include "common/system_call.h"
 #include "preload/system/filter.h"
 #include "preload/system/guest.h"
+#include "preload/system/own_calls.h"
 
 #if defined(__x86_64__)
 #define OWN_ARCHITECTURE AUDIT_ARCH_X86_64
@@ -90,17 +91,21 @@ bool sandbox_allows_recording(void)
            sandbox_allows_locking();
 }
 
+bool sandbox_allows_filing(void)
+{
+    static const short numbers[] = {SYS_ftruncate, SYS_pwrite64, SYS_fstat,
+                                    SYS_flock,     SYS_unlinkat, SYS_close};
+    for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++)
+        if (!sandbox_allows(numbers[i], (const long[6]){3}))
+            return false;
+    return sandbox_allows(SYS_mmap, (const long[6]){0, 1, PROT_READ | PROT_WRITE, MAP_SHARED, 3});
+}
+
+/* The new image cannot read the filters, so they must spare every call that it may ever make. */
 bool sandbox_allows_starting(void)
 {
-    /* Those that the loader does not make anyway. */
-    static const short numbers[] = {
-        SYS_mremap,    SYS_madvise,  SYS_rt_sigprocmask, SYS_getpid,    SYS_getppid,
-        SYS_prctl,     SYS_getcwd,   SYS_readlinkat,     SYS_faccessat, SYS_fstat,
-        SYS_ftruncate, SYS_pwrite64, SYS_flock,          SYS_symlinkat, SYS_unlinkat,
-        SYS_getuid,    SYS_geteuid,  SYS_prlimit64,      SYS_futex,     SYS_nanosleep,
-        SYS_kill};
-    for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++)
-        if (!rules_allow(numbers[i], (const long[6]){0}, true))
+    for (size_t i = 0; i < sizeof own_calls / sizeof *own_calls; i++)
+        if (!rules_allow(own_calls[i], (const long[6]){0}, true))
             return false;
     return !guest_is_confined() && !may_have_unseen();
 }

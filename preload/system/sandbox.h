@@ -18,7 +18,10 @@ bool sandbox_allows_locking(void);
 /* False if the library cannot even manage its memory. */
 bool sandbox_allows_recording(void);
 
-/* False if the library would be killed as it starts in a program that inherits the filters. */
+/* False if a file could be created, but not be finished or removed. */
+bool sandbox_allows_filing(void);
+
+/* False if the library might be killed in a program that inherits the filters. */
 bool sandbox_allows_starting(void);
 
 struct sandbox_rule {

@@ -46,3 +46,9 @@ def test_stacks_of_threads_that_have_ended_still_show(profile_both_ways):
     run = profile_both_ways(harness.compile_program("massif_mappings.c"), "--stacks=yes")
     figures = [snapshot.stacks for snapshot in run.massif.snapshots]
     assert figures == sorted(figures) and figures[-1] == pytest.approx(4 * MEBIBYTE, rel=0.05)
+
+
+def test_measuring_stacks_is_not_taken_for_a_signal_handler():
+    program = harness.compile_program("massif_mappings.c")
+    profile = harness.profile(program, "--stacks=yes", "--allocator=jemalloc").json
+    assert [warning["code"] for warning in profile["warnings"]] == ["stacks_high_water"]

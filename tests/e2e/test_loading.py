@@ -126,6 +126,7 @@ def test_small_fiber_stacks(unruly, options):
     size = 16384 if "--allocator=jemalloc" in options else 4096
     profile = harness.profile([unruly, "fibers", size], *options).json
     assert figure(profile, "run_fiber") == 50 * 800 and figure(profile, "before") == 50
+    recorded.assert_whole(profile)
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the code is written for x86-64")

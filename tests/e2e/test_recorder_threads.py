@@ -96,6 +96,11 @@ def test_hundred_snapshots_of_a_busy_target(preload):
                 massif.peak.heap == summary["peak_bytes"] >= max(s.heap for s in massif.snapshots)
             )
             assert_trees_sum(massif)
+            assert summary["allocations"] - summary["frees"] == last["blocks"] == summary["live_blocks"]
+            assert sum(bucket["allocations"] for bucket in taken["sizes"]) == summary["allocations"]
+            for entry in taken["functions"]:
+                own = entry["self"]
+                assert own["allocations"] - own["frees"] == own["live_blocks"] >= 0
             allocations.append(summary["allocations"])
         stdout, _ = process.communicate("")
     assert allocations == sorted(allocations) and allocations[0] < allocations[-1]

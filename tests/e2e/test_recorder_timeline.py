@@ -94,6 +94,15 @@ def own_bytes(*arguments):
     return result.json["snapshots"][-1]["own_rss_bytes"], result.json_path.stat().st_size
 
 
+@pytest.mark.parametrize("kind, count, calls, most_mb", [
+    ("sharing", 64, 64 * 50000, 20), ("large", 50000, 50000, 8), ("medium", 100000, 100000, 16)])
+def test_tables_stay_small_for_awkward_heaps(kind, count, calls, most_mb):
+    churn = harness.compile_program(harness.ROOT / "tests" / "bench" / "churn.c")
+    profile = harness.profile([churn, kind, count]).json
+    assert recorded.figure(profile, "new_block", "allocations") == calls
+    assert recorded.own_rss(profile) < most_mb * 10**6
+
+
 def test_tables_follow_stacks_and_blocks_and_not_calls():
     (few, few_written), (many, many_written) = own_bytes("churn", 10**6), own_bytes(
         "churn", 10**7

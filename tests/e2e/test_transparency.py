@@ -170,7 +170,8 @@ def test_the_library_exports_and_needs_only_what_is_listed():
 
 def test_the_manual_lists_every_system_call():
     sources = [*harness.ROOT.glob("preload/*/*.[ch]"), *harness.ROOT.glob("common/*.c")]
-    used = {name for path in sources for name in re.findall(r"(?:call|unchecked)\(\s*SYS_(\w+)",
-                                                         path.read_text())}
+    used = {name for path in sources
+            for name in re.findall(r"(?:call|unchecked)\(\s*SYS_(\w+)", path.read_text())}
+    listed = set(re.findall(r"SYS_(\w+)", (harness.ROOT / "preload/system/own_calls.h").read_text()))
     section = (harness.ROOT / "docs" / "limits.md").read_text().partition("## System calls")[2]
-    assert used - set(re.findall(r"`(\w+)`", section)) == set()
+    assert used - listed == set() == listed - set(re.findall(r"`(\w+)`", section))

@@ -63,6 +63,7 @@ def test_children_are_followed_alike(options, profiled):
 def test_instructions_fall_back_to_bytes_with_a_notice():
     run = harness.profile(harness.compile_program("massif_tree.c"), "-q", "--time-unit=i")
     assert run.massif.time_unit == "B" and "--time-unit=i" in run.stderr
+    assert [warning["code"] for warning in run.json["warnings"]] == ["time_unit"]
 
 
 @pytest.mark.parametrize("option", [
