@@ -17,8 +17,8 @@ WARNINGS = -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wfor
 COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) -MMD -MP $(CPPFLAGS) $(CFLAGS)
 LINK = $(CC) $(CFLAGS) $(LDFLAGS)
 
-# A file named *_x86_64.* serves that processor, and its twin *_generic.* all others.
-FOREIGN = $(if $(filter x86_64,$(PROCESSOR)),%_generic.c,%_x86_64.c %_x86_64.S)
+# A file named *_x86_64.* or *_aarch64.* serves only that processor.
+FOREIGN = $(foreach other,$(filter-out $(PROCESSOR),x86_64 aarch64),%_$(other).c %_$(other).S)
 native = $(filter-out $(FOREIGN),$(sort $(wildcard $1)))
 
 ANALYZER_SOURCES := $(call native,analyzer/*.c analyzer/*/*.c analyzer/*/*/*.c common/*.c)

@@ -15,9 +15,26 @@
 #define EXPORT __attribute__((visibility("default")))
 #define INTERNAL __attribute__((visibility("hidden")))
 
-/* A frame pointer: the caller's own, then the return address. Taking it makes the hook keep one. */
+/* Words in a hook's frame: its caller's frame pointer, then the return address, with no signature.
+ * On x86-64 the hook's own frame pointer points at those, and the caller's stack follows. On aarch64
+ * they may lie anywhere in the frame, so they are copied, and the caller's stack pointer is a third
+ * word. The copy lasts as long as the block that names HOOK_FRAME. */
 typedef const uintptr_t *hook_frame;
+
+#if defined(__x86_64__)
+enum { HOOK_FRAME_WORDS = 2 };
 #define HOOK_FRAME ((hook_frame)__builtin_frame_address(0))
+#else
+#if __has_builtin(__builtin_sponentry)
+#define CALLER_SP __builtin_sponentry() /* clang's __builtin_dwarf_cfa is the frame pointer. */
+#else
+#define CALLER_SP __builtin_dwarf_cfa()
+#endif
+enum { HOOK_FRAME_WORDS = 3 };
+#define HOOK_FRAME                                                                                 \
+    ((const uintptr_t[]){*(hook_frame)__builtin_frame_address(0),                                  \
+                         (uintptr_t)__builtin_return_address(0), (uintptr_t)CALLER_SP})
+#endif
 
 struct address_range {
     uintptr_t start, end;

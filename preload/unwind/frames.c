@@ -1,13 +1,12 @@
 #include "preload/unwind/frames.h"
 
-#include <ucontext.h>
-
 #include "preload/store/store.h"
 #include "preload/system/loader.h"
 #include "preload/system/lock.h"
 #include "preload/system/memory.h"
 #include "preload/system/readable.h"
 #include "preload/unwind/modules.h"
+#include "preload/unwind/processor.h"
 
 enum { FIRST_TABLE_SIZE = 1024 };
 
@@ -58,11 +57,7 @@ static uintptr_t find_fiber_bottom(void)
     alignas(16) static uintptr_t stack[32];
     context.uc_stack = (stack_t){.ss_sp = stack, .ss_size = sizeof stack};
     makecontext(&context, (void (*)(void))find_fiber_bottom, 0);
-#if defined(__x86_64__)
-    return *(const uintptr_t *)context.uc_mcontext.gregs[REG_RSP];
-#else
-    return context.uc_mcontext.regs[30];
-#endif
+    return processor_planted_return(&context.uc_mcontext);
 }
 
 bool frames_start(void)
@@ -94,17 +89,24 @@ static void set_dormant(const struct loaded_module *module, bool dormant)
     }
 }
 
+static struct rule rule_without_table(uintptr_t return_address)
+{
+    if (processor_is_signal_return(return_address))
+        return rule_of_kind(RULE_SIGNAL);
+    /* The loader's entry point, below every library's constructor, has none. */
+    bool is_loader = range_holds(loader_code, return_address - 1);
+    return rule_of_kind(is_loader ? RULE_OUTERMOST : RULE_NO_TABLE);
+}
+
 static struct rule find_rule(const struct dl_find_object *object, uintptr_t address,
                              uint64_t *function_start)
 {
     struct fde_table table;
     struct fde fde;
-    if (fde_table_open(object->dlfo_eh_frame, &table) && fde_find(&table, address, &fde)) {
-        *function_start = fde.function_start;
-        return fde.is_signal_frame ? rule_make(RULE_SIGNAL, 0, 0) : rule_from_fde(&fde, address);
-    }
-    /* The loader's entry point, below every library's constructor, has no table. */
-    return rule_make(range_holds(loader_code, address) ? RULE_OUTERMOST : RULE_NO_TABLE, 0, 0);
+    if (!fde_table_open(object->dlfo_eh_frame, &table) || !fde_find(&table, address, &fde))
+        return rule_without_table(address + 1);
+    *function_start = fde.function_start;
+    return fde.is_signal_frame ? rule_of_kind(RULE_SIGNAL) : frame_program_rule(&fde, address);
 }
 
 static const struct known_frame *describe(uintptr_t return_address)
@@ -116,7 +118,7 @@ static const struct known_frame *describe(uintptr_t return_address)
     struct dl_find_object object;
     if (_dl_find_object((void *)address, &object) != 0)
         return remember(return_address, store_add_record(&frame, sizeof frame, NULL),
-                        no_frame.rule);
+                        rule_without_table(return_address));
     bool is_back = false;
     struct loaded_module *module = modules_find(&object, &is_back);
     if (!module)
@@ -125,7 +127,7 @@ static const struct known_frame *describe(uintptr_t return_address)
         set_dormant(module, false);
     if (is_back && frames_lookup(return_address))
         return frames_lookup(return_address);
-    struct rule rule = is_planted ? rule_make(RULE_OUTERMOST, 0, 0)
+    struct rule rule = is_planted ? rule_of_kind(RULE_OUTERMOST)
                                   : find_rule(&object, address, &frame.function_offset);
     frame.offset -= object.dlfo_link_map->l_addr;
     frame.function_offset -= object.dlfo_link_map->l_addr;
@@ -138,7 +140,8 @@ static const struct known_frame *describe(uintptr_t return_address)
 
 COLD const struct known_frame *frames_add(uintptr_t return_address)
 {
-    if (return_address & (KEY_IS_TEXT | KEY_IS_DORMANT) || !is_readable(return_address - 1))
+    if (return_address & (KEY_IS_TEXT | KEY_IS_DORMANT) ||
+        (!is_readable(return_address - 1) && !processor_is_signal_return(return_address)))
         return &no_frame;
     lock_take();
     const struct known_frame *frame = frames_lookup(return_address);

@@ -2,47 +2,7 @@
  * caller. Lookups take no lock. Old arrays stay mapped, since a reader may hold one. */
 #pragma once
 
-#include "preload/system/basics.h"
-#include "preload/unwind/eh_frame.h"
-
-/* The CFA is the stack pointer before the call; the return address lies just below it. */
-enum rule_kind {
-    RULE_FROM_SP,   /* CFA = rsp + cfa_words */
-    RULE_FROM_BP,   /* CFA = rbp + cfa_words */
-    RULE_REALIGNED, /* CFA = *(rbp + cfa_words), and the caller's rbp = *rbp */
-    RULE_OUTERMOST,
-    RULE_NO_TABLE,
-    RULE_SIGNAL, /* This kind and the next are for libunwind. */
-    RULE_COMPLEX,
-};
-
-/* One word, which compilers unpack better than bit-fields: 22 bits of cfa_words, 7 of bp_words
- * negated, and the kind. The caller's rbp is saved bp_words from the CFA; 0 if it is unchanged. */
-struct rule {
-    int32_t bits;
-};
-
-enum { MAX_CFA_WORDS = (1 << 21) - 1, MAX_BP_WORDS = 127 };
-
-static inline struct rule rule_make(enum rule_kind kind, int cfa_words, int bp_words)
-{
-    return (struct rule){cfa_words * 1024 + -bp_words * 8 + (int)kind};
-}
-
-HOT enum rule_kind rule_kind(struct rule rule)
-{
-    return (enum rule_kind)(rule.bits & 7);
-}
-
-HOT intptr_t rule_cfa_words(struct rule rule)
-{
-    return (intptr_t)rule.bits >> 10;
-}
-
-HOT intptr_t rule_bp_words(struct rule rule)
-{
-    return -(intptr_t)(rule.bits >> 3 & MAX_BP_WORDS);
-}
+#include "preload/unwind/rule.h"
 
 struct known_frame {
     _Atomic uintptr_t key; /* The return address; 0 in an empty place. */
@@ -101,6 +61,3 @@ uint32_t frames_region(const char *name);
 
 /* The loader has freed this link map: nothing known of its addresses holds any longer. */
 void frames_forget_module(uintptr_t link_map);
-
-/* Defined for each processor: the rule for the call at the address. */
-struct rule rule_from_fde(const struct fde *fde, uintptr_t address);

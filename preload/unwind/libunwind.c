@@ -1,5 +1,6 @@
 #include "preload/unwind/libunwind.h"
 
+#include <dwarf.h>
 #include <errno.h>
 #include <libunwind.h>
 #include <signal.h>
@@ -14,14 +15,7 @@
 #include "preload/system/memory.h"
 #include "preload/system/readable.h"
 #include "preload/unwind/frames.h"
-
-#if defined(__x86_64__)
-#define LIBRARY_NAME "libunwind-x86_64.so.8"
-#define HAS_FAST_UNWINDER true
-#else
-#define LIBRARY_NAME "libunwind-aarch64.so.8"
-#define HAS_FAST_UNWINDER false
-#endif
+#include "preload/unwind/processor.h"
 
 #define QUOTE(name) #name
 #define SYMBOL_NAME(name) QUOTE(name)
@@ -36,6 +30,7 @@ static struct {
     __typeof__(unw_init_remote) *init_remote;
     __typeof__(unw_step) *step;
     __typeof__(unw_get_reg) *get_register;
+    __typeof__(unw_set_reg) *set_register;
     int (*search_table)(unw_addr_space_t, unw_word_t, unw_dyn_info_t *, unw_proc_info_t *, int,
                         void *);
     _Atomic unw_addr_space_t space; /* NULL until all of this works. */
@@ -46,6 +41,7 @@ static struct {
     ucontext_t origin, spare;
     mcontext_t start; /* From getcontext: on aarch64, what swapcontext saves cannot be unwound. */
     uintptr_t first_address; /* The frames before this one are massline's. */
+    struct fde fde;          /* The one that libunwind is reading. */
     uint32_t frames[REC_MAX_DEPTH];
     unsigned count;
     bool is_whole;
@@ -64,6 +60,8 @@ static int find_procedure(unw_addr_space_t space, unw_word_t address, unw_proc_i
     if (_dl_find_object((void *)address, &object) != 0 ||
         !fde_table_open(object.dlfo_eh_frame, &table))
         return -UNW_ENOINFO;
+    if (SIGNS_RETURNS && !fde_find(&table, address, &walk.fde))
+        walk.fde = (struct fde){0};
     unw_dyn_info_t info = {.start_ip = (unw_word_t)object.dlfo_map_start,
                            .end_ip = (unw_word_t)object.dlfo_map_end,
                            .format = UNW_INFO_FORMAT_REMOTE_TABLE,
@@ -71,6 +69,14 @@ static int find_procedure(unw_addr_space_t space, unw_word_t address, unw_proc_i
                                      .table_data = (unw_word_t)table.pairs,
                                      .table_len = table.count}};
     return library.search_table(space, address, &info, procedure, needs_unwind_info, argument);
+}
+
+/* Before version 1.7, libunwind gives up at an instruction about signing, so it is shown a nop. */
+static void hide_signing(const unsigned char *word, unsigned char *copy)
+{
+    for (size_t i = 0; i < sizeof(unw_word_t); i++)
+        if (frame_program_marks_signing(&walk.fde, word + i))
+            copy[i] = DW_CFA_nop;
 }
 
 /* libunwind fixes these signatures.
@@ -93,28 +99,16 @@ static int access_memory(unw_addr_space_t space, unw_word_t address, unw_word_t 
     if (is_write || !is_readable(address) || !is_readable(address + sizeof *value - 1))
         return -UNW_EINVAL;
     memcpy(value, (const void *)address, sizeof *value);
+    if (SIGNS_RETURNS)
+        hide_signing((const unsigned char *)address, (unsigned char *)value);
     return 0;
 }
 
 static int access_register(unw_addr_space_t space, unw_regnum_t number, unw_word_t *value,
                            int is_write, void *argument)
 {
-    const mcontext_t *context = &walk.start;
-#if defined(__x86_64__)
-    static const unsigned char places[] = {REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI,
-                                           REG_RBP, REG_RSP, REG_R8,  REG_R9,  REG_R10, REG_R11,
-                                           REG_R12, REG_R13, REG_R14, REG_R15, REG_RIP};
-    if (is_write || (size_t)number >= sizeof places)
-        return -UNW_EBADREG;
-    *value = (unw_word_t)context->gregs[places[number]];
-#else
-    if (is_write || (unsigned)number > UNW_AARCH64_PC)
-        return -UNW_EBADREG;
-    *value = number == UNW_AARCH64_PC   ? context->pc
-             : number == UNW_AARCH64_SP ? context->sp
-                                        : context->regs[number];
-#endif
-    return 0;
+    bool is_read = !is_write && processor_read_register(&walk.start, (unsigned)number, value);
+    return is_read ? 0 : -UNW_EBADREG;
 }
 
 #pragma GCC diagnostic pop
@@ -129,7 +123,7 @@ static int mask_signals_unless_masked(int how, const sigset_t *set, sigset_t *ol
 
 static void rebind_sigprocmask(const struct dl_phdr_info *module, const char *name, void **place)
 {
-    if (strcmp(name, "sigprocmask") == 0 && strstr(module->dlpi_name, LIBRARY_NAME))
+    if (strcmp(name, "sigprocmask") == 0 && strstr(module->dlpi_name, LIBUNWIND_NAME))
         linkage_write(module, place, (uintptr_t)mask_signals_unless_masked);
 }
 
@@ -140,11 +134,11 @@ static void load_and_set_up(void)
                                         .get_dyn_info_list_addr = find_dynamic_list,
                                         .access_mem = access_memory,
                                         .access_reg = access_register};
-    void *handle = dlopen(LIBRARY_NAME, RTLD_NOW | RTLD_LOCAL);
+    void *handle = dlopen(LIBUNWIND_NAME, RTLD_NOW | RTLD_LOCAL);
     if (!handle || !LOAD(create_address_space, create_addr_space) ||
         !LOAD(set_caching_policy, set_caching_policy) || !LOAD(flush_cache, flush_cache) ||
         !LOAD(init_remote, init_remote) || !LOAD(step, step) || !LOAD(get_register, get_reg) ||
-        !LOAD(search_table, dwarf_search_unwind_table))
+        !LOAD(set_register, set_reg) || !LOAD(search_table, dwarf_search_unwind_table))
         return;
     unw_addr_space_t space = library.create_address_space(&accessors, 0);
     /* This also sets libunwind up, which must happen now, while the pipe2 hook refuses it a pipe.
@@ -176,13 +170,18 @@ bool libunwind_is_loaded(void)
 
 bool libunwind_is_needed_throughout(void)
 {
-    return !HAS_FAST_UNWINDER || plan->options.unwinder != UNWINDER_FAST;
+    return plan->options.unwinder != UNWINDER_FAST;
 }
 
-/* aarch64 may sign a return address in its top bits. */
-static uintptr_t without_signature(uintptr_t address)
+/* libunwind cannot strip a signature for an address space other than its own. Setting the register
+ * moves the cursor, though access_memory keeps it from changing the stack. */
+static uintptr_t current_address(unw_cursor_t *cursor)
 {
-    return HAS_FAST_UNWINDER ? address : address & ((UINT64_C(1) << 48) - 1);
+    unw_word_t word = 0;
+    library.get_register(cursor, UNW_REG_IP, &word);
+    if (without_signature(word) != word)
+        library.set_register(cursor, UNW_REG_IP, without_signature(word));
+    return without_signature(word);
 }
 
 static void walk_stack(void)
@@ -192,9 +191,7 @@ static void walk_stack(void)
         return;
     bool was_interrupted = false;
     for (unsigned steps = 0; steps < 2 * REC_MAX_DEPTH; steps++) {
-        unw_word_t address = 0;
-        library.get_register(&cursor, UNW_REG_IP, &address);
-        address = without_signature(address);
+        uintptr_t address = current_address(&cursor);
         enum rule_kind kind = RULE_COMPLEX;
         if (walk.count > 0 || address == walk.first_address) {
             /* After a signal the address is that of an instruction, not the one after a call. */
@@ -220,6 +217,7 @@ static void walk_on_spare_stack(void)
 {
     if (walk.cached_generation != owner_generation())
         library.flush_cache(library.space, 0, 0);
+    walk.fde = (struct fde){0};
     walk.cached_generation = owner_generation();
     getcontext(&walk.spare);
     walk.start = walk.spare.uc_mcontext;
@@ -266,7 +264,7 @@ uint32_t libunwind_walk(struct unwinder *unwinder, hook_frame frame)
     int saved_errno = errno;
     lock_between_forks();
     walk.is_under_way = true;
-    walk.first_address = without_signature(frame[1]);
+    walk.first_address = frame[1];
     walk.count = 0;
     walk.is_whole = false;
     if (library.space)

@@ -80,6 +80,8 @@ static struct memo_word *copy_checks(struct memo_word *out, hook_frame frame, st
 {
     if (checks.needs_frame_pointer)
         *out++ = (struct memo_word){0, frame[0]};
+    for (unsigned place = MEMO_END + 1; place < HOOK_FRAME_WORDS; place++)
+        *out++ = (struct memo_word){(uint16_t)place, frame[place]};
     for (const struct check *check = checks.items + checks.count; check-- > checks.items;) {
         uintptr_t place = (uintptr_t)(check->place - frame);
         if (place <= MEMO_END || place > UINT16_MAX)
@@ -111,7 +113,7 @@ static void strike_compared(const struct memo *memo, hook_frame frame, struct me
 void memo_remember(struct memo *memo, hook_frame frame, struct checks checks, void *pointer,
                    uint32_t number)
 {
-    size_t most = sizeof(struct memo_entry) + (checks.count + 1) * sizeof(struct memo_word) +
+    size_t most = sizeof(struct memo_entry) + (checks.count + HOOK_FRAME_WORDS - 1) * sizeof(struct memo_word) +
                   sizeof(struct memo_answer) + alignof(struct memo_entry);
     if (checks.is_known && (size_t)(memo->end - memo->free) < most)
         make_room(memo);

@@ -1,4 +1,4 @@
-/* The fast unwinder, which is defined for each processor. */
+/* The fast unwinder. */
 #pragma once
 
 #include "preload/unwind/unwind.h"

@@ -1,21 +1,13 @@
-/* Runs a function's call frame program up to one address, following only the CFA, rbp and the
- * return address, and boils the result down to a rule. */
+#include "preload/unwind/frame_program.h"
+
 #include <dwarf.h>
 
-#include "preload/unwind/frames.h"
+#include "preload/unwind/processor.h"
 
-enum { DWARF_RBP = 6, DWARF_RSP = 7, DWARF_RETURN = 16, MAX_REMEMBERED = 8 };
+enum { MAX_REMEMBERED = 8 };
 
-enum place_kind { UNCHANGED, UNDEFINED, FROM_CFA, FROM_SP, FROM_BP, THROUGH_BP, UNKNOWN };
-
-struct place {
-    enum place_kind kind;
-    int64_t offset;
-};
-
-struct frame_state {
-    struct place cfa, bp, return_address;
-};
+/* aarch64's instructions about signing. A walk strips every return address, so it needs neither. */
+enum { CFA_NEGATE_RA_STATE_WITH_PC = 0x2C, CFA_NEGATE_RA_STATE = 0x2D };
 
 struct machine {
     const struct fde *fde;
@@ -26,11 +18,11 @@ struct machine {
 
 static void set_register(struct machine *machine, uint64_t number, struct place place)
 {
-    if (number == DWARF_RBP)
-        machine->state.bp = place;
+    if (number == DWARF_FP)
+        machine->state.fp = place;
     else if (number == DWARF_RETURN)
         machine->state.return_address = place;
-    else if (number == DWARF_RSP)
+    else if (number == DWARF_SP)
         machine->state.cfa.kind = UNKNOWN;
 }
 
@@ -43,25 +35,25 @@ static void save_register(struct machine *machine, uint64_t number, int64_t fact
 static void restore_register(struct machine *machine, uint64_t number)
 {
     set_register(machine, number,
-                 number == DWARF_RBP ? machine->initial.bp : machine->initial.return_address);
+                 number == DWARF_FP ? machine->initial.fp : machine->initial.return_address);
 }
 
 static enum place_kind base_register(uint64_t number)
 {
-    return number == DWARF_RSP ? FROM_SP : number == DWARF_RBP ? FROM_BP : UNKNOWN;
+    return number == DWARF_SP ? FROM_SP : number == DWARF_FP ? FROM_FP : UNKNOWN;
 }
 
 /* Knows the two expressions that compilers emit for a function that realigns its stack. */
 static struct place read_expression(struct cursor *program)
 {
     struct cursor expression = cursor_take(program, cursor_unsigned(program));
-    if (cursor_fixed(&expression, 1) != DW_OP_breg0 + DWARF_RBP)
+    if (cursor_fixed(&expression, 1) != DW_OP_breg0 + DWARF_FP)
         return (struct place){UNKNOWN, 0};
     int64_t offset = cursor_signed(&expression);
     if (expression.at == expression.end)
-        return (struct place){FROM_BP, offset};
+        return (struct place){FROM_FP, offset};
     bool is_load = cursor_fixed(&expression, 1) == DW_OP_deref && expression.at == expression.end;
-    return (struct place){is_load ? THROUGH_BP : UNKNOWN, offset};
+    return (struct place){is_load ? THROUGH_FP : UNKNOWN, offset};
 }
 
 static bool run_register_instruction(struct machine *machine, unsigned code, struct cursor *program)
@@ -99,6 +91,8 @@ static bool run_instruction(struct machine *machine, unsigned code, struct curso
     struct place *cfa = &machine->state.cfa;
     switch (code) {
     case DW_CFA_nop:
+    case CFA_NEGATE_RA_STATE:
+    case CFA_NEGATE_RA_STATE_WITH_PC:
         return true;
     case DW_CFA_advance_loc1:
     case DW_CFA_advance_loc2:
@@ -156,39 +150,24 @@ static bool run_program(struct machine *machine, struct cursor program, uintptr_
     return !program.overrun;
 }
 
-static bool is_whole_words(int64_t offset, int64_t least, int64_t most)
-{
-    return offset % 8 == 0 && offset / 8 >= least && offset / 8 <= most;
-}
-
-static struct rule rule_from_state(struct frame_state state)
-{
-    const struct rule complex = rule_make(RULE_COMPLEX, 0, 0);
-    if (state.return_address.kind == UNDEFINED)
-        return rule_make(RULE_OUTERMOST, 0, 0);
-    if (state.return_address.kind != FROM_CFA || state.return_address.offset != -8 ||
-        !is_whole_words(state.cfa.offset, -MAX_CFA_WORDS, MAX_CFA_WORDS))
-        return complex;
-    int cfa_words = (int)(state.cfa.offset / 8);
-    if (state.cfa.kind == THROUGH_BP && state.bp.kind == FROM_BP && state.bp.offset == 0)
-        return rule_make(RULE_REALIGNED, cfa_words, 0);
-    if (state.cfa.kind != FROM_SP && state.cfa.kind != FROM_BP)
-        return complex;
-    enum rule_kind kind = state.cfa.kind == FROM_SP ? RULE_FROM_SP : RULE_FROM_BP;
-    if (state.bp.kind == UNCHANGED)
-        return rule_make(kind, cfa_words, 0);
-    if (state.bp.kind == FROM_CFA && is_whole_words(state.bp.offset, -MAX_BP_WORDS, -1))
-        return rule_make(kind, cfa_words, (int)(state.bp.offset / 8));
-    return complex;
-}
-
-struct rule rule_from_fde(const struct fde *fde, uintptr_t address)
+struct rule frame_program_rule(const struct fde *fde, uintptr_t address)
 {
     struct machine machine = {.fde = fde, .location = fde->function_start};
     bool understood =
         fde->return_register == DWARF_RETURN && run_program(&machine, fde->common_program, address);
     machine.initial = machine.state;
     if (!understood || !run_program(&machine, fde->program, address))
-        return rule_make(RULE_COMPLEX, 0, 0);
-    return rule_from_state(machine.state);
+        return rule_of_kind(RULE_COMPLEX);
+    return machine.state.return_address.kind == UNDEFINED ? rule_of_kind(RULE_OUTERMOST)
+                                                          : processor_rule(&machine.state);
+}
+
+/* The byte is no operand if what comes before it is a whole program. */
+bool frame_program_marks_signing(const struct fde *fde, const unsigned char *byte)
+{
+    if (byte < fde->program.at || byte >= fde->program.end ||
+        (*byte != CFA_NEGATE_RA_STATE && *byte != CFA_NEGATE_RA_STATE_WITH_PC))
+        return false;
+    struct machine machine = {.fde = fde};
+    return run_program(&machine, (struct cursor){fde->program.at, byte, false}, UINTPTR_MAX);
 }

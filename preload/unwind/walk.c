@@ -1,27 +1,29 @@
 /* The fast unwinder. Few frames change from one allocation to the next, so it steps only until it
  * meets a frame of the last stack. From there on, unwinding would read the same words as last time;
  * if they all hold the same values, the rest of the stack is the same, and its node is known. */
+#include "preload/unwind/walk.h"
+
 #include "preload/system/kernel.h"
 #include "preload/system/memory.h"
 #include "preload/system/readable.h"
 #include "preload/unwind/frames.h"
 #include "preload/unwind/libunwind.h"
-#include "preload/unwind/walk.h"
+#include "preload/unwind/processor.h"
 
 enum { MAX_CHECKS_PER_STEP = 3 };
 
 /* The registers of a frame, as its callee returns to it. */
 struct registers {
     const uintptr_t *sp;
-    uintptr_t ip;
-    const uintptr_t *bp;
+    uintptr_t ip; /* As the stack holds it, with any signature. */
+    const uintptr_t *fp;
 };
 
 struct step {
     struct registers registers;
     uint32_t node;
     uint16_t last_check; /* The checks up to here vouch for all the callers. */
-    bool needs_bp;       /* Otherwise rbp is just data, and may differ. */
+    bool needs_fp;       /* Otherwise fp is just data, and may differ. */
 };
 
 struct fresh_frame {
@@ -57,13 +59,13 @@ void last_walk_forget(struct last_walk *last)
 struct checks last_walk_checks(const struct last_walk *last)
 {
     const struct step *innermost = &last->steps[last->depth];
-    return (struct checks){last->checks + 1, innermost->last_check, innermost->needs_bp,
+    return (struct checks){last->checks + 1, innermost->last_check, innermost->needs_fp,
                            .is_known = last->depth > 0};
 }
 
 HOT struct registers registers_at(hook_frame frame)
 {
-    return (struct registers){frame + 2, frame[1], (const uintptr_t *)frame[0]};
+    return (struct registers){hook_caller_sp(frame), frame[1], (const uintptr_t *)frame[0]};
 }
 
 HOT bool can_read(const uintptr_t *word)
@@ -74,27 +76,28 @@ HOT bool can_read(const uintptr_t *word)
 /* Moves to the caller. False if the tables lead anywhere but up a readable stack. */
 HOT bool step_out(struct registers *at, struct rule rule)
 {
-    const uintptr_t *cfa = at->sp + rule_cfa_words(rule), *saved_bp = NULL;
+    const uintptr_t *cfa = at->sp + rule_cfa_words(rule), *saved_fp = NULL;
     if (rule_kind(rule) != RULE_FROM_SP) {
-        cfa = at->bp + rule_cfa_words(rule);
+        cfa = at->fp + rule_cfa_words(rule);
         if (unlikely(rule_kind(rule) == RULE_REALIGNED)) {
-            if ((uintptr_t)cfa % 8 != 0 || !can_read(cfa) || !can_read(at->bp))
+            if ((uintptr_t)cfa % 8 != 0 || !can_read(cfa) || !can_read(at->fp))
                 return false;
-            saved_bp = at->bp;
+            saved_fp = at->fp;
             cfa = (const uintptr_t *)*cfa;
         }
         if (unlikely((uintptr_t)cfa % 8 != 0))
             return false;
     }
-    /* The word below sp has been read, so its page is good; most frames end in that page. */
-    bool is_near = ((uintptr_t)(cfa - 1) ^ (uintptr_t)(at->sp - 1)) >> READABLE_SHIFT == 0;
-    const uintptr_t *lowest = cfa + rule_bp_words(rule);
-    if (unlikely(cfa <= at->sp || lowest < at->sp))
+    /* If the word below sp has been read, its page is good; most frames end in that page. */
+    const uintptr_t *link = cfa + rule_return_words(rule), *lowest = cfa + rule_fp_words(rule);
+    bool is_near =
+        RETURN_IS_AT_TOP && ((uintptr_t)link ^ (uintptr_t)(at->sp - 1)) >> READABLE_SHIFT == 0;
+    if (unlikely(cfa <= at->sp || lowest < at->sp || (!RETURN_IS_AT_TOP && link < at->sp)))
         return false;
-    if (unlikely(!is_near) && (!can_read(cfa - 1) || (rule_bp_words(rule) && !can_read(lowest))))
+    if (unlikely(!is_near) && (!can_read(link) || (rule_fp_words(rule) && !can_read(lowest))))
         return false;
-    saved_bp = rule_bp_words(rule) ? lowest : saved_bp;
-    *at = (struct registers){cfa, cfa[-1], saved_bp ? (const uintptr_t *)*saved_bp : at->bp};
+    saved_fp = rule_fp_words(rule) ? lowest : saved_fp;
+    *at = (struct registers){cfa, *link, saved_fp ? (const uintptr_t *)*saved_fp : at->fp};
     return true;
 }
 
@@ -105,17 +108,17 @@ HOT struct step next_step(struct check *checks, struct step caller, const struct
     const struct registers outer = caller.registers;
     const struct rule rule = frame->rule;
     unsigned last = caller.last_check;
-    bool needs_bp = rule_kind(rule) != RULE_FROM_SP || (caller.needs_bp && !rule_bp_words(rule));
-    checks[++last] = (struct check){outer.sp - 1, outer.ip};
+    bool needs_fp = rule_kind(rule) != RULE_FROM_SP || (caller.needs_fp && !rule_fp_words(rule));
+    checks[++last] = (struct check){outer.sp + rule_return_words(rule), outer.ip};
     if (unlikely(rule_kind(rule) == RULE_REALIGNED)) {
-        const uintptr_t *bp = frame->registers.bp;
-        if (caller.needs_bp)
-            checks[++last] = (struct check){bp, (uintptr_t)outer.bp};
-        checks[++last] = (struct check){bp + rule_cfa_words(rule), (uintptr_t)outer.sp};
-    } else if (caller.needs_bp && rule_bp_words(rule)) {
-        checks[++last] = (struct check){outer.sp + rule_bp_words(rule), (uintptr_t)outer.bp};
+        const uintptr_t *fp = frame->registers.fp;
+        if (caller.needs_fp)
+            checks[++last] = (struct check){fp, (uintptr_t)outer.fp};
+        checks[++last] = (struct check){fp + rule_cfa_words(rule), (uintptr_t)outer.sp};
+    } else if (caller.needs_fp && rule_fp_words(rule)) {
+        checks[++last] = (struct check){outer.sp + rule_fp_words(rule), (uintptr_t)outer.fp};
     }
-    return (struct step){frame->registers, node, (uint16_t)last, needs_bp};
+    return (struct step){frame->registers, node, (uint16_t)last, needs_fp};
 }
 
 /* Extends the last walk from `caller` with the first `count` fresh frames, outermost first. */
@@ -153,7 +156,7 @@ COLD static uint32_t start_afresh(struct unwinder *unwinder, uint32_t count, boo
 HOT bool coincides(const struct step *old, const struct registers *at)
 {
     return old->registers.sp == at->sp && old->registers.ip == at->ip &&
-           (!old->needs_bp || old->registers.bp == at->bp);
+           (!old->needs_fp || old->registers.fp == at->fp);
 }
 
 /* Returns the innermost of the step's checks that fails, which is check 0 if its callers are all
@@ -189,7 +192,7 @@ uint32_t walk(struct unwinder *unwinder, hook_frame frame)
                 return extend(unwinder, old, count);
         }
 
-        const struct known_frame *known = frames_find(at.ip);
+        const struct known_frame *known = frames_find(without_signature(at.ip));
         const struct rule rule = known->rule;
         if (unlikely(!known->id || count == REC_MAX_DEPTH))
             return start_afresh(unwinder, count, at.ip != 0, false);
@@ -208,9 +211,9 @@ bool walk_may_meet_signal(hook_frame frame, hook_frame outer)
 {
     struct registers at = registers_at(frame);
     while (at.sp < outer) {
-        const struct rule rule = frames_find(at.ip)->rule;
+        const struct rule rule = frames_find(without_signature(at.ip))->rule;
         if (rule_kind(rule) >= RULE_OUTERMOST || !step_out(&at, rule))
             return true;
     }
-    return at.sp != outer && at.sp != outer + 2;
+    return at.sp != outer && (!can_read(outer + 2) || at.sp != hook_caller_sp(outer));
 }
