@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "analyzer/analysis/ranking.h"
+#include "analyzer/model/estimates.h"
 
 /* A function and three callers: enough to see past a wrapper of a wrapper. */
 enum { LEVELS = 4 };
@@ -11,7 +12,22 @@ enum { LEVELS = 4 };
 struct merger {
     struct comparison *comparison;
     struct id_map ids; /* By parent and match. */
+    const struct profile *profiles[SIDES];
 };
+
+/* What the coarser side missed altogether shows no variance there, so the finer side tells what it
+ * would have been. */
+static void add_variances(const struct merger *merger, enum side side, const struct site *site,
+                          int64_t value, double variances[SIDES])
+{
+    const struct profile *own = merger->profiles[side];
+    int64_t others_interval = merger->profiles[!side]->sampling.interval_bytes;
+    double share =
+        (double)llabs(value) / weights_bytes_per_unit(merger->comparison->unit, site, value);
+    variances[side] += share * site_grain(own, site);
+    if (others_interval > own->sampling.interval_bytes)
+        variances[!side] += share * site_grain_at(site, others_interval) / 2;
+}
 
 static void add_site(struct merger *merger, const struct blame *blame, const struct match *matches,
                      enum side side, size_t site, int64_t value)
@@ -45,6 +61,8 @@ static void add_site(struct merger *merger, const struct blame *blame, const str
         struct difference *difference = &comparison->differences.items[id];
         difference->values[side] += value;
         difference->blocks[side] += blocks;
+        if (comparison->margin != UNMEASURED)
+            add_variances(merger, side, taken, value, difference->variances);
         if (!difference->place || side != difference->heaviest_side ||
             value > difference->heaviest_site) {
             free(difference->place);
@@ -55,9 +73,12 @@ static void add_site(struct merger *merger, const struct blame *blame, const str
     }
 }
 
-static int64_t own_weight(const struct difference *difference)
+static int64_t own_weight(const struct comparison *comparison, const struct difference *difference)
 {
     int64_t change = llabs(difference->values[SIDE_NEW] - difference->values[SIDE_OLD]);
+    if ((double)change < comparison->deviations * sqrt(difference->variances[SIDE_OLD] +
+                                                       difference->variances[SIDE_NEW]))
+        return 0;
     return change ? change : difference->blocks[SIDE_NEW] != difference->blocks[SIDE_OLD];
 }
 
@@ -80,8 +101,8 @@ static void weigh(struct comparison *comparison, bool break_down)
         struct difference *difference = &differences[i];
         difference->broken_down =
             break_down && changed_callers[i] > 1 && dominates(comparison, difference);
-        if (!difference->broken_down || own_weight(difference) > difference->weight)
-            difference->weight = own_weight(difference);
+        if (!difference->broken_down || own_weight(comparison, difference) > difference->weight)
+            difference->weight = own_weight(comparison, difference);
         if (!difference->weight || difference->parent == NO_ID)
             continue;
         changed_callers[difference->parent]++;
@@ -118,13 +139,23 @@ static void link_changed(struct comparison *comparison)
     free(order);
 }
 
+static int64_t margin_of_change(const struct weights weights[SIDES])
+{
+    if (weights[SIDE_OLD].margin == UNMEASURED && weights[SIDE_NEW].margin == UNMEASURED)
+        return UNMEASURED;
+    return (int64_t)hypot(fmax(0, (double)weights[SIDE_OLD].margin),
+                          fmax(0, (double)weights[SIDE_NEW].margin));
+}
+
 struct comparison comparison_build(const struct blame *const blames[SIDES],
                                    const struct weights weights[SIDES])
 {
     struct comparison comparison = {.metric = weights->metric,
                                     .unit = weights->unit,
                                     .has_blocks = weights->metric == METRIC_LIVE,
+                                    .margin = margin_of_change(weights),
                                     .first = NO_ID};
+    comparison.has_blocks &= comparison.margin == UNMEASURED;
     for (int side = 0; side < SIDES; side++) {
         comparison.snapshots[side] = weights[side].snapshot;
         comparison.is_running |= weights[side].is_running;
@@ -132,7 +163,8 @@ struct comparison comparison_build(const struct blame *const blames[SIDES],
         comparison.has_blocks &= weights[side].snapshot == NOT_GIVEN &&
                                  blames[side]->profile->totals[MEASURE_LIVE_BLOCKS] != UNMEASURED;
     }
-    struct merger merger = {.comparison = &comparison};
+    struct merger merger = {.comparison = &comparison,
+                            .profiles = {blames[SIDE_OLD]->profile, blames[SIDE_NEW]->profile}};
     struct match *matches[SIDES];
     match_functions(blames, matches);
     for (enum side side = 0; side < SIDES; side++) {
@@ -143,6 +175,8 @@ struct comparison comparison_build(const struct blame *const blames[SIDES],
         free(matches[side]);
     }
     id_map_free(&merger.ids);
+    /* Among many functions, some would pass a 95% margin by chance. */
+    comparison.deviations = sqrt(2 * log(100 * (1 + (double)comparison.differences.count)));
     weigh(&comparison, blames[SIDE_NEW]->selectors->fold);
     link_changed(&comparison);
     return comparison;

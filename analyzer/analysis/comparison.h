@@ -11,6 +11,7 @@ struct difference {
     uint32_t parent; /* NO_ID for a blamed function. */
     int64_t values[SIDES];
     int64_t blocks[SIDES];              /* 0 unless `has_blocks`. */
+    double variances[SIDES];            /* Of values that are estimates; else 0. */
     int64_t weight;                     /* The size of the change, by which siblings are ordered. */
     bool broken_down;                   /* It dominates, and several of its callers changed. */
     uint32_t first_child, next_sibling; /* Among those that changed; or NO_ID. */
@@ -24,6 +25,8 @@ struct comparison {
     bool is_running;          /* Either side is of a program that had yet to end. */
     enum unit unit;
     bool has_blocks;
+    int64_t margin;    /* Of the change in the total; UNMEASURED if both sides are exact. */
+    double deviations; /* How many standard ones make a function's change more than noise. */
     int64_t totals[SIDES], blocks[SIDES];
     ARRAY(struct difference) differences;
     uint32_t first; /* The function that changed most, or NO_ID. */

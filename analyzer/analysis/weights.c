@@ -1,7 +1,9 @@
 #include "analyzer/analysis/weights.h"
 
 #include <inttypes.h>
+#include <math.h>
 
+#include "analyzer/model/estimates.h"
 #include "analyzer/model/growth.h"
 
 const struct metric_info metric_infos[METRIC_COUNT] = {
@@ -19,6 +21,28 @@ const enum measure metric_measures[METRIC_GROWTH] = {
     [METRIC_TEMPORARY] = MEASURE_TEMPORARY,
 };
 
+double weights_bytes_per_unit(enum unit unit, const struct site *site, int64_t value)
+{
+    if (unit == UNIT_BYTES_PER_SECOND)
+        return fmax(1, (double)site->measures[MEASURE_PEAK_BYTES]) / fmax(1, (double)llabs(value));
+    return unit == UNIT_COUNT ? site_bytes_per_block(site) : 1;
+}
+
+static int64_t margin_of(const struct profile *profile, const struct weights *weights)
+{
+    if (!profile_is_sampled(profile))
+        return UNMEASURED;
+    double interval = (double)profile->sampling.interval_bytes, variance = 0, unseen = 0;
+    for (size_t i = 0; i < profile->sites.count; i++) {
+        const struct site *site = &profile->sites.items[i];
+        double bytes = weights_bytes_per_unit(weights->unit, site, weights->values[i]);
+        variance += (double)llabs(weights->values[i]) * site_grain(profile, site) / bytes;
+        unseen = fmax(unseen, weights->values[i] ? interval / bytes : 0);
+    }
+    return estimate_margin(variance,
+                           weights->unit == UNIT_BYTES || unseen == 0 ? interval : unseen);
+}
+
 struct weights weights_adopt(const struct blame *blame, enum metric metric, int64_t *values)
 {
     struct weights weights = {.metric = metric,
@@ -33,6 +57,7 @@ struct weights weights_adopt(const struct blame *blame, enum metric metric, int6
         }
         weights.total += values[i];
     }
+    weights.margin = margin_of(blame->profile, &weights);
     return weights;
 }
 
@@ -43,7 +68,10 @@ struct weights weights_of_measure(const struct blame *blame, enum metric metric,
     int64_t *values = xcalloc(profile->sites.count, sizeof *values);
     for (size_t i = 0; i < profile->sites.count; i++)
         values[i] = profile->sites.items[i].measures[measure];
-    return weights_adopt(blame, metric, values);
+    struct weights weights = weights_adopt(blame, metric, values);
+    if (measure == MEASURE_PEAK_BYTES && !blame->filtered)
+        weights.margin = profile_peak_margin(profile);
+    return weights;
 }
 
 static bool weights_of_growth(struct weights *weights, const struct blame *blame,

@@ -23,6 +23,7 @@ struct weights {
     int64_t *values; /* By site; 0 where --focus or --hide excludes it. */
     int64_t total;
     int64_t excluded; /* What --focus and --hide took away. */
+    int64_t margin;   /* Of the total; UNMEASURED unless that is an estimate. */
 };
 
 /* Each fails, naming what is missing, if the profile lacks the metric or the snapshot. After a
@@ -38,5 +39,9 @@ bool weights_select(struct weights *weights, const struct blame *blame, struct e
 struct weights weights_adopt(const struct blame *blame, enum metric metric, int64_t *values);
 struct weights weights_of_measure(const struct blame *blame, enum metric metric,
                                   enum measure measure);
+
+/* The bytes behind one unit of a site's value. An estimate's variance is its value, times the
+ * site's grain, over this. */
+double weights_bytes_per_unit(enum unit unit, const struct site *site, int64_t value);
 
 void weights_free(struct weights *weights);

@@ -1,7 +1,9 @@
 #include <math.h>
 
+#include "analyzer/commands/check_estimates.h"
 #include "analyzer/commands/check_run.h"
 #include "analyzer/commands/command.h"
+#include "analyzer/model/estimates.h"
 #include "analyzer/render/comparison_print.h"
 #include "analyzer/render/ranking_print.h"
 #include "analyzer/render/run_print.h"
@@ -71,7 +73,7 @@ struct check {
     struct weights weights[BUDGET_KINDS][SIDES]; /* Without values if only the total is known. */
     struct terminal terminal;
     struct json_object *verdicts; /* NULL for text. */
-    bool failed;
+    bool failed, undecided;
 };
 
 /* By more than the 1% to which Valgrind takes its own peak. */
@@ -95,8 +97,16 @@ static bool weigh_total(struct check *check, enum budget_kind kind, enum side si
     const struct whole_run *run = check->runs[side].run;
     int64_t total = run ? whole_run_peak_bytes(run, holding_kind_of(kind))
                         : check->subjects[side].profile->peak_rss_bytes;
-    check->weights[kind][side] = (struct weights){
-        .metric = METRIC_DEFAULT, .snapshot = NOT_GIVEN, .unit = UNIT_BYTES, .total = total};
+    check->weights[kind][side] = (struct weights){.metric = METRIC_DEFAULT,
+                                                  .snapshot = NOT_GIVEN,
+                                                  .unit = UNIT_BYTES,
+                                                  .total = total,
+                                                  .margin = UNMEASURED};
+    if (run && run->sampled && kind != BUDGET_RSS)
+        return error_set(error,
+                         "the run of %s was sampled, so its total heap cannot be checked; check "
+                         "one process, or --max-rss",
+                         check->checked[side].path);
     return kind != BUDGET_RSS || total > 0 ||
            error_set(error, "%s does not record RSS", check->checked[side].path);
 }
@@ -113,8 +123,13 @@ static bool weigh(struct check *check, enum budget_kind kind, enum side side, st
         return error_set(error,
                          "%s: the peak has no tree, so --focus and --hide cannot select from it",
                          subject->path);
-    if (weights_of_metric(weights, subject->blame, budget_metrics[kind], error))
+    if (weights_of_metric(weights, subject->blame, budget_metrics[kind], error)) {
+        if (kind == BUDGET_ALLOCATIONS && !subject->blame->filtered) {
+            weights->total = profile_total(profile, MEASURE_ALLOCATIONS);
+            weights->margin = UNMEASURED;
+        }
         return true;
+    }
     if (kind == BUDGET_ALLOCATIONS || subject->blame->filtered)
         return error_name_file(error, subject->path);
     size_t snapshot =
@@ -122,7 +137,11 @@ static bool weigh(struct check *check, enum budget_kind kind, enum side side, st
     *weights = (struct weights){.metric = budget_metrics[kind],
                                 .snapshot = NOT_GIVEN,
                                 .unit = UNIT_BYTES,
-                                .total = profile->snapshots.items[snapshot].heap_bytes};
+                                .total = profile->snapshots.items[snapshot].heap_bytes,
+                                .margin = UNMEASURED};
+    double interval = (double)profile->sampling.interval_bytes;
+    if (profile_is_sampled(profile))
+        weights->margin = estimate_margin((double)weights->total * interval, interval);
     return true;
 }
 
@@ -168,40 +187,64 @@ static char *exact_text(enum unit unit, int64_t value)
     return xasprintf("%s (%s bytes)", text_bytes(value).text, text_count(value).text);
 }
 
-/* Returns the verdict's JSON, if that is wanted. */
-static struct json_object *give_verdict(struct check *check, const char *option,
-                                        enum budget_kind kind, int64_t limit, const char *origin)
+static void qualify_pass(struct check *check, const char *option, enum budget_kind kind,
+                         int64_t limit)
 {
     const struct weights *weights = &check->weights[kind][SIDE_NEW];
     if (check->options->whole_run)
         checked_qualify_run(&check->checked[SIDE_NEW], check->runs[SIDE_NEW].run,
                             holding_kind_of(kind), limit);
-    bool passed = weights->total <= limit;
-    check->failed |= !passed;
-    int64_t shortfall = weights->metric == METRIC_PEAK
+    int64_t shortfall = weights->metric == METRIC_PEAK && weights->margin == UNMEASURED
                             ? check->subjects[SIDE_NEW].profile->peak_shortfall_bytes
                             : 0;
-    if (passed && shortfall > limit - weights->total)
+    if (shortfall > limit - weights->total)
         array_push(&check->checked[SIDE_NEW].notes,
                    xasprintf("the true peak may be up to %s higher, and so over --%s",
                              text_bytes(shortfall).text, option));
-    if (check->verdicts) {
-        struct json_object *verdict = put_object(check->verdicts, NULL);
-        put_text(verdict, "option", option);
-        put_flag(verdict, "passed", passed);
-        put_number(verdict, "value", weights->total);
-        put_number(verdict, "limit", limit);
-        return verdict;
+}
+
+struct limit {
+    const char *option, *origin;
+    int64_t value;
+    int64_t margin; /* UNMEASURED unless it is drawn from an estimate. */
+};
+
+/* Returns true if it failed. `json` gets the verdict's object, if that is wanted. */
+static bool give_verdict(struct check *check, enum budget_kind kind, struct limit limit,
+                         struct json_object **json)
+{
+    static const struct {
+        const char *word, *relation;
+    } words[] = {[VERDICT_PASS] = {"ok", "within"},
+                 [VERDICT_FAIL] = {"FAIL", "over"},
+                 [VERDICT_OPEN] = {"open", "too near to"}};
+    const struct weights *weights = &check->weights[kind][SIDE_NEW];
+    enum verdict_kind outcome = weigh_against_limit(&check->checked[SIDE_NEW], check->subjects,
+                                                    weights, limit.value, limit.margin);
+    check->failed |= outcome == VERDICT_FAIL;
+    check->undecided |= outcome == VERDICT_OPEN;
+    if (outcome == VERDICT_PASS)
+        qualify_pass(check, limit.option, kind, limit.value);
+    *json = check->verdicts ? put_object(check->verdicts, NULL) : NULL;
+    if (*json) {
+        put_text(*json, "option", limit.option);
+        put_flag(*json, "passed", outcome == VERDICT_PASS);
+        put_flag(*json, "decided", outcome != VERDICT_OPEN);
+        put_number(*json, "value", weights->total);
+        put_figure(*json, "margin", weights->margin);
+        put_number(*json, "limit", limit.value);
+        return outcome == VERDICT_FAIL;
     }
     char *value = exact_text(weights->unit, weights->total);
-    char *allowed = exact_text(weights->unit, limit);
-    terminal_print(&check->terminal, passed ? STYLE_GOOD : STYLE_ALERT, "%-6s",
-                   passed ? "ok" : "FAIL");
-    terminal_paragraph(&check->terminal, STYLE_PLAIN, "--%s: %s is %s the limit of %s%s", option,
-                       value, passed ? "within" : "over", allowed, origin);
+    char *allowed = exact_text(weights->unit, limit.value);
+    terminal_print(&check->terminal, outcome == VERDICT_PASS ? STYLE_GOOD : STYLE_ALERT, "%-6s",
+                   words[outcome].word);
+    terminal_paragraph(&check->terminal, STYLE_PLAIN, "--%s: %s%s is %s the limit of %s%s",
+                       limit.option, value, text_margin(weights->unit, weights->margin).text,
+                       words[outcome].relation, allowed, limit.origin);
     free(value);
     free(allowed);
-    return NULL;
+    return outcome == VERDICT_FAIL;
 }
 
 static void name_holders(struct check *check, enum budget_kind kind, struct json_object *verdict)
@@ -226,10 +269,10 @@ static void name_holders(struct check *check, enum budget_kind kind, struct json
 
 static void judge_limit(struct check *check, enum budget_kind kind)
 {
-    const struct weights *weights = &check->weights[kind][SIDE_NEW];
-    int64_t limit = check->options->limits[kind];
-    struct json_object *verdict = give_verdict(check, specs[kind].name, kind, limit, "");
-    if (weights->total > limit)
+    struct json_object *verdict;
+    if (give_verdict(check, kind,
+                     (struct limit){specs[kind].name, "", check->options->limits[kind], UNMEASURED},
+                     &verdict))
         name_holders(check, kind, verdict);
 }
 
@@ -245,13 +288,18 @@ static void judge_growth(struct check *check, enum budget_kind kind)
 {
     const struct weights *weights = check->weights[kind];
     double percent = check->options->growth_percents[kind];
-    int64_t limit = grown_by(weights[SIDE_OLD].total, percent);
+    int64_t margin = weights[SIDE_OLD].margin;
     char *origin = xasprintf(", which is %g%% above the baseline's %s", percent,
                              text_value(weights->unit, weights[SIDE_OLD].total).text);
-    struct json_object *verdict =
-        give_verdict(check, specs[BUDGET_KINDS + kind].name, kind, limit, origin);
+    struct json_object *verdict;
+    bool failed =
+        give_verdict(check, kind,
+                     (struct limit){specs[BUDGET_KINDS + kind].name, origin,
+                                    grown_by(weights[SIDE_OLD].total, percent),
+                                    margin == UNMEASURED ? margin : grown_by(margin, percent)},
+                     &verdict);
     free(origin);
-    if (weights[SIDE_NEW].total <= limit)
+    if (!failed)
         return;
     if (!weights[SIDE_OLD].values || !weights[SIDE_NEW].values) {
         name_holders(check, kind, verdict);
@@ -305,7 +353,7 @@ static void judge(struct check *check)
     }
     give_notes(check, root ? put_array(root, "notes") : NULL);
     if (root) {
-        put_flag(root, "passed", !check->failed);
+        put_flag(root, "passed", !check->failed && !check->undecided);
         print_json(root);
     }
 }
@@ -363,7 +411,7 @@ static int run_check(const struct invocation *invocation)
     }
     if (!ready)
         return STATUS_USAGE;
-    return check.failed ? STATUS_FAILED : STATUS_OK;
+    return check.failed ? STATUS_FAILED : check.undecided ? STATUS_USAGE : STATUS_OK;
 }
 
 const struct command check_command = {

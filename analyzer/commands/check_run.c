@@ -37,8 +37,6 @@ bool checked_open_run(struct checked *checked, struct run_files *files, const ch
         note_unclean(checked, concat("the run's first process: ", ending, NULL));
         free(ending);
     }
-    if (files->run->sampled)
-        array_push(&checked->notes, xstrdup("the run was sampled, so its heaps are estimates"));
     if (!whole_run_was_watched(files->run) && files->run->process_count > 1)
         array_push(&checked->notes,
                    xstrdup("no launcher watched this run, so processes without a file are "

@@ -4,6 +4,7 @@
 #include "analyzer/commands/subject.h"
 #include "analyzer/render/comparison_print.h"
 #include "analyzer/render/notices.h"
+#include "analyzer/render/quantities.h"
 #include "analyzer/render/view_json.h"
 
 enum { USUAL_TOP = 10, USUAL_METRICS = 3 };
@@ -107,6 +108,14 @@ static bool compare_all(struct diff *diff, struct error *error)
     return diff->count || error_set(error, "the two profiles have no metric in common");
 }
 
+/* Twice the margin, since several metrics each get their chance. */
+static bool total_is_beyond_noise(const struct comparison *comparison)
+{
+    return comparison->margin != UNMEASURED &&
+           llabs(comparison->totals[SIDE_NEW] - comparison->totals[SIDE_OLD]) / 2 >
+               comparison->margin;
+}
+
 static void print_diff(const struct diff *diff)
 {
     const struct selectors *selectors = &diff->options->selectors;
@@ -118,9 +127,11 @@ static void print_diff(const struct diff *diff)
         pointed |= larger_process_print(&terminal, diff->subjects[side]->profile,
                                         diff->subjects[side]->path);
     for (size_t i = 0; i < diff->count; i++)
-        differs |= diff->comparisons[i].first != NO_ID;
+        differs |=
+            diff->comparisons[i].first != NO_ID || total_is_beyond_noise(&diff->comparisons[i]);
     if (!differs) {
-        notice("no differences");
+        notice("no differences%s",
+               diff->comparisons[0].margin == UNMEASURED ? "" : " beyond the noise of sampling");
         return;
     }
     if (!diff->comparisons[0].is_running && ended_abruptly(diff->subjects[SIDE_OLD]->profile) !=
@@ -135,6 +146,13 @@ static void print_diff(const struct diff *diff)
                          terminal_glyph(&terminal, " → ", " -> "),
                          text_count(comparison->blocks[SIDE_NEW]).text, NULL);
         }
+        if (comparison->margin != UNMEASURED)
+            total = reconcat(total, total,
+                             llabs(comparison->totals[SIDE_NEW] - comparison->totals[SIDE_OLD]) >
+                                     comparison->margin
+                                 ? "; noise is"
+                                 : "; within the noise of",
+                             text_margin(comparison->unit, comparison->margin).text, NULL);
         if (i || pointed)
             terminal_end_line(&terminal);
         terminal_print(&terminal, STYLE_HEADING, "%s: ", comparison_title(comparison).text);

@@ -5,6 +5,7 @@
 #include "analyzer/analysis/call_graph.h"
 #include "analyzer/base/text_hash.h"
 #include "analyzer/exports/exports.h"
+#include "analyzer/model/estimates.h"
 #include "analyzer/render/notices.h"
 #include "analyzer/render/quantities.h"
 
@@ -75,9 +76,10 @@ void export_callgrind(const struct blame *blame, const struct weights *weights, 
     char *command = command_text(blame->profile);
     char *clean = export_text(command);
     fprintf(stream,
-            "# callgrind format\nversion: 1\ncreator: massline\ncmd: %s\npositions: line\n"
+            "# callgrind format\nversion: 1\ncreator: massline\ncmd: %s\n%spositions: line\n"
             "event: %s : %s\nevents: %s\nsummary: %" PRId64 "\n\n",
-            clean, metric->name, weights_title(weights).text, metric->name, weights->total);
+            clean, profile_is_sampled(blame->profile) ? "desc: Sampled: these are estimates\n" : "",
+            metric->name, weights_title(weights).text, metric->name, weights->total);
     free(clean);
     free(command);
     struct writer writer = {.blame = blame, .stream = stream};

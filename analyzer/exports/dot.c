@@ -122,7 +122,9 @@ void export_dot(const struct blame *blame, const struct weights *weights, FILE *
     free(command);
     fprintf(stream, "\\n%s: %s", weights_title(weights).text,
             text_value(weights->unit, weights->total).text);
-    if (weights->unit != UNIT_COUNT)
+    if (weights->margin != UNMEASURED)
+        fprintf(stream, "%s, an estimate", text_margin(weights->unit, weights->margin).text);
+    else if (weights->unit != UNIT_COUNT)
         fprintf(stream, " (%" PRId64 " bytes)", weights->total);
     fputs("\";\n  labelloc=t;\n  fontname=sans;\n"
           "  node [shape=box, style=filled, fontname=sans];\n"

@@ -13,6 +13,7 @@ enum {
     PROFILE_LOCATION = 4,
     PROFILE_FUNCTION = 5,
     PROFILE_STRING = 6,
+    PROFILE_COMMENT = 13,
 };
 enum { TYPE_NAME = 1, TYPE_UNIT = 2 };
 enum { SAMPLE_LOCATIONS = 1, SAMPLE_VALUE = 2, SAMPLE_LABEL = 3 };
@@ -172,6 +173,8 @@ void export_pprof(const struct blame *blame, const struct weights *weights, FILE
     deflateInit2(&writer.gzip, Z_BEST_SPEED, Z_DEFLATED, MAX_WBITS + GZIP_WRAPPER, MAX_MEM_LEVEL,
                  Z_DEFAULT_STRATEGY);
     write_head(&writer, weights);
+    if (weights->margin != UNMEASURED)
+        add_text(&writer, &writer.profile, PROFILE_COMMENT, "Sampled: these are estimates");
     bool *used = xcalloc(blame->place_count, sizeof *used);
     for (size_t i = 0; i < blame->profile->sites.count; i++)
         if (weights->values[i])

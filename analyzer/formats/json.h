@@ -21,6 +21,7 @@ bool json_read(struct input *input, struct profile *profile);
 /* Parts of the profile's JSON that the views' JSON repeats. The summary is without growth. */
 struct json_object *json_ended_new(const struct ended *ended);
 struct json_object *json_summary_new(const struct profile *profile);
+struct json_object *json_sampling_new(const struct profile *profile);
 /* Adds the measures from `first` on, as null where the profile lacks them. */
 void json_put_measures(struct json_object *object, const struct profile *profile,
                        const int64_t *measures, enum measure first);

@@ -86,6 +86,15 @@ const struct json_field json_other_process_fields[] = {
     {0},
 };
 
+const struct json_field json_sampling_fields[] = {
+    NAMED(sampling, interval_bytes, FIELD_FIGURE),
+    NAMED(sampling, samples, FIELD_FIGURE),
+    NAMED(sampling, allocations, FIELD_FIGURE),
+    NAMED(sampling, allocated_bytes, FIELD_FIGURE),
+    NAMED(sampling, usable_peak_bytes, FIELD_MEASURED),
+    {0},
+};
+
 const struct json_field json_run_fields[] = {
     NAMED(whole_run, started_at_us, FIELD_MEASURED),
     NAMED(whole_run, process_count, FIELD_FIGURE),
@@ -217,6 +226,8 @@ static const struct json_column site_columns[] = {
     COLUMN(site, thread, "thread", CODING_PLAIN),
     {0},
 };
+
+const struct json_column json_grain_column = COLUMN(site, grain_bytes, "grain_bytes", CODING_PLAIN);
 
 static const struct json_column change_columns[] = {
     COLUMN(change, site, "site_step", CODING_STEP),

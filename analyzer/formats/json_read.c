@@ -10,6 +10,7 @@
 #include "analyzer/formats/json_outline.h"
 #include "analyzer/formats/json_record.h"
 #include "analyzer/formats/json_validate.h"
+#include "analyzer/model/estimates.h"
 #include "analyzer/model/whole_run.h"
 
 struct members {
@@ -168,6 +169,8 @@ static void read_measures(struct reader *reader, const struct members *members,
         read_column(reader, members, &column, rows, json_sites.key);
         reader->profile->totals[measure] = 0; /* Measured; summed once the sites are validated. */
     }
+    if (profile_is_sampled(reader->profile))
+        read_column(reader, members, &json_grain_column, rows, json_sites.key);
 }
 
 /* The caller frees the rows. */
@@ -277,6 +280,9 @@ static void read_timeline(struct reader *reader)
     read_record(reader, find(top, "ended"), "ended", json_ended_fields, &profile->ended);
     read_record(reader, find(top, "settings"), "settings", json_settings_fields,
                 &profile->settings);
+    if (!is_null(find(top, "sampling")))
+        read_record(reader, find(top, "sampling"), "sampling", json_sampling_fields,
+                    &profile->sampling);
     profile->lists_others = !is_null(find(top, "other_processes"));
     if (profile->lists_others)
         read_array(reader, "other_processes", LIMIT_RECORDS, read_other_process);

@@ -6,6 +6,7 @@
 #include "analyzer/formats/json_column.h"
 #include "analyzer/formats/json_record.h"
 #include "analyzer/formats/json_text.h"
+#include "analyzer/model/estimates.h"
 #include "analyzer/model/functions.h"
 #include "analyzer/model/whole_run.h"
 
@@ -89,17 +90,26 @@ static void put_growth(const struct writer *writer, struct json_object *object, 
     json_put(object, "growth_bytes_per_second", measured ? json_object_new_int64(rate) : NULL);
 }
 
+struct json_object *json_sampling_new(const struct profile *profile)
+{
+    return profile_is_sampled(profile) ? json_record_new(json_sampling_fields, &profile->sampling)
+                                       : NULL;
+}
+
 struct json_object *json_summary_new(const struct profile *profile)
 {
     const struct snapshot *snapshots = profile->snapshots.items;
     size_t peak = profile_peak_snapshot(profile);
     struct json_object *summary = json_object_new_object();
     json_put(summary, "peak_bytes", json_figure_new(snapshots[peak].heap_bytes));
+    json_put(summary, "peak_bytes_margin", json_figure_new(profile_peak_margin(profile)));
     json_put(summary, "peak_time_ns", json_figure_new(snapshots[peak].time_ns));
     json_put(summary, "peak_snapshot", json_figure_new((int64_t)peak));
     json_put(summary, "duration_ns",
              json_figure_new(snapshots[profile->snapshots.count - 1].time_ns));
-    json_put_measures(summary, profile, profile->totals, MEASURE_PEAK_BYTES + 1);
+    for (int measure = MEASURE_PEAK_BYTES + 1; measure < MEASURE_COUNT; measure++)
+        json_put(summary, json_measure_keys[measure],
+                 json_figure_new(profile_total(profile, measure)));
     for (const struct json_field *field = json_summary_fields; field->key; field++)
         json_put(summary, field->key, json_field_new(field, profile));
     return summary;
@@ -211,6 +221,10 @@ static void write_sites(const struct writer *writer)
         else
             json_column_write(&column, ROWS(profile->sites), writer->stream);
     }
+    if (profile_is_sampled(profile)) {
+        fprintf(writer->stream, ",\n \"%s\": ", json_grain_column.key);
+        json_column_write(&json_grain_column, ROWS(profile->sites), writer->stream);
+    }
     fputs("\n}", writer->stream);
 }
 
@@ -315,6 +329,7 @@ void json_write(const struct profile *profile, FILE *stream)
             JSON_FORMAT_VERSION);
     for (const struct json_field *field = json_head_fields; field->key; field++)
         write_member(&writer, field->key, json_field_new(field, profile));
+    write_member(&writer, "sampling", json_sampling_new(profile));
     write_member(&writer, "ended", json_ended_new(&profile->ended));
     if (profile->lists_others)
         write_records(&writer, "other_processes", json_other_process_fields, ROWS(profile->others));

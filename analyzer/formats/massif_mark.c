@@ -5,6 +5,7 @@
 
 #include "analyzer/formats/json.h"
 #include "analyzer/formats/json_record.h"
+#include "analyzer/model/estimates.h"
 
 #define OPENING "#massline "
 
@@ -27,6 +28,8 @@ static void put_unusual(struct json_object *object, const struct profile *profil
 {
     if (!ended_cleanly(profile) || !profile->ended.destructors_ran)
         json_put(object, "ended", json_ended_new(&profile->ended));
+    if (profile_is_sampled(profile))
+        json_put(object, "sampling", json_sampling_new(profile));
     const struct other_process *larger = profile_larger_process(profile);
     if (larger)
         json_put(object, "larger_process", json_record_new(json_other_process_fields, larger));
@@ -77,11 +80,13 @@ static bool read_unusual(struct profile *profile, struct json_object *object)
     struct json_object *ended = json_object_object_get(object, "ended");
     struct json_object *larger = json_object_object_get(object, "larger_process");
     struct json_object *warnings = json_object_object_get(object, "incomplete");
+    struct json_object *sampling = json_object_object_get(object, "sampling");
     struct other_process other = {0};
     profile->ended = (struct ended){.how = ENDED_EXIT, .destructors_ran = true};
     profile->complete = !warnings;
     if ((ended && !read_record(profile, ended, json_ended_fields, &profile->ended)) ||
         (larger && !read_record(profile, larger, json_other_process_fields, &other)) ||
+        (sampling && !read_record(profile, sampling, json_sampling_fields, &profile->sampling)) ||
         (warnings && !json_object_is_type(warnings, json_type_array)))
         return false;
     if (larger)

@@ -7,6 +7,7 @@
 #include "analyzer/formats/input_limits.h"
 #include "analyzer/formats/massif.h"
 #include "analyzer/formats/massif_label.h"
+#include "analyzer/model/estimates.h"
 
 #define NO_TREE "(in no tree)"
 
@@ -220,6 +221,9 @@ static void mark_highest(struct profile *profile)
     for (const struct massif_snapshot *at = best;
          at < source->snapshots.items + source->snapshots.count; at++) {
         int64_t lead = at->values[MASSIF_HEAP] - best->values[MASSIF_HEAP];
+        /* The highest of many estimates overstates the peak, and the marked one does not. */
+        if (profile_is_sampled(profile) && (at->kind == MASSIF_PEAK || best->kind == MASSIF_PEAK))
+            lead = at->kind == MASSIF_PEAK ? 1 : -1;
         if (lead > 0 || (lead == 0 && at->kind > best->kind))
             best = at;
     }

@@ -2,13 +2,16 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "analyzer/base/text.h"
 #include "analyzer/formats/massif.h"
 #include "analyzer/formats/massif_label.h"
 #include "analyzer/formats/massif_mark.h"
 #include "analyzer/formats/massif_tree.h"
+#include "analyzer/model/estimates.h"
 
 /* For those who read the file with ms_print, which hides the mark. */
 #define INCOMPLETE " (INCOMPLETE)"
+#define ESTIMATES " (ESTIMATES"
 
 struct massif_draft {
     struct massif_source source; /* Without nodes. */
@@ -58,17 +61,25 @@ static void draft_snapshot(struct massif_draft *draft, const struct profile *pro
     array_push(&draft->source.snapshots, snapshot);
 }
 
+static char *describe(const struct profile *profile)
+{
+    const char *given = profile->settings.description;
+    bool needs_warning = profile->written_by && !profile->complete && !strstr(given, INCOMPLETE);
+    char *text = concat(" ", given, needs_warning ? INCOMPLETE : "", NULL);
+    if (!profile_is_sampled(profile) || strstr(given, ESTIMATES))
+        return text;
+    return reconcat(text, text, ESTIMATES ": sampled every ",
+                    text_bytes(profile->sampling.interval_bytes).text, "; peak +/- ",
+                    text_bytes(profile_peak_margin(profile)).text, " at 95%)", NULL);
+}
+
 struct massif_document massif_document_open(const struct profile *profile)
 {
     if (profile->massif_source)
         return (struct massif_document){.source = profile->massif_source};
     struct massif_draft *draft = xcalloc(1, sizeof *draft);
     draft->builder = massif_tree_builder_new(profile);
-    bool needs_warning = profile->written_by && !profile->complete &&
-                         !strstr(profile->settings.description, INCOMPLETE);
-    array_push(&draft->source.descriptions,
-               keep_line(draft, xasprintf(" %s%s", profile->settings.description,
-                                          needs_warning ? INCOMPLETE : "")));
+    array_push(&draft->source.descriptions, keep_line(draft, describe(profile)));
     draft->source.command = keep_line(draft, join_command(profile));
     draft->source.time_unit = profile->settings.time_unit;
     for (size_t i = 0; i < profile->snapshots.count; i++)

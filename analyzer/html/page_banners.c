@@ -4,6 +4,7 @@
 
 #include "analyzer/analysis/ranking.h"
 #include "analyzer/html/page_data.h"
+#include "analyzer/model/estimates.h"
 #include "analyzer/render/notices.h"
 #include "analyzer/render/quantities.h"
 
@@ -109,6 +110,10 @@ static void add_failure(const struct blame *blame, struct json_object *banners)
 static void add_warnings(const struct profile *profile, const char *title,
                          struct json_object *banners)
 {
+    char *estimate = estimate_text(profile);
+    if (estimate)
+        add_banner(banners, "note", "Estimates", "The run was %s.", estimate);
+    free(estimate);
     if (!profile->complete)
         add_banner(banners, "warning", title,
                    "This profile is incomplete: the true figures may be higher.");

@@ -4,6 +4,7 @@
 #include "analyzer/analysis/plot.h"
 #include "analyzer/formats/json_text.h"
 #include "analyzer/html/page_data.h"
+#include "analyzer/model/estimates.h"
 #include "analyzer/render/notices.h"
 #include "analyzer/render/quantities.h"
 #include "common/version.h"
@@ -32,19 +33,26 @@ static void add_heap_facts(struct json_object *facts, const struct profile *prof
 {
     const int64_t *totals = profile->totals;
     const struct snapshot *peak = &profile->snapshots.items[profile_peak_snapshot(profile)];
-    add_fact(facts, profile->settings.pages_as_heap ? "Peak of mapped pages" : "Peak heap",
-             text_bytes(peak->heap_bytes).text,
-             sentence("%s B at %s", text_count(peak->heap_bytes).text,
-                      plot_time_text(profile, plot_time(profile, peak)).text));
+    add_fact(
+        facts, profile->settings.pages_as_heap ? "Peak of mapped pages" : "Peak heap",
+        text_bytes(peak->heap_bytes).text,
+        sentence("%s%s at %s",
+                 profile_is_sampled(profile) ? "an estimate," : text_count(peak->heap_bytes).text,
+                 profile_is_sampled(profile)
+                     ? text_margin(UNIT_BYTES, profile_peak_margin(profile)).text
+                     : " B",
+                 plot_time_text(profile, plot_time(profile, peak)).text));
     if (profile->peak_rss_bytes != UNMEASURED)
         add_fact(facts, "Peak RSS", text_bytes(profile->peak_rss_bytes).text,
                  sentence("without massline's share"));
     if (totals[MEASURE_ALLOCATIONS] != UNMEASURED && totals[MEASURE_TEMPORARY] != UNMEASURED)
-        add_fact(facts, "Allocations", text_count(totals[MEASURE_ALLOCATIONS]).text,
+        add_fact(facts, "Allocations", text_count(profile_total(profile, MEASURE_ALLOCATIONS)).text,
                  sentence("%s temporary", text_count(totals[MEASURE_TEMPORARY]).text));
     if (totals[MEASURE_ALLOCATED_BYTES] != UNMEASURED)
-        add_fact(facts, "Bytes allocated", text_bytes(totals[MEASURE_ALLOCATED_BYTES]).text,
-                 sentence("%s B", text_count(totals[MEASURE_ALLOCATED_BYTES]).text));
+        add_fact(
+            facts, "Bytes allocated",
+            text_bytes(profile_total(profile, MEASURE_ALLOCATED_BYTES)).text,
+            sentence("%s B", text_count(profile_total(profile, MEASURE_ALLOCATED_BYTES)).text));
     bool running = profile->ended.how == ENDED_RUNNING;
     if (totals[MEASURE_LIVE_BYTES] != UNMEASURED && totals[MEASURE_LIVE_BLOCKS] != UNMEASURED)
         add_fact(facts, running ? "Live now" : "Live at exit",
@@ -71,8 +79,8 @@ static void add_notes(struct json_object *notes, const struct page *page)
     if (page->pruned_trees)
         json_object_array_add(
             notes, sentence("Pruned: the trees keep the largest branches of %s stacks, and "
-                            "merge the rest into \"(smaller branches)\". Every figure shown "
-                            "is exact. 'massline report --focus=NAME' has the rest.",
+                            "merge the rest into \"(smaller branches)\". That changes no figure "
+                            "shown. 'massline report --focus=NAME' has the rest.",
                             text_count((int64_t)profile->sites.count).text));
     if (page->pruned_functions)
         json_object_array_add(

@@ -8,7 +8,9 @@
 
 #include "analyzer/analysis/failures.h"
 #include "analyzer/base/text.h"
+#include "analyzer/model/estimates.h"
 #include "analyzer/render/notices.h"
+#include "analyzer/render/quantities.h"
 #include "analyzer/render/run_words.h"
 #include "common/elf_inspect.h"
 
@@ -28,14 +30,16 @@ static char *short_path(const char *path)
 static char *describe_figures(const struct profile *profile)
 {
     char *text = concat(profile->settings.pages_as_heap ? "peak mapped " : "peak heap ",
-                        text_bytes(profile->totals[MEASURE_PEAK_BYTES]).text, NULL);
+                        text_bytes(profile->totals[MEASURE_PEAK_BYTES]).text,
+                        text_margin(UNIT_BYTES, profile_peak_margin(profile)).text,
+                        profile_is_sampled(profile) ? " (an estimate)" : "", NULL);
     if (profile->peak_rss_bytes != UNMEASURED) {
         char *remark = rss_remark(profile);
         text = reconcat(text, text, ", peak RSS ", text_bytes(profile->peak_rss_bytes).text, " (",
                         remark, ")", NULL);
         free(remark);
     }
-    int64_t allocations = profile->totals[MEASURE_ALLOCATIONS];
+    int64_t allocations = profile_total(profile, MEASURE_ALLOCATIONS);
     text = reconcat(text, text, ", ", text_count(allocations).text,
                     allocations == 1 ? " allocation" : " allocations", NULL);
     if (profile->ended.how == ENDED_SIGNAL && sigabbrev_np(profile->ended.signal))

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "analyzer/base/text.h"
+#include "analyzer/model/estimates.h"
 #include "analyzer/recording/reader.h"
 #include "include/verdicts.h"
 
@@ -165,6 +166,28 @@ static void note_options(const struct reader *reader)
             "the recording had no room for more snapshots; the peak and the end are exact");
 }
 
+static void note_sampling(const struct reader *reader)
+{
+    struct profile *profile = reader->profile;
+    if (!profile_is_sampled(profile))
+        return;
+    int64_t peak = profile->totals[MEASURE_PEAK_BYTES], margin = profile_peak_margin(profile);
+    int64_t size =
+        profile->sampling.usable_peak_bytes > 0 ? profile->sampling.usable_peak_bytes : peak;
+    /* A few hundred samples give a margin of a tenth. */
+    int64_t better = interval_for_margin(size, 20, 1);
+    if (margin * 2 >= peak && better < profile->sampling.interval_bytes)
+        profile_warn(profile, "too_small_to_sample", 1,
+                     "this heap is too small to be sampled every %s; use --sample=%s",
+                     text_bytes(profile->sampling.interval_bytes).text,
+                     sample_option_text(better).text);
+    if (reader->recording->header->level_is_estimated)
+        profile_warn(
+            profile, "peak_of_estimates", 1,
+            "the peak is the highest of many estimates, and so tends to be too high: recording was "
+            "paused, or the allocator does not tell the sizes of its blocks");
+}
+
 void read_notes(struct reader *reader)
 {
     read_ending(reader);
@@ -181,4 +204,5 @@ void read_notes(struct reader *reader)
     note_process(reader);
     note_cut_stacks(reader->profile);
     note_options(reader);
+    note_sampling(reader);
 }

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "analyzer/model/estimates.h"
 #include "analyzer/recording/spans.h"
 #include "common/system_call.h"
 
@@ -84,10 +85,10 @@ static void append(struct candidates *candidates, struct candidate candidate)
     array_push(&candidates->list, candidate);
 }
 
-/* 0 if nothing is known. The level counts from the fork. */
+/* 0 if nothing is known. The level counts from the fork; under --sample it is in other terms. */
 static int64_t highest_in(const struct reader *reader, const struct rec_epoch *epoch)
 {
-    if (epoch->highest_level <= 0)
+    if (epoch->highest_level <= 0 || profile_is_sampled(reader->profile))
         return 0;
     return figure(figure(epoch->highest_level) + figure(reader->profile->inherited_bytes));
 }
@@ -185,7 +186,10 @@ static void place_peak(const struct reader *reader, struct candidates *candidate
     struct totals saved = totals_at_peak(reader);
     bool is_sooner =
         saved.heap == highest->heap_bytes && saved.sums[REC_TIME] < highest->time_bytes;
-    if (reader->peak_is_whole && (saved.heap > highest->heap_bytes || is_sooner)) {
+    /* The highest of many estimates overstates the peak. The one at the level's peak does not. */
+    bool is_by_level =
+        profile_is_sampled(reader->profile) && !reader->recording->header->level_is_estimated;
+    if (reader->peak_is_whole && (is_by_level || saved.heap > highest->heap_bytes || is_sooner)) {
         insert_peak(reader, candidates, &saved);
         return;
     }

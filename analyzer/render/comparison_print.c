@@ -162,5 +162,6 @@ static void put_siblings(struct json_object *array, const struct comparison *com
 void put_comparison(struct json_object *object, const struct comparison *comparison, size_t limit)
 {
     put_sides(object, comparison, comparison->totals, comparison->blocks);
+    put_figure(object, "margin", comparison->margin);
     put_siblings(put_array(object, "functions"), comparison, comparison->first, limit);
 }

@@ -6,6 +6,7 @@
 
 #include "analyzer/base/text.h"
 #include "analyzer/formats/files.h"
+#include "analyzer/model/estimates.h"
 
 static void print_notice(struct terminal *terminal, const char *path, const char *message,
                          int64_t count)
@@ -22,13 +23,20 @@ static void print_notice(struct terminal *terminal, const char *path, const char
 
 bool notices_print(struct terminal *terminal, const struct profile *profile, const char *path)
 {
+    char *estimate = estimate_text(profile);
+    if (estimate) {
+        terminal_print(terminal, STYLE_ALERT, "note: ");
+        terminal_paragraph(terminal, STYLE_PLAIN, "%s%s%s", path ? path : "", path ? ": " : "",
+                           estimate);
+    }
+    free(estimate);
     if (!profile->complete)
         print_notice(terminal, path, "this profile is incomplete, so its figures may be too low",
                      1);
     for (size_t i = 0; i < profile->warnings.count; i++)
         print_notice(terminal, path, profile->warnings.items[i].message,
                      profile->warnings.items[i].count);
-    return !profile->complete || profile->warnings.count;
+    return !profile->complete || profile->warnings.count || profile_is_sampled(profile);
 }
 
 char *larger_process_text(const struct profile *profile, const char *path)

@@ -1,4 +1,5 @@
-/* What every view says before anything else: that the profile is incomplete, and its warnings. */
+/* What every view says before anything else: that the profile is sampled or incomplete, and its
+ * warnings. */
 #pragma once
 
 #include "analyzer/model/profile.h"

@@ -27,6 +27,14 @@ struct short_text text_value(enum unit unit, int64_t value)
     return result;
 }
 
+struct short_text text_margin(enum unit unit, int64_t margin)
+{
+    struct short_text result = {""};
+    if (margin != UNMEASURED)
+        snprintf(result.text, sizeof result.text, " +/- %.26s", text_value(unit, margin).text);
+    return result;
+}
+
 struct short_text text_percent(int64_t part, int64_t whole)
 {
     double percent = whole ? 100 * (double)part / (double)whole : 0;

@@ -10,6 +10,9 @@ struct short_text weights_title(const struct weights *weights);
 /* "1.5 KiB", "1,234" or "1.5 KiB/s". */
 struct short_text text_value(enum unit unit, int64_t value);
 
+/* " +/- 1.5 KiB"; empty for UNMEASURED. */
+struct short_text text_margin(enum unit unit, int64_t margin);
+
 /* "12.3%". A part never rounds to all or nothing: it is ">99.9%" or "<0.1%". */
 struct short_text text_percent(int64_t part, int64_t whole);
 

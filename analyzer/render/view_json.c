@@ -51,6 +51,7 @@ void put_profile(struct json_object *object, const struct profile *profile, cons
     put_text(object, "file", path);
     for (const struct json_field *field = json_head_fields; field->key; field++)
         put(object, field->key, json_field_new(field, profile));
+    put(object, "sampling", json_sampling_new(profile));
     put(object, "ended", json_ended_new(&profile->ended));
     struct json_object *warnings = put_array(object, "warnings");
     for (size_t i = 0; i < profile->warnings.count; i++)
@@ -69,6 +70,7 @@ void put_metric(struct json_object *object, const struct weights *weights)
     put_text(object, "unit", units[weights->unit]);
     put_figure(object, "snapshot", weights->snapshot);
     put_number(object, "total", weights->total);
+    put_figure(object, "margin", weights->margin);
 }
 
 void put_place(struct json_object *object, const struct blame *blame, uint32_t place)

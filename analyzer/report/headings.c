@@ -63,8 +63,9 @@ void print_metric_heading(const struct report *report, const struct weights *wei
             ? xasprintf(" selected, of %s",
                         text_value(weights->unit, weights->total + weights->excluded).text)
             : xstrdup("");
-    print_heading(report->terminal, title.text, "%s%s%s",
-                  text_value(weights->unit, weights->total).text, selection, remark);
+    print_heading(report->terminal, title.text, "%s%s%s%s",
+                  text_value(weights->unit, weights->total).text,
+                  text_margin(weights->unit, weights->margin).text, selection, remark);
     free(selection);
 }
 

@@ -1,6 +1,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "analyzer/model/estimates.h"
 #include "analyzer/render/chart.h"
 #include "analyzer/render/notices.h"
 #include "analyzer/render/ranking_print.h"
@@ -32,11 +33,15 @@ static void print_peak_total(struct terminal *terminal, const struct profile *pr
     const struct snapshot *peak = &profile->snapshots.items[number];
     start_total(terminal, profile->settings.pages_as_heap ? "Peak mapped" : "Peak heap",
                 peak->heap_bytes);
-    terminal_print(terminal, STYLE_PLAIN, "  %s bytes, at %s (snapshot %zu)",
-                   text_count(peak->heap_bytes).text, snapshot_time_text(profile, peak).text,
-                   number);
+    if (profile_is_sampled(profile))
+        terminal_print(terminal, STYLE_PLAIN, " %s",
+                       text_margin(UNIT_BYTES, profile_peak_margin(profile)).text);
+    else
+        terminal_print(terminal, STYLE_PLAIN, "  %s bytes", text_count(peak->heap_bytes).text);
+    terminal_print(terminal, STYLE_PLAIN, ", at %s (snapshot %zu)",
+                   snapshot_time_text(profile, peak).text, number);
     terminal_end_line(terminal);
-    if (profile->peak_shortfall_bytes > 0) {
+    if (profile->peak_shortfall_bytes > 0 && !profile_is_sampled(profile)) {
         terminal_print(terminal, STYLE_FAINT, "%27swith threads, it may have been up to %s higher",
                        "", text_bytes(profile->peak_shortfall_bytes).text);
         terminal_end_line(terminal);
@@ -73,7 +78,8 @@ static void print_totals(struct terminal *terminal, const struct profile *profil
         {"Peak stacks", peak_stacks_bytes(profile), UNMEASURED, NULL},
         {"Inherited", profile->inherited_bytes ? profile->inherited_bytes : UNMEASURED, UNMEASURED,
          NULL},
-        {"Allocated", totals[MEASURE_ALLOCATED_BYTES], totals[MEASURE_ALLOCATIONS], "call"},
+        {"Allocated", profile_total(profile, MEASURE_ALLOCATED_BYTES),
+         profile_total(profile, MEASURE_ALLOCATIONS), "call"},
         {profile->ended.how == ENDED_RUNNING ? "Live now" : "Live at end", last->heap_bytes,
          totals[MEASURE_LIVE_BLOCKS], "block"},
     };
@@ -206,7 +212,7 @@ static bool never_allocated(const struct profile *profile)
     for (size_t i = 0; i < profile->snapshots.count; i++)
         if (profile->snapshots.items[i].heap_bytes)
             return false;
-    return profile->totals[MEASURE_ALLOCATIONS] <= 0;
+    return profile_total(profile, MEASURE_ALLOCATIONS) <= 0;
 }
 
 static void print_laid_out(const struct report *report, const struct summary *summary,

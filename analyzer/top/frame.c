@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "analyzer/analysis/ranking.h"
+#include "analyzer/model/estimates.h"
 #include "analyzer/render/chart.h"
 #include "analyzer/render/notices.h"
 #include "analyzer/render/quantities.h"
@@ -31,8 +32,9 @@ static void print_header(struct terminal *terminal, const struct watch *watch)
     free(state);
     terminal_end_line(terminal);
 
-    terminal_print(terminal, STYLE_PLAIN, "Heap %s   Peak %s", text_bytes(now->heap_bytes).text,
-                   text_bytes(peak->heap_bytes).text);
+    terminal_print(terminal, STYLE_PLAIN, "Heap %s   Peak %s%s", text_bytes(now->heap_bytes).text,
+                   text_bytes(peak->heap_bytes).text,
+                   text_margin(UNIT_BYTES, profile_peak_margin(profile)).text);
     if (now->gauges[GAUGE_RSS] != UNMEASURED)
         terminal_print(terminal, STYLE_PLAIN, "   RSS %s", text_bytes(now->gauges[GAUGE_RSS]).text);
     if (now->blocks != UNMEASURED)
@@ -42,9 +44,12 @@ static void print_header(struct terminal *terminal, const struct watch *watch)
     terminal_print(terminal, STYLE_PLAIN, "Rate %s allocations/s, %s/s   So far %s",
                    text_count(watch->allocations_per_second).text,
                    text_bytes(watch->bytes_per_second).text,
-                   text_count(profile->totals[MEASURE_ALLOCATIONS]).text);
+                   text_count(profile_total(profile, MEASURE_ALLOCATIONS)).text);
     terminal_end_line(terminal);
 
+    if (profile_is_sampled(profile))
+        terminal_print(terminal, STYLE_ALERT, "Estimates, sampled every %s. ",
+                       text_bytes(profile->sampling.interval_bytes).text);
     if (now->gauges[GAUGE_OWN_RSS] != UNMEASURED)
         terminal_print(terminal, STYLE_FAINT, "RSS is without massline's own %s",
                        text_bytes(now->gauges[GAUGE_OWN_RSS]).text);

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "analyzer/model/estimates.h"
+
 #define SECOND_NS INT64_C(1000000000)
 #define GROWTH_SPAN_NS (5 * SECOND_NS)
 
@@ -23,7 +25,7 @@ const struct snapshot *watch_present(const struct watch *watch)
 static int64_t rate_of(const struct profile *now, const struct profile *before,
                        enum measure measure)
 {
-    return per_second(now->totals[measure] - (before ? before->totals[measure] : 0),
+    return per_second(profile_total(now, measure) - (before ? profile_total(before, measure) : 0),
                       last_snapshot(now)->time_ns - (before ? last_snapshot(before)->time_ns : 0));
 }
 

@@ -1,0 +1,96 @@
+#include "analyzer/model/estimates.h"
+
+#include <math.h>
+#include <stdio.h>
+
+#define DEVIATIONS 1.96
+
+enum { SHORTEST_USEFUL_INTERVAL = 1024 };
+
+int64_t profile_total(const struct profile *profile, enum measure measure)
+{
+    if (!profile_is_sampled(profile) || profile->totals[measure] == UNMEASURED)
+        return profile->totals[measure];
+    return measure == MEASURE_ALLOCATIONS       ? profile->sampling.allocations
+           : measure == MEASURE_ALLOCATED_BYTES ? profile->sampling.allocated_bytes
+                                                : profile->totals[measure];
+}
+
+double site_bytes_per_block(const struct site *site)
+{
+    const int64_t *measures = site->measures;
+    bool has_calls = measures[MEASURE_ALLOCATIONS] > 0;
+    double bytes = (double)measures[has_calls ? MEASURE_ALLOCATED_BYTES : MEASURE_LIVE_BYTES];
+    double blocks = (double)measures[has_calls ? MEASURE_ALLOCATIONS : MEASURE_LIVE_BLOCKS];
+    return fmax(1, bytes / fmax(1, blocks));
+}
+
+/* A Massif file has no sizes, so its blocks are taken to be small. */
+double site_grain(const struct profile *profile, const struct site *site)
+{
+    return profile->massif_source ? (double)profile->sampling.interval_bytes : site->grain_bytes;
+}
+
+double site_grain_at(const struct site *site, int64_t interval_bytes)
+{
+    double size = site_bytes_per_block(site);
+    return size / expm1(fmin(size / (double)interval_bytes, 40));
+}
+
+/* The score interval of a Poisson count, on its wider side. */
+int64_t estimate_margin(double variance, double unseen)
+{
+    double shift = DEVIATIONS * DEVIATIONS * unseen / 2;
+    return (int64_t)fmin(ceil(shift + sqrt(DEVIATIONS * DEVIATIONS * variance + shift * shift)),
+                         0x1p60);
+}
+
+int64_t profile_peak_margin(const struct profile *profile)
+{
+    if (!profile_is_sampled(profile))
+        return UNMEASURED;
+    double variance = 0;
+    for (size_t i = 0; i < profile->sites.count; i++) {
+        const struct site *site = &profile->sites.items[i];
+        variance += (double)site->measures[MEASURE_PEAK_BYTES] * site_grain(profile, site);
+    }
+    int64_t margin = estimate_margin(variance, (double)profile->sampling.interval_bytes);
+    int64_t peak = profile->snapshots.items[profile_peak_snapshot(profile)].heap_bytes;
+    int64_t ceiling = profile->sampling.usable_peak_bytes;
+    /* The truth lies between 0 and that ceiling. */
+    int64_t widest = ceiling - peak > peak ? ceiling - peak : peak;
+    return ceiling != UNMEASURED && widest < margin ? widest : margin;
+}
+
+int64_t interval_for_margin(int64_t interval_bytes, int64_t margin, int64_t wanted)
+{
+    double ratio = fmin((double)wanted / fmax(1, (double)margin), 1);
+    /* What is wanted was itself judged from a noisy estimate, so the margin is at least quartered.
+     */
+    double interval = (double)interval_bytes * fmin(ratio * ratio, 1.0 / 16);
+    return interval < SHORTEST_USEFUL_INTERVAL ? 0 : INT64_C(1) << (int)log2(interval);
+}
+
+struct short_text sample_option_text(int64_t interval_bytes)
+{
+    struct short_text result = {"no"};
+    if (interval_bytes > 0)
+        snprintf(result.text, sizeof result.text, "%lldKiB", (long long)(interval_bytes >> 10));
+    return result;
+}
+
+char *estimate_text(const struct profile *profile)
+{
+    if (!profile_is_sampled(profile))
+        return NULL;
+    return xasprintf(
+        "sampled every %s (%s sample%s), so heap figures are estimates: the peak is %s +/- %s, 95 "
+        "times in 100%s",
+        text_bytes(profile->sampling.interval_bytes).text,
+        text_count(profile->sampling.samples).text, profile->sampling.samples == 1 ? "" : "s",
+        text_bytes(profile->snapshots.items[profile_peak_snapshot(profile)].heap_bytes).text,
+        text_bytes(profile_peak_margin(profile)).text,
+        profile->totals[MEASURE_ALLOCATIONS] == UNMEASURED
+            ? ""
+            : "; the totals of calls and bytes allocated are exact");
+}
