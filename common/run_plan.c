@@ -272,6 +272,7 @@ bool run_plan_parse(struct run_plan *plan, const char *text, char message[OPTION
     snprintf(plan->id, sizeof plan->id, "%s", plan->words[0]);
     plan->root_pid = parse_pid(plan->words[1]);
     plan->launcher_pid = parse_pid(plan->words[2]);
+    plan->launched_ns = 0;
     plan->start_dir = plan->words[3];
     plan->output_dir = plan->words[4];
     plan->recording_dir = plan->words[5];
