@@ -3,9 +3,12 @@
 #include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/capability.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "common/system_call.h"
@@ -77,7 +80,20 @@ static bool needs_musl(const struct image *image)
     return loader && memmem(loader, segment->p_filesz, "ld-musl", strlen("ld-musl"));
 }
 
-static enum program_obstacle inspect_elf(struct image *image, const struct stat *status)
+/* The kernel then has the loader be as wary as with set-user-ID. Root gains nothing from them. */
+static bool gains_capabilities(const char *path)
+{
+    struct vfs_ns_cap_data granted = {0};
+    struct statfs disk = {0};
+    return system_call(SYS_getuid) != 0 &&
+           system_call(SYS_getxattr, path, "security.capability", &granted, sizeof granted) > 0 &&
+           (granted.magic_etc & VFS_CAP_FLAGS_EFFECTIVE || granted.data[0].permitted ||
+            granted.data[1].permitted) &&
+           system_call(SYS_statfs, path, &disk) == 0 && !(disk.f_flags & ST_NOSUID);
+}
+
+static enum program_obstacle inspect_elf(struct image *image, const struct stat *status,
+                                         bool is_capable)
 {
     const Elf64_Ehdr *header = image_at(image, 0, sizeof *header);
     if (!header || memcmp(header->e_ident, ELFMAG, SELFMAG) != 0)
@@ -87,6 +103,8 @@ static enum program_obstacle inspect_elf(struct image *image, const struct stat 
     if ((status->st_mode & S_ISUID && status->st_uid != system_call(SYS_getuid)) ||
         (status->st_mode & S_ISGID && status->st_gid != system_call(SYS_getgid)))
         return PROGRAM_SET_ID;
+    if (is_capable)
+        return PROGRAM_CAPABLE;
     image->segments = image_at(image, header->e_phoff, header->e_phnum * sizeof(Elf64_Phdr));
     if (!image->segments || header->e_phoff % 8 != 0)
         return PROGRAM_FINE;
@@ -103,7 +121,8 @@ static enum program_obstacle inspect_elf(struct image *image, const struct stat 
 static enum program_obstacle inspect_file(const char *path, char interpreter[SHEBANG_SIZE])
 {
     long file = system_call(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    interpreter[0] = '\0';
+    bool is_capable = file >= 0 && gains_capabilities(path);
+    interpreter[0] = '\0'; /* It may be `path` as well. */
     if (file < 0)
         return PROGRAM_FINE;
     struct stat status = {0};
@@ -122,7 +141,7 @@ static enum program_obstacle inspect_file(const char *path, char interpreter[SHE
             interpreter[length++] = image.bytes[at++];
         interpreter[length] = '\0';
     }
-    enum program_obstacle obstacle = inspect_elf(&image, &status);
+    enum program_obstacle obstacle = inspect_elf(&image, &status, is_capable);
     system_call(SYS_munmap, mapped, status.st_size);
     return obstacle;
 }

@@ -8,6 +8,7 @@ enum program_obstacle {
     PROGRAM_FINE, /* Or unreadable: exec will have the last word. */
     PROGRAM_STATIC,
     PROGRAM_SET_ID,
+    PROGRAM_CAPABLE, /* It gains capabilities from its file. */
     PROGRAM_FOREIGN, /* 32-bit, or for another processor or C library. */
     PROGRAM_SANITIZED,
 };

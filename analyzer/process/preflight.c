@@ -4,29 +4,15 @@
 #include <errno.h>
 #include <libiberty/libiberty.h>
 #include <link.h>
-#include <linux/capability.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/statvfs.h>
-#include <sys/xattr.h>
 #include <unistd.h>
 
 #include "analyzer/base/status.h"
 #include "analyzer/base/text_hash.h"
 #include "common/elf_inspect.h"
-
-/* The kernel then has the loader be as wary as with set-user-ID. Root gains nothing from them. */
-static bool gains_capabilities(const char *path)
-{
-    struct vfs_ns_cap_data granted = {0};
-    struct statvfs disk;
-    return getuid() != 0 && getxattr(path, "security.capability", &granted, sizeof granted) > 0 &&
-           (granted.magic_etc & VFS_CAP_FLAGS_EFFECTIVE || granted.data[0].permitted ||
-            granted.data[1].permitted) &&
-           statvfs(path, &disk) == 0 && !(disk.f_flag & ST_NOSUID);
-}
 
 int preflight_program(const char *name, const struct run_options *options, char path[PATH_MAX],
                       struct error *error)
@@ -36,6 +22,8 @@ int preflight_program(const char *name, const struct run_options *options, char 
                            "dynamically, or profile its children with --trace-children=yes",
         [PROGRAM_SET_ID] = "it is set-user-ID or set-group-ID, so the loader ignores preloads; "
                            "profile a copy without that bit, or run as its owner",
+        [PROGRAM_CAPABLE] = "it has file capabilities, so the loader ignores preloads; profile a "
+                            "copy, which has none, or run as root",
         [PROGRAM_FOREIGN] = "it is 32-bit, or for another processor or C library; build it for "
                             "this system, or use Valgrind's Massif",
         [PROGRAM_SANITIZED] = "it is built with a sanitizer, which replaces malloc; rebuild it "
@@ -49,13 +37,6 @@ int preflight_program(const char *name, const struct run_options *options, char 
         return cause == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN;
     }
     enum program_obstacle obstacle = program_inspect(path);
-    if (obstacle == PROGRAM_FINE && gains_capabilities(path)) {
-        error_set(error,
-                  "cannot profile '%s': it has file capabilities, so the loader ignores "
-                  "preloads; profile a copy, which has none, or run as root",
-                  name);
-        return STATUS_LAUNCHER_FAILED;
-    }
     if (obstacle == PROGRAM_FINE ||
         (obstacle == PROGRAM_STATIC && options->trace_children == CHILDREN_YES))
         return 0;

@@ -1,4 +1,5 @@
 """When memory, disk or file size runs out, the program goes on and the profile says so."""
+import json
 import os
 import shutil
 import signal
@@ -138,8 +139,8 @@ def test_a_set_id_program_is_refused():
     assert "set-group-ID" in harness.massline("run", program, "--help", status=125).stderr
 
 
-@pytest.mark.parametrize("capabilities, status", [("ep", 125), ("p", 125), ("i", 5)])
-def test_a_program_with_file_capabilities_is_refused(capabilities, status):
+def run_beside_capable_greeter(capabilities, command, status):
+    """Returns what a user's `massline run` printed, and the profile if it left one."""
     # Others than root can grant them only in a namespace, and then need a second one to be no root.
     as_user = ("setpriv --reuid=65534" if os.geteuid() == 0
                else "unshare --map-user=1 --map-group=1")
@@ -149,10 +150,27 @@ def test_a_program_with_file_capabilities_is_refused(capabilities, status):
             os.mkdir(f"{folder}/{path.parent.name}")
             shutil.copy(path, f"{folder}/{path.parent.name}")
         shutil.copy(harness.compile_program("greeter.c"), folder)
+        Path(folder, "script").write_text(f"#!{folder}/greeter\n")
+        Path(folder, "script").chmod(0o755)
         script = (f"/usr/sbin/setcap cap_net_raw={capabilities} greeter && "
-                  f"{as_user} bin/massline run ./greeter")
+                  f"{as_user} bin/massline run --json-out-file=m.json {command}")
         result = harness.run(recorded.as_root("sh", "-c", script), cwd=folder, status=status)
-    assert ("file capabilities" in result.stderr) == (status == 125)
+        profile = Path(folder, "m.json")
+        return result.stderr, json.loads(profile.read_text()) if profile.exists() else None
+
+
+@pytest.mark.parametrize("capabilities, program, status", [
+    ("ep", "./greeter", 125), ("p", "./greeter", 125), ("i", "./greeter", 5),
+    ("ep", "./script", 125)])
+def test_a_program_with_file_capabilities_is_refused(capabilities, program, status):
+    said, _ = run_beside_capable_greeter(capabilities, program, status)
+    assert ("file capabilities" in said) == (status == 125)
+
+
+def test_a_child_with_file_capabilities_is_owned_up_to():
+    _, profile = run_beside_capable_greeter(
+        "ep", "--trace-children=yes sh -c './greeter; exit $?'", 5)
+    assert warnings(profile) == {"lost_children": 1}
 
 
 def test_a_wrapper_that_becomes_a_static_program_is_incomplete():
