@@ -69,6 +69,7 @@ static struct process_groups build(const struct whole_run *run, const double *we
     struct process_groups made = {.of_member = xcalloc(run->members.count, sizeof(uint32_t))};
     struct id_map by_pid = {0};
     struct id_map ids = {0};
+    array_reserve(&made.groups, run->members.count);
     for (uint32_t i = 0; i < run->members.count; i++)
         id_map_intern(&by_pid, (uint64_t)run->members.items[i].pid, i);
     for (uint32_t i = 0; i < run->members.count; i++) {

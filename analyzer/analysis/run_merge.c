@@ -159,25 +159,26 @@ static void enter_track(struct run_tracker *tracker, struct track *track)
 static void sweep(struct run_merge *merge, const struct event *events, size_t count,
                   struct run_tracker *tracker)
 {
-    ARRAY(struct track *) alive = {0};
+    struct track **alive = xcalloc(merge->tracks.count, sizeof(struct track *));
+    size_t alive_count = 0;
     struct process_reading *readings = xcalloc(merge->tracks.count, sizeof *readings);
     for (const struct event *event = events; event < events + count; event++) {
         struct track *moved = &merge->tracks.items[event->track];
         if (moved->next++ == 0) {
             enter_track(tracker, moved);
-            array_push(&alive, moved);
+            alive[alive_count++] = moved;
         }
         size_t position = 0;
-        for (size_t i = 0; i < alive.count; i++) {
-            readings[i] = read_track(alive.items[i], event->time_ns, alive.items[i] == moved);
-            position = alive.items[i] == moved ? i : position;
+        for (size_t i = 0; i < alive_count; i++) {
+            readings[i] = read_track(alive[i], event->time_ns, alive[i] == moved);
+            position = alive[i] == moved ? i : position;
         }
-        tracker_observe(tracker, event->time_ns, readings, alive.count);
+        tracker_observe(tracker, event->time_ns, readings, alive_count);
         if (moved->next == moved->points.count)
-            alive.items[position] = alive.items[--alive.count];
+            alive[position] = alive[--alive_count];
     }
     free(readings);
-    array_free(&alive);
+    free(alive);
 }
 
 struct whole_run *run_merge_result(struct run_merge *merge)

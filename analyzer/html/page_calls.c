@@ -9,6 +9,7 @@ enum {
     MOST_CALLS = 8000,
     FEWEST_CALLS = 500,
     MOST_CALL_FIGURES = 120000,
+    USUAL_DEPTH = 64,
     WHOLE_METRIC = 1000000000, /* The importance of all of one metric, as an integer. */
 };
 
@@ -132,7 +133,7 @@ void page_calls_add(struct page_calls *calls, size_t side, uint32_t site, int64_
     uint32_t stack = blame->profile->sites.items[site].stack;
     uint32_t place = blame_first(blame, stack).place;
     uint32_t blamed = page_id_of_place(&calls->page->sides[side], place);
-    if (calls->accounts.items[blamed].cell != NO_ID)
+    if (!calls->ranking && calls->accounts.items[blamed].cell != NO_ID)
         ledger_add(&calls->self, calls->accounts.items[blamed].cell, value);
     if (blame->places[place].folded) { /* So is all the rest, and the walk meets none of it. */
         credit(calls, blamed, value);
@@ -199,6 +200,8 @@ struct page_calls *page_calls_start(struct page *page)
 {
     struct page_calls *calls = xmalloc(sizeof *calls);
     *calls = (struct page_calls){.page = page, .ranking = true};
+    array_reserve(&calls->path, USUAL_DEPTH);
+    array_reserve(&calls->accounts, page->functions.count + 1);
     for (size_t id = 0; id < page->functions.count; id++)
         array_push(&calls->accounts, (struct account){.cell = NO_ID});
     size_t stack_count = 0;

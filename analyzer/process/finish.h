@@ -8,8 +8,8 @@ struct finished_process {
     struct importance importance;
     bool is_root;
     char *program;
-    char *figures; /* "peak heap ..." */
-    char *failure; /* Or NULL. */
+    char *figures;                 /* "peak heap ..." */
+    char *failure;                 /* Or NULL. */
     char *run_total, *run_victims; /* Each NULL unless it is the first of several. */
     ARRAY(char *) warnings;
     char *massif_path, *json_path; /* Each NULL when turned off. */

@@ -52,8 +52,8 @@ static void note_incompleteness(const struct reader *reader)
         [REC_FILE_LIMIT] = "the recording reached the limit on file size (ulimit -f)",
         [REC_SANDBOXED] =
             "the program entered seccomp's strict mode, or a filter that forbids managing memory",
-        [REC_OUT_OF_REACH] = "the recording could not be lengthened: it was moved, or the program "
-                             "lost the right to write it",
+        [REC_OUT_OF_REACH] = ("the recording could not be lengthened: it was moved, or the program "
+                              "lost the right to write it"),
     };
     const struct rec_header *header = reader->recording->header;
     struct profile *profile = reader->profile;

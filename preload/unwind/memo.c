@@ -113,7 +113,8 @@ static void strike_compared(const struct memo *memo, hook_frame frame, struct me
 void memo_remember(struct memo *memo, hook_frame frame, struct checks checks, void *pointer,
                    uint32_t number)
 {
-    size_t most = sizeof(struct memo_entry) + (checks.count + HOOK_FRAME_WORDS - 1) * sizeof(struct memo_word) +
+    size_t most = sizeof(struct memo_entry) +
+                  (checks.count + HOOK_FRAME_WORDS - 1) * sizeof(struct memo_word) +
                   sizeof(struct memo_answer) + alignof(struct memo_entry);
     if (checks.is_known && (size_t)(memo->end - memo->free) < most)
         make_room(memo);

@@ -26,7 +26,8 @@ struct rule processor_rule(const struct frame_state *state)
 /* The kernel gives that code no table, and expects unwinders to know it by sight. */
 bool processor_is_signal_return(uintptr_t address)
 {
-    static const uint32_t code[] = {0xD2801168 /* mov x8, SYS_rt_sigreturn */, 0xD4000001 /* svc */};
+    static const uint32_t code[] = {0xD2801168 /* mov x8, SYS_rt_sigreturn */,
+                                    0xD4000001 /* svc */};
     return range_is_readable((const void *)address, sizeof code) &&
            memcmp((const void *)address, code, sizeof code) == 0;
 }

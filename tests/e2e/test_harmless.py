@@ -10,7 +10,7 @@ import pytest
 
 import harness
 import recorded
-from recorded import MIB, figure, own_rss, warnings
+from recorded import MIB, figure, own_rss
 
 pytestmark = pytest.mark.recorder
 
@@ -24,7 +24,8 @@ def hazards():
 
 
 def calls(profile, function):
-    return [figure(profile, function, measure) for measure in ("allocations", "frees", "live_bytes")]
+    return [figure(profile, function, measure)
+            for measure in ("allocations", "frees", "live_bytes")]
 
 
 def test_a_workers_first_call_is_made_by_its_vfork_child(profile_both_ways, hazards):
@@ -81,7 +82,8 @@ def limited_to(kib):
 def test_mlockall_locks_what_it_would_have(profile_both_ways, hazards, flags):
     command = [*limited_to(6144), hazards, "lock_memory", flags]
     result = profile_both_ways(command)
-    native, profiled = (list(map(int, run.stdout.split())) for run in (harness.run(command), result))
+    native, profiled = (list(map(int, run.stdout.split()))
+                        for run in (harness.run(command), result))
     assert profiled == pytest.approx(native, abs=150)
     assert figure(result.json, "in_worker") == 1000000
     recorded.assert_whole(result.json)

@@ -96,7 +96,8 @@ def test_hundred_snapshots_of_a_busy_target(preload):
                 massif.peak.heap == summary["peak_bytes"] >= max(s.heap for s in massif.snapshots)
             )
             assert_trees_sum(massif)
-            assert summary["allocations"] - summary["frees"] == last["blocks"] == summary["live_blocks"]
+            unfreed = summary["allocations"] - summary["frees"]
+            assert unfreed == last["blocks"] == summary["live_blocks"]
             assert sum(bucket["allocations"] for bucket in taken["sizes"]) == summary["allocations"]
             for entry in taken["functions"]:
                 own = entry["self"]

@@ -69,7 +69,8 @@ def test_every_view_says_that_it_shows_estimates():
     result = sampled("mixed")
     for path in (result.json_path, result.massif_path):
         for view in ("summary", "flat", "top-down", "snapshots"):
-            assert "estimates: the peak is" in " ".join(views.report(path, f"--view={view}").split())
+            words = views.report(path, f"--view={view}").split()
+            assert "estimates: the peak is" in " ".join(words)
         shown = views.as_json("report", path)
         assert shown["summary"]["peak_bytes"] == result.json["summary"]["peak_bytes"]
         assert shown["metrics"]["peak"]["margin"] >= result.json["summary"]["peak_bytes_margin"]
@@ -113,7 +114,8 @@ def test_check_decides_only_outside_the_margin():
         harness.massline("check", "--max-peak=30MiB", path)
         harness.massline("check", "--max-peak=14MiB", path, status=1)
         limit = result.json["summary"]["peak_bytes"] + 100000
-        assert "--sample=" in harness.massline("check", f"--max-peak={limit}", path, status=2).stdout
+        undecided = harness.massline("check", f"--max-peak={limit}", path, status=2)
+        assert "--sample=" in undecided.stdout
     harness.massline("check", f"--max-allocations={MIXED_CALLS}", result.json_path)
     harness.massline("check", f"--max-allocations={MIXED_CALLS - 1}", result.json_path, status=1)
     for extra, percent, status in [(0, 1, 2), (0, 40, 0), (12, 10, 1)]:

@@ -79,12 +79,14 @@ def test_pages_from_moving_the_break(unseen):
 
 def test_a_child_spawned_with_a_descriptor_is_followed(unseen):
     result = harness.profile([unseen, "spawns_with_descriptor", unseen, "shows_environment"])
-    assert result.stdout == "" and [figure(other, "plainly") for other in result.others] == [4 * MIB]
+    assert result.stdout == ""
+    assert [figure(other, "plainly") for other in result.others] == [4 * MIB]
 
 
 @pytest.mark.parametrize("options, children", [([], 1), (["--trace-children-skip=*/sh"], 0)])
 def test_the_shell_of_system_can_be_skipped(unseen, options, children):
-    result = harness.profile([unseen, "runs_a_shell", f"{unseen} shows_environment; true"], *options)
+    command = [unseen, "runs_a_shell", f"{unseen} shows_environment; true"]
+    result = harness.profile(command, *options)
     assert len(result.others) == children and ("libmassline" in result.stdout) == bool(children)
 
 
@@ -110,11 +112,13 @@ def test_a_kernel_that_cannot_populate(unseen):
 
 
 # What sounds like a call for a block, and is none.
-NO_BLOCKS = re.compile(r"usable|good_size|size$|stats|^nallocx|^sallocx|^tc_nallocx|mallopt|mallinfo"
-                       r"|_trim|_info|message|printf|register|deferred|is_|check_owned|_new_(in_|ex)"
-                       r"|heap_(new$|delete)|subproc|new_mode|new_handler$|_conf|version|hook|_test|debug"
-                       r"|^mallctl|mi_(option|process|thread|collect|reserve|manage|arena|abandoned)")
-SOUNDS_LIKE_A_CALL = re.compile(r"alloc|free|dup|memalign|expand|realpath|(^|_)(new|delete)(_|array|$)")
+NO_BLOCKS = re.compile(
+    r"usable|good_size|size$|stats|^nallocx|^sallocx|^tc_nallocx|mallopt|mallinfo"
+    r"|_trim|_info|message|printf|register|deferred|is_|check_owned|_new_(in_|ex)"
+    r"|heap_(new$|delete)|subproc|new_mode|new_handler$|_conf|version|hook|_test|debug"
+    r"|^mallctl|mi_(option|process|thread|collect|reserve|manage|arena|abandoned)")
+SOUNDS_LIKE_A_CALL = re.compile(
+    r"alloc|free|dup|memalign|expand|realpath|(^|_)(new|delete)(_|array|$)")
 
 
 @pytest.mark.parametrize("library", ["jemalloc", "tcmalloc_minimal", "mimalloc"])

@@ -17,7 +17,7 @@ static void labels(char **arguments)
 #define FOUR_TIMES(code) code code code code
 
 /* From more places than libunwind remembers. */
-NOINLINE static void allocate_everywhere(void)
+NOINLINE static void allocate_everywhere(void) /* NOLINT(readability-function-size) */
 {
     FOUR_TIMES(FOUR_TIMES(FOUR_TIMES(FOUR_TIMES(FOUR_TIMES(free(keep(malloc(1)));)))))
 }

@@ -33,6 +33,7 @@ static void mixed(char **arguments)
 /* The pattern repeats every 64 KiB, so a fixed stride of that length would see only one half. */
 static void periodic(char **arguments)
 {
+    (void)arguments;
     for (int i = 0; i < 128; i++)
         for (int j = 0; j < 64; j++)
             (j < 32 ? even : odd)(1024);
@@ -41,6 +42,7 @@ static void periodic(char **arguments)
 /* A level heap of 8 MiB whose blocks are replaced again and again. */
 static void level(char **arguments)
 {
+    (void)arguments;
     static void *blocks[8192];
     for (size_t i = 0; i < 400000; i++) {
         free(blocks[i % 8192]);
@@ -79,6 +81,7 @@ static void pauses(char **arguments)
 
 static void small(char **arguments)
 {
+    (void)arguments;
     tiny(5000);
 }
 

@@ -26,6 +26,7 @@ NOINLINE static void *by_inner_name(size_t size)
 
 static void libc_handle(char **arguments)
 {
+    (void)arguments;
     void *libc = dlopen("libc.so.6", RTLD_NOW);
     void *(*allocate)(size_t) = (void *(*)(size_t))dlsym(libc, "malloc");
     void (*release)(void *) = (void (*)(void *))dlsym(libc, "free");
@@ -40,6 +41,7 @@ static void libc_handle(char **arguments)
 /* Another namespace has a libc of its own, which knows nothing of the hooks. */
 static void other_namespace(char **arguments)
 {
+    (void)arguments;
     CHECK(dlmopen(LM_ID_NEWLM, "libm.so.6", RTLD_NOW));
 }
 
@@ -57,12 +59,14 @@ static void hidden_calls(char **arguments)
 
 static void breaks(char **arguments)
 {
+    (void)arguments;
     CHECK(sbrk(8 * (intptr_t)MIB) != (void *)-1);
     CHECK(brk((char *)sbrk(0) + 4 * MIB) == 0);
 }
 
 static void shows_environment(char **arguments)
 {
+    (void)arguments;
     plainly(4 * MIB);
     for (char **entry = environ; *entry; entry++)
         puts(*entry);
@@ -70,8 +74,10 @@ static void shows_environment(char **arguments)
 
 static void no_alignment(char **arguments)
 {
-    free(keep(aligned_alloc(0, 64)));
-    free(keep(aligned_alloc(SIZE_MAX / 2 + 2, 64)));
+    (void)arguments;
+    volatile size_t none = 0, too_large = SIZE_MAX / 2 + 2; /* Compilers refuse the constants. */
+    free(keep(aligned_alloc(none, 64)));
+    free(keep(aligned_alloc(too_large, 64)));
 }
 
 static void runs_a_shell(char **arguments)
@@ -91,11 +97,13 @@ static void spawns_with_descriptor(char **arguments)
 
 static void *in_thread(void *unused)
 {
+    (void)unused;
     return plainly(100);
 }
 
 static void threads_arena(char **arguments)
 {
+    (void)arguments;
     pthread_t thread;
     CHECK(pthread_create(&thread, NULL, in_thread, NULL) == 0 && pthread_join(thread, NULL) == 0);
     char line[256];
