@@ -37,6 +37,9 @@ lint-script:
 	$(call lint_with,tsc --allowJs --checkJs --noEmit --strict --target es2020 \
 		--typeRoots /nonexistent,$(filter analyzer/%.js,$(FILES)))
 
+# The static analyzer is faster on huge pages.
+$(LINT_STEPS): export GLIBC_TUNABLES = glibc.malloc.hugetlb=1
+
 # gcc gives some warnings only when it optimises. clang-tidy reports clang's warnings as well.
 $(LINT_STEPS): lint/%:
 	@gcc $(call lint_flags,$*) -O2 -Werror -S -o /dev/null $*

@@ -8,6 +8,8 @@ import harness
 BUILD = harness.BUILD / "aarch64"
 LIBRARY = BUILD / "lib" / "libmassline.so"
 SYSTEM_LIBRARIES = Path("/usr/aarch64-linux-gnu")
+# Its usual path exists only inside the emulator, where `recover` cannot read its names.
+LOADER = SYSTEM_LIBRARIES / "lib/ld-linux-aarch64.so.1"
 LIBRARY_PATH = ":".join(map(str, [SYSTEM_LIBRARIES / "lib",
                                   BUILD / "root/usr/lib/aarch64-linux-gnu",
                                   BUILD / "root/lib/aarch64-linux-gnu"]))

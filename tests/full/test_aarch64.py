@@ -13,6 +13,7 @@ BUILDS = ["gcc -O0", "gcc -O2", "gcc -O2 -fomit-frame-pointer", f"gcc -O2 {SIGNE
 
 def build(source, way):
     family, *flags = way.split()
+    flags.append(f"-Wl,--dynamic-linker={emulator.LOADER}")
     is_c = source.endswith(".c")
     if family == "clang":
         return harness.compile_program(source, "--target=aarch64-linux-gnu", *flags,

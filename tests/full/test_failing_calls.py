@@ -21,8 +21,9 @@ def run_failing(site, first, last):
     shutil.rmtree("out", ignore_errors=True)
     os.mkdir("out")
     options = {"MASSLINE_OPTIONS": "-q --massif-out-file=none --json-out-file=out/profile.json"}
-    result = harness.run([harness.compile_program("fail_calls.c"), harness.LIBRARY.resolve(), site,
-                          first, last, program, "assorted"], env=options)
+    tracer = harness.compile_program("fail_calls.c", "-lunwind-ptrace", "-lunwind-generic")
+    result = harness.run([tracer, harness.LIBRARY.resolve(), site, first, last, program,
+                          "assorted"], env=options)
     assert result.stdout == "done\n", site
     return result.stderr
 

@@ -35,14 +35,14 @@ def assert_profiles(prefix, folder):
 
 def test_a_clone_installs_moves_and_packs(tmp_path):
     source = clone(tmp_path / "clone")
-    build = make(source, "CC=gcc", "CFLAGS=-O2 -Werror", "LDFLAGS=-Wl,-rpath,/from/ldflags")
+    build = make(source, "CC=gcc", "CFLAGS=-O2 -Werror", "LDFLAGS=-Wl,--build-id=0x1df1a65f")
     assert build.stderr == ""
 
     stage = tmp_path / "the stage"
     make(source, "install", f"DESTDIR={stage}", "PREFIX=/opt/x")
     assert files_under(stage) == {f"opt/x/{name}" for name in INSTALLED}
     for name in ("bin/massline", "lib/libmassline.so"):
-        assert "/from/ldflags" in harness.run(["readelf", "-d", stage / "opt/x" / name]).stdout
+        assert "ID: 1df1a65f" in harness.run(["readelf", "-n", stage / "opt/x" / name]).stdout
     make(source, "uninstall", f"DESTDIR={stage}", "PREFIX=/opt/x")
     assert files_under(stage) == set()
 

@@ -5,7 +5,7 @@ import harness
 
 
 def recorder_sources():
-    foreign = "_generic" if platform.machine() == "x86_64" else "_x86_64"
+    foreign = "_aarch64" if platform.machine() == "x86_64" else "_x86_64"
     for path in sorted([*harness.ROOT.glob("preload/*/*.c"), *harness.ROOT.glob("common/*.c")]):
         if path.parent.name != "hooks" and not path.stem.endswith(foreign):
             yield path

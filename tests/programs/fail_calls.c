@@ -1,9 +1,11 @@
 /* fail_calls LIBRARY SITE FIRST LAST PROGRAM...
  *
  * Runs the program with the library preloaded, and lists in ./sites each system call that the
- * library's own code makes. Those from SITE fail with ENOMEM, from the FIRST to the LAST. */
+ * library's own code makes, by number and caller. Those from SITE fail with ENOMEM, from the FIRST
+ * to the LAST. */
 #include <errno.h>
 #include <inttypes.h>
+#include <libunwind-ptrace.h>
 #include <signal.h>
 #include <sys/ptrace.h>
 #include <sys/user.h>
@@ -29,6 +31,20 @@ static void find_code(pid_t pid)
         fclose(maps);
 }
 
+/* Nearly all calls go through one function, so only its caller tells them apart. */
+static uintptr_t find_caller(pid_t pid, uintptr_t instruction)
+{
+    unw_addr_space_t space = unw_create_addr_space(&_UPT_accessors, 0);
+    void *thread = _UPT_create(pid);
+    unw_cursor_t cursor;
+    unw_word_t caller = 0;
+    if (unw_init_remote(&cursor, space, thread) == 0 && unw_step(&cursor) > 0)
+        unw_get_reg(&cursor, UNW_REG_IP, &caller);
+    _UPT_destroy(thread);
+    unw_destroy_addr_space(space);
+    return caller - code_start < code_end - code_start ? caller : instruction;
+}
+
 static void at_system_call(pid_t pid)
 {
     struct __ptrace_syscall_info call;
@@ -40,9 +56,11 @@ static void at_system_call(pid_t pid)
         ptrace(PTRACE_GETREGS, pid, NULL, &registers) != 0)
         return;
     if (call.op == PTRACE_SYSCALL_INFO_ENTRY) {
+        if (first > 0 && call.entry.nr != strtoull(failing_site, NULL, 10))
+            return;
         char site[40];
         snprintf(site, sizeof site, "%d@%" PRIx64, (int)call.entry.nr,
-                 call.instruction_pointer - code_start);
+                 find_caller(pid, call.instruction_pointer) - code_start);
         fprintf(sites, "%s\n", site);
         if (strcmp(site, failing_site) == 0 && ++seen >= first && seen <= last)
             registers.orig_rax = ~0ULL;
