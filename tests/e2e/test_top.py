@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+import crew
 import harness
 import recorded
 from harness import massline, wait_until
@@ -220,3 +221,33 @@ def test_callers_with_a_speck_get_no_line():
         assert "from large_client" in frame and "from tiny_client" not in frame
         assert "from tiny_client" in massline("top", "--once", "--top=0", target.pid).stdout
     assert re.search(r"RSS is without massline's own [\d.]+ [KM]iB", frame)
+
+
+@pytest.fixture
+def server():
+    with crew.running(2, 10 * crew.MB, "-q") as started:
+        started.do("1 h 20000000", "2 h 5000000")
+        yield started
+
+
+def test_a_parent_lists_its_children(server):
+    frame = massline("top", "--once", server.pid).stdout
+    assert re.search(r"Children \(2\)\n +19.1 MiB .* worker 1\n +4.8 MiB .* worker 2\n", frame)
+    worker = re.search(r"(\d+) +worker 2", frame)[1]
+    for pid in (server.pid, worker):
+        whole = massline("top", "--once", "--whole-run", pid).stdout
+        assert f"The whole run of PID {server.pid}  3 processes\nHeap 33.4 MiB" in whole
+
+
+def test_stepping_into_a_child_and_out_again(terminal, server):
+    terminal.start_top(server.pid)
+    terminal.press("c")
+    terminal.shows("The whole run of PID")
+    terminal.press("Down", "Down", "Enter")
+    terminal.shows(r"^ +4.8 MiB .* hold_requests")
+    terminal.press("Left", "Up", "Up", "Enter")
+    terminal.shows(r"^ +19.1 MiB .* hold_requests")
+    server.do("1 k 0")
+    terminal.shows("The whole run of PID .* 2 processes")
+    terminal.press("q")
+    terminal.assert_restored(0)

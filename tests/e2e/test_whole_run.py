@@ -10,6 +10,7 @@ import jsonschema
 import pytest
 
 import harness
+from checkout import OUTSIDE_MAKE
 from crew import MB, PHASES_PEAK, SLACK, processes_at, run_phases, running, started, whole_run
 from harness import massline
 
@@ -36,6 +37,26 @@ def test_the_total_is_of_one_moment_and_counts_what_is_shared_once():
                      harness.run(shlex.split(command)).stdout)
     jsonschema.validate(harness.load_json(crew.json_path),
                         harness.load_json(harness.ROOT / "docs" / "profile.schema.json"))
+
+
+def test_the_jobs_of_a_parallel_make():
+    """Three jobs hold 60 MB together, and the link that follows holds 45 MB alone."""
+    program = harness.compile_program("crew.c")
+    Path("Makefile").write_text(f"link: 10 20 30\n\t{program} 0 45000000 </dev/null\n"
+                                f"10 20 30:\n\t{program} 0 $@000000 <gate\n")
+    os.mkfifo("gate")
+    with open("gate", "r+b", buffering=0) as gate, \
+            started([harness.MASSLINE, "run", "make", "-s", "-j3"], OUTSIDE_MAKE) as jobs:
+        pids = {jobs.pid, *(int(jobs.process.stdout.readline()) for _ in range(2))}
+        jobs.wait_to_be_read()
+        gate.close()
+        assert "--whole-run" in jobs.finish()
+    run = whole_run()
+    held = {process["pid"]: process["heap_bytes"] for group in run["at_peak"]["groups"]
+            for process in group["processes"]}
+    assert sorted(held[pid] for pid in pids) == pytest.approx([10 * MB, 20 * MB, 30 * MB],
+                                                              abs=SLACK)
+    assert 60 * MB <= run["peak_bytes"] < 61 * MB
 
 
 def test_a_bare_preload_says_what_it_cannot_know():

@@ -7,6 +7,7 @@ import pytest
 from selenium.webdriver import Keys
 
 import browsers
+import crew
 import harness
 import massif_file
 import valgrind_massif
@@ -327,3 +328,47 @@ def test_a_large_profile_stays_small_however_far_one_reads(page):
     assert page.texts(".frame.current")
     assert len(page.find("#flame-stack .stack").get_attribute("textContent").splitlines()) > 10
     assert page.run("return document.querySelectorAll('*').length") < 10000
+
+
+@pytest.fixture
+def server():
+    return crew.run_phases().json_path
+
+
+def test_a_whole_run(page, server):
+    page.open("--whole-run", server)
+    facts = {title: value for title, value, _ in page.rows("#facts > div")}
+    assert (facts["Highest total heap"], facts["Processes"]) == ("100.1 MiB", "6")
+    assert page.text("svg text.peak") == "peak 100.1 MiB"
+    at_peak = page.rows("tbody tr")
+    assert at_peak[0][:2] == ["5 × worker N", "71.5 MiB"]
+    assert re.match(r"worker 3 pid .*28.6 MiB +hold_requests", at_peak[1][0])
+
+    page.press(Keys.HOME, on="#chart")
+    at_start = page.rows("tbody tr")
+    assert at_start != at_peak
+    page.choose("#measure", "resident")
+    assert "the highest PSS" in page.text("#moment-title")
+    link = page.driver.current_url
+    for rows in (at_start, at_peak):
+        page.driver.back()
+        harness.wait_until(lambda: page.rows("tbody tr") == rows, "the step before")
+        assert page.value("#measure") == "heap"
+    page.visit(link)
+    assert page.value("#measure") == "resident"
+
+    page.narrow_to(360)
+    assert page.run("""
+        return [...document.querySelectorAll('header *, button, select, th, td, svg, li')]
+            .filter(item => item.getBoundingClientRect().right > innerWidth)""") == []
+
+
+def test_several_files_share_one_clock_and_titles_stay_text(page):
+    crew.run_phases(preload=True)
+    paths = sorted(Path().glob("massline.*.json"))
+    for path in paths:
+        path.write_text(path.read_text().replace("worker 3", HOSTILE))
+    page.open(*paths)
+    assert page.rows("#facts > div")[-1][:2] == ["Processes", "5"]
+    assert "joined from each file" in page.text("#exactness")
+    assert HOSTILE in page.texts("tbody .full-name") and page.texts("img") == []

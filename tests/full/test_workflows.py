@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+import crew
 import harness
 import massif_file
 from harness import function_named, load_json, massline
@@ -93,15 +94,29 @@ def test_planner(tmp_path):
     assert "expand_states" in massline("report", "massline.massif.out.json").stdout
 
 
+THIS_HOST_ONLY = {"OMPI_MCA_plm": "isolated", "OMPI_MCA_pml": "ob1", "OMPI_MCA_btl": "self,vader",
+                  "OMPI_MCA_oob_tcp_if_include": "lo", "OMPI_MCA_rmaps_base_oversubscribe": 1,
+                  "OMPI_ALLOW_RUN_AS_ROOT": 1, "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": 1}
+
+
+def test_an_mpi_job_as_one_run():
+    program = harness.compile_program("workflow_ranks.c", compiler="mpicc")
+    with crew.started([harness.MASSLINE, "run", "mpirun", "-n", 4, program, "wait"],
+                      THIS_HOST_ONLY) as job:
+        job.wait_to_be_read()
+        job.finish()
+    run = crew.whole_run()
+    ranks = run["at_peak"]["groups"][0]["processes"]
+    # Each process also holds a megabyte or two of Open MPI's.
+    assert [rank["heap_bytes"] // (10 * crew.MB) for rank in ranks] == [4, 3, 2, 1]
+    assert 100 * crew.MB < run["peak_bytes"] < 115 * crew.MB
+
+
 def test_mpi_ranks(tmp_path):
     program = harness.compile_program("workflow_ranks.c", compiler="mpicc")
-    this_host_only = {"OMPI_MCA_plm": "isolated", "OMPI_MCA_pml": "ob1",
-                      "OMPI_MCA_btl": "self,vader", "OMPI_MCA_oob_tcp_if_include": "lo",
-                      "OMPI_MCA_rmaps_base_oversubscribe": 1,
-                      "OMPI_ALLOW_RUN_AS_ROOT": 1, "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": 1}
     result = harness.run(["mpirun", "-n", 4, "massline",
                           "--massif-out-file=rank%q{OMPI_COMM_WORLD_RANK}", program],
-                         env={**ON_PATH, **this_host_only})
+                         env={**ON_PATH, **THIS_HOST_ONLY})
     assert result.stdout == "6\n"
     paths = sorted(tmp_path.glob("massline.rank*.json"))
     assert [path.name for path in paths] == [f"massline.rank{rank}.json" for rank in range(4)]
@@ -111,6 +126,22 @@ def test_mpi_ranks(tmp_path):
     report = massline("report", *paths).stdout
     assert all(str(profile["pid"]) in report for profile in profiles)
     assert any("allocate_grid" in line and "95.4 MiB" in line for line in report.splitlines())
+    run = crew.whole_run(*paths)
+    assert run["process_count"] == 4
+    assert run["peak_floor_bytes"] < 115 * crew.MB and run["peak_ceiling_bytes"] > 100 * crew.MB
+
+
+def test_a_server_with_a_thousand_workers():
+    with crew.running(1000, crew.MB) as server:
+        server.do("-1 h 1100000")
+        server.wait_to_be_read()
+        closing_lines = server.finish()
+    assert "1,001 processes held at once up to 1.0 GiB" in closing_lines
+    run = crew.whole_run(server.json_path)
+    assert run["peak_bytes"] == pytest.approx(1101 * crew.MB, abs=crew.SLACK)
+    assert [(group["name"], len(group["processes"])) for group in run["at_peak"]["groups"]] == [
+        ("worker N", 1000), ("crew", 1)]
+    assert len(massline("html", "--whole-run", server.json_path).stdout) < 4 * crew.MB
 
 
 def thread_rows(path):

@@ -1,4 +1,5 @@
-/* An MPI job in which rank N holds N + 1 times ten million bytes. */
+/* An MPI job in which rank N holds N + 1 times ten million bytes, all at once. With an argument,
+ * they go on doing so until the input ends. */
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -18,8 +19,13 @@ int main(int argc, char **argv)
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     allocate_grid(rank);
     MPI_Reduce(&rank, &sum, 1, MPI_INT, MPI_SUM, 0, MPI_COMM_WORLD);
-    if (rank == 0)
+    if (rank == 0) {
         printf("%d\n", sum);
+        fflush(stdout);
+        while (argc > 1 && getchar() != EOF)
+            continue;
+    }
+    MPI_Barrier(MPI_COMM_WORLD);
     free(grid);
     return MPI_Finalize();
 }
