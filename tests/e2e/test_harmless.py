@@ -48,13 +48,15 @@ def test_threads_that_libc_starts_in_a_child_that_has_no_file(profile_both_ways,
 @x86_only
 @pytest.mark.parametrize("option", ["--sample=no", "--sample=64"])
 def test_a_fork_at_every_instruction_of_malloc_and_free(hazards, option):
-    result = harness.profile([hazards, "fork_everywhere"], option)
+    # A sampled peak otherwise moves in steps, which are larger than this whole heap.
+    exactly = [] if option == "--sample=no" else ["--peak-inaccuracy=0"]
+    result = harness.profile([hazards, "fork_everywhere"], option, *exactly)
     assert int(result.stdout) > 200 and figure(result.json, "in_worker", "allocations") == 0
     assert figure(result.json, "stepped") == 0
     if option == "--sample=no":
         assert result.json["summary"]["allocations"] == 2001
         assert calls(result.json, "stepped") == [2000, 2000, 0]
-        assert result.json["summary"]["peak_bytes"] == 5000
+    assert result.json["summary"]["peak_bytes"] == 5000
     recorded.assert_whole(result.json)
 
 

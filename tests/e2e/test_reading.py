@@ -55,7 +55,9 @@ def test_the_stored_profile_still_gives_its_massif_file():
                                      ("--pages-as-heap=yes",)], ids=" ".join)
 def test_valgrinds_file_is_rewritten_unchanged(options):
     data = valgrind_massif.write(harness.compile_program("massif_tree.c"), *options).read_bytes()
-    assert read(data, "export", "--format=massif") == (data, "")
+    rewritten, said = read(data, "export", "--format=massif")
+    # Whether Valgrind's highest snapshot has a tree depends on the C library.
+    assert rewritten == data and re.fullmatch(r"(warning: -: the highest snapshot.*\n)?", said)
 
 
 SAVED_AS = {

@@ -115,7 +115,8 @@ def test_a_kernel_that_cannot_populate(unseen):
 NO_BLOCKS = re.compile(
     r"usable|good_size|size$|stats|^nallocx|^sallocx|^tc_nallocx|mallopt|mallinfo"
     r"|_trim|_info|message|printf|register|deferred|is_|check_owned|_new_(in_|ex)"
-    r"|heap_(new$|delete)|subproc|new_mode|new_handler$|_conf|version|hook|_test|debug"
+    r"|heap_(new$|new_qsbr|delete)|profiler_|subproc|new_mode"
+    r"|new_handler$|_conf|version|hook|_test|debug"
     r"|^mallctl|mi_(option|process|thread|collect|reserve|manage|arena|abandoned)")
 SOUNDS_LIKE_A_CALL = re.compile(
     r"alloc|free|dup|memalign|expand|realpath|(^|_)(new|delete)(_|array|$)")

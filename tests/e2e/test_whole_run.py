@@ -104,8 +104,8 @@ def test_a_spike_between_two_readings_is_seen():
 
 def test_a_title_set_by_overwriting_the_arguments():
     script = ('$| = 1; for $n (1, 2) { pipe $r, $w; if (!fork) { $0 = "pool: a job of queue $n";'
-              '$x = "x" x 9e6; close $w; <STDIN>; exit } close $w; <$r> } print "$$\\n";'
-              '1 while wait > 0')
+              '$x = "x" x (9e6 + $n); close $w; <STDIN>; exit } close $w; <$r> }'
+              'print "$$\\n"; 1 while wait > 0')
     with started([harness.MASSLINE, "run", "perl", "-e", script]) as crew:
         crew.wait_to_be_read()
         crew.finish()

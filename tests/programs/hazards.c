@@ -5,6 +5,7 @@
 #include <semaphore.h>
 #include <signal.h>
 #include <stdint.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -92,13 +93,17 @@ static void timer_threads(char **arguments)
 }
 
 #if defined(__x86_64__)
-enum { TRAP_FLAG = 0x100, SYSCALL_INSTRUCTION = 0x050F };
+enum { TRAP_FLAG = 0x100, SYSCALL_INSTRUCTION = 0x050F, VDSO_SIZE = 8192 };
 static volatile sig_atomic_t is_child, is_stepping, forks;
 
 static void fork_at_this_instruction(int number, siginfo_t *info, void *context)
 {
     (void)number, (void)info;
     greg_t *registers = ((ucontext_t *)context)->uc_mcontext.gregs;
+    /* The vDSO starts again whenever the kernel's clock has ticked, so it would never get through.
+     */
+    if ((uintptr_t)registers[REG_RIP] - getauxval(AT_SYSINFO_EHDR) < VDSO_SIZE)
+        return;
     /* A call may block this signal, which is then fatal. */
     bool goes_on = is_stepping && *(uint16_t *)registers[REG_RIP] != SYSCALL_INSTRUCTION;
     pid_t child = goes_on ? _Fork() : -1;

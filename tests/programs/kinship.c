@@ -29,7 +29,7 @@ static bool sandbox_is(const char *name)
     return strcmp(words[2], name) == 0;
 }
 
-static void *call_once(void *unused)
+static void *allocate_once(void *unused)
 {
     free(in_thread(100));
     thread_calls++;
@@ -41,9 +41,10 @@ static void *keep_calling(void *churns)
     do {
         pthread_t thread;
         if (churns)
-            CHECK(!pthread_create(&thread, NULL, call_once, NULL) && !pthread_join(thread, NULL));
+            CHECK(!pthread_create(&thread, NULL, allocate_once, NULL) &&
+                  !pthread_join(thread, NULL));
         else
-            call_once(NULL);
+            allocate_once(NULL);
     } while (!ends);
     return NULL;
 }
