@@ -140,3 +140,13 @@ def test_glibcs_checking_allocator_still_checks(profile_both_ways, hazards):
                                          status=-signal.SIGABRT)
     assert figure(result.json, "in_worker", "allocations") == 1
     assert result.json["allocator"] == "glibc"
+
+
+@x86_only
+@pytest.mark.parametrize("flags, said", [([], f"{errno.ENOEXEC}\n"), (["-DOLDEST"], "ran\n0\n")])
+def test_a_hook_forwards_to_the_version_that_the_program_asked_for(profile_both_ways, flags, said):
+    script = Path("script").absolute()
+    script.write_text("echo ran\n")
+    script.chmod(0o755)
+    command = [harness.compile_program("spawn_version.c", *flags), script]
+    assert profile_both_ways(command).stdout == harness.run(command).stdout == said
