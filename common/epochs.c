@@ -3,7 +3,9 @@
 #include <fcntl.h>
 #include <string.h>
 
+#include "common/arena_gauge.h"
 #include "common/populate.h"
+#include "common/proc_lines.h"
 #include "common/system_call.h"
 
 enum {
@@ -61,8 +63,9 @@ int epoch_cut(struct rec_header *header, uint64_t time_ns)
 
 enum status_field { VM_SIZE, VM_HWM, RSS_ANON, RSS_FILE, RSS_SHMEM, VM_STACK, STATUS_FIELDS };
 
-static void parse_status_line(const char *line, uint64_t *fields)
+static bool parse_status_line(const char *line, void *context)
 {
+    uint64_t *fields = context;
     static const char *const names[STATUS_FIELDS] = {
         "VmSize:", "VmHWM:", "RssAnon:", "RssFile:", "RssShmem:", "VmStk:"};
     for (int field = 0; field < STATUS_FIELDS; field++) {
@@ -71,31 +74,9 @@ static void parse_status_line(const char *line, uint64_t *fields)
         for (; *line; line++)
             if (*line >= '0' && *line <= '9')
                 fields[field] = fields[field] * 10 + (uint64_t)(*line - '0') * 1024;
-        return;
+        break;
     }
-}
-
-/* Small buffers, since this may run on a fiber's stack. */
-static void read_status(const char *path, uint64_t *fields)
-{
-    long file = system_call(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
-    if (file < 0)
-        return;
-    char text[256] = "", line[40];
-    size_t length = 0;
-    long count;
-    while (!fields[VM_STACK] && (count = system_call(SYS_read, file, text, sizeof text)) > 0) {
-        for (long i = 0; i < count; i++) {
-            if (text[i] == '\n') {
-                line[length] = '\0';
-                parse_status_line(line, fields);
-                length = 0;
-            } else if (length < sizeof line - 1) {
-                line[length++] = text[i];
-            }
-        }
-    }
-    system_call(SYS_close, file);
+    return !fields[VM_STACK];
 }
 
 static uint64_t less(uint64_t whole, uint64_t part)
@@ -106,7 +87,7 @@ static uint64_t less(uint64_t whole, uint64_t part)
 bool gauges_read(struct rec_header *header, const char *status_path)
 {
     uint64_t fields[STATUS_FIELDS] = {0};
-    read_status(status_path, fields);
+    proc_read_lines(status_path, parse_status_line, fields);
     if (!fields[VM_SIZE])
         return false;
     struct rec_gauges *latest = &header->latest;
@@ -125,5 +106,6 @@ bool gauges_read(struct rec_header *header, const char *status_path)
     if (header->has_stacks && fields[VM_STACK] > UNTOUCHED_STACK_BYTES &&
         fields[VM_STACK] > latest->stacks)
         latest->stacks = fields[VM_STACK];
+    arena_gauge_read(header, status_path);
     return true;
 }

@@ -20,7 +20,7 @@ const struct option_spec run_ignored_specs[] = {
     IGNORED("dsymutil"),
     IGNORED("dump-error"),
     IGNORED("enable-debuginfod"),
-    IGNORED("error-exitcode"),
+
     IGNORED("error-limit"),
     IGNORED("error-markers"),
     IGNORED("exit-on-first-error"),
@@ -58,7 +58,7 @@ const struct option_spec run_ignored_specs[] = {
     IGNORED("smc-check"),
     IGNORED("soname-synonyms"),
     IGNORED("stats"),
-    IGNORED("suppressions"),
+
     IGNORED("sym-offsets"),
     IGNORED("time-stamp"),
     IGNORED("trace-cfi"),

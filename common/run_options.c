@@ -98,6 +98,10 @@ static const struct option_spec own_specs[] = {
     {"sample", 0, OPTION_TEXT, FIELD(sample), "SIZE|yes|no",
      "take a stack only every SIZE bytes, at random, and estimate the rest; yes is 512KiB [no]", 0,
      0},
+    LEAK_CHECK_SPEC(FIELD(leak_check)),
+    SUPPRESSIONS_SPEC(FIELD(suppressions)),
+    {"error-exitcode", 0, OPTION_INTEGER, FIELD(error_exitcode), "N",
+     "with --leak-check, end with status N if a block is lost, or there is no verdict [0]", 0, 255},
     {"unwinder", 0, OPTION_CHOICE, FIELD(unwinder), "fast|libunwind|check",
      "how stacks are walked; check runs both and counts differences [fast]", 0, 0},
     {"start-paused", 0, OPTION_FLAG, FIELD(start_paused), NULL,
@@ -181,7 +185,9 @@ bool run_options_settle(struct run_options *options, char message[OPTION_MESSAGE
         return false;
     }
     if (options->trace_children == CHILDREN_DEFAULT)
-        options->trace_children = options->tool ? CHILDREN_NO : CHILDREN_AUTO;
+        options->trace_children = options->tool         ? CHILDREN_NO
+                                  : options->leak_check ? CHILDREN_YES
+                                                        : CHILDREN_AUTO;
     return settle_sampling(options, message);
 }
 

@@ -7,6 +7,23 @@ enum run_time_unit { RUN_TIME_AUTO, RUN_TIME_MS, RUN_TIME_BYTES, RUN_TIME_INSTRU
 enum run_unwinder { UNWINDER_FAST, UNWINDER_LIBUNWIND, UNWINDER_CHECK };
 enum run_children { CHILDREN_DEFAULT = -1, CHILDREN_AUTO, CHILDREN_YES, CHILDREN_NO };
 
+/* `full` and `summary` are Valgrind's words, and mean yes. */
+enum leak_check { LEAK_CHECK_NO, LEAK_CHECK_YES, LEAK_CHECK_FULL, LEAK_CHECK_SUMMARY };
+
+/* Other commands take these two as well. */
+#define LEAK_CHECK_SPEC(offset)                                                                    \
+    {                                                                                              \
+        "leak-check", 0, OPTION_CHOICE, offset, "no|yes|full|summary",                             \
+            "inspect the heap: what is lost, what keeps the rest alive, and what fills RSS [no]",  \
+            0, 0                                                                                   \
+    }
+#define SUPPRESSIONS_SPEC(offset)                                                                  \
+    {                                                                                              \
+        "suppressions", 0, OPTION_LIST, offset, "FILE",                                            \
+            "hide the leaks that these rules of LeakSanitizer's or memcheck's name; repeatable",   \
+            0, 0                                                                                   \
+    }
+
 struct run_options {
     /* Massif's own: these go into the "desc:" line. */
     const char *massif_out_file; /* NULL for the default; "none" for no file. */
@@ -30,6 +47,9 @@ struct run_options {
     enum run_unwinder unwinder; /* "check" runs both, and counts the stacks on which they differ. */
     const char *sample;         /* As typed. */
     int64_t sample_bytes;       /* Settled from that; 0 to record every block. */
+    enum leak_check leak_check;
+    struct option_list suppressions;
+    int64_t error_exitcode;
     bool start_paused, debuginfod;
     struct option_list debug_dirs;
 };

@@ -18,7 +18,7 @@
 #define REC_MAGIC "massline record"
 
 enum {
-    REC_VERSION = 4,
+    REC_VERSION = 5,
     REC_HEADER_SIZE = 4096,
     REC_HANDOVER_SIZE = 20480,
     REC_CHUNK_ALIGNMENT = 4096,
@@ -54,7 +54,7 @@ struct rec_gauges {
     _Atomic uint64_t rss_anonymous, rss_file, address_space; /* Without massline's share. */
     _Atomic uint64_t own_rss, own_address_space;
     _Atomic uint64_t allocated, active, resident, retained; /* jemalloc's. */
-    _Atomic uint64_t brk;                                   /* glibc's. */
+    _Atomic uint64_t brk, arenas_kept;                      /* glibc's; see common/arena_gauge.h. */
     _Atomic uint64_t stacks;
 };
 
@@ -136,6 +136,9 @@ struct rec_header {
 
     /* By the owner. */
     _Atomic uint64_t chunks_end;
+    _Atomic uint64_t layout;            /* The address of its struct process_layout. */
+    _Atomic uint64_t arena_size;        /* Of a thread's heap under glibc's allocator; else 0. */
+    _Atomic int64_t mapped_block_bytes; /* Live in blocks that glibc mapped one by one. */
     struct rec_ending exit;
     _Atomic uint32_t exec; /* enum rec_exec: the process is becoming exec_path. */
     _Atomic uint32_t stop; /* enum rec_stop */
@@ -171,6 +174,7 @@ struct rec_header {
 
     /* By gauges_read, in whichever process last looked. No figure depends on another. */
     _Atomic uint64_t peak_rss;
+    _Atomic uint64_t arenas_read_at_gap, arenas_due_ns;
     struct rec_gauges latest; /* The allocator's figures are by the owner. */
 
     /* By the owner's threads. time_bytes lags the totals, and only spaces the epochs. */

@@ -37,7 +37,8 @@ struct culprit {
 /* A leak is worth finding however small it is. */
 static inline bool small_entries_matter(const struct weights *weights)
 {
-    return weights->metric == METRIC_LIVE || weights->metric == METRIC_GROWTH;
+    return weights->metric == METRIC_LIVE || weights->metric == METRIC_GROWTH ||
+           weights->metric == METRIC_LOST;
 }
 
 /* The next step of a breakdown or a chain. It takes a function's calls to itself as one; and in a

@@ -23,7 +23,7 @@ static bool is_passing(const struct profile *profile, size_t position)
            (late && last->heap_bytes < peak_bytes / 100);
 }
 
-static const struct snapshot *widest_gap(const struct profile *profile)
+static const struct snapshot *widest_gap(const struct profile *profile, bool with_arenas)
 {
     const struct snapshot *widest = NULL;
     int64_t widest_bytes = profile->peak_rss_bytes / 4; /* Less is no part of the story. */
@@ -31,7 +31,8 @@ static const struct snapshot *widest_gap(const struct profile *profile)
         const struct snapshot *snapshot = &profile->snapshots.items[i];
         int64_t rss = snapshot->gauges[GAUGE_RSS];
         if (is_large_gap(rss, snapshot->heap_bytes) && rss - snapshot->heap_bytes > widest_bytes &&
-            !is_passing(profile, i)) {
+            !is_passing(profile, i) &&
+            (!with_arenas || snapshot->gauges[GAUGE_ALLOCATOR_KEPT] != UNMEASURED)) {
             widest = snapshot;
             widest_bytes = rss - snapshot->heap_bytes;
         }
@@ -55,7 +56,11 @@ static struct resident_gap divide_gap(const struct snapshot *snapshot)
         parts[PART_OUTSIDE_JEMALLOC] = rest;
     } else {
         parts[PART_HEADERS] = snapshot->extra_bytes;
-        parts[PART_MAIN_ARENA] = gauges[GAUGE_ALLOCATOR_BRK] - heap_bytes - snapshot->extra_bytes;
+        if (gauges[GAUGE_ALLOCATOR_KEPT] != UNMEASURED)
+            parts[PART_ARENAS] = gauges[GAUGE_ALLOCATOR_KEPT] - snapshot->extra_bytes;
+        else
+            parts[PART_MAIN_ARENA] =
+                gauges[GAUGE_ALLOCATOR_BRK] - heap_bytes - snapshot->extra_bytes;
         parts[PART_OTHER_ANONYMOUS] = rest;
     }
     /* The gap is handed out part by part, so that the parts never exceed it. */
@@ -70,7 +75,9 @@ struct resident_gap resident_gap_find(const struct profile *profile)
 {
     if (profile->settings.pages_as_heap || !profile->settings.heap)
         return (struct resident_gap){.kind = GAP_NONE};
-    const struct snapshot *widest = widest_gap(profile);
+    const struct snapshot *widest = widest_gap(profile, true);
+    if (!widest)
+        widest = widest_gap(profile, false);
     if (widest)
         return divide_gap(widest);
     int64_t peak_bytes = profile->snapshots.items[profile_peak_snapshot(profile)].heap_bytes;
@@ -82,4 +89,11 @@ struct resident_gap resident_gap_find(const struct profile *profile)
     if (peak_rss != UNMEASURED && is_large_gap(peak_rss, peak_bytes))
         return (struct resident_gap){.kind = GAP_UNSEEN, .bytes = peak_rss - peak_bytes};
     return (struct resident_gap){.kind = GAP_NONE};
+}
+
+bool resident_is_pinned(const struct profile *profile)
+{
+    const struct inspection *inspection = profile->inspection;
+    return inspection && inspection->resident[RESIDENT_PINNED] >= SMALLEST_GAP_BYTES / 8 &&
+           inspection->resident[RESIDENT_PINNED] >= inspection_resident_bytes(inspection) / 10;
 }

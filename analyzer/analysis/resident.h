@@ -17,7 +17,8 @@ enum gap_part {
     PART_JEMALLOC_UNRETURNED,
     PART_OUTSIDE_JEMALLOC,
     PART_HEADERS,
-    PART_MAIN_ARENA,
+    PART_MAIN_ARENA, /* Where only that was measured. */
+    PART_ARENAS,
     PART_OTHER_ANONYMOUS,
     GAP_PARTS
 };
@@ -30,3 +31,6 @@ struct resident_gap {
 };
 
 struct resident_gap resident_gap_find(const struct profile *profile);
+
+/* True if an inspection found that live blocks pin a share of RSS worth telling of. */
+bool resident_is_pinned(const struct profile *profile);

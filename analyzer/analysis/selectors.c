@@ -3,8 +3,8 @@
 #define FIELD(name) offsetof(struct selectors, name)
 
 const struct option_spec metric_option_specs[] = {
-    {"metric", 0, OPTION_CHOICE, FIELD(metric), "peak|live|allocated|calls|temporary|growth",
-     "what to measure [peak]", 0, 0},
+    {"metric", 0, OPTION_CHOICE, FIELD(metric),
+     "peak|live|allocated|calls|temporary|growth|lost|pinned", "what to measure [peak]", 0, 0},
     {"snapshot", 0, OPTION_INTEGER, FIELD(snapshot), "N", "measure the bytes live at snapshot N", 0,
      INT32_MAX},
     {0},

@@ -12,6 +12,8 @@ enum metric {
     METRIC_CALLS,
     METRIC_TEMPORARY,
     METRIC_GROWTH,
+    METRIC_LOST, /* These two need an inspection. */
+    METRIC_PINNED,
     METRIC_COUNT
 };
 

@@ -1,4 +1,5 @@
 #include "analyzer/analysis/summary.h"
+#include "analyzer/analysis/resident.h"
 
 #include <string.h>
 
@@ -55,6 +56,10 @@ static void add_section(struct summary *summary, const struct blame *blame, stru
 
 static void add_usual_sections(struct summary *summary, const struct blame *blame)
 {
+    struct weights found;
+    struct error none;
+    if (weights_of_metric(&found, blame, METRIC_LOST, &none))
+        add_section(summary, blame, found);
     const enum metric *order = ended_abruptly(blame->profile) ? abrupt_order : usual_order;
     for (size_t i = 0; i < sizeof usual_order / sizeof *usual_order; i++) {
         struct weights weights;
@@ -66,6 +71,9 @@ static void add_usual_sections(struct summary *summary, const struct blame *blam
             summary->unmeasured = reconcat(list, list ? list : "", list ? ", " : "",
                                            metric_infos[order[i]].name, NULL);
     }
+    if (resident_is_pinned(blame->profile) &&
+        weights_of_metric(&found, blame, METRIC_PINNED, &none))
+        add_section(summary, blame, found);
 }
 
 bool summary_build(struct summary *summary, const struct blame *blame, struct error *error)

@@ -13,6 +13,8 @@ const struct metric_info metric_infos[METRIC_COUNT] = {
     [METRIC_CALLS] = {"calls", "Allocation calls", "allocation calls", UNIT_COUNT},
     [METRIC_TEMPORARY] = {"temporary", "Temporary blocks", "temporary blocks", UNIT_COUNT},
     [METRIC_GROWTH] = {"growth", "Growth", "steady growth", UNIT_BYTES_PER_SECOND},
+    [METRIC_LOST] = {"lost", "Lost", "bytes lost", UNIT_BYTES},
+    [METRIC_PINNED] = {"pinned", "Pinned", "free bytes pinned", UNIT_BYTES},
 };
 
 const enum measure metric_measures[METRIC_GROWTH] = {
@@ -89,9 +91,41 @@ static bool weights_of_growth(struct weights *weights, const struct blame *blame
     return true;
 }
 
+bool lacks_inspection(const struct profile *profile, const char *wanted, struct error *error)
+{
+    const char *cause = profile_warning(profile, NO_LEAK_VERDICT);
+    error_set(error, "%s needs an inspection of the heap, but %s", wanted,
+              cause ? cause : "the profile has none");
+    error->hint = cause ? NULL
+                        : "use the JSON profile of 'massline run --leak-check=yes PROGRAM', or of "
+                          "'massline snapshot --leak-check=yes PID'";
+    return false;
+}
+
+static bool weights_of_inspection(struct weights *weights, const struct blame *blame,
+                                  enum metric metric, struct error *error)
+{
+    const struct inspection *inspection = blame->profile->inspection;
+    if (!inspection)
+        return lacks_inspection(blame->profile,
+                                metric == METRIC_LOST ? "the metric 'lost'" : "the metric 'pinned'",
+                                error);
+    int64_t *values = xcalloc(blame->profile->sites.count, sizeof *values);
+    for (size_t i = 0; metric == METRIC_LOST && i < inspection->findings.count; i++) {
+        const struct finding *finding = &inspection->findings.items[i];
+        values[finding->site] += fate_is_lost(finding_fate(finding)) ? finding->amount.bytes : 0;
+    }
+    for (size_t i = 0; metric == METRIC_PINNED && i < inspection->pins.count; i++)
+        values[inspection->pins.items[i].site] += inspection->pins.items[i].bytes;
+    *weights = weights_adopt(blame, metric, values);
+    return true;
+}
+
 bool weights_of_metric(struct weights *weights, const struct blame *blame, enum metric metric,
                        struct error *error)
 {
+    if (metric == METRIC_LOST || metric == METRIC_PINNED)
+        return weights_of_inspection(weights, blame, metric, error);
     if (metric == METRIC_GROWTH)
         return weights_of_growth(weights, blame, error);
     if (blame->profile->totals[metric_measures[metric]] == UNMEASURED) {

@@ -13,7 +13,7 @@ struct metric_info {
 };
 
 extern const struct metric_info metric_infos[METRIC_COUNT];
-extern const enum measure metric_measures[METRIC_GROWTH]; /* Growth is no measure. */
+extern const enum measure metric_measures[METRIC_GROWTH]; /* The rest are no measures. */
 
 struct weights {
     enum metric metric; /* METRIC_LIVE for a snapshot. */
@@ -32,6 +32,9 @@ bool weights_of_metric(struct weights *weights, const struct blame *blame, enum 
                        struct error *error);
 bool weights_of_snapshot(struct weights *weights, const struct blame *blame, int64_t snapshot,
                          struct error *error);
+/* Says why the profile has none, and returns false. */
+bool lacks_inspection(const struct profile *profile, const char *wanted, struct error *error);
+
 /* As --metric and --snapshot ask. */
 bool weights_select(struct weights *weights, const struct blame *blame, struct error *error);
 

@@ -1,21 +1,32 @@
 #include <math.h>
 
+#include "analyzer/analysis/suppress.h"
 #include "analyzer/commands/check_estimates.h"
 #include "analyzer/commands/check_run.h"
 #include "analyzer/commands/command.h"
 #include "analyzer/model/estimates.h"
 #include "analyzer/render/comparison_print.h"
+#include "analyzer/render/leak_words.h"
 #include "analyzer/render/ranking_print.h"
 #include "analyzer/render/run_print.h"
 #include "analyzer/render/view_json.h"
+#include "common/run_options.h"
 
-enum budget_kind { BUDGET_PEAK, BUDGET_LIVE, BUDGET_ALLOCATIONS, BUDGET_RSS, BUDGET_KINDS };
+enum budget_kind {
+    BUDGET_PEAK,
+    BUDGET_LIVE,
+    BUDGET_ALLOCATIONS,
+    BUDGET_LOST,
+    BUDGET_RSS,
+    BUDGET_KINDS
+};
 enum { USUAL_TOP = 5 };
 
 struct check_options {
     int64_t limits[BUDGET_KINDS];
     double growth_percents[BUDGET_KINDS];
     const char *baseline;
+    struct option_list suppressions;
     bool whole_run, require_clean_exit, json;
     struct selectors selectors;
 };
@@ -30,6 +41,8 @@ static const struct option_spec specs[] = {
      "fail if more than SIZE is live at exit", 0, 0},
     {"max-allocations", 0, OPTION_INTEGER, FIELD(limits[BUDGET_ALLOCATIONS]), "N",
      "fail if there are more than N allocations", 0, 0},
+    {"max-lost", 0, OPTION_SIZE, FIELD(limits[BUDGET_LOST]), "SIZE",
+     "fail if more than SIZE is lost; with --baseline, more than in that", 0, 0},
     {"max-rss", 0, OPTION_SIZE, FIELD(limits[BUDGET_RSS]), "SIZE",
      "fail if the peak of resident memory is above SIZE", 0, 0},
     {"max-peak-growth", 0, OPTION_PERCENT, FIELD(growth_percents[BUDGET_PEAK]), "PERCENT",
@@ -38,12 +51,15 @@ static const struct option_spec specs[] = {
      "likewise for the bytes live at exit", 0, 0},
     {"max-allocations-growth", 0, OPTION_PERCENT, FIELD(growth_percents[BUDGET_ALLOCATIONS]),
      "PERCENT", "likewise for the number of allocations", 0, 0},
+    {"max-lost-growth", 0, OPTION_PERCENT, FIELD(growth_percents[BUDGET_LOST]), "PERCENT",
+     "likewise for the bytes lost", 0, 0},
     {"max-rss-growth", 0, OPTION_PERCENT, FIELD(growth_percents[BUDGET_RSS]), "PERCENT",
      "likewise for the peak of resident memory", 0, 0},
     {"whole-run", 0, OPTION_FLAG, FIELD(whole_run), NULL,
      "judge the highest total of all the run's processes", 0, 0},
     {"baseline", 0, OPTION_TEXT, FIELD(baseline), "FILE", "the profile to measure growth against",
      0, 0},
+    SUPPRESSIONS_SPEC(FIELD(suppressions)),
     {"require-clean-exit", 0, OPTION_FLAG, FIELD(require_clean_exit), NULL,
      "give status 2 unless the program exited with status 0", 0, 0},
     {"json", 0, OPTION_FLAG, FIELD(json), NULL, "write JSON, for scripts", 0, 0},
@@ -58,12 +74,13 @@ static const struct option_group groups[] = {
 };
 
 static const struct check_options defaults = {
-    .limits = {NOT_GIVEN, NOT_GIVEN, NOT_GIVEN, NOT_GIVEN},
-    .growth_percents = {NOT_GIVEN, NOT_GIVEN, NOT_GIVEN, NOT_GIVEN},
+    .limits = {NOT_GIVEN, NOT_GIVEN, NOT_GIVEN, NOT_GIVEN, NOT_GIVEN},
+    .growth_percents = {NOT_GIVEN, NOT_GIVEN, NOT_GIVEN, NOT_GIVEN, NOT_GIVEN},
     .selectors = SELECTORS_DEFAULTS,
 };
 
-static const enum metric budget_metrics[BUDGET_RSS] = {METRIC_PEAK, METRIC_LIVE, METRIC_CALLS};
+static const enum metric budget_metrics[BUDGET_RSS] = {METRIC_PEAK, METRIC_LIVE, METRIC_CALLS,
+                                                       METRIC_LOST};
 
 struct check {
     const struct check_options *options;
@@ -130,7 +147,7 @@ static bool weigh(struct check *check, enum budget_kind kind, enum side side, st
         }
         return true;
     }
-    if (kind == BUDGET_ALLOCATIONS || subject->blame->filtered)
+    if (kind == BUDGET_ALLOCATIONS || kind == BUDGET_LOST || subject->blame->filtered)
         return error_name_file(error, subject->path);
     size_t snapshot =
         kind == BUDGET_PEAK ? profile_peak_snapshot(profile) : profile->snapshots.count - 1;
@@ -145,13 +162,32 @@ static bool weigh(struct check *check, enum budget_kind kind, enum side side, st
     return true;
 }
 
+static bool is_wanted(const struct check_options *options, enum budget_kind kind)
+{
+    return options->limits[kind] != NOT_GIVEN || options->growth_percents[kind] >= 0;
+}
+
+static bool limits_new_losses(const struct check_options *options)
+{
+    return options->baseline && options->limits[BUDGET_LOST] != NOT_GIVEN;
+}
+
 static bool open_side(struct check *check, enum side side, const char *path, struct error *error)
 {
     struct checked *checked = &check->checked[side];
-    if (check->options->whole_run ? !checked_open_run(checked, &check->runs[side], path, error)
-                                  : !checked_open(checked, &check->subjects[side], path,
-                                                  &check->options->selectors, error))
+    if (check->options->whole_run
+            ? !checked_open_run(checked, &check->runs[side], path, error)
+            : !checked_open(checked, &check->subjects[side], path, &check->options->selectors,
+                            is_wanted(check->options, BUDGET_LOST), error))
         return false;
+    struct profile *profile = check->subjects[side].profile;
+    if (!profile_suppress_by_files(profile, &check->options->suppressions, NULL, error))
+        return false;
+    char *hidden = side == SIDE_NEW && profile && profile->inspection
+                       ? suppressions_text(profile->inspection)
+                       : NULL;
+    if (hidden)
+        array_push(&checked->notes, reconcat(hidden, "suppressions: ", hidden, NULL));
     if (!check->options->require_clean_exit)
         return true;
     if (checked->unclean)
@@ -167,7 +203,8 @@ static bool weigh_sides(struct check *check, struct error *error)
     if (!check->options->whole_run && !blame_check_focus(check->subjects[SIDE_NEW].blame, error))
         return false;
     for (enum budget_kind kind = 0; kind < BUDGET_KINDS; kind++) {
-        bool grows = check->options->growth_percents[kind] >= 0;
+        bool grows = check->options->growth_percents[kind] >= 0 ||
+                     (kind == BUDGET_LOST && limits_new_losses(check->options));
         bool wanted = grows || check->options->limits[kind] != NOT_GIVEN;
         if ((wanted && !weigh(check, kind, SIDE_NEW, error)) ||
             (grows && !weigh(check, kind, SIDE_OLD, error)))
@@ -284,22 +321,11 @@ static int64_t grown_by(int64_t baseline, double percent)
                                                            : INT64_MAX;
 }
 
-static void judge_growth(struct check *check, enum budget_kind kind)
+static void judge_against_baseline(struct check *check, enum budget_kind kind, struct limit limit)
 {
     const struct weights *weights = check->weights[kind];
-    double percent = check->options->growth_percents[kind];
-    int64_t margin = weights[SIDE_OLD].margin;
-    char *origin = xasprintf(", which is %g%% above the baseline's %s", percent,
-                             text_value(weights->unit, weights[SIDE_OLD].total).text);
     struct json_object *verdict;
-    bool failed =
-        give_verdict(check, kind,
-                     (struct limit){specs[BUDGET_KINDS + kind].name, origin,
-                                    grown_by(weights[SIDE_OLD].total, percent),
-                                    margin == UNMEASURED ? margin : grown_by(margin, percent)},
-                     &verdict);
-    free(origin);
-    if (!failed)
+    if (!give_verdict(check, kind, limit, &verdict))
         return;
     if (!weights[SIDE_OLD].values || !weights[SIDE_NEW].values) {
         name_holders(check, kind, verdict);
@@ -314,6 +340,32 @@ static void judge_growth(struct check *check, enum budget_kind kind)
     else
         comparison_print(&check->terminal, &comparison, top, true);
     comparison_free(&comparison);
+}
+
+static void judge_growth(struct check *check, enum budget_kind kind)
+{
+    const struct weights *old = &check->weights[kind][SIDE_OLD];
+    double percent = check->options->growth_percents[kind];
+    char *origin = xasprintf(", which is %g%% above the baseline's %s", percent,
+                             text_value(old->unit, old->total).text);
+    judge_against_baseline(
+        check, kind,
+        (struct limit){specs[BUDGET_KINDS + kind].name, origin, grown_by(old->total, percent),
+                       old->margin == UNMEASURED ? old->margin : grown_by(old->margin, percent)});
+    free(origin);
+}
+
+static void judge_new_losses(struct check *check)
+{
+    int64_t old = check->weights[BUDGET_LOST][SIDE_OLD].total,
+            more = check->options->limits[BUDGET_LOST];
+    char *origin = xasprintf(", which is %s above the baseline's %s", text_bytes(more).text,
+                             text_bytes(old).text);
+    judge_against_baseline(check, BUDGET_LOST,
+                           (struct limit){specs[BUDGET_LOST].name, origin,
+                                          more < INT64_MAX - old ? old + more : INT64_MAX,
+                                          UNMEASURED});
+    free(origin);
 }
 
 static void give_notes(struct check *check, struct json_object *array)
@@ -346,7 +398,9 @@ static void judge(struct check *check)
         check->verdicts = put_array(root, "checks");
     }
     for (enum budget_kind kind = 0; kind < BUDGET_KINDS; kind++) {
-        if (options->limits[kind] != NOT_GIVEN)
+        if (kind == BUDGET_LOST && limits_new_losses(options))
+            judge_new_losses(check);
+        else if (options->limits[kind] != NOT_GIVEN)
             judge_limit(check, kind);
         if (options->growth_percents[kind] >= 0)
             judge_growth(check, kind);
@@ -358,18 +412,13 @@ static void judge(struct check *check)
     }
 }
 
-static bool is_wanted(const struct check_options *options, enum budget_kind kind)
-{
-    return options->limits[kind] != NOT_GIVEN || options->growth_percents[kind] >= 0;
-}
-
 static bool check_usage(const struct check_options *options, struct error *error)
 {
     const struct selectors *selectors = &options->selectors;
     if (is_wanted(options, BUDGET_RSS) && selectors->focus.count + selectors->hide.count > 0)
         return error_set(error, "--focus and --hide cannot select from RSS");
-    if (options->whole_run &&
-        (is_wanted(options, BUDGET_LIVE) || is_wanted(options, BUDGET_ALLOCATIONS)))
+    if (options->whole_run && (is_wanted(options, BUDGET_LIVE) || is_wanted(options, BUDGET_LOST) ||
+                               is_wanted(options, BUDGET_ALLOCATIONS)))
         return error_set(error, "--whole-run goes with --max-peak, --max-rss and their growth");
     if (options->whole_run && !selectors_suit_whole_run(selectors, error))
         return false;
@@ -381,7 +430,7 @@ static bool check_usage(const struct check_options *options, struct error *error
     }
     if (any_growth && !options->baseline)
         return error_set(error, "a limit on growth needs --baseline=FILE");
-    if (options->baseline && !any_growth)
+    if (options->baseline && !any_growth && !limits_new_losses(options))
         return error_set(error,
                          "--baseline needs a limit on growth, such as --max-peak-growth=5%%");
     return any_limit || any_growth ||

@@ -62,21 +62,49 @@ static bool open_larger(struct checked *checked, const struct subject *wrapper,
         return false;
     }
     array_push(&checked->notes,
-               xasprintf("judged %s, of %s (pid %" PRId64
-                         "), the run's largest process: %s is of one that added only %s",
-                         checked->path, larger->program, larger->pid, wrapper->path,
+               xasprintf("judged %s, of %s (pid %" PRId64 "), %s: %s is of one that added only %s",
+                         checked->path, larger->program, larger->pid,
+                         larger == profile_larger_process(wrapper->profile)
+                             ? "the run's largest process"
+                             : "which lost most",
+                         wrapper->path,
                          text_bytes(profile_importance(wrapper->profile).added_bytes).text));
     return is_fit(checked, error);
 }
 
+/* Returns the process to judge in the given one's place, if that has lost nothing itself: the one
+ * that has lost most, or else `larger`. */
+static const struct other_process *choose_by_losses(struct checked *checked,
+                                                    const struct profile *profile,
+                                                    const struct other_process *larger)
+{
+    const struct other_process *worst = NULL;
+    for (const struct other_process *other = profile->others.items;
+         other < profile->others.items + profile->others.count; other++) {
+        if (other->lost_bytes <= 0)
+            continue;
+        array_push(&checked->notes,
+                   xasprintf("%s (pid %" PRId64 "), of the same run, lost %s", other->program,
+                             other->pid, text_bytes(other->lost_bytes).text));
+        worst = worst && worst->lost_bytes >= other->lost_bytes ? worst : other;
+    }
+    return profile->inspection && inspection_lost(profile->inspection).blocks > 0 ? NULL
+           : worst                                                                ? worst
+                                                                                  : larger;
+}
+
 bool checked_open(struct checked *checked, struct subject *subject, const char *path,
-                  const struct selectors *selectors, struct error *error)
+                  const struct selectors *selectors, bool is_about_leaks, struct error *error)
 {
     *checked = (struct checked){.subject = subject, .path = xstrdup(path)};
     if (!subject_open(checked->subject, path, selectors, error) || !is_fit(checked, error))
         return false;
     struct subject given = *subject;
     const struct other_process *larger = profile_larger_process(given.profile);
+    if (is_about_leaks && is_wrapper(given.profile))
+        larger = choose_by_losses(checked, given.profile, larger);
+    else if (is_about_leaks)
+        choose_by_losses(checked, given.profile, NULL);
     if (larger && !is_wrapper(given.profile))
         array_push(&checked->notes, larger_process_text(given.profile, path));
     if (!larger || !is_wrapper(given.profile))

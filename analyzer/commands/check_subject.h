@@ -13,5 +13,5 @@ struct checked {
 /* Opens the file; or, if that is a wrapper's, the largest process's of its run. Fails unless it is
  * fit to be judged. Close both in any case. */
 bool checked_open(struct checked *checked, struct subject *subject, const char *path,
-                  const struct selectors *selectors, struct error *error);
+                  const struct selectors *selectors, bool is_about_leaks, struct error *error);
 void checked_close(struct checked *checked);

@@ -11,11 +11,13 @@
 #include "analyzer/base/error.h"
 #include "analyzer/base/text.h"
 #include "analyzer/commands/help.h"
+#include "analyzer/commands/inspect_at_exit.h"
 #include "analyzer/commands/judge_module.h"
 #include "analyzer/commands/registry.h"
 #include "common/spelling.h"
 #include "common/version.h"
 #include "include/verdicts.h"
+#include "process_layout.h"
 
 static bool is_option(const char *word)
 {
@@ -168,6 +170,8 @@ int main(int argc, char **argv)
         return show_help(argv + 2);
     if (!strcmp(first, JUDGE_MODULE_COMMAND))
         return judge_module(argv + 2);
+    if (!strcmp(first, INSPECT_AT_EXIT_COMMAND))
+        return run_inspect_at_exit(argv + 2);
     if (answer_question(NULL, first))
         return finish_output(STATUS_OK, STATUS_FAILED);
     bool implies_run = first[0] == '-' || strchr(first, '/');

@@ -1,4 +1,5 @@
 #include "analyzer/analysis/run_files.h"
+#include "analyzer/analysis/suppress.h"
 #include "analyzer/commands/command.h"
 #include "analyzer/formats/files.h"
 #include "analyzer/process/folder.h"
@@ -6,12 +7,14 @@
 #include "analyzer/render/view_json.h"
 #include "analyzer/report/newest_run.h"
 #include "analyzer/report/parts.h"
+#include "common/run_options.h"
 
 #define FIELD(name) offsetof(struct report_options, name)
 
 static const struct option_spec specs[] = {
     {"view", 0, OPTION_CHOICE, FIELD(view),
-     "summary|flat|top-down|bottom-up|callers|sizes|snapshots", "what to show [summary]", 0, 0},
+     "summary|flat|top-down|bottom-up|callers|sizes|snapshots|retainers", "what to show [summary]",
+     0, 0},
     {"by", 0, OPTION_CHOICE, FIELD(by), "function|line|file|library|thread|region",
      "show the flat view, with these rows [function]", 0, 0},
     {"function", 0, OPTION_TEXT, FIELD(function), "NAME",
@@ -20,6 +23,7 @@ static const struct option_spec specs[] = {
      "prune smaller branches from a tree [0.5 if it is large, else 0]", 0, 100},
     {"whole-run", 0, OPTION_FLAG, FIELD(whole_run), NULL,
      "show all the run's processes on one clock, and their highest total", 0, 0},
+    SUPPRESSIONS_SPEC(FIELD(suppressions)),
     {"json", 0, OPTION_FLAG, FIELD(json), NULL, "write JSON, for scripts", 0, 0},
     {0},
 };
@@ -41,7 +45,7 @@ static bool (*const views[])(const struct report *, struct error *) = {
     [VIEW_SUMMARY] = report_summary,     [VIEW_FLAT] = report_flat,
     [VIEW_TOP_DOWN] = report_tree,       [VIEW_BOTTOM_UP] = report_tree,
     [VIEW_CALLERS] = report_callers,     [VIEW_SIZES] = report_sizes,
-    [VIEW_SNAPSHOTS] = report_snapshots,
+    [VIEW_SNAPSHOTS] = report_snapshots, [VIEW_RETAINERS] = report_retainers,
 };
 
 static bool settle_view(struct report_options *options, int file_count, struct error *error)
@@ -61,6 +65,8 @@ static bool settle_view(struct report_options *options, int file_count, struct e
         return error_set(error, "--whole-run has only one view");
     if (options->whole_run && !selectors_suit_whole_run(&options->selectors, error))
         return false;
+    if (options->suppressions.count > 0 && (file_count > 1 || options->whole_run))
+        return error_set(error, "--suppressions goes with one process's profile");
     if (file_count > 1 && view != VIEW_SUMMARY && view != VIEW_FLAT)
         return error_set(error, "that view takes one file; several merge only in --view=flat");
     return selectors_check(&options->selectors, error);
@@ -69,8 +75,11 @@ static bool settle_view(struct report_options *options, int file_count, struct e
 static bool report_file(struct report *report, const char *path, struct error *error)
 {
     struct profile *profile = profile_load(path, error);
-    if (!profile)
+    if (!profile ||
+        !profile_suppress_by_files(profile, &report->options->suppressions, NULL, error)) {
+        profile_free(profile);
         return false;
+    }
     report->path = path;
     report->profile = profile;
     report->blame = blame_new(profile, &report->options->selectors);

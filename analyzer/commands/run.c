@@ -2,6 +2,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "analyzer/analysis/suppress.h"
 #include "analyzer/base/output.h"
 #include "analyzer/base/text.h"
 #include "analyzer/commands/command.h"
@@ -58,6 +59,8 @@ static bool make_plan(struct run_plan *plan, const struct invocation *invocation
                    (run_plan_make(plan, text, environ, message) || error_set(error, "%s", message));
     free(text);
     return is_made && check_log_file(plan, error) &&
+           (!plan->options.leak_check ||
+            profile_suppress_by_files(NULL, &plan->options.suppressions, NULL, error)) &&
            (!plan->options.debuginfod || debuginfod_available(error));
 }
 
@@ -93,7 +96,10 @@ static int supervise(struct target *target, const struct run_plan *plan, const c
         if (!keeper_process_end(&keeper, plan, target->wait_status))
             keeper_process_give_up(plan, target->wait_status);
     }
-    return target_end_likewise(target);
+    int status = target_end_likewise(target);
+    return keeper.fails_leak_check && plan->options.error_exitcode
+               ? (int)plan->options.error_exitcode
+               : status;
 }
 
 static int run(const struct invocation *invocation)

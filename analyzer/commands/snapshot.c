@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "analyzer/analysis/suppress.h"
 #include "analyzer/base/temporary.h"
 #include "analyzer/commands/command.h"
 #include "analyzer/process/finish.h"
@@ -11,6 +12,8 @@
 
 struct snapshot_options {
     const char *massif_out_file, *json_out_file;
+    enum leak_check leak_check;
+    struct option_list suppressions;
     bool quiet;
 };
 
@@ -19,6 +22,8 @@ static const struct option_spec specs[] = {
      "the Massif file, or none [massif.out.PID.N]", 0, 0},
     {"json-out-file", 0, OPTION_TEXT, offsetof(struct snapshot_options, json_out_file), "FILE",
      "the JSON profile, or none [massline.PID.N.json]", 0, 0},
+    LEAK_CHECK_SPEC(offsetof(struct snapshot_options, leak_check)),
+    SUPPRESSIONS_SPEC(offsetof(struct snapshot_options, suppressions)),
     {"quiet", 'q', OPTION_FLAG, offsetof(struct snapshot_options, quiet), NULL,
      "print only warnings", 0, 0},
     {0},
@@ -71,7 +76,10 @@ static int snapshot(const struct invocation *invocation)
         error_print(&error);
         return STATUS_USAGE;
     }
-    struct live_target *target = live_target_open(pid, &error);
+    struct live_target *target =
+        profile_suppress_by_files(NULL, &options->suppressions, NULL, &error)
+            ? live_target_open(pid, &error)
+            : NULL;
     if (!target) {
         error_print(&error);
         return STATUS_FAILED;
@@ -80,10 +88,12 @@ static int snapshot(const struct invocation *invocation)
     bool json_follows_massif =
         options->massif_out_file && strcmp(options->massif_out_file, "none") != 0;
     struct finisher finisher = {
+        .suppressions = options->leak_check ? &options->suppressions : NULL,
         .massif_out_file = options->massif_out_file ? options->massif_out_file : names.massif,
         .json_out_file =
             options->json_out_file || json_follows_massif ? options->json_out_file : names.json};
     finishing_prepare_process();
+    target->recording->header->arenas_due_ns = 0;
     live_target_read_gauges(target);
     finisher_snapshot(&finisher, target->recording);
     finisher_tell(&finisher, options->quiet);

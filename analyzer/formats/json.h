@@ -22,6 +22,7 @@ bool json_read(struct input *input, struct profile *profile);
 struct json_object *json_ended_new(const struct ended *ended);
 struct json_object *json_summary_new(const struct profile *profile);
 struct json_object *json_sampling_new(const struct profile *profile);
+struct json_object *json_suppression_new(const struct inspection *inspection, uint32_t rule);
 /* Adds the measures from `first` on, as null where the profile lacks them. */
 void json_put_measures(struct json_object *object, const struct profile *profile,
                        const int64_t *measures, enum measure first);

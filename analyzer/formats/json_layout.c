@@ -83,6 +83,7 @@ const struct json_field json_other_process_fields[] = {
     NAMED(other_process, added_bytes, FIELD_FIGURE),
     NAMED(other_process, json_file, FIELD_OPTIONAL_TEXT),
     NAMED(other_process, massif_file, FIELD_OPTIONAL_TEXT),
+    NAMED(other_process, lost_bytes, FIELD_MEASURED),
     {0},
 };
 
@@ -161,6 +162,7 @@ const struct json_field json_snapshot_fields[] = {
     GAUGE(GAUGE_ALLOCATOR_RESIDENT, "allocator_resident_bytes"),
     GAUGE(GAUGE_ALLOCATOR_RETAINED, "allocator_retained_bytes"),
     GAUGE(GAUGE_ALLOCATOR_BRK, "allocator_brk_bytes"),
+    GAUGE(GAUGE_ALLOCATOR_KEPT, "allocator_kept_bytes"),
     NAMED(snapshot, label, FIELD_OPTIONAL_TEXT),
     NAMED(snapshot, peak, FIELD_FLAG),
     NAMED(snapshot, detailed, FIELD_FLAG),
@@ -168,7 +170,7 @@ const struct json_field json_snapshot_fields[] = {
     NAMED(snapshot, change_count, FIELD_UNSIGNED),
     {0},
 };
-_Static_assert(GAUGE_COUNT == GAUGE_ALLOCATOR_BRK + 1, "every gauge needs a field");
+_Static_assert(GAUGE_COUNT == GAUGE_ALLOCATOR_KEPT + 1, "every gauge needs a field");
 _Static_assert(sizeof(size_t) == sizeof(uint64_t), "change_count is read as a uint64_t");
 
 const struct json_field json_size_fields[] = {
@@ -258,6 +260,70 @@ const struct json_table json_definitions = {"definitions", sizeof(struct json_lo
 const struct json_table json_stacks = {"stacks", sizeof(struct stack), stack_columns};
 const struct json_table json_sites = {"sites", sizeof(struct site), site_columns};
 const struct json_table json_changes = {"changes", sizeof(struct change), change_columns};
+
+#define RESIDENT(part, key) FIELD(inspection, resident[part], key, FIELD_FIGURE)
+
+const struct json_field json_inspection_fields[] = {
+    NAMED(inspection, pause_ns, FIELD_FIGURE),
+    RESIDENT(RESIDENT_LIVE, "resident_live_bytes"),
+    RESIDENT(RESIDENT_ROUNDING, "rounding_bytes"),
+    RESIDENT(RESIDENT_FREE_PAGES, "free_page_bytes"),
+    RESIDENT(RESIDENT_ARENA_TOPS, "arena_top_bytes"),
+    RESIDENT(RESIDENT_PINNED, "pinned_bytes"),
+    RESIDENT(RESIDENT_MAPPINGS, "other_mapping_bytes"),
+    RESIDENT(RESIDENT_STACKS, "stack_bytes"),
+    RESIDENT(RESIDENT_FILES, "file_bytes"),
+    {0},
+};
+
+const char *const json_root_kinds[] = {"global", "thread_local", "stack", "mapping", NULL};
+
+const struct json_field json_root_fields[] = {
+    {"kind", FIELD_CHOICE, offsetof(struct root, kind), json_root_kinds},
+    NAMED(root, name, FIELD_TEXT),
+    NAMED(root, file, FIELD_OPTIONAL_TEXT),
+    NAMED(root, line, FIELD_MEASURED),
+    NAMED(root, sole_bytes, FIELD_FIGURE),
+    {0},
+};
+
+static const struct json_column finding_columns[] = {
+    COLUMN(finding, site, "site", CODING_PLAIN),
+    COLUMN(finding, fate, "fate", CODING_PLAIN),
+    COLUMN(finding, link, "link", CODING_PLAIN),
+    COLUMN(finding, rule, "suppression", CODING_PLAIN),
+    COLUMN(finding, amount.bytes, "bytes", CODING_PLAIN),
+    COLUMN(finding, amount.blocks, "blocks", CODING_PLAIN),
+    {0},
+};
+
+static const struct json_column hop_columns[] = {
+    COLUMN(hop, parent, "parent", CODING_PLAIN),
+    COLUMN(hop, root, "root", CODING_PLAIN),
+    COLUMN(hop, site, "site", CODING_PLAIN),
+    COLUMN(hop, skips, "skips", CODING_PLAIN),
+    {0},
+};
+
+static const struct json_column live_size_columns[] = {
+    COLUMN(live_size, site, "site", CODING_PLAIN),
+    COLUMN(live_size, bucket, "bucket", CODING_PLAIN),
+    COLUMN(live_size, amount.bytes, "bytes", CODING_PLAIN),
+    COLUMN(live_size, amount.blocks, "blocks", CODING_PLAIN),
+    {0},
+};
+
+static const struct json_column pin_columns[] = {
+    COLUMN(pin, site, "site", CODING_PLAIN),
+    COLUMN(pin, bytes, "bytes", CODING_PLAIN),
+    {0},
+};
+
+const struct json_table json_findings = {"findings", sizeof(struct finding), finding_columns};
+const struct json_table json_hops = {"hops", sizeof(struct hop), hop_columns};
+const struct json_table json_live_sizes = {"live_sizes", sizeof(struct live_size),
+                                           live_size_columns};
+const struct json_table json_pins = {"pins", sizeof(struct pin), pin_columns};
 
 struct json_column json_measure_column(enum measure measure)
 {

@@ -76,6 +76,11 @@ extern const struct json_table json_frames, json_locations, json_stacks, json_ch
 extern const struct json_field json_run_fields[], json_member_fields[];
 extern const struct json_table json_moments, json_holdings;
 
+/* Optional: an inspection. */
+extern const struct json_field json_inspection_fields[], json_root_fields[];
+extern const struct json_table json_findings, json_hops, json_live_sizes, json_pins;
+extern const char *const json_root_kinds[];
+
 /* Optional: more columns of the locations. */
 extern const struct json_table json_definitions;
 

@@ -325,6 +325,36 @@ static void read_whole_run(struct reader *reader)
                    "'run_moments', 'run_holdings' and 'run_processes' do not fit together");
 }
 
+static void read_root(struct reader *reader, struct json_span element)
+{
+    struct root root = {0};
+    read_record(reader, element, "roots", json_root_fields, &root);
+    array_push(&reader->profile->inspection->roots, root);
+}
+
+static void read_suppression(struct reader *reader, struct json_span element)
+{
+    static const struct json_field fields[] = {{.key = "name", .type = FIELD_TEXT}, {0}};
+    const char *name = NULL;
+    read_record(reader, element, "suppressions", fields, &name);
+    array_push(&reader->profile->inspection->rules, name);
+}
+
+static void read_inspection(struct reader *reader)
+{
+    struct json_span span = find(&reader->top, "inspection");
+    if (is_null(span))
+        return;
+    struct inspection *inspection = reader->profile->inspection = xcalloc(1, sizeof *inspection);
+    read_record(reader, span, "inspection", json_inspection_fields, inspection);
+    read_array(reader, "roots", LIMIT_RECORDS, read_root);
+    read_array(reader, "suppressions", LIMIT_RECORDS, read_suppression);
+    READ_TABLE(reader, &json_findings, &inspection->findings);
+    READ_TABLE(reader, &json_hops, &inspection->hops);
+    READ_TABLE(reader, &json_live_sizes, &inspection->sizes);
+    READ_TABLE(reader, &json_pins, &inspection->pins);
+}
+
 static bool all_whole(const struct reader *reader, const char *const *keys)
 {
     for (; *keys; keys++)
@@ -428,6 +458,7 @@ bool json_read(struct input *input, struct profile *profile)
         read_summary(&reader);
         read_stacks(&reader);
         read_whole_run(&reader);
+        read_inspection(&reader);
     }
     array_free(&reader.top);
     array_free(&reader.names);

@@ -155,10 +155,9 @@ static bool replay_snapshot(const struct profile *profile, size_t index, struct 
 static void warn_of_mismatches(struct profile *profile, int64_t count)
 {
     static const char code[] = "sites_differ_from_heap";
-    for (size_t i = 0; i < profile->warnings.count; i++)
-        if (strcmp(profile->warnings.items[i].code, code) == 0)
-            return;
-    profile_warn(profile, code, count, "in some snapshots the stacks do not add up to the heap");
+    if (!profile_warning(profile, code))
+        profile_warn(profile, code, count,
+                     "in some snapshots the stacks do not add up to the heap");
 }
 
 static bool check_changes(struct profile *profile, struct error *error)
@@ -177,5 +176,8 @@ bool profile_validate(struct profile *profile, struct error *error)
 {
     return check_frames(profile, error) && check_stacks(profile, error) &&
            check_sites(profile, error) && check_counts(profile, error) &&
-           check_snapshots(profile, error) && check_changes(profile, error);
+           check_snapshots(profile, error) && check_changes(profile, error) &&
+           (!profile->inspection ||
+            inspection_is_sound(profile->inspection, profile->sites.count, LIMIT_FIGURE) ||
+            error_set(error, "the tables of the inspection do not fit together"));
 }

@@ -96,6 +96,32 @@ struct json_object *json_sampling_new(const struct profile *profile)
                                        : NULL;
 }
 
+static struct json_object *leaks_new(const struct inspection *inspection)
+{
+    static const char *const keys[FATES][2] = {{"definite_bytes", "definite_blocks"},
+                                               {"indirect_bytes", "indirect_blocks"},
+                                               {"possible_bytes", "possible_blocks"},
+                                               {"reachable_bytes", "reachable_blocks"},
+                                               {"suppressed_bytes", "suppressed_blocks"}};
+    struct json_object *leaks = inspection ? json_object_new_object() : NULL;
+    for (enum fate fate = 0; leaks && fate < FATES; fate++) {
+        struct amount total = inspection_total(inspection, fate);
+        json_put(leaks, keys[fate][0], json_figure_new(total.bytes));
+        json_put(leaks, keys[fate][1], json_figure_new(total.blocks));
+    }
+    return leaks;
+}
+
+struct json_object *json_suppression_new(const struct inspection *inspection, uint32_t rule)
+{
+    struct amount hidden = inspection_hidden_by(inspection, rule);
+    struct json_object *object = json_object_new_object();
+    json_put(object, "name", json_text_new(inspection->rules.items[rule]));
+    json_put(object, "bytes", json_figure_new(hidden.bytes));
+    json_put(object, "blocks", json_figure_new(hidden.blocks));
+    return object;
+}
+
 struct json_object *json_summary_new(const struct profile *profile)
 {
     const struct snapshot *snapshots = profile->snapshots.items;
@@ -112,6 +138,7 @@ struct json_object *json_summary_new(const struct profile *profile)
                  json_figure_new(profile_total(profile, measure)));
     for (const struct json_field *field = json_summary_fields; field->key; field++)
         json_put(summary, field->key, json_field_new(field, profile));
+    json_put(summary, "leaks", leaks_new(profile->inspection));
     return summary;
 }
 
@@ -301,6 +328,23 @@ static void write_whole_run(struct writer *writer, const struct whole_run *run)
     write_table(writer, &json_holdings, ROWS(run->holdings));
 }
 
+static void write_inspection(struct writer *writer, const struct inspection *inspection)
+{
+    write_member(writer, "inspection",
+                 inspection ? json_record_new(json_inspection_fields, inspection) : NULL);
+    if (!inspection)
+        return;
+    write_records(writer, "roots", json_root_fields, ROWS(inspection->roots));
+    begin_array(writer, "suppressions");
+    for (uint32_t i = 0; i < inspection->rules.count; i++)
+        write_element(writer, json_suppression_new(inspection, i));
+    end_array(writer);
+    write_table(writer, &json_findings, ROWS(inspection->findings));
+    write_table(writer, &json_hops, ROWS(inspection->hops));
+    write_table(writer, &json_live_sizes, ROWS(inspection->sizes));
+    write_table(writer, &json_pins, ROWS(inspection->pins));
+}
+
 static void *build_functions(void *argument)
 {
     struct writer *writer = argument;
@@ -351,6 +395,7 @@ void json_write(const struct profile *profile, FILE *stream)
     write_table(&writer, &json_stacks, ROWS(profile->stacks));
     write_sites(&writer);
     write_table(&writer, &json_changes, ROWS(profile->changes));
+    write_inspection(&writer, profile->inspection);
     if (threaded) {
         pthread_join(thread, NULL);
         write_summary(&writer);

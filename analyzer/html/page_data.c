@@ -133,7 +133,9 @@ static void add_first_view(const struct page_side *side, struct json_object *dat
 {
     const struct selectors *selectors = side->blame->selectors;
     const struct profile *profile = side->blame->profile;
-    enum metric metric = selectors->metric == METRIC_DEFAULT ? METRIC_PEAK : selectors->metric;
+    enum metric metric = selectors->metric != METRIC_DEFAULT ? selectors->metric
+                         : side->totals[METRIC_LOST] > 0     ? METRIC_LOST
+                                                             : METRIC_PEAK;
     bool by_metric = selectors->snapshot == NOT_GIVEN && side->has_metric[metric];
     put_text(data, "firstMetric", by_metric ? metric_infos[metric].name : "snapshot");
     put_number(data, "firstSnapshot",

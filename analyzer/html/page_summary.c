@@ -5,6 +5,7 @@
 #include "analyzer/formats/json_text.h"
 #include "analyzer/html/page_data.h"
 #include "analyzer/model/estimates.h"
+#include "analyzer/render/leak_words.h"
 #include "analyzer/render/notices.h"
 #include "analyzer/render/quantities.h"
 #include "common/version.h"
@@ -101,6 +102,22 @@ static void add_notes(struct json_object *notes, const struct page *page)
     json_object_array_add(notes, sentence("Made by massline %s.", MASSLINE_VERSION));
 }
 
+static void add_retainers(struct json_object *list, const struct blame *blame)
+{
+    enum { MOST_WAYS = 50 };
+    struct retainers retainers = retainers_build(blame);
+    for (size_t i = 0; i < retainers.list.count && i < MOST_WAYS; i++) {
+        struct json_object *entry = put_object(list, NULL);
+        char *way = way_text(&retainers, retainers.list.items[i].hop, "→"),
+             *amount = amount_text(retainers.list.items[i].amount);
+        put_text(entry, "way", way);
+        put_text(entry, "amount", amount);
+        free(way);
+        free(amount);
+    }
+    retainers_free(&retainers);
+}
+
 void page_add_summary(const struct page *page, struct json_object *data)
 {
     const struct profile *profile = page->sides[PROFILE].blame->profile;
@@ -109,6 +126,13 @@ void page_add_summary(const struct page *page, struct json_object *data)
     free(command);
     put_flag(data, "massif", profile->massif_source != NULL);
     struct json_object *facts = put_array(data, "facts");
+    if (profile->inspection) {
+        char *leaks = leaks_text(profile->inspection);
+        add_fact(facts, "Lost", text_bytes(inspection_lost(profile->inspection).bytes).text,
+                 json_text_new(leaks));
+        free(leaks);
+    }
+    add_retainers(put_array(data, "retainers"), page->sides[PROFILE].blame);
     add_heap_facts(facts, profile);
     add_run_facts(facts, profile);
     add_notes(put_array(data, "notes"), page);

@@ -60,6 +60,7 @@ void profile_free(struct profile *profile)
     free(profile->settings.fullpath_after.items);
     free(profile->others.items);
     whole_run_free(profile->whole_run);
+    inspection_free(profile->inspection);
     free(profile->warnings.items);
     free(profile->modules.items);
     free(profile->locations.items);
@@ -91,6 +92,14 @@ void profile_warn(struct profile *profile, const char *code, int64_t count, cons
     array_push(&profile->warnings, (struct warning){profile_text(profile, code),
                                                     profile_text(profile, message), count});
     free(message);
+}
+
+const char *profile_warning(const struct profile *profile, const char *code)
+{
+    for (size_t i = 0; i < profile->warnings.count; i++)
+        if (strcmp(profile->warnings.items[i].code, code) == 0)
+            return profile->warnings.items[i].message;
+    return NULL;
 }
 
 void profile_drop_warning(struct profile *profile, const char *code)

@@ -8,6 +8,7 @@
 #include "analyzer/base/array.h"
 #include "analyzer/base/id_map.h"
 #include "analyzer/model/importance.h"
+#include "analyzer/model/inspection.h"
 
 /* A figure that was not measured: null in JSON, and never shown as 0. */
 #define UNMEASURED ((int64_t)-1)
@@ -104,7 +105,8 @@ enum gauge {
     GAUGE_ALLOCATOR_ACTIVE,
     GAUGE_ALLOCATOR_RESIDENT,
     GAUGE_ALLOCATOR_RETAINED,
-    GAUGE_ALLOCATOR_BRK, /* glibc: the size of its main arena. */
+    GAUGE_ALLOCATOR_BRK,  /* glibc: the size of its main arena. */
+    GAUGE_ALLOCATOR_KEPT, /* glibc: resident in all its arenas, beyond the bytes requested. */
     GAUGE_COUNT
 };
 
@@ -177,6 +179,7 @@ struct other_process {
     int64_t added_bytes; /* As in struct importance. */
     /* Each is absolute, or lies beside this profile's file of that kind; or is NULL. */
     const char *json_file, *massif_file;
+    int64_t lost_bytes; /* UNMEASURED without a verdict. */
 };
 
 /* With an interval, the figures of sites, snapshots and sizes are estimates. */
@@ -215,6 +218,7 @@ struct profile {
     bool lists_others;                  /* Only a run's first process does, once it has ended. */
     ARRAY(struct other_process) others; /* Largest first. */
     struct whole_run *whole_run;        /* Likewise, if it had others and a launcher; or NULL. */
+    struct inspection *inspection;      /* NULL unless the heap was inspected. */
     ARRAY(struct warning) warnings;
     ARRAY(struct module) modules;
     ARRAY(struct location) locations;
@@ -268,6 +272,9 @@ static inline bool profile_tells_ending(const struct profile *profile)
 {
     return !profile->massif_source || profile->written_by;
 }
+
+/* The message of the warning with this code, or NULL. */
+const char *profile_warning(const struct profile *profile, const char *code);
 
 /* True if it exited with status 0. */
 static inline bool ended_cleanly(const struct profile *profile)

@@ -7,8 +7,10 @@
 #include <unistd.h>
 
 #include "analyzer/analysis/failures.h"
+#include "analyzer/analysis/ranking.h"
 #include "analyzer/base/text.h"
 #include "analyzer/model/estimates.h"
+#include "analyzer/render/leak_words.h"
 #include "analyzer/render/notices.h"
 #include "analyzer/render/quantities.h"
 #include "analyzer/render/run_words.h"
@@ -74,6 +76,28 @@ static char *describe_failure(const struct profile *profile)
     return text;
 }
 
+static char *describe_loser(const struct profile *profile)
+{
+    const struct selectors selectors = SELECTORS_DEFAULTS;
+    struct blame *blame = blame_new(profile, &selectors);
+    struct weights weights;
+    struct error none;
+    weights_of_metric(&weights, blame, METRIC_LOST, &none);
+    struct ranking ranking = ranking_build(blame, &weights, 1);
+    char *where = blame_place_text(blame, ranking.items->place);
+    char *text =
+        xasprintf("%s of what is lost came from %s%s%s",
+                  ranking.items->figures.value == weights.total
+                      ? "all"
+                      : text_bytes(ranking.items->figures.value).text,
+                  blame_place_name(blame, ranking.items->place), where[0] ? " " : "", where);
+    free(where);
+    ranking_free(&ranking);
+    weights_free(&weights);
+    blame_free(blame);
+    return text;
+}
+
 struct finished_process closing_summarize(const struct profile *profile,
                                           const struct run_outputs *outputs, bool is_root)
 {
@@ -89,6 +113,19 @@ struct finished_process closing_summarize(const struct profile *profile,
         .massif_path = short_path(outputs->massif),
         .json_path = short_path(outputs->json),
     };
+    const struct inspection *inspection = profile->inspection;
+    process.lost_bytes = inspection ? inspection_lost(inspection).bytes : UNMEASURED;
+    process.lost_blocks = inspection ? inspection_lost(inspection).blocks : UNMEASURED;
+    process.lacks_verdict =
+        profile_warning(profile, NO_LEAK_VERDICT) &&
+        (is_root || profile->ended.how == ENDED_EXIT || profile->ended.how == ENDED_RUNNING);
+    process.leaks = inspection ? leaks_text(inspection) : NULL;
+    process.suppressions = inspection ? suppressions_text(inspection) : NULL;
+    if (inspection && profile->ended.how == ENDED_RUNNING)
+        process.leaks = reconcat(process.leaks, process.leaks, "; the program was paused for ",
+                                 text_duration(inspection->pause_ns).text, NULL);
+    if (inspection && process.lost_bytes > 0)
+        process.loser = describe_loser(profile);
     for (size_t i = 0; i < profile->warnings.count; i++)
         array_push(&process.warnings, xstrdup(profile->warnings.items[i].message));
     return process;
@@ -102,6 +139,9 @@ void closing_release(struct finished_process *process)
     free(process->program);
     free(process->figures);
     free(process->failure);
+    free(process->leaks);
+    free(process->suppressions);
+    free(process->loser);
     free(process->run_total);
     free(process->run_victims);
     free(process->massif_path);
@@ -183,6 +223,31 @@ static void tell_whole_run(const struct finisher *finisher)
     }
 }
 
+/* Even a quiet run tells of what is lost. */
+static void tell_leaks(const struct finisher *finisher, const struct finished_process *chosen,
+                       bool quiet)
+{
+    for (size_t i = 0; i < finisher->processes.count; i++) {
+        const struct finished_process *process = &finisher->processes.items[i];
+        if (process->lacks_verdict && process != chosen && !process->is_root)
+            notice("warning: %s (pid %" PRId64 ") has no verdict on leaks", process->program,
+                   process->pid);
+        if (!process->leaks || (process->lost_blocks == 0 && (quiet || process != chosen)))
+            continue;
+        if (finisher->processes.count == 1)
+            notice("leak check: %s", process->leaks);
+        else
+            notice("leak check of %s (pid %" PRId64 "): %s", process->program, process->pid,
+                   process->leaks);
+        if (process->loser)
+            notice("%s", process->loser);
+        if (process->suppressions && process == chosen && !quiet)
+            notice("suppressions: %s", process->suppressions);
+        if (process != chosen && !quiet)
+            tell_next_command(process, "");
+    }
+}
+
 void finisher_tell_leftovers(const struct finisher *finisher)
 {
     for (size_t i = 0; i < finisher->left_behind.count; i++)
@@ -207,6 +272,7 @@ void finisher_tell(const struct finisher *finisher, bool quiet)
                 notice("warning: %s: %s", process->program, process->warnings.items[w]);
         }
     }
+    tell_leaks(finisher, chosen, quiet);
     if (quiet)
         return;
     tell_whole_run(finisher);

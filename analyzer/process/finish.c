@@ -9,9 +9,11 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "analyzer/analysis/suppress.h"
 #include "analyzer/base/text.h"
 #include "analyzer/formats/depth_limit.h"
 #include "analyzer/formats/files.h"
+#include "analyzer/inspection/inspect.h"
 #include "analyzer/process/closing.h"
 #include "analyzer/process/others.h"
 #include "analyzer/process/output_names.h"
@@ -81,6 +83,24 @@ static bool save_both(struct profile *profile, const struct run_outputs *outputs
     return saved_json && massif.succeeded;
 }
 
+static struct profile *read_profile(const struct finisher *finisher, struct recording *recording,
+                                    bool is_final, struct error *error)
+{
+    const struct run_plan *plan = recording->plan;
+    if (is_final ? !plan->options.leak_check : !finisher->suppressions)
+        return recording_read(recording, READ_AT_A_CUT, finisher->symbolizer, error);
+    struct profile *profile = read_and_inspect(
+        recording, is_final ? INSPECTED_AT_EXIT : INSPECT_NOW, finisher->symbolizer, error);
+    struct error fault;
+    if (profile &&
+        (!profile_suppress_by_files(profile, &plan->options.suppressions, plan->start_dir,
+                                    &fault) ||
+         (!is_final && !profile_suppress_by_files(profile, finisher->suppressions, NULL, &fault))))
+        profile_warn(profile, "suppressions_unread", 1, "suppressions were not applied: %s",
+                     fault.message);
+    return profile;
+}
+
 static bool write_files(struct finisher *finisher, struct recording *recording, bool is_final)
 {
     struct error error;
@@ -92,8 +112,7 @@ static bool write_files(struct finisher *finisher, struct recording *recording, 
     if (is_named && recording->header->exec == REC_EXEC_FOLLOWED &&
         holds_namesake(outputs.json, recording->plan->id))
         return true;
-    struct profile *profile =
-        is_named ? recording_read(recording, READ_AT_A_CUT, finisher->symbolizer, &error) : NULL;
+    struct profile *profile = is_named ? read_profile(finisher, recording, is_final, &error) : NULL;
     if (profile && finisher->census)
         census_annotate(finisher->census, profile);
     if (is_final && !recording_is_first(recording))
@@ -147,6 +166,15 @@ void finisher_finish(struct finisher *finisher, struct recording *recording)
 void finisher_snapshot(struct finisher *finisher, struct recording *recording)
 {
     write_files(finisher, recording, false);
+}
+
+bool finisher_fails_leak_check(const struct finisher *finisher)
+{
+    bool fails = finisher->has_failed || finisher->processes.count == 0;
+    for (size_t i = 0; i < finisher->processes.count; i++)
+        fails |= finisher->processes.items[i].lost_blocks > 0 ||
+                 finisher->processes.items[i].lacks_verdict;
+    return fails;
 }
 
 void finisher_free(struct finisher *finisher)

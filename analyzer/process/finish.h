@@ -8,9 +8,12 @@ struct finished_process {
     struct importance importance;
     bool is_root;
     char *program;
-    char *figures;                 /* "peak heap ..." */
-    char *failure;                 /* Or NULL. */
-    char *run_total, *run_victims; /* Each NULL unless it is the first of several. */
+    char *figures;                      /* "peak heap ..." */
+    char *failure;                      /* Or NULL. */
+    char *leaks, *suppressions, *loser; /* Likewise. */
+    int64_t lost_bytes, lost_blocks;    /* UNMEASURED without a verdict. */
+    bool lacks_verdict;                 /* Although it ran to its own end. */
+    char *run_total, *run_victims;      /* Each NULL unless it is the first of several. */
     ARRAY(char *) warnings;
     char *massif_path, *json_path; /* Each NULL when turned off. */
 };
@@ -18,7 +21,7 @@ struct finished_process {
 /* A process other than its run's first, and where its files are or will be. */
 struct sibling {
     char run_id[sizeof((struct run_plan *)0)->id], program[NAME_MAX + 1];
-    int64_t pid, added_bytes;
+    int64_t pid, added_bytes, lost_bytes;
     struct run_outputs outputs;
 };
 
@@ -26,7 +29,8 @@ struct finisher {
     struct symbolizer *symbolizer;               /* Made when first needed, unless given. */
     const char *massif_out_file, *json_out_file; /* In place of the run's own; or NULL. */
     const struct run_plan *plan; /* Names the files, whatever a recording says; or NULL. */
-    struct census *census;       /* The launcher's, which this takes over; or NULL. */
+    const struct option_list *suppressions; /* If given, a snapshot inspects the heap. */
+    struct census *census;                  /* The launcher's, which this takes over; or NULL. */
     ARRAY(struct finished_process) processes;
     ARRAY(struct sibling) siblings; /* Those that this finisher has met. */
     ARRAY(char *) kept;             /* The paths of recordings whose files could not be written. */
@@ -52,6 +56,9 @@ void finisher_tell(const struct finisher *finisher, bool quiet);
 
 /* Prints only the warnings about recordings that stay. */
 void finisher_tell_leftovers(const struct finisher *finisher);
+
+/* True if a process has lost a block, or lacks the verdict that was asked for. */
+bool finisher_fails_leak_check(const struct finisher *finisher);
 
 void finisher_free(struct finisher *finisher);
 

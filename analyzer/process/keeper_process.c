@@ -27,6 +27,8 @@ static void keep(const struct run_plan *plan, int socket)
         notice("warning: the first process has no profile: it did not load libmassline.so, or "
                "could not create a recording");
     finisher_tell(&finisher, plan->options.quiet);
+    if (plan->options.leak_check && finisher_fails_leak_check(&finisher))
+        send(socket, "!", 1, MSG_NOSIGNAL);
     finisher_free(&finisher);
 }
 
@@ -59,13 +61,16 @@ static void leave_for_recovery(const char *path, void *context)
     recording_close(recording);
 }
 
-bool keeper_process_end(const struct keeper_process *process, const struct run_plan *plan,
+bool keeper_process_end(struct keeper_process *process, const struct run_plan *plan,
                         int wait_status)
 {
     int status = -1;
     send(process->socket, &wait_status, sizeof wait_status, MSG_NOSIGNAL);
     if (process->pid > 0)
         waitpid(process->pid, &status, 0);
+    process->fails_leak_check =
+        plan->options.leak_check &&
+        (status != 0 || recv(process->socket, &(char){0}, 1, MSG_DONTWAIT) == 1);
     close(process->socket);
     if (status != 0)
         output_sweep(plan->output_dir, process->pid);

@@ -10,13 +10,14 @@
 struct keeper_process {
     pid_t pid;
     int socket;
+    bool fails_leak_check; /* Once it has ended. */
 };
 
 /* Returns twice: false in the launcher, and true in the child once its work is done. */
 bool keeper_process_start(struct keeper_process *process, const struct run_plan *plan);
 
 /* Tells the keeper how the target ended, and waits for it. False if it died. */
-bool keeper_process_end(const struct keeper_process *process, const struct run_plan *plan,
+bool keeper_process_end(struct keeper_process *process, const struct run_plan *plan,
                         int wait_status);
 
 /* Leaves the run's recordings for `massline recover`, and says so. */

@@ -12,7 +12,9 @@ static struct sibling sibling_of(const struct recording *recording,
                                  const struct run_outputs *outputs, struct importance importance)
 {
     const char *program = recording->command.items[0];
-    struct sibling sibling = {.pid = recording->header->pid, .added_bytes = importance.added_bytes};
+    struct sibling sibling = {.pid = recording->header->pid,
+                              .added_bytes = importance.added_bytes,
+                              .lost_bytes = UNMEASURED};
     memcpy(sibling.run_id, recording->plan->id, sizeof sibling.run_id);
     snprintf(sibling.program, sizeof sibling.program, "%s", program ? lbasename(program) : "?");
     if (outputs)
@@ -26,6 +28,8 @@ void others_note(struct finisher *finisher, const struct recording *recording,
     struct sibling sibling =
         sibling_of(recording, outputs,
                    profile ? profile_importance(profile) : recording_importance(recording));
+    if (profile && profile->inspection)
+        sibling.lost_bytes = inspection_lost(profile->inspection).bytes;
     array_push(&finisher->siblings, sibling);
     handover_leave_sibling(&sibling, recording->plan);
 }
@@ -92,12 +96,13 @@ void others_list(struct finisher *finisher, const struct recording *first,
     for (size_t i = 0; i < finisher->siblings.count; i++) {
         const struct sibling *sibling = &finisher->siblings.items[i];
         if (strcmp(sibling->run_id, first->plan->id) == 0)
-            array_push(&profile->others,
-                       (struct other_process){
-                           sibling->pid, profile_text(profile, sibling->program),
-                           sibling->added_bytes,
-                           file_name(profile, sibling->outputs.json, outputs->json),
-                           file_name(profile, sibling->outputs.massif, outputs->massif)});
+            array_push(
+                &profile->others,
+                (struct other_process){sibling->pid, profile_text(profile, sibling->program),
+                                       sibling->added_bytes,
+                                       file_name(profile, sibling->outputs.json, outputs->json),
+                                       file_name(profile, sibling->outputs.massif, outputs->massif),
+                                       sibling->lost_bytes});
     }
     if (profile->others.count > 1)
         qsort(profile->others.items, profile->others.count, sizeof *profile->others.items,

@@ -76,8 +76,8 @@ static void choose_last_moment(struct reader *reader, enum reading reading)
 {
     struct recording *recording = reader->recording;
     struct rec_header *header = recording->header;
-    int closed = -1;
-    if (reader->is_running && reading == READ_AT_A_CUT && recording->is_writable &&
+    int closed = reader->given_cut;
+    if (closed < 0 && reader->is_running && reading == READ_AT_A_CUT && recording->is_writable &&
         header->epoch_capacity == recording->epoch_capacity)
         closed = epoch_cut(header, monotonic_ns() - header->start_ns);
     reader->is_cut = closed >= 0;
@@ -118,6 +118,19 @@ static bool read_rows_that_agree(struct reader *reader, struct error *error)
     }
 }
 
+static void find_origins(struct reader *reader)
+{
+    const struct profile *profile = reader->profile;
+    struct id_map sites = {0};
+    for (uint32_t i = 0; reader->origin_count > 0 && i < profile->sites.count; i++)
+        id_map_intern(&sites,
+                      id_pair(profile->sites.items[i].stack, profile->sites.items[i].thread), i);
+    for (size_t i = 0; i < reader->origin_count; i++)
+        reader->origins[i].site =
+            id_map_get(&sites, id_pair(reader->origins[i].node, reader->origins[i].thread));
+    id_map_free(&sites);
+}
+
 static bool read_all(struct reader *reader, enum reading reading, struct symbolizer *symbolizer,
                      struct error *error)
 {
@@ -128,6 +141,7 @@ static bool read_all(struct reader *reader, enum reading reading, struct symboli
     choose_last_moment(reader, reading);
     if (!read_rows_that_agree(reader, error))
         return false;
+    find_origins(reader);
     read_settings(profile, recording->plan);
     read_identity(profile, recording);
     if (!read_places(reader))
@@ -140,14 +154,32 @@ static bool read_all(struct reader *reader, enum reading reading, struct symboli
     return true;
 }
 
-struct profile *recording_read(struct recording *recording, enum reading reading,
-                               struct symbolizer *symbolizer, struct error *error)
+static struct profile *read_with(struct reader reader, enum reading reading,
+                                 struct symbolizer *symbolizer, struct error *error)
 {
-    struct reader reader = {.recording = recording, .profile = profile_new()};
+    reader.profile = profile_new();
     if (!read_all(&reader, reading, symbolizer, error)) {
         profile_free(reader.profile);
         reader.profile = NULL;
     }
     forget_rows(&reader);
     return reader.profile;
+}
+
+struct profile *recording_read(struct recording *recording, enum reading reading,
+                               struct symbolizer *symbolizer, struct error *error)
+{
+    return read_with((struct reader){.recording = recording, .given_cut = -1}, reading, symbolizer,
+                     error);
+}
+
+struct profile *recording_read_inspected(struct recording *recording, int cut,
+                                         struct origin *origins, size_t origin_count,
+                                         struct symbolizer *symbolizer, struct error *error)
+{
+    return read_with((struct reader){.recording = recording,
+                                     .given_cut = cut,
+                                     .origins = origins,
+                                     .origin_count = origin_count},
+                     READ_AT_A_CUT, symbolizer, error);
 }

@@ -34,6 +34,9 @@ struct reader {
     bool is_running;
     bool is_cut; /* The last moment is one that was closed for this reading. */
     uint32_t last_moment;
+    int given_cut; /* One that was closed before; or -1. */
+    struct origin *origins;
+    size_t origin_count;
     union rec_mark mark; /* As it was before the rows were read. */
     bool peak_is_whole;  /* It did not move meanwhile. */
 

@@ -188,6 +188,11 @@ bool recording_is_linked(const struct recording *recording)
     return fstat(recording->file, &status) == 0 && status.st_nlink > 0;
 }
 
+char *recording_heap_path(const struct recording *recording)
+{
+    return concat(recording->path, ".heap", NULL);
+}
+
 void recording_remove(const struct recording *recording)
 {
     if (!recording_is_linked(recording))
@@ -196,7 +201,10 @@ void recording_remove(const struct recording *recording)
     char *target = lrealpath(link);
     if (strcmp(target, recording->path) == 0)
         unlink(link);
+    char *heap = recording_heap_path(recording);
+    unlink(heap);
     unlink(recording->path);
+    free(heap);
     free(target);
     free(link);
 }

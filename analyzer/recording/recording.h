@@ -54,7 +54,10 @@ struct importance recording_importance(const struct recording *recording);
 /* False once the file has been removed. */
 bool recording_is_linked(const struct recording *recording);
 
-/* Removes the file, and the link to it from the output folder. */
+/* Where an inspection at exit leaves what it saw. The caller frees it. */
+char *recording_heap_path(const struct recording *recording);
+
+/* Removes the file, that one, and the link to it from the output folder. */
 void recording_remove(const struct recording *recording);
 
 /* The written part of a chunk, after its header. */

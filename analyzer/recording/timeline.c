@@ -66,6 +66,7 @@ static void set_gauges(struct snapshot *snapshot, const struct rec_gauges *read)
         [GAUGE_ALLOCATOR_RESIDENT] = {read->resident, read->resident},
         [GAUGE_ALLOCATOR_RETAINED] = {read->retained, read->resident},
         [GAUGE_ALLOCATOR_BRK] = {read->brk, read->brk},
+        [GAUGE_ALLOCATOR_KEPT] = {read->arenas_kept, read->arenas_kept},
     };
     for (int i = 0; i < GAUGE_COUNT; i++)
         snapshot->gauges[i] = gauges[i].witness ? figure((int64_t)gauges[i].value) : UNMEASURED;

@@ -2,16 +2,18 @@
 
 #include <string.h>
 
+#include "analyzer/render/leak_words.h"
 #include "analyzer/render/quantities.h"
 
 enum { VALUE_COLUMNS = 12, NAME_COLUMN = 22, INDENT = 2, SHORTEST_NAME = 16, LONGEST_LINK = 48 };
-enum { SPECK_FRACTION = 2000 };
+enum { SPECK_FRACTION = 2000, LARGE_FRACTION = 50 };
 
 struct printer {
     struct terminal *terminal;
     const struct blame *blame;
     const struct weights *weights;
     size_t limit, left_out;
+    struct retainers retainers;
 };
 
 void print_name_and_place(struct terminal *terminal, enum style style, const char *name,
@@ -110,6 +112,12 @@ static char *figures_remark(const struct printer *printer, const struct figures 
                          text_count(measures[MEASURE_LIVE_BLOCKS]).text,
                          plural(measures[MEASURE_LIVE_BLOCKS]), text_count(calls).text,
                          text_count(measures[MEASURE_FREES]).text);
+    case METRIC_LOST:
+        return xasprintf("of %s live", text_bytes(measures[MEASURE_LIVE_BYTES]).text);
+    case METRIC_PINNED:
+        return xasprintf("by %s in %s block%s", text_bytes(measures[MEASURE_LIVE_BYTES]).text,
+                         text_count(measures[MEASURE_LIVE_BLOCKS]).text,
+                         plural(measures[MEASURE_LIVE_BLOCKS]));
     case METRIC_GROWTH:
         if (!measures[MEASURE_LIVE_BYTES])
             return xstrdup("all freed by the end");
@@ -150,6 +158,27 @@ static void print_value(const struct printer *printer, int64_t value, enum style
                             : terminal_glyph(terminal, "├", "+"));
 }
 
+/* Not for a function that had freed most of it by the inspection. */
+static void print_retainer(const struct printer *printer, const struct culprit *culprit, int column)
+{
+    const struct retainer *retainer =
+        retainers_largest_of(&printer->retainers, printer->blame->places[culprit->place].function);
+    if (!retainer || culprit->figures.value < printer->weights->total / LARGE_FRACTION ||
+        (printer->weights->metric == METRIC_PEAK &&
+         retainer->amount.bytes < culprit->figures.value / 2))
+        return;
+    char *way =
+        way_text(&printer->retainers, retainer->hop, terminal_glyph(printer->terminal, "→", "->"));
+    terminal_move_to(printer->terminal, column);
+    if (retainer->amount.bytes < culprit->figures.measures[MEASURE_LIVE_BYTES] -
+                                     culprit->figures.measures[MEASURE_LIVE_BYTES] / LARGE_FRACTION)
+        terminal_print(printer->terminal, STYLE_FAINT, "%s ",
+                       text_bytes(retainer->amount.bytes).text);
+    terminal_print(printer->terminal, STYLE_FAINT, "kept by ");
+    terminal_paragraph(printer->terminal, STYLE_PLAIN, "%s", way);
+    free(way);
+}
+
 static void print_culprit(const struct printer *printer, const struct culprit *culprit, int depth)
 {
     struct terminal *terminal = printer->terminal;
@@ -179,6 +208,8 @@ static void print_culprit(const struct printer *printer, const struct culprit *c
     }
     terminal_end_line(terminal);
     chain_print(terminal, blame, culprit, column);
+    if (depth == 0)
+        print_retainer(printer, culprit, column);
 }
 
 /* Unless --top asks for them, specks get no line of their own past the first few functions. */
@@ -226,7 +257,12 @@ static void print_level(struct printer *printer, const struct ranking *ranking, 
 size_t ranking_print(struct terminal *terminal, const struct blame *blame,
                      const struct weights *weights, const struct ranking *ranking, size_t limit)
 {
-    struct printer printer = {terminal, blame, weights, limit, 0};
+    struct printer printer = {terminal, blame, weights, .limit = limit};
+    if (weights->snapshot == NOT_GIVEN &&
+        (weights->metric == METRIC_PEAK || weights->metric == METRIC_LIVE ||
+         weights->metric == METRIC_GROWTH))
+        printer.retainers = retainers_build(blame);
     print_level(&printer, ranking, 0);
+    retainers_free(&printer.retainers);
     return printer.left_out;
 }

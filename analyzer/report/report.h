@@ -15,6 +15,7 @@ enum view {
     VIEW_CALLERS,
     VIEW_SIZES,
     VIEW_SNAPSHOTS,
+    VIEW_RETAINERS,
 };
 
 struct report_options {
@@ -23,6 +24,7 @@ struct report_options {
     const char *function;
     double threshold_percent; /* Or NOT_GIVEN. */
     bool json, whole_run;
+    struct option_list suppressions;
     struct selectors selectors;
 };
 
@@ -42,6 +44,7 @@ bool report_tree(const struct report *report, struct error *error);
 bool report_callers(const struct report *report, struct error *error);
 bool report_sizes(const struct report *report, struct error *error);
 bool report_snapshots(const struct report *report, struct error *error);
+bool report_retainers(const struct report *report, struct error *error);
 
 /* A table of the processes, and their merged functions. Takes only options, terminal and json from
  * `report`. The paths end with NULL. */

@@ -2,6 +2,7 @@
 #include "analyzer/analysis/resident.h"
 
 #include "analyzer/report/parts.h"
+#include <string.h>
 
 enum { SMALLEST_PART_FRACTION = 50 };
 
@@ -16,6 +17,8 @@ static const char *const causes[GAP_PARTS] = {
     [PART_OUTSIDE_JEMALLOC] = "stacks, static data or direct mmap" PAGES_TELL,
     [PART_HEADERS] = "block headers and padding",
     [PART_MAIN_ARENA] = "freed, but kept in glibc's main arena: fragmentation, or not yet trimmed",
+    [PART_ARENAS] = "free space in glibc's arenas, those of threads included: fragmentation, or "
+                    "not yet trimmed (--leak-check=yes tells which, and what pins it)",
     [PART_OTHER_ANONYMOUS] = "other anonymous memory: direct mmap, stacks, static data, or freed "
                              "blocks that the allocator keeps" PAGES_TELL,
 };
@@ -35,9 +38,43 @@ static void print_parts(struct terminal *terminal, const struct resident_gap *ga
     }
 }
 
+static void print_inspected(struct terminal *terminal, const struct profile *profile)
+{
+    bool is_glibc = profile->allocator && strcmp(profile->allocator, "glibc") == 0;
+    const char *const meanings[RESIDENT_PARTS] = {
+        [RESIDENT_LIVE] = "live blocks",
+        [RESIDENT_ROUNDING] = "the allocator's rounding and headers",
+        [RESIDENT_FREE_PAGES] =
+            is_glibc ? "free pages, which malloc_trim(0) would return"
+                     : "free pages that the allocator has not yet returned, and its own records",
+        [RESIDENT_ARENA_TOPS] = "free pages at the top of threads' arenas, which malloc_trim "
+                                "leaves; MALLOC_ARENA_MAX=1 avoids them",
+        [RESIDENT_PINNED] = "free space on pages that live blocks pin (--metric=pinned)",
+        [RESIDENT_MAPPINGS] = "other mappings: static data and direct mmap",
+        [RESIDENT_STACKS] = "stacks",
+        [RESIDENT_FILES] = "files: code, libraries and mapped files"};
+    int64_t total = inspection_resident_bytes(profile->inspection);
+    print_heading(terminal, "RSS at the inspection", "%s", text_bytes(total).text);
+    for (int part = 0; part < RESIDENT_PARTS; part++) {
+        int64_t bytes = profile->inspection->resident[part];
+        if (bytes <= total / SMALLEST_PART_FRACTION / 10)
+            continue;
+        terminal_print(terminal, STYLE_STRONG, "%12s  ", text_bytes(bytes).text);
+        terminal_paragraph(terminal, STYLE_PLAIN, "%s", meanings[part]);
+    }
+}
+
 void print_resident_gap(struct terminal *terminal, const struct profile *profile)
 {
     struct resident_gap gap = resident_gap_find(profile);
+    if (profile->inspection)
+        print_inspected(terminal, profile);
+    /* The inspection knows better, unless the gap had closed by then. */
+    if (profile->inspection && gap.kind == GAP_AT_SNAPSHOT &&
+        inspection_resident_bytes(profile->inspection) -
+                profile->inspection->resident[RESIDENT_LIVE] >
+            gap.bytes / 2)
+        return;
     if (gap.kind == GAP_AT_SNAPSHOT)
         print_parts(terminal, &gap);
     else if (gap.kind == GAP_UNTOUCHED)

@@ -3,6 +3,7 @@
 
 #include "analyzer/model/estimates.h"
 #include "analyzer/render/chart.h"
+#include "analyzer/render/leak_words.h"
 #include "analyzer/render/notices.h"
 #include "analyzer/render/ranking_print.h"
 #include "analyzer/report/parts.h"
@@ -94,15 +95,31 @@ static void print_totals(struct terminal *terminal, const struct profile *profil
     }
 }
 
+static void print_leaks(const struct report *report)
+{
+    struct terminal *terminal = report->terminal;
+    const struct inspection *inspection = report->profile->inspection;
+    char *leaks = leaks_text(inspection), *suppressions = suppressions_text(inspection);
+    print_heading(terminal, "Leak check", "%s", leaks);
+    if (suppressions)
+        print_heading(terminal, "Suppressions", "%s", suppressions);
+    free(leaks);
+    free(suppressions);
+}
+
 static const char *section_remark(const struct profile *profile, const struct weights *weights)
 {
     if (weights->snapshot != NOT_GIVEN || !weights->total)
         return "";
     if (weights->metric == METRIC_GROWTH)
         return " of steady rise, start-up and teardown aside";
+    if (weights->metric == METRIC_LOST)
+        return ", definitely or indirectly";
+    if (weights->metric == METRIC_PINNED)
+        return " of free space, on pages that these blocks keep resident";
     if (weights->metric == METRIC_TEMPORARY)
         return " freed before their thread's next allocation";
-    if (weights->metric == METRIC_LIVE && ended_abruptly(profile) &&
+    if (weights->metric == METRIC_LIVE && !profile->inspection && ended_abruptly(profile) &&
         profile->ended.how != ENDED_RUNNING)
         return "; destructors did not run, so not all of this leaked";
     return "";
@@ -173,6 +190,9 @@ static void print_closing(const struct report *report, const struct summary *sum
                           size_t left_out, const struct section *fullest)
 {
     const struct section *subject = fullest ? fullest : summary->sections.items;
+    if (!fullest && summary->sections.count > 1 && subject->weights.metric == METRIC_LOST &&
+        !subject->weights.total)
+        subject++;
     print_missing_names(report);
     if (summary->unmeasured)
         print_heading(report->terminal, "Not measured by function", "%s%s", summary->unmeasured,
@@ -194,6 +214,8 @@ static void print_closing(const struct report *report, const struct summary *sum
     if (left_out)
         suggest_command(report, "report", true, all);
     suggest_command(report, "report", true, tree);
+    if (report->profile->inspection)
+        suggest_command(report, "report", true, "--view=retainers");
     free(all);
     free(tree);
     free(entries);
@@ -204,7 +226,9 @@ static size_t section_limit(const struct layout *layout, enum metric metric)
 {
     if (metric == METRIC_PEAK)
         return layout->peak;
-    return metric == METRIC_GROWTH || metric == METRIC_LIVE ? layout->leaks : layout->churn;
+    return metric == METRIC_GROWTH || metric == METRIC_LIVE || metric == METRIC_LOST
+               ? layout->leaks
+               : layout->churn;
 }
 
 static bool never_allocated(const struct profile *profile)
@@ -219,6 +243,15 @@ static void print_laid_out(const struct report *report, const struct summary *su
                            const struct layout *layout)
 {
     print_opening(report);
+    size_t left_out = 0, first = 0;
+    const struct section *fullest = NULL;
+    if (summary->sections.count > 0 && summary->sections.items->weights.metric == METRIC_LOST) {
+        print_leaks(report);
+        first = !summary->one_metric;
+    }
+    if (first && summary->sections.items->ranking.count > 0 &&
+        (left_out = print_section(report, summary->sections.items, layout->leaks)))
+        fullest = summary->sections.items;
     if (!summary->one_metric) {
         print_totals(report->terminal, report->profile);
         if (never_allocated(report->profile))
@@ -226,9 +259,7 @@ static void print_laid_out(const struct report *report, const struct summary *su
         terminal_end_line(report->terminal);
         chart_print(report->terminal, report->profile, layout->chart_rows);
     }
-    size_t left_out = 0;
-    const struct section *fullest = NULL;
-    for (size_t i = 0; i < summary->sections.count; i++) {
+    for (size_t i = first; i < summary->sections.count; i++) {
         const struct section *section = &summary->sections.items[i];
         left_out += print_section(report, section, section_limit(layout, section->weights.metric));
         if (left_out && !fullest)

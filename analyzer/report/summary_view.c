@@ -1,5 +1,6 @@
 /* The default view. */
 #include "analyzer/formats/json.h"
+#include "analyzer/formats/json_record.h"
 #include "analyzer/render/view_json.h"
 #include "analyzer/report/parts.h"
 
@@ -23,6 +24,12 @@ static void put_summary(const struct report *report, const struct summary *summa
         put_metric(object, &section->weights);
         put_ranking(object, report->blame, &section->ranking);
     }
+    const struct inspection *inspection = report->profile->inspection;
+    json_put(report->json, "inspection",
+             inspection ? json_record_new(json_inspection_fields, inspection) : NULL);
+    struct json_object *rules = put_array(report->json, "suppressions");
+    for (uint32_t i = 0; inspection && i < inspection->rules.count; i++)
+        json_object_array_add(rules, json_suppression_new(inspection, i));
     if (summary->one_metric)
         return;
     put_groups(report, "threads", &summary->threads);

@@ -4,18 +4,18 @@ void address_ranges_add(struct address_ranges *ranges, uint64_t start, uint64_t 
 {
     if (start == 0 || start >= end)
         return;
-    struct address_range *last =
+    struct numbered_range *last =
         ranges->list.count ? &ranges->list.items[ranges->list.count - 1] : NULL;
     if (last && last->id == id && last->end == start)
         last->end = end; /* Else a range nested across the seam would not count as inner. */
     else
-        array_push(&ranges->list, (struct address_range){start, end, id, NO_ID});
+        array_push(&ranges->list, (struct numbered_range){start, end, id, NO_ID});
 }
 
 static int compare_outer_first(const void *left, const void *right)
 {
-    const struct address_range *a = left;
-    const struct address_range *b = right;
+    const struct numbered_range *a = left;
+    const struct numbered_range *b = right;
     if (a->start != b->start)
         return a->start < b->start ? -1 : 1;
     if (a->end != b->end)
@@ -24,7 +24,8 @@ static int compare_outer_first(const void *left, const void *right)
 }
 
 /* Follows `outer` from a range to the first that ends after the address. */
-static uint32_t first_ending_after(const struct address_range *items, uint32_t at, uint64_t address)
+static uint32_t first_ending_after(const struct numbered_range *items, uint32_t at,
+                                   uint64_t address)
 {
     while (at != NO_ID && items[at].end <= address)
         at = items[at].outer;
@@ -33,7 +34,7 @@ static uint32_t first_ending_after(const struct address_range *items, uint32_t a
 
 void address_ranges_sort(struct address_ranges *ranges)
 {
-    struct address_range *items = ranges->list.items;
+    struct numbered_range *items = ranges->list.items;
     if (!items)
         return;
     qsort(items, ranges->list.count, sizeof *items, compare_outer_first);
@@ -42,10 +43,10 @@ void address_ranges_sort(struct address_ranges *ranges)
         items[i].outer = first_ending_after(items, i - 1, items[i].end);
 }
 
-const struct address_range *address_ranges_find(const struct address_ranges *ranges,
-                                                uint64_t address)
+const struct numbered_range *address_ranges_find(const struct address_ranges *ranges,
+                                                 uint64_t address)
 {
-    const struct address_range *items = ranges->list.items;
+    const struct numbered_range *items = ranges->list.items;
     size_t low = 0;
     for (size_t high = ranges->list.count; low < high;) {
         size_t middle = low + (high - low) / 2;

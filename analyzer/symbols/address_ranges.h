@@ -5,14 +5,14 @@
 #include "analyzer/base/array.h"
 #include "analyzer/base/id_map.h"
 
-struct address_range {
+struct numbered_range {
     uint64_t start, end; /* The end is outside. */
     uint32_t id;
     uint32_t outer; /* The nearest earlier range that ends later, or NO_ID. */
 };
 
 struct address_ranges {
-    ARRAY(struct address_range) list;
+    ARRAY(struct numbered_range) list;
 };
 
 /* Drops an empty range, and one at address 0, where linkers put the code that they discarded. */
@@ -22,7 +22,7 @@ void address_ranges_sort(struct address_ranges *ranges);
 
 /* Returns the innermost range, or NULL. Equal ranges lie side by side in the order of their ids,
  * and this is the last of them. */
-const struct address_range *address_ranges_find(const struct address_ranges *ranges,
-                                                uint64_t address);
+const struct numbered_range *address_ranges_find(const struct address_ranges *ranges,
+                                                 uint64_t address);
 
 void address_ranges_free(struct address_ranges *ranges);

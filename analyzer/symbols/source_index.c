@@ -71,7 +71,7 @@ static void prepare_lines(struct source_index *index, Dwarf_Die *unit)
 
 static struct unit *find_unit(struct source_index *index, uint64_t address)
 {
-    const struct address_range *range = address_ranges_find(&index->unit_ranges, address);
+    const struct numbered_range *range = address_ranges_find(&index->unit_ranges, address);
     if (!range && !index->all_units_listed) {
         list_all_units(index);
         range = address_ranges_find(&index->unit_ranges, address);
@@ -137,20 +137,35 @@ static struct source_line line_of_call(struct unit *unit, Dwarf_Die *call)
                                  entry_number(call, DW_AT_call_line));
 }
 
-struct source_line source_index_define(struct source_index *index, Dwarf_Die *entry)
+static struct source_line line_of_attribute(struct source_index *index, Dwarf_Attribute *file,
+                                            Dwarf_Word number)
 {
-    Dwarf_Attribute file;
-    Dwarf_Word number;
     Dwarf_Die unit;
     Dwarf_Die skeleton;
     uint8_t type;
-    if (!definition_place(&index->scopes, entry, &file, &number) ||
-        dwarf_cu_info(file.cu, NULL, &type, &unit, &skeleton, NULL, NULL, NULL) != 0)
+    if (dwarf_cu_info(file->cu, NULL, &type, &unit, &skeleton, NULL, NULL, NULL) != 0)
         return (struct source_line){0};
     if (type == DW_UT_split_compile && skeleton.addr)
         unit = skeleton;
     prepare_lines(index, &unit); /* It may be another than that of the code. */
-    return line_in_numbered_file(&unit, entry_text(&unit, DW_AT_comp_dir), &file, number);
+    return line_in_numbered_file(&unit, entry_text(&unit, DW_AT_comp_dir), file, number);
+}
+
+struct source_line source_index_define(struct source_index *index, Dwarf_Die *entry)
+{
+    Dwarf_Attribute file;
+    Dwarf_Word number;
+    return definition_place(&index->scopes, entry, &file, &number)
+               ? line_of_attribute(index, &file, number)
+               : (struct source_line){0};
+}
+
+struct source_line source_index_declare(struct source_index *index, Dwarf_Die *entry)
+{
+    Dwarf_Attribute file;
+    return entry_attribute(entry, DW_AT_decl_file, &file)
+               ? line_of_attribute(index, &file, entry_number(entry, DW_AT_decl_line))
+               : (struct source_line){0};
 }
 
 char *source_index_qualify(struct source_index *index, Dwarf_Die *entry)

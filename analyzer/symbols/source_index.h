@@ -39,6 +39,9 @@ char *source_index_qualify(struct source_index *index, Dwarf_Die *entry);
 /* Where the function is defined, if other files may use its name too; else zeroed. */
 struct source_line source_index_define(struct source_index *index, Dwarf_Die *entry);
 
+/* Where any entry is declared; or zeroed. */
+struct source_line source_index_declare(struct source_index *index, Dwarf_Die *entry);
+
 /* Adds the code of every inlined call whose function's bare name passes the test. */
 typedef bool name_test(const char *name, const void *context);
 void source_index_list_inlined(struct source_index *index, name_test *test, const void *context,

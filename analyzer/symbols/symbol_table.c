@@ -112,11 +112,11 @@ static bool is_preferred(const char *name, const char *rival)
 
 const char *symbol_table_find(const struct symbol_table *table, uint64_t address)
 {
-    const struct address_range *found = address_ranges_find(&table->functions, address);
+    const struct numbered_range *found = address_ranges_find(&table->functions, address);
     if (!found)
         return NULL;
     const char *best = table->names.items[found->id];
-    for (const struct address_range *alias = found; alias > table->functions.list.items;) {
+    for (const struct numbered_range *alias = found; alias > table->functions.list.items;) {
         alias--;
         if (alias->start != found->start || alias->end != found->end)
             break;

@@ -46,7 +46,7 @@ void unit_code_free(struct unit_code *unit)
 struct function_body *unit_code_find_function(struct unit_code *unit, uint64_t address)
 {
     for (;;) {
-        const struct address_range *range = address_ranges_find(&unit->function_ranges, address);
+        const struct numbered_range *range = address_ranges_find(&unit->function_ranges, address);
         if (range)
             return &unit->functions.items[range->id];
         if (unit->walked == WALK_EVERYTHING)
@@ -85,6 +85,6 @@ uint32_t function_body_find_call(struct function_body *function, uint64_t addres
         address_ranges_sort(&function->call_ranges);
         function->walked = true;
     }
-    const struct address_range *range = address_ranges_find(&function->call_ranges, address);
+    const struct numbered_range *range = address_ranges_find(&function->call_ranges, address);
     return range ? range->id : NO_ID;
 }

@@ -47,7 +47,7 @@ static struct address_ranges find_candidates(struct module_files *files,
 {
     struct address_ranges candidates = {0};
     for (size_t i = 0; i < files->symbols.functions.list.count; i++) {
-        struct address_range range = files->symbols.functions.list.items[i];
+        struct numbered_range range = files->symbols.functions.list.items[i];
         if (symbol_may_matter(settings, files->symbols.names.items[range.id]))
             address_ranges_add(&candidates, range.start, range.end, 0);
     }

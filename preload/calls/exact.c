@@ -2,11 +2,21 @@
 
 #include "preload/count/ledger.h"
 #include "preload/lifecycle/timeline.h"
+#include "preload/system/allocator.h"
+#include "preload/system/arenas.h"
+
+static void count_if_mapped(const void *pointer, struct block block, int sign)
+{
+    if (block.size >= LARGE_BLOCK_BYTES && allocator_is_glibc() && glibc_block_is_mapped(pointer))
+        owner_header()->mapped_block_bytes = arenas_count_mapped(sign * (int64_t)block.size);
+}
 
 static struct block take(struct writer *self, void *pointer)
 {
     (void)self;
-    return blocks_take((uintptr_t)pointer);
+    struct block block = blocks_take((uintptr_t)pointer);
+    count_if_mapped(pointer, block, -1);
+    return block;
 }
 
 static void book_release(struct writer *self, struct block block, bool is_temporary, int64_t time)
@@ -46,6 +56,7 @@ static void released(struct writer *self, const struct old_block *old, hook_fram
 static void kept(struct writer *self, const struct old_block *old, hook_frame frame)
 {
     (void)self, (void)frame;
+    count_if_mapped(old->pointer, old->block, 1);
     if (old->block.row)
         blocks_put((uintptr_t)old->pointer, old->block);
 }
@@ -60,6 +71,7 @@ void exact_book_allocation(struct writer *self, uintptr_t address, struct block 
     }
     if (unlikely(!block.row || !blocks_put(address, block)))
         return;
+    count_if_mapped((void *)address, block, 1);
     if (unlikely(old->pointer && !old->block.row))
         note_unknown_release();
 

@@ -1,18 +1,5 @@
 #include "preload/count/blocks.h"
 
-#define WIDE_IS_WATCHED (UINT32_C(1) << 31)
-
-struct wide_entry {
-    uint32_t row, size;
-};
-
-/* No two large blocks start in one granule. */
-struct large_entry {
-    uint32_t row;
-    uint16_t offset, size_high;
-    uint32_t size_low;
-};
-
 static const struct radix_shape large_shape = {SLOT_SIZE_BITS, sizeof(struct large_entry), 1};
 
 struct radix block_slots;
@@ -31,15 +18,23 @@ bool blocks_start(unsigned plane_count)
            radix_start(&wide_entries, wide_shape()) && radix_start(&large_entries, large_shape);
 }
 
+void blocks_describe(struct process_layout *layout)
+{
+    layout->slots = (uintptr_t)&block_slots.newest_branch;
+    layout->wide_entries = (uintptr_t)&wide_entries.newest_branch;
+    layout->large_entries = (uintptr_t)&large_entries.newest_branch;
+    layout->planes = planes;
+}
+
 static struct block from_wide(struct wide_entry wide)
 {
-    return (struct block){wide.row & ~WIDE_IS_WATCHED, wide.row >= WIDE_IS_WATCHED,
+    return (struct block){wide.row & ~ROW_IS_WATCHED, wide.row >= ROW_IS_WATCHED,
                           .size = wide.size};
 }
 
 static struct block from_large(struct large_entry large)
 {
-    return (struct block){.row = large.row,
+    return (struct block){large.row & ~ROW_IS_WATCHED, large.row >= ROW_IS_WATCHED,
                           .size = (uint64_t)large.size_high << 32 | large.size_low};
 }
 
@@ -98,7 +93,8 @@ static bool put_large(uintptr_t address, struct block block, uint32_t *slot)
     struct large_entry *large = radix_find(&large_entries, large_shape, address);
     if (!large && !(large = radix_make(&large_entries, large_shape, address, NULL)))
         return false;
-    *large = (struct large_entry){block.row, (uint16_t)(address % LARGE_BLOCK_BYTES),
+    *large = (struct large_entry){block.row | (block.is_watched ? ROW_IS_WATCHED : 0),
+                                  (uint16_t)(address % LARGE_BLOCK_BYTES),
                                   (uint16_t)(block.size >> 32), (uint32_t)block.size};
     if (slot)
         *slot = SLOT_ELSEWHERE;
@@ -110,7 +106,7 @@ static bool put_wide(uintptr_t address, struct block block, uint32_t *slot)
     struct wide_entry *wide = radix_make(&wide_entries, wide_shape(), address, NULL);
     if (!wide)
         return false;
-    *wide = (struct wide_entry){block.row | (block.is_watched ? WIDE_IS_WATCHED : 0),
+    *wide = (struct wide_entry){block.row | (block.is_watched ? ROW_IS_WATCHED : 0),
                                 (uint32_t)block.size};
     *slot = SLOT_ELSEWHERE;
     return true;
@@ -119,7 +115,7 @@ static bool put_wide(uintptr_t address, struct block block, uint32_t *slot)
 bool blocks_put(uintptr_t address, struct block block)
 {
     uint32_t *slot = slot_find(address, planes);
-    if (block.size >= LARGE_BLOCK_BYTES && !block.is_watched)
+    if (block.size >= LARGE_BLOCK_BYTES)
         return put_large(address, block, slot);
     if (!slot && !(slot = radix_make(&block_slots, slot_shape(planes), address, mark_large_blocks)))
         return false;

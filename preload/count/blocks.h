@@ -9,14 +9,6 @@
 
 #include "preload/count/radix.h"
 
-/* A slot is the row above the size. With row 0 it is empty, or else says to look elsewhere. */
-enum {
-    SLOT_SIZE_BITS = 12,
-    LARGE_BLOCK_BYTES = 1 << SLOT_SIZE_BITS,
-    SLOT_ROWS = 1 << (32 - SLOT_SIZE_BITS),
-    SLOT_ELSEWHERE = 1,
-};
-
 struct block {
     uint32_t row;    /* 0 for no block. */
     bool is_watched; /* It is the loader's record of a library, so its release means an unload. */
@@ -28,7 +20,7 @@ extern INTERNAL struct radix block_slots;
 
 HOT struct radix_shape slot_shape(unsigned planes)
 {
-    return (struct radix_shape){5, sizeof(uint32_t), planes};
+    return (struct radix_shape){GRANULE_BITS, sizeof(uint32_t), planes};
 }
 
 /* NULL where no small block has been. `planes` is what blocks_start was given. */
@@ -43,6 +35,8 @@ HOT struct block block_in_slot(uint32_t slot)
 }
 
 bool blocks_start(unsigned planes);
+
+void blocks_describe(struct process_layout *layout);
 
 /* Takes a block out of the table. This must come before the allocator gets the block back, and may
  * give its address to another thread. */

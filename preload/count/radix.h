@@ -3,24 +3,9 @@
 #pragma once
 
 #include "preload/system/basics.h"
+#include "process_layout.h"
 
-enum {
-    ADDRESS_BITS = 48,
-    LEAF_BITS = 9,
-    BRANCH_BITS = 16,
-    LEAF_SLOTS = 1 << LEAF_BITS,
-    BRANCH_LEAVES = 1 << BRANCH_BITS,
-    LEAVES_PER_PAGE = 512,
-    MAX_PLANES = 4,
-};
-
-struct branch {
-    _Atomic(char *) leaves[BRANCH_LEAVES];
-    /* A branch is nearly empty, and a visit touches only the pages that are in use. */
-    _Atomic bool used_pages[BRANCH_LEAVES / LEAVES_PER_PAGE];
-    struct branch *older;
-    uintptr_t start; /* The address of its first slot. */
-};
+enum { ADDRESS_BITS = 48 };
 
 /* Callers pass a constant, so that it is folded into their code. Where blocks may start closer than
  * a granule, there are four planes, for addresses 8 bytes apart. */

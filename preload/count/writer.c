@@ -139,6 +139,13 @@ bool writers_is_ancestor(uint32_t thread)
     return thread < first_own_number;
 }
 
+void writers_describe(struct process_layout *layout)
+{
+    layout->first_own_thread = first_own_number;
+    layout->writer_offset = (intptr_t)&this_writer - (intptr_t)__builtin_thread_pointer();
+    layout->busy_offset = offsetof(struct writer, busy);
+}
+
 void writers_rename(pthread_t handle, const char *name)
 {
     lock_take();

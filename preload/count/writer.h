@@ -7,6 +7,7 @@
 
 #include "preload/count/level.h"
 #include "preload/unwind/unwind.h"
+#include "process_layout.h"
 
 enum { RECENT_SHARED_ROWS = 128 };
 
@@ -72,6 +73,8 @@ struct writer *writers_only_one(void);
 
 /* True for the number of a thread that ran before the fork. */
 bool writers_is_ancestor(uint32_t thread);
+
+void writers_describe(struct process_layout *layout);
 
 void writers_rename(pthread_t handle, const char *name);
 

@@ -1,4 +1,5 @@
-/* mmap and its kin: recorded under --pages-as-heap. They also tell the unwinder what has gone. */
+/* mmap and its kin: recorded under --pages-as-heap. They also tell the unwinder what has gone, and
+ * note whose memory is whose. */
 #include "preload/hooks/mappings.h"
 
 #include <stdarg.h>
@@ -7,6 +8,7 @@
 
 #include "preload/lifecycle/guard.h"
 #include "preload/lifecycle/pages.h"
+#include "preload/lifecycle/territory.h"
 #include "preload/store/plan.h"
 #include "preload/system/allocator.h"
 #include "preload/system/kernel.h"
@@ -49,6 +51,8 @@ static struct address_range whole_pages(void *start, size_t size)
 
 static void *finish_mapping(struct mapping_hook hook, void *start, size_t size, hook_frame frame)
 {
+    if (start != MAP_FAILED)
+        territory_mapped(whole_pages(start, size), frame[1]);
     if (hook.self && start != MAP_FAILED)
         pages_mapped(hook.self, whole_pages(start, size), frame);
     else if (hook.self)
@@ -70,6 +74,7 @@ EXPORT int munmap(void *start, size_t size)
     struct mapping_hook hook = enter(HOOK_FRAME);
     if (hook.self)
         pages_unmapping(hook.self, whole_pages(start, size));
+    territory_unmapped(whole_pages(start, size));
     int result = NEXT(munmap)(start, size);
     if (result == 0 && owner_state() != OWNER_UNSTARTED)
         readable_forget(whole_pages(start, size));
@@ -86,6 +91,7 @@ EXPORT void *mremap(void *old, size_t old_size, size_t size, int flags, ...)
     void *wanted = flags & (MREMAP_FIXED | MREMAP_DONTUNMAP) ? va_arg(arguments, void *) : NULL;
     va_end(arguments);
     struct mapping_hook hook = enter(HOOK_FRAME);
+    territory_unmapped(whole_pages(old, old_size));
     if (hook.self && !(flags & MREMAP_DONTUNMAP))
         pages_unmapping(hook.self, whole_pages(old, old_size));
     return finish_mapping(hook, NEXT(mremap)(old, old_size, size, flags, wanted), size, HOOK_FRAME);
@@ -93,8 +99,12 @@ EXPORT void *mremap(void *old, size_t old_size, size_t size, int flags, ...)
 
 static void *real_sbrk, *real_brk;
 
-static void finish_break(struct mapping_hook hook, hook_frame frame)
+static void finish_break(uintptr_t before, hook_frame frame)
 {
+    if (before == allocator_break())
+        return;
+    territory_break_moved(before, allocator_break(), frame[1]);
+    struct mapping_hook hook = enter(frame);
     if (hook.self)
         pages_break_moved(hook.self, frame);
     leave(hook);
@@ -102,16 +112,17 @@ static void finish_break(struct mapping_hook hook, hook_frame frame)
 
 static void *hook_sbrk(intptr_t change)
 {
+    uintptr_t before = allocator_break();
     void *old = ((__typeof__(sbrk) *)real_sbrk)(change);
-    if (change != 0)
-        finish_break(enter(HOOK_FRAME), HOOK_FRAME);
+    finish_break(before, HOOK_FRAME);
     return old;
 }
 
 static int hook_brk(void *end)
 {
+    uintptr_t before = allocator_break();
     int result = ((__typeof__(brk) *)real_brk)(end);
-    finish_break(enter(HOOK_FRAME), HOOK_FRAME);
+    finish_break(before, HOOK_FRAME);
     return result;
 }
 
@@ -121,6 +132,5 @@ void break_calls_rebind(void)
                                              {"__sbrk", (void *)hook_sbrk, &real_sbrk},
                                              {"brk", (void *)hook_brk, &real_brk},
                                              {0}};
-    if (plan->options.pages_as_heap)
-        linkage_rebind(module_of_libc(), calls);
+    linkage_rebind(module_of_libc(), calls);
 }

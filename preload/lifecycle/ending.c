@@ -10,6 +10,7 @@
 #include "preload/lifecycle/errand.h"
 #include "preload/lifecycle/filing.h"
 #include "preload/lifecycle/guard.h"
+#include "preload/lifecycle/inspection.h"
 #include "preload/lifecycle/pages.h"
 #include "preload/lifecycle/start.h"
 #include "preload/lifecycle/timeline.h"
@@ -17,6 +18,8 @@
 #include "preload/store/plan.h"
 #include "preload/system/kernel.h"
 #include "preload/system/sandbox.h"
+
+enum { FRAMES_OF_EXIT = 2 }; /* exit, and the loop over its handlers. */
 
 static struct stat first_stderr;
 static int quick_status;
@@ -130,6 +133,7 @@ static void note_ending(enum rec_how how, int status, hook_frame frame)
     if (self)
         hook_leave(self);
     header->exit.time_ns = owner_time_ns();
+    inspection_at_exit(frame, how == REC_EXITED ? FRAMES_OF_EXIT : 0);
     header->exit.status = status & 0xFF;
     header->exit.how = how;
 }

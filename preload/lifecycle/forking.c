@@ -3,6 +3,7 @@
 #include "preload/count/ledger.h"
 #include "preload/lifecycle/ending.h"
 #include "preload/lifecycle/filing.h"
+#include "preload/lifecycle/inspection.h"
 #include "preload/lifecycle/stack_usage.h"
 #include "preload/lifecycle/threads.h"
 #include "preload/lifecycle/timeline.h"
@@ -47,8 +48,10 @@ static void restart(void)
     if (!store_restart(own_pid(), forked_at_ns ? forked_at_ns : kernel_time_ns())) {
         owner_stand_down();
         relatives_count_lost(1);
-    } else if (files_at_once) {
-        filing_now();
+    } else {
+        inspection_make_possible();
+        if (files_at_once)
+            filing_now();
     }
     forked_at_ns = 0;
 }

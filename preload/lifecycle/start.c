@@ -13,6 +13,7 @@
 #include "preload/lifecycle/errand.h"
 #include "preload/lifecycle/filing.h"
 #include "preload/lifecycle/forking.h"
+#include "preload/lifecycle/inspection.h"
 #include "preload/lifecycle/lending.h"
 #include "preload/lifecycle/pages.h"
 #include "preload/lifecycle/sanitizers.h"
@@ -69,6 +70,8 @@ static bool open_recording(char **environment)
                         blocks_start(allocator_is_glibc() ? 1 : MAX_PLANES)
                     ? 0
                     : ENOMEM;
+    if (!cause)
+        inspection_make_possible();
     if (cause && !is_first)
         relatives_count_lost(1);
     if (!cause && (is_first || plan->options.trace_children == CHILDREN_YES))

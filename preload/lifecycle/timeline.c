@@ -34,6 +34,7 @@ void timeline_read_gauges(bool may_call_allocator)
         read_allocators_gauges();
     if (plan->options.stacks)
         stack_usage_measure();
+    owner_header()->arenas_due_ns = 0;
     gauges_read(owner_header(), OWN_PROC "/status");
 }
 

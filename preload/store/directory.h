@@ -2,16 +2,9 @@
 #pragma once
 
 #include "preload/store/store.h"
+#include "process_layout.h"
 
-enum { NEAR_GROUPS = 1 << 14, MAX_GROUPS = 1 << 21, MAX_ITEM_ID = 1 << 28 };
-
-/* For each group of ids, where item 0 would lie; 0 for a group that is not in use.
- * Entries are set under the lock, before any of their ids is given out. */
-struct directory {
-    uintptr_t near[NEAR_GROUPS];
-    uintptr_t *far; /* Mapped only by the few programs that need it. */
-    uint32_t last_group;
-};
+enum { MAX_GROUPS = 1 << 21, MAX_ITEM_ID = 1 << 28 };
 
 struct item_kind {
     enum rec_chunk_kind chunk;

@@ -62,3 +62,9 @@ size_t arena_size(void)
     }
     return size;
 }
+
+int64_t arenas_count_mapped(int64_t change)
+{
+    static _Atomic int64_t bytes;
+    return bytes += change;
+}

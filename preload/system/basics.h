@@ -1,6 +1,7 @@
 /* What every part of the library uses. */
 #pragma once
 
+#include "address_range.h"
 #include <stdalign.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -16,9 +17,9 @@
 #define INTERNAL __attribute__((visibility("hidden")))
 
 /* Words in a hook's frame: its caller's frame pointer, then the return address, with no signature.
- * On x86-64 the hook's own frame pointer points at those, and the caller's stack follows. On aarch64
- * they may lie anywhere in the frame, so they are copied, and the caller's stack pointer is a third
- * word. The copy lasts as long as the block that names HOOK_FRAME. */
+ * On x86-64 the hook's own frame pointer points at those, and the caller's stack follows. On
+ * aarch64 they may lie anywhere in the frame, so they are copied, and the caller's stack pointer is
+ * a third word. The copy lasts as long as the block that names HOOK_FRAME. */
 typedef const uintptr_t *hook_frame;
 
 #if defined(__x86_64__)
@@ -35,15 +36,6 @@ enum { HOOK_FRAME_WORDS = 3 };
     ((const uintptr_t[]){*(hook_frame)__builtin_frame_address(0),                                  \
                          (uintptr_t)__builtin_return_address(0), (uintptr_t)CALLER_SP})
 #endif
-
-struct address_range {
-    uintptr_t start, end;
-};
-
-static inline bool range_holds(struct address_range range, uintptr_t address)
-{
-    return address - range.start < range.end - range.start;
-}
 
 /* Reads an atomic that no other thread writes. A plain read can be folded into a comparison. */
 #define own_read(object) (*(const __typeof__((void)0, (object)) *)&(object))

@@ -11,13 +11,7 @@ enum {
     /* From here on, one fault for 2 MiB beats 512 small ones, and the waste is a small share. */
     HUGE_STEPS_FROM = 2 << 20,
     RESERVE_SIZE = 192 << 10,
-    RANGES_PER_LIST = 255,
-};
 
-struct range_list {
-    struct range_list *older;
-    size_t count;
-    struct address_range ranges[RANGES_PER_LIST];
 };
 
 /* All under the lock. */
@@ -47,6 +41,11 @@ void memory_account(int64_t anonymous, int64_t file_backed)
     if (listener.changed)
         listener.changed(own);
     lock_release();
+}
+
+void memory_describe(struct process_layout *layout)
+{
+    layout->own_memory = (uintptr_t)&own_ranges;
 }
 
 void memory_after_fork(void)

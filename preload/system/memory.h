@@ -3,6 +3,7 @@
 #pragma once
 
 #include "preload/system/basics.h"
+#include "process_layout.h"
 
 /* For what will be filled: packed, and aligned to a cache line. */
 void *memory_take(size_t size);
@@ -38,6 +39,8 @@ void memory_adopt(struct address_range range);
 
 /* The lowest of massline's ranges that ends after the address; empty if there is none. */
 struct address_range memory_next_own_range(uintptr_t address);
+
+void memory_describe(struct process_layout *layout);
 
 /* Keeps later mappings out of the program's mlockall(MCL_FUTURE). */
 void memory_stay_unlocked(void);

@@ -45,6 +45,7 @@ static struct {
     uint32_t frames[REC_MAX_DEPTH];
     unsigned count;
     bool is_whole;
+    struct ending_thread *caller;
     uint64_t cached_generation;
     _Atomic bool is_under_way;
     alignas(16) char stack[SPARE_STACK_SIZE];
@@ -213,7 +214,26 @@ static void walk_stack(void)
     }
 }
 
-static void walk_on_spare_stack(void)
+static void find_caller(void)
+{
+    static unw_cursor_t cursor;
+    bool is_on_course = library.init_remote(&cursor, library.space, NULL) == 0;
+    while (is_on_course && current_address(&cursor) != walk.first_address)
+        is_on_course = library.step(&cursor) > 0;
+    for (unsigned i = 0; is_on_course && i < walk.count &&
+                         module_at((void *)current_address(&cursor)) == module_of_libc();
+         i++)
+        is_on_course = library.step(&cursor) > 0;
+    if (!is_on_course)
+        return;
+    uintptr_t *place = walk.caller->registers;
+    for (unsigned number = 0; KEPT_REGISTERS >> number; number++)
+        if (KEPT_REGISTERS >> number & 1)
+            library.get_register(&cursor, (int)number, place++);
+    library.get_register(&cursor, UNW_REG_SP, &walk.caller->stack_pointer);
+}
+
+static void walk_on_spare_stack(void (*walker)(void))
 {
     if (walk.cached_generation != owner_generation())
         library.flush_cache(library.space, 0, 0);
@@ -223,7 +243,7 @@ static void walk_on_spare_stack(void)
     walk.start = walk.spare.uc_mcontext;
     walk.spare.uc_stack = (stack_t){.ss_sp = walk.stack, .ss_size = sizeof walk.stack};
     walk.spare.uc_link = &walk.origin;
-    makecontext(&walk.spare, walk_stack, 0);
+    makecontext(&walk.spare, walker, 0);
     swapcontext(&walk.origin, &walk.spare);
 }
 
@@ -268,7 +288,7 @@ uint32_t libunwind_walk(struct unwinder *unwinder, hook_frame frame)
     walk.count = 0;
     walk.is_whole = false;
     if (library.space)
-        walk_on_spare_stack();
+        walk_on_spare_stack(walk_stack);
     walk.is_under_way = false;
     if (walk.count == 0) {
         walk.is_whole = false;
@@ -280,4 +300,17 @@ uint32_t libunwind_walk(struct unwinder *unwinder, hook_frame frame)
     lock_release();
     errno = saved_errno;
     return node;
+}
+
+void libunwind_find_caller(hook_frame frame, unsigned libc_frames, struct ending_thread *caller)
+{
+    lock_between_forks();
+    walk.is_under_way = true;
+    walk.first_address = frame[1];
+    walk.count = libc_frames;
+    walk.caller = caller;
+    if (library.space)
+        walk_on_spare_stack(find_caller);
+    walk.is_under_way = false;
+    lock_release();
 }

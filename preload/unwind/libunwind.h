@@ -4,6 +4,7 @@
 #pragma once
 
 #include "preload/unwind/unwind.h"
+#include "process_layout.h"
 
 /* Calls the loader, so not from inside it. Until then, stacks that need libunwind are cut. */
 void libunwind_load(void);
@@ -13,6 +14,10 @@ bool libunwind_is_loaded(void);
 bool libunwind_is_needed_throughout(void);
 
 uint32_t libunwind_walk(struct unwinder *unwinder, hook_frame frame);
+
+/* Fills in the stack pointer and kept registers of the hook's caller, or of the one that lies up to
+ * `libc_frames` frames of libc's further out. Leaves them if it cannot. */
+void libunwind_find_caller(hook_frame frame, unsigned libc_frames, struct ending_thread *caller);
 
 /* libunwind has locks of its own, which a child must not inherit. */
 void libunwind_before_fork(void);

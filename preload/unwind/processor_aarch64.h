@@ -50,3 +50,6 @@ HOT uintptr_t without_signature(uintptr_t word)
     __asm__("hint 7" : "+r"(link));
     return link;
 }
+
+/* Those that a call preserves, by their DWARF numbers: x19 to x29. */
+#define KEPT_REGISTERS UINT64_C(0x3FF80000)

@@ -36,3 +36,6 @@ HOT uintptr_t without_signature(uintptr_t word)
 {
     return word;
 }
+
+/* Those that a call preserves, by their DWARF numbers: rbx, rbp, and r12 to r15. */
+#define KEPT_REGISTERS UINT64_C(0xF048)

@@ -117,7 +117,7 @@ def test_jemallocs_own_threads(profile_both_ways):
     recorded.assert_whole(result.json)
 
 
-@pytest.mark.parametrize("allocator, cause", [("glibc", "kept in glibc's main arena"),
+@pytest.mark.parametrize("allocator, cause", [("glibc", "free space in glibc's arenas"),
                                               ("jemalloc", "jemalloc's partly used pages")])
 def test_why_rss_is_not_the_heap(profile_both_ways, allocator, cause):
     result = profile_both_ways([linked_with(allocator, "native_calls.c"), "fragment"])

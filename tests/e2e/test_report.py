@@ -188,7 +188,7 @@ def test_failed_requests_lead():
 
 
 @pytest.mark.parametrize("mode, options, cause", [
-    ("fragment", [], r"(5\d|6\d)\.\d MiB  freed, but kept in glibc's main arena"),
+    ("fragment", [], r"(5\d|6\d)\.\d MiB  free space in glibc's arenas"),
     ("fragment", ["--allocator=jemalloc"], r"\d\d\.\d MiB  .*jemalloc"),
     ("map", [], r"6\d\.\d MiB  other anonymous memory: direct mmap"),
     ("untouched", [], "never touched"),

@@ -18,10 +18,10 @@
 
 enum { RANGES = 40, ADDRESSES = 200 };
 
-static uint32_t innermost_by_scan(const struct address_range *all, uint64_t address)
+static uint32_t innermost_by_scan(const struct numbered_range *all, uint64_t address)
 {
-    const struct address_range *best = NULL;
-    for (const struct address_range *range = all; range < all + RANGES; range++) {
+    const struct numbered_range *best = NULL;
+    for (const struct numbered_range *range = all; range < all + RANGES; range++) {
         if (range->start == 0 || address < range->start || address >= range->end)
             continue;
         if (!best || range->start > best->start ||
@@ -36,17 +36,17 @@ static void ranges_agree_with_a_scan(void **state)
     (void)state;
     unsigned seed = 7;
     for (int round = 0; round < 500; round++) {
-        struct address_range all[RANGES];
+        struct numbered_range all[RANGES];
         struct address_ranges ranges = {0};
         for (uint32_t i = 0; i < RANGES; i++) {
             uint64_t start = (uint64_t)rand_r(&seed) % ADDRESSES;
             uint64_t length = (uint64_t)rand_r(&seed) % (i % 8 ? 6 : 60);
-            all[i] = (struct address_range){.start = start, .end = start + length, .id = i};
+            all[i] = (struct numbered_range){.start = start, .end = start + length, .id = i};
             address_ranges_add(&ranges, start, start + length, i);
         }
         address_ranges_sort(&ranges);
         for (uint64_t address = 0; address < ADDRESSES + 60; address++) {
-            const struct address_range *found = address_ranges_find(&ranges, address);
+            const struct numbered_range *found = address_ranges_find(&ranges, address);
             assert_int_equal(found ? found->id : NO_ID, innermost_by_scan(all, address));
         }
         address_ranges_free(&ranges);

@@ -55,6 +55,7 @@
  * @property {{title: string, value: string, detail: string}[]} facts
  * @property {Banner[]} banners
  * @property {string[]} notes
+ * @property {{way: string, amount: string}[]} retainers
  * @property {Metric[]} metrics
  * @property {string} firstMetric
  * @property {number} firstSnapshot

@@ -16,6 +16,11 @@ function bannerElement({level, title, text, links}) {
 }
 
 drawHeader(profile.command, profile.banners.map(bannerElement), profile.facts, profile.notes);
+byId("retainers-section").hidden = profile.retainers.length === 0;
+fill(
+  byId("retainers"),
+  profile.retainers.flatMap(({way, amount}) => [element("dt", "", amount), element("dd", "", way)]),
+);
 new SelectionBar();
 new Timeline();
 new LineTree();

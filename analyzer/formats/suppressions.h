@@ -1,0 +1,33 @@
+/* Files of suppressions, in LeakSanitizer's form and in memcheck's. One file may mix them. */
+#pragma once
+
+#include "analyzer/base/array.h"
+#include "analyzer/base/error.h"
+#include "common/options.h"
+
+enum pattern_kind {
+    PATTERN_ANYWHERE, /* leak: a part of any function, file or module of the stack. */
+    PATTERN_FUNCTION,
+    PATTERN_OBJECT,
+    PATTERN_SOURCE, /* One frame each. */
+    PATTERN_ANY_FRAMES,
+};
+
+struct frame_pattern {
+    enum pattern_kind kind;
+    char *text;
+};
+
+struct suppression {
+    char *name;
+    unsigned fates; /* A bit for each that it hides. */
+    ARRAY(struct frame_pattern) patterns;
+};
+
+typedef ARRAY(struct suppression) suppression_list;
+
+/* Relative paths start at `folder`, unless that is NULL. memcheck's rules for other errors than
+ * leaks are passed over. Free the list even after a failure. */
+bool suppressions_read(suppression_list *rules, const struct option_list *paths, const char *folder,
+                       struct error *error);
+void suppressions_free(suppression_list *rules);

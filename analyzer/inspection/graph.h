@@ -1,0 +1,161 @@
+/* The heap as a graph: all that an inspection takes from the target while that is stopped. Blocks
+ * are numbered in order of address. It takes about 13 bytes for each, and 1 to 5 for a pointer. */
+#pragma once
+
+#include <stdio.h>
+
+#include "analyzer/model/inspection.h"
+#include "analyzer/recording/read.h"
+
+/* What a block's first words allow a pointer into it to be, by memcheck's heuristics. */
+enum shape {
+    SHAPE_COUNTED = 1, /* An array after its count or its length, 8 bytes in. */
+    SHAPE_STRING = 2,  /* The text of an old std::string, 24 bytes in. */
+};
+
+/* A pointer here is as good as one to the block's start: a second base class, or a pool's piece. */
+struct entrance {
+    uint64_t block, offset;
+};
+
+struct huge_size {
+    uint64_t block, bytes;
+};
+
+enum holder_kind {
+    HOLDER_MODULE,
+    HOLDER_THREAD_LOCAL,
+    HOLDER_STACK,
+    HOLDER_MAPPING,
+    /* The allocator's own data, and what is left of a joined thread. They keep alive only what the
+     * allocator and the loader made for themselves. */
+    HOLDER_OF_STALE_POINTERS,
+};
+
+/* Memory outside the heap. */
+struct holder {
+    enum holder_kind kind;
+    uint32_t name; /* In `texts`: a module's path, or else words for people. */
+    uint64_t bias; /* These three are a module's. */
+    int64_t size_bytes, mtime_ns;
+};
+
+/* A stretch of one holder's. In `root_pointers`, each pointer follows its distance in words from
+ * the last. */
+struct root_area {
+    uint64_t holder, start, first_byte, end_byte;
+};
+
+struct graph_facts {
+    char problem[512]; /* If this says anything, there is no graph. */
+    int64_t cut;       /* The epoch that was closed meanwhile, or -1. */
+    int64_t pause_ns;
+    int64_t resident[RESIDENT_PARTS];
+};
+
+typedef ARRAY(unsigned char) byte_stream;
+
+struct graph {
+    struct graph_facts facts;
+
+    /* By block. */
+    ARRAY(uint32_t) sizes; /* UINT32_MAX for one in `huge_sizes`. */
+    ARRAY(uint32_t) origin_ids;
+    ARRAY(uint32_t) pointer_ends; /* The low bits of where its `pointers` end. */
+    ARRAY(unsigned char) shapes;
+
+    ARRAY(uint32_t) wraps; /* The blocks at which those bits have run over. */
+    ARRAY(struct huge_size) huge_sizes;
+    ARRAY(struct entrance) entrances; /* In order. */
+    byte_stream pointers, root_pointers;
+    ARRAY(struct origin) origins;
+    ARRAY(int64_t) pinned_bytes; /* By origin. */
+    ARRAY(struct holder) holders;
+    ARRAY(struct root_area) root_areas;
+    ARRAY(char) texts;
+};
+
+void graph_free(struct graph *graph);
+void graph_save(const struct graph *graph, FILE *stream);
+
+/* False if it is cut short or damaged. */
+bool graph_load(struct graph *graph, FILE *stream);
+
+void graph_add_block(struct graph *graph, uint64_t size, uint32_t origin);
+uint32_t graph_add_holder(struct graph *graph, struct holder holder, const char *name);
+
+/* Call it for each block in turn, once its pointers are in. */
+void graph_end_pointers(struct graph *graph);
+
+uint64_t graph_huge_size(const struct graph *graph, uint32_t block);
+
+static inline uint64_t graph_size(const struct graph *graph, uint32_t block)
+{
+    uint32_t size = graph->sizes.items[block];
+    return size < UINT32_MAX ? size : graph_huge_size(graph, block);
+}
+
+struct pointer {
+    uint32_t block;
+    uint64_t offset;
+};
+
+/* True if the pointer is to the block's start, or as good as that. */
+bool graph_is_entrance(const struct graph *graph, struct pointer pointer);
+
+/* Streams hold LEB128 numbers. A pointer is the distance from `from` to its block, and then its
+ * offset unless that is 0. */
+static inline void stream_put(byte_stream *stream, uint64_t number)
+{
+    array_reserve(stream, stream->count + 10);
+    for (; number >= 0x80; number >>= 7)
+        stream->items[stream->count++] = (unsigned char)(number | 0x80);
+    stream->items[stream->count++] = (unsigned char)number;
+}
+
+static inline void stream_put_pointer(byte_stream *stream, uint32_t from, struct pointer pointer)
+{
+    bool is_back = pointer.block < from;
+    uint64_t distance = is_back ? from - pointer.block : pointer.block - from;
+    stream_put(stream, distance << 2 | (uint64_t)is_back << 1 | (pointer.offset != 0));
+    if (pointer.offset)
+        stream_put(stream, pointer.offset);
+}
+
+struct stream_cursor {
+    const unsigned char *at, *end;
+};
+
+static inline uint64_t stream_take(struct stream_cursor *cursor)
+{
+    uint64_t number = 0;
+    for (unsigned shift = 0; cursor->at < cursor->end && shift < 64; shift += 7) {
+        number |= (uint64_t)(*cursor->at & 0x7F) << shift;
+        if (*cursor->at++ < 0x80)
+            break;
+    }
+    return number;
+}
+
+static inline struct pointer stream_take_pointer(struct stream_cursor *cursor, uint32_t from)
+{
+    uint64_t code = stream_take(cursor);
+    uint32_t distance = (uint32_t)(code >> 2);
+    return (struct pointer){code & 2 ? from - distance : from + distance,
+                            code & 1 ? stream_take(cursor) : 0};
+}
+
+struct stream_cursor graph_pointers_of(const struct graph *graph, uint32_t block);
+
+/* Goes through the pointers of a root area: while (graph_next_root(&walk)) ... */
+struct root_walk {
+    struct stream_cursor cursor;
+    uint64_t address; /* Where the pointer lies. */
+    struct pointer pointer;
+};
+
+struct root_walk graph_roots_in(const struct graph *graph, const struct root_area *area);
+bool graph_next_root(struct root_walk *walk);
+
+/* True for jemalloc, tcmalloc and mimalloc, in any version. */
+bool is_allocators_library(const char *path);

@@ -1,0 +1,107 @@
+#include "analyzer/model/inspection.h"
+
+#include "analyzer/model/profile.h"
+
+const char *const fate_names[FATES] = {"definite", "indirect", "possible", "reachable",
+                                       "suppressed"};
+
+void inspection_free(struct inspection *inspection)
+{
+    if (!inspection)
+        return;
+    array_free(&inspection->findings);
+    array_free(&inspection->roots);
+    array_free(&inspection->hops);
+    array_free(&inspection->sizes);
+    array_free(&inspection->pins);
+    array_free(&inspection->rules);
+    free(inspection);
+}
+
+enum fate finding_fate(const struct finding *finding)
+{
+    return finding->rule == NO_ID ? finding->fate : FATE_SUPPRESSED;
+}
+
+struct amount inspection_total(const struct inspection *inspection, enum fate fate)
+{
+    struct amount sum = {0};
+    for (size_t i = 0; i < inspection->findings.count; i++)
+        if (finding_fate(&inspection->findings.items[i]) == fate)
+            amount_add(&sum, inspection->findings.items[i].amount);
+    return sum;
+}
+
+struct amount inspection_lost(const struct inspection *inspection)
+{
+    struct amount sum = inspection_total(inspection, FATE_DEFINITE);
+    amount_add(&sum, inspection_total(inspection, FATE_INDIRECT));
+    return sum;
+}
+
+struct amount inspection_hidden_by(const struct inspection *inspection, uint32_t rule)
+{
+    struct amount sum = {0};
+    for (size_t i = 0; i < inspection->findings.count; i++)
+        if (inspection->findings.items[i].rule == rule)
+            amount_add(&sum, inspection->findings.items[i].amount);
+    return sum;
+}
+
+int64_t inspection_resident_bytes(const struct inspection *inspection)
+{
+    int64_t bytes = 0;
+    for (int part = 0; part < RESIDENT_PARTS; part++)
+        bytes += inspection->resident[part];
+    return bytes;
+}
+
+static bool spend(int64_t *budget, int64_t figure)
+{
+    return figure >= 0 && (*budget -= figure) >= 0;
+}
+
+static bool findings_are_sound(const struct inspection *inspection, size_t site_count,
+                               int64_t budget)
+{
+    for (size_t i = 0; i < inspection->findings.count; i++) {
+        const struct finding *finding = &inspection->findings.items[i];
+        if (finding->site >= site_count || (unsigned)finding->fate > FATE_REACHABLE ||
+            finding->link >= (fate_is_lost(finding->fate) ? site_count : inspection->hops.count) ||
+            (finding->rule != NO_ID && finding->rule >= inspection->rules.count) ||
+            !spend(&budget, finding->amount.bytes) || !spend(&budget, finding->amount.blocks))
+            return false;
+    }
+    return true;
+}
+
+static bool hops_are_sound(const struct inspection *inspection, size_t site_count)
+{
+    for (size_t i = 0; i < inspection->hops.count; i++) {
+        const struct hop *step = &inspection->hops.items[i];
+        if (step->root >= inspection->roots.count ||
+            (step->parent != NO_ID && (step->parent >= i || step->site >= site_count)))
+            return false;
+    }
+    return true;
+}
+
+bool inspection_is_sound(const struct inspection *inspection, size_t site_count, int64_t limit)
+{
+    int64_t budget = limit;
+    for (size_t i = 0; i < inspection->sizes.count; i++) {
+        const struct live_size *size = &inspection->sizes.items[i];
+        if (size->site >= site_count || size->bucket >= SIZE_BUCKETS ||
+            !spend(&budget, size->amount.bytes) || !spend(&budget, size->amount.blocks))
+            return false;
+    }
+    for (size_t i = 0; i < inspection->pins.count; i++)
+        if (inspection->pins.items[i].site >= site_count ||
+            !spend(&budget, inspection->pins.items[i].bytes))
+            return false;
+    for (int part = 0; part < RESIDENT_PARTS; part++)
+        if (!spend(&budget, inspection->resident[part]))
+            return false;
+    return findings_are_sound(inspection, site_count, limit) &&
+           hops_are_sound(inspection, site_count);
+}

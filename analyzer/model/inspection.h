@@ -1,0 +1,115 @@
+/* What one inspection of the heap found, by site. It holds none of the program's data. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "analyzer/base/array.h"
+
+/* As memcheck defines them. */
+enum fate {
+    FATE_DEFINITE, /* No pointer leads to the block. */
+    FATE_INDIRECT, /* Only those in lost blocks do. */
+    FATE_POSSIBLE, /* Every chain from a root has a pointer into the middle of a block. */
+    FATE_REACHABLE,
+    FATE_SUPPRESSED, /* In totals only: a finding keeps its own fate beside its rule. */
+    FATES
+};
+
+struct amount {
+    int64_t bytes, blocks;
+};
+
+struct finding {
+    uint32_t site;
+    enum fate fate;
+    /* The hop that they are part of. If they are lost, the site of the block that they hang from.
+     */
+    uint32_t link;
+    uint32_t rule; /* The suppression that hides them, or NO_ID. */
+    struct amount amount;
+};
+
+/* In the order in which they are given the blocks that several reach. */
+enum root_kind { ROOT_GLOBAL, ROOT_THREAD_LOCAL, ROOT_STACK, ROOT_MAPPING, ROOT_KINDS };
+
+struct root {
+    enum root_kind kind;
+    const char *name;
+    const char *file; /* A variable's source file or, with no line, its module; else NULL. */
+    int64_t line;
+    int64_t sole_bytes; /* What no other root reaches, and so would be lost without it. */
+};
+
+/* The blocks that one function allocated, on a shortest way from a root. A way that comes back to
+ * a function goes on from that function's hop, so a list or a tree is one hop. */
+struct hop {
+    uint32_t parent; /* A lower id, or NO_ID for the root itself. */
+    uint32_t root;
+    uint32_t site;  /* One of its blocks', which names it; NO_ID for the root itself. */
+    uint32_t skips; /* 1 if hops were left out before it. */
+};
+
+/* A site's live blocks in one of the profile's buckets of size. */
+struct live_size {
+    uint32_t site, bucket;
+    struct amount amount;
+};
+
+/* Free space on resident pages, shared out among the live blocks on each. */
+struct pin {
+    uint32_t site;
+    int64_t bytes;
+};
+
+/* They add up to RSS, without massline's share. */
+enum resident_part {
+    RESIDENT_LIVE,
+    RESIDENT_ROUNDING,
+    RESIDENT_FREE_PAGES, /* Under glibc, what malloc_trim would return. */
+    RESIDENT_ARENA_TOPS, /* Free pages that it would not. */
+    RESIDENT_PINNED,
+    RESIDENT_MAPPINGS,
+    RESIDENT_STACKS,
+    RESIDENT_FILES,
+    RESIDENT_PARTS
+};
+
+struct inspection {
+    int64_t pause_ns;
+    int64_t resident[RESIDENT_PARTS];
+    ARRAY(struct finding) findings;
+    ARRAY(struct root) roots;
+    ARRAY(struct hop) hops;
+    ARRAY(struct live_size) sizes;
+    ARRAY(struct pin) pins;
+    ARRAY(const char *) rules; /* The names of the suppressions. */
+};
+
+/* The code of the warning that one was asked for, but could not be trusted. */
+#define NO_LEAK_VERDICT "no_leak_verdict"
+
+/* As JSON spells them. */
+extern const char *const fate_names[FATES];
+
+void inspection_free(struct inspection *inspection);
+
+static inline void amount_add(struct amount *sum, struct amount more)
+{
+    sum->bytes += more.bytes;
+    sum->blocks += more.blocks;
+}
+
+static inline bool fate_is_lost(enum fate fate)
+{
+    return fate == FATE_DEFINITE || fate == FATE_INDIRECT;
+}
+
+enum fate finding_fate(const struct finding *finding);
+struct amount inspection_total(const struct inspection *inspection, enum fate fate);
+struct amount inspection_lost(const struct inspection *inspection);
+struct amount inspection_hidden_by(const struct inspection *inspection, uint32_t rule);
+int64_t inspection_resident_bytes(const struct inspection *inspection);
+
+/* For one that was read from a file: true if its ids exist, and its sums stay below `limit`. */
+bool inspection_is_sound(const struct inspection *inspection, size_t site_count, int64_t limit);

@@ -1,0 +1,17 @@
+/* The global variables of one program or library. */
+#pragma once
+
+#include "analyzer/symbols/source_index.h"
+#include "analyzer/symbols/symbolizer.h"
+
+struct variables *variables_open(struct symbolizer *symbolizer, const struct module *module);
+void variables_close(struct variables *variables);
+
+/* The one that covers the offset, or NO_ID. */
+uint32_t variables_find(const struct variables *variables, uint64_t offset);
+
+/* Demangled. The caller frees it. */
+char *variables_name(const struct variables *variables, uint32_t id);
+
+/* Where it is defined; or zeroed. The first call walks all the debug information. */
+struct source_line variables_place(struct variables *variables, uint32_t id);

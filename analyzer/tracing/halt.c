@@ -1,0 +1,92 @@
+#include "analyzer/tracing/halt.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#include "analyzer/base/proc.h"
+#include "common/system_call.h"
+
+enum {
+    LONGEST_WAIT_NS = 2000000000,
+    STEP_MICROSECONDS = 20,
+    WAKING_NS = 200000,
+    ROUNDS_PER_FREE_RUN = 200
+};
+
+static void seize_if_new(pid_t thread, void *context)
+{
+    struct halt *halt = context;
+    uint32_t fresh = (uint32_t)halt->threads.count;
+    if (halt->refusal || thread == halt->waiting_thread ||
+        id_map_intern(&halt->known, (uint64_t)thread, fresh) != fresh)
+        return;
+    struct tracee tracee;
+    int cause = tracee_seize(&tracee, thread, halt->libc);
+    halt->refusal = cause == ESRCH ? 0 : cause;
+    tracee_await(&tracee, monotonic_ns() + WAKING_NS); /* To undo an interruption soon. */
+
+    array_push(&halt->threads, tracee);
+}
+
+/* Only a thread that runs can start another. */
+static bool stop_all(struct halt *halt, uint64_t until_ns, struct error *error)
+{
+    for (size_t before = SIZE_MAX; before != halt->threads.count;) {
+        for (size_t i = 0; i < halt->threads.count; i++)
+            if (tracee_await(&halt->threads.items[i], until_ns) == TRACEE_RUNS)
+                return error_set(
+                    error,
+                    "thread %d does not stop: it waits in the kernel, for a disk or a vfork child",
+                    (int)halt->threads.items[i].thread);
+        if (halt->refusal)
+            return remote_refusal(halt->pid, halt->refusal, error);
+        before = halt->threads.count;
+        proc_visit_threads(halt->pid, seize_if_new, halt);
+        before = halt->refusal ? SIZE_MAX : before;
+    }
+    return true;
+}
+
+/* Returns one that had to go on, or 0. It may wait for another, so now and then all do. */
+static pid_t let_some_go_on(struct halt *halt, bool lets_all)
+{
+    pid_t found = 0;
+    for (size_t i = 0; i < halt->threads.count; i++) {
+        struct tracee *tracee = &halt->threads.items[i];
+        if (tracee->state == TRACEE_STOPPED && halt->must_go_on(tracee, halt->context)) {
+            found = tracee->thread;
+            tracee_continue(tracee);
+        }
+    }
+    if (!found)
+        return 0;
+    for (size_t i = 0; lets_all && i < halt->threads.count; i++)
+        tracee_continue(&halt->threads.items[i]);
+    usleep(STEP_MICROSECONDS);
+    for (size_t i = 0; i < halt->threads.count; i++)
+        tracee_ask_to_stop(&halt->threads.items[i]);
+    return found;
+}
+
+bool halt_begin(struct halt *halt, struct error *error)
+{
+    uint64_t until_ns = monotonic_ns() + LONGEST_WAIT_NS;
+    pid_t unsuited = 0;
+    for (unsigned round = 1; stop_all(halt, monotonic_ns() + LONGEST_WAIT_NS, error); round++) {
+        if (monotonic_ns() > until_ns && unsuited)
+            return error_set(error, "thread %d stays %s", (int)unsuited, halt->unsuitable);
+        if (!(unsuited = let_some_go_on(halt, round % ROUNDS_PER_FREE_RUN == 0)))
+            return true;
+    }
+    return false;
+}
+
+void halt_end(struct halt *halt)
+{
+    for (size_t i = 0; i < halt->threads.count; i++) {
+        tracee_await(&halt->threads.items[i], 0);
+        tracee_release(&halt->threads.items[i]);
+    }
+    array_free(&halt->threads);
+    id_map_free(&halt->known);
+}

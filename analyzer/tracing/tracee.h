@@ -1,0 +1,29 @@
+/* One thread of another process, stopped so that it notices nothing. If this process dies, the
+ * kernel lets the thread run on. Only the thread that seized it may make the other calls. */
+#pragma once
+
+#include "address_range.h"
+#include "analyzer/tracing/registers.h"
+#include "analyzer/tracing/sleep.h"
+
+enum tracee_state { TRACEE_RUNS, TRACEE_STOPPED, TRACEE_GONE };
+
+struct tracee {
+    pid_t thread;
+    enum tracee_state state;
+    struct registers registers; /* While it is stopped. */
+    struct address_range libc;  /* Only code there is known not to use a call's arguments again. */
+    struct sleep sleep;
+};
+
+/* Returns 0, having asked it to stop; or an errno. */
+int tracee_seize(struct tracee *tracee, pid_t thread, struct address_range libc);
+
+/* Waits until it has stopped or gone, or for the monotonic time. Its signals are delivered. */
+enum tracee_state tracee_await(struct tracee *tracee, uint64_t until_ns);
+
+void tracee_continue(struct tracee *tracee);
+void tracee_ask_to_stop(struct tracee *tracee);
+
+/* One that has not stopped is let go only when this process ends. */
+void tracee_release(struct tracee *tracee);

@@ -1,0 +1,99 @@
+/* What an inspection reads in the target's own memory, from another process, while all its threads
+ * are stopped. A recording's header has the address of the one struct process_layout. */
+#pragma once
+
+#include "address_range.h"
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* The library's errand at exit: massline inspect-at-exit RECORDING */
+#define INSPECT_AT_EXIT_COMMAND "inspect-at-exit"
+
+/* The block table; see preload/count/blocks.h and radix.h. */
+enum {
+    LEAF_BITS = 9,
+    BRANCH_BITS = 16,
+    LEAF_SLOTS = 1 << LEAF_BITS,
+    BRANCH_LEAVES = 1 << BRANCH_BITS,
+    LEAVES_PER_PAGE = 512,
+    MAX_PLANES = 4,
+    GRANULE_BITS = 5,
+};
+
+struct branch {
+    _Atomic(char *) leaves[BRANCH_LEAVES];
+    /* A branch is nearly empty, and a visit touches only the pages that are in use. */
+    _Atomic bool used_pages[BRANCH_LEAVES / LEAVES_PER_PAGE];
+    struct branch *older;
+    uintptr_t start; /* The address of its first slot. */
+};
+
+/* A slot is the row above the size. With row 0 it is empty, or else says to look elsewhere. */
+enum {
+    SLOT_SIZE_BITS = 12,
+    LARGE_BLOCK_BYTES = 1 << SLOT_SIZE_BITS,
+    SLOT_ROWS = 1 << (32 - SLOT_SIZE_BITS),
+    SLOT_ELSEWHERE = 1,
+};
+
+#define ROW_IS_WATCHED (UINT32_C(1) << 31) /* In the row of either kind of entry. */
+
+struct wide_entry {
+    uint32_t row, size;
+};
+
+/* No two large blocks start in one granule. */
+struct large_entry {
+    uint32_t row;
+    uint16_t offset, size_high;
+    uint32_t size_low;
+};
+
+enum { NEAR_GROUPS = 1 << 14 };
+
+/* Finds nodes or rows. For each group of ids, where item 0 would lie; 0 for a group that is not in
+ * use. Entries are set under the lock, before any of their ids is given out. */
+struct directory {
+    uintptr_t near[NEAR_GROUPS];
+    uintptr_t *far; /* Mapped only by the few programs that need it. */
+    uint32_t last_group;
+};
+
+enum { RANGES_PER_LIST = 255, RANGES_PER_SET = 1024, MAX_KEPT_REGISTERS = 12 };
+
+struct range_list {
+    struct range_list *older;
+    size_t count;
+    struct address_range ranges[RANGES_PER_LIST];
+};
+
+/* In order of address. */
+struct range_set {
+    size_t count;
+    struct address_range ranges[RANGES_PER_SET];
+};
+
+/* The thread that is ending the process, as it was when it called exit. It cannot be traced, since
+ * it waits for the command. */
+struct ending_thread {
+    int32_t tid; /* 0 while there is none. */
+    uintptr_t thread_pointer, stack_pointer, registers[MAX_KEPT_REGISTERS];
+};
+
+/* Each uintptr_t is the address of a variable of the type named. */
+struct process_layout {
+    uint64_t start_ns; /* The header's, which shows that this is the right process. */
+    uintptr_t slots, wide_entries, large_entries; /* struct branch *, the newest */
+    uint32_t planes;
+    uint32_t first_own_thread; /* Those with lower numbers ran before the fork. */
+    uintptr_t rows;            /* struct directory */
+    uintptr_t own_memory;      /* struct range_list * */
+    uintptr_t allocators_mappings, programs_break; /* struct range_set */
+    uintptr_t environment; /* char **, which may lead into massline's memory */
+    struct address_range own_library, bootstrap_arena, libc;
+    /* From the thread pointer to the pointer to its writer; from there to the hook under way. */
+    intptr_t writer_offset, busy_offset;
+    struct ending_thread ending;
+};

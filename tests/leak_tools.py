@@ -1,0 +1,39 @@
+"""What massline, memcheck and LeakSanitizer each say is lost."""
+import re
+
+import harness
+
+ALLOCATORS = [None, "jemalloc", "tcmalloc", "mimalloc"]
+
+
+def inspect(command, *options, allocator=None, **more):
+    options = [*options, f"--allocator={allocator}"] if allocator else options
+    return harness.profile(command, "--leak-check=yes", *options, **more)
+
+
+def totals(profile, *fates):
+    leaks = profile["summary"]["leaks"]
+    assert leaks, profile["warnings"]
+    return [(leaks[f"{fate}_bytes"], leaks[f"{fate}_blocks"])
+            for fate in fates or ("definite", "indirect", "possible")]
+
+
+def memcheck(command, *options, **more):
+    """Definite, indirect and possible, as totals() gives them."""
+    log = harness.run(["valgrind", "--leak-check=full", "--undef-value-errors=no", *options,
+                       *command], **more).stderr
+    assert "HEAP SUMMARY" in log
+    found = [re.search(rf"{word} lost: ([\d,]+) bytes in ([\d,]+)", log)
+             for word in ("definitely", "indirectly", "possibly")]
+    return [tuple(int(number.replace(",", "")) for number in match.groups()) if match else (0, 0)
+            for match in found]
+
+
+def leak_sanitizer(command, env=None, **more):
+    """The bytes lost, directly or not."""
+    library = harness.run(["gcc", "-print-file-name=liblsan.so"]).stdout.strip()
+    env = {**(env or {}), "LD_PRELOAD": library, "LSAN_OPTIONS": "exitcode=0:log_threads=1"}
+    log = harness.run(command, env=env, **more).stderr
+    assert "Processing thread" in log
+    match = re.search(r"SUMMARY: LeakSanitizer: (\d+) byte", log)
+    return int(match[1]) if match else 0
