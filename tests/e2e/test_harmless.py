@@ -112,8 +112,10 @@ def test_mlockall_with_no_list_of_mappings_names_the_limit_that_would_do(hazards
 
 def library_instructions(command):
     """What the library's own code executes."""
-    settings = [f"{name}={value}" for name, value in harness.preload_environment(
-        "--json-out-file=none", "--massif-out-file=none").items()]
+    library = Path("libmassline.so").absolute()  # Valgrind 3.19 gives up on clang's DWARF 5.
+    harness.run(["objcopy", "--strip-debug", harness.LIBRARY, library])
+    env = harness.preload_environment("--json-out-file=none", "--massif-out-file=none")
+    settings = [f"{name}={value}" for name, value in {**env, "LD_PRELOAD": library}.items()]
     pid = harness.run(["valgrind", "--tool=callgrind", "--trace-children=yes",
                        "--trace-children-skip=*/massline", "--compress-strings=no",
                        "--toggle-collect=dlclose", "env", *settings, *command]).pid
