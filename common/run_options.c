@@ -102,6 +102,8 @@ static const struct option_spec own_specs[] = {
     SUPPRESSIONS_SPEC(FIELD(suppressions)),
     {"error-exitcode", 0, OPTION_INTEGER, FIELD(error_exitcode), "N",
      "with --leak-check, end with status N if a block is lost, or there is no verdict [0]", 0, 255},
+    {"python", 0, OPTION_YES_NO, FIELD(python), "yes|no",
+     "show Python's functions and lines in stacks, and count its small objects [no]", 0, 0},
     {"unwinder", 0, OPTION_CHOICE, FIELD(unwinder), "fast|libunwind|check",
      "how stacks are walked; check runs both and counts differences [fast]", 0, 0},
     {"start-paused", 0, OPTION_FLAG, FIELD(start_paused), NULL,

@@ -50,7 +50,7 @@ struct run_options {
     enum leak_check leak_check;
     struct option_list suppressions;
     int64_t error_exitcode;
-    bool start_paused, debuginfod;
+    bool python, start_paused, debuginfod;
     struct option_list debug_dirs;
 };
 

@@ -18,7 +18,7 @@
 #define REC_MAGIC "massline record"
 
 enum {
-    REC_VERSION = 5,
+    REC_VERSION = 6,
     REC_HEADER_SIZE = 4096,
     REC_HANDOVER_SIZE = 20480,
     REC_CHUNK_ALIGNMENT = 4096,
@@ -26,6 +26,7 @@ enum {
     REC_MAX_EPOCHS = 1 << 16,
     REC_MAX_LABELS = 10000,
     REC_SIZE_BUCKETS = 65,
+    REC_PYTHON_VERSION_SIZE = 28,
 };
 
 /* A stamp says when a row was last touched, and whose it is. From the top: the open epoch, the
@@ -87,6 +88,8 @@ enum rec_stop {
     REC_SANDBOXED,
     REC_STOPS
 };
+
+enum rec_python { REC_NO_PYTHON, REC_PYTHON_READ, REC_PYTHON_REFUSED };
 
 struct rec_ending {
     uint64_t time_ns;
@@ -158,6 +161,8 @@ struct rec_header {
     _Atomic uint64_t own_anonymous, own_file, own_address_space;
     _Atomic uint64_t unlockable_bytes; /* What a failed mlockall would have needed. */
     _Atomic uint64_t used_ignore_fns;  /* Those that left a block out; see verdict_bit. */
+    _Atomic uint32_t python;           /* enum rec_python */
+    char python_version[REC_PYTHON_VERSION_SIZE];
 
     /* By the process that reaped the owner. */
     struct rec_ending reaped;
@@ -239,9 +244,18 @@ struct rec_chunk {
 
 enum { REC_NODE_GROUP = 1024, REC_ROW_GROUP = 64 }; /* A chunk's first_id is a multiple of this. */
 
-enum rec_record_kind { REC_MODULE = 1, REC_FRAME, REC_TEXT, REC_REGION, REC_THREAD, REC_TOTALS };
+enum rec_record_kind {
+    REC_MODULE = 1,
+    REC_FRAME,
+    REC_TEXT,
+    REC_REGION,
+    REC_SOURCE,
+    REC_THREAD,
+    REC_TOTALS
+};
 
-/* A record's id is its offset divided by 8. A node's frame is a REC_FRAME, REC_REGION or REC_TEXT.
+/* A record's id is its offset divided by 8. A node's frame is a REC_FRAME, REC_SOURCE,
+ * REC_REGION or REC_TEXT.
  */
 struct rec_record {
     uint32_t kind, size;
@@ -265,6 +279,13 @@ struct rec_frame {
 struct rec_text {
     struct rec_record record;
     char text[];
+};
+
+/* A line of Python. */
+struct rec_source {
+    struct rec_record record;
+    uint32_t function, file; /* REC_TEXT records. */
+    uint32_t line, first_line;
 };
 
 #define REC_NOTE_CUT "(stack cut)"

@@ -9,6 +9,7 @@ lint_with = $(if $2,@echo '  LINT $(firstword $1)'; $1 $2)
 
 # Target programs and samples are built as users build theirs, with the compiler's own standard.
 lint_flags = $(if $(filter tests/programs/% tests/bench/% samples/%,$1), \
+	$(if $(filter tests/programs/python_%,$1),-isystem $(PYTHON_HEADERS)) \
 	-D_GNU_SOURCE -I. -Iinclude -Wall -Wextra $(if $(filter %.cc,$1),-std=gnu++17 -fsized-deallocation), \
 	$(LANGUAGE) $(WARNINGS) $(if $(filter preload/%,$1),$(filter-out -Wp%,$(PRELOAD_FLAGS))))
 

@@ -134,6 +134,7 @@ _massline_tables()
             '--leak-check=no|yes|full|summary'
             '--suppressions=FILE'
             '--error-exitcode=N'
+            '--python=yes|no'
             '--unwinder=fast|libunwind|check'
             '--start-paused'
             '--debug-dir=DIR'

@@ -5,14 +5,17 @@
 
 #include "analyzer/analysis/library_code.h"
 #include "analyzer/analysis/namesakes.h"
+#include "analyzer/analysis/python_library.h"
+#include "analyzer/analysis/run_times.h"
 #include "analyzer/analysis/short_name.h"
 #include "analyzer/base/path.h"
 #include "analyzer/base/text_hash.h"
 #include "analyzer/model/alloc_fns.h"
+#include "analyzer/model/python_frames.h"
 
 static char *short_text_of(const struct function *function)
 {
-    if (function->kind == FRAME_CODE && !function->nameless)
+    if (function->kind == FRAME_CODE && !function->nameless && !function->is_python)
         return short_name(function->name);
     return xstrdup(function->name);
 }
@@ -55,6 +58,10 @@ static bool *name_functions(struct blame *blame)
             free(blame->names[i]);
             blame->names[i] = xstrdup(function->name);
         }
+    }
+    if (selectors->fold) {
+        flag_python_library(blame->profile, &blame->index, folded);
+        flag_run_time_library(blame->profile, &blame->index, folded);
     }
     return folded;
 }
@@ -194,6 +201,7 @@ struct blame *blame_new(const struct profile *profile, const struct selectors *s
     struct blame *blame = xmalloc(sizeof *blame);
     *blame = (struct blame){.profile = profile,
                             .selectors = selectors,
+                            .has_python = profile_has_python_frames(profile),
                             .index = function_index_build(profile),
                             .included = xmalloc(profile->sites.count)};
     array_push(&blame->index.functions,
@@ -276,7 +284,14 @@ struct cursor blame_first(const struct blame *blame, uint32_t stack)
     if (!blame->places[first.place].folded)
         return first;
     struct cursor caller = blame_next(blame, first);
-    return caller.place == NO_ID ? first : caller;
+    if (caller.place != NO_ID)
+        return caller;
+    /* An installed program is all library code, but its lines say more than the interpreter's. */
+    for (struct cursor at = first; blame->has_python && at.place != NO_ID;
+         at = step_outwards(blame, at))
+        if (blame_place_function(blame, at.place)->is_python)
+            return at;
+    return first;
 }
 
 uint32_t blame_via(const struct blame *blame, uint32_t stack)
@@ -286,7 +301,9 @@ uint32_t blame_via(const struct blame *blame, uint32_t stack)
          at = step_outwards(blame, at)) {
         if (!blame->places[at.place].folded)
             return via;
-        if (!blame_place_function(blame, at.place)->nameless)
+        const struct function *function = blame_place_function(blame, at.place);
+        if (!function->nameless &&
+            !(blame->has_python && is_python_interpreter(function->module, NULL)))
             via = blame->places[at.place].function;
     }
     return NO_ID;

@@ -30,6 +30,7 @@ struct blame {
     char **homes; /* By function: what tells it from its namesakes, or NULL (namesakes.h). */
     struct place *places; /* Parallel to index.by_frame.keys. */
     uint32_t place_count;
+    bool has_python;
     bool *included;              /* By site: --focus and --hide let it through. */
     bool filtered;               /* One of those two was given. */
     const char *unmatched_focus; /* The first --focus that matched nothing, or NULL. */
@@ -52,7 +53,7 @@ void blame_unfold(struct blame *blame, const bool *functions);
 /* Walks a stack outwards over the places that are not folded:
  *     for (struct cursor at = blame_first(b, stack); at.place != NO_ID; at = blame_next(b, at))
  * There is always a first, which takes the blame: in a stack that is folded away altogether, it is
- * the innermost place. */
+ * the innermost place, or the innermost of Python's. */
 struct cursor {
     uint32_t stack, place;
 };

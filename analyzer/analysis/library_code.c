@@ -84,7 +84,7 @@ static bool is_rust_library(const char *name, const char *short_text)
 
 bool is_library_function(const struct function *function, const char *short_text)
 {
-    if (function->kind != FRAME_CODE)
+    if (function->kind != FRAME_CODE || function->is_python)
         return false;
     if (function->module && matches_any(library_modules, lbasename(function->module)))
         return true;

@@ -9,6 +9,7 @@
 
 #include "analyzer/formats/massif_label.h"
 #include "analyzer/model/alloc_fns.h"
+#include "analyzer/model/python_frames.h"
 
 enum { ITEMS_AHEAD = 16 };
 
@@ -70,7 +71,8 @@ static const char *outermost_function(const struct profile *profile, const struc
 static enum frame_role role_of(const struct profile *profile, const struct frame *frame)
 {
     const char *function = outermost_function(profile, frame);
-    if (!function || frame->kind != FRAME_CODE || profile->settings.show_below_main)
+    if (!function || frame->kind != FRAME_CODE || frame_is_python(frame) ||
+        profile->settings.show_below_main)
         return ROLE_PLAIN;
     if (strcmp(function, "main") == 0)
         return ROLE_MAIN;

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "analyzer/base/text.h"
+#include "analyzer/model/python_frames.h"
 
 /* Returns the pattern as fnmatch needs it, to which brackets and pointers would be special. */
 static char *escape_pattern(const char *pattern)
@@ -146,8 +147,11 @@ bool *profile_alloc_frames(const struct profile *profile)
             continue;
         const char *name =
             profile->locations.items[frame->first_location + frame->location_count - 1].function;
-        flags[id] = is_alloc_fn(settings, name);
+        flags[id] = !(frame_is_python(frame) && is_built_in(name)) && is_alloc_fn(settings, name);
     }
+    bool has_python = profile_has_python_frames(profile);
+    for (size_t id = 0; has_python && id < profile->frames.count; id++)
+        flags[id] |= frame_is_python_interpreter(profile, &profile->frames.items[id]);
     return flags;
 }
 

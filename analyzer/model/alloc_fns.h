@@ -11,7 +11,8 @@
 bool function_name_matches(const char *pattern, const char *name);
 
 /* Returns one flag for each frame: is its function, whatever was inlined there, one of Massif's
- * built-in allocation functions or of settings.alloc_fns? The caller frees it. */
+ * built-in allocation functions or of settings.alloc_fns? So is the interpreter, under Python
+ * frames. The caller frees it. */
 bool *profile_alloc_frames(const struct profile *profile);
 
 /* Returns the stack without the flagged frames at its inner end. Its last code frame stays. */

@@ -6,6 +6,7 @@
 #include "analyzer/base/path.h"
 #include "analyzer/base/text_hash.h"
 #include "analyzer/model/growth.h"
+#include "analyzer/model/python_frames.h"
 
 static bool is_source_file(const char *file)
 {
@@ -55,7 +56,8 @@ static struct function describe(const struct profile *profile, const struct fram
         .line = location->defining_file ? location->defining_line : 0,
         .module = frame->module == NO_ID ? NULL : profile->modules.items[frame->module].path,
         .kind = frame->kind,
-        .nameless = !name};
+        .nameless = !name,
+        .is_python = frame_is_python(frame)};
     function.name = name ? xstrdup(name) : name_by_address(profile, frame);
     return function;
 }

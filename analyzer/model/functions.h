@@ -12,6 +12,7 @@ struct function {
     const char *module;   /* Its path, or NULL. */
     enum frame_kind kind;
     bool nameless;
+    bool is_python;
 };
 
 /* Borrows text from the profile. */

@@ -1,9 +1,11 @@
 #include "analyzer/recording/read.h"
 
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "analyzer/recording/reader.h"
+#include "analyzer/symbols/perf_map.h"
 #include "common/epochs.h"
 #include "common/system_call.h"
 
@@ -146,6 +148,9 @@ static bool read_all(struct reader *reader, enum reading reading, struct symboli
     read_identity(profile, recording);
     if (!read_places(reader))
         return error_set(error, "the recording '%s' is damaged", recording->path);
+    struct stat status;
+    if (fstat(recording->file, &status) == 0)
+        perf_map_name_frames(profile, status.st_uid);
     if (symbolizer)
         symbolizer_name_frames(symbolizer, profile);
     read_history(reader);

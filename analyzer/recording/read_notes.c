@@ -4,6 +4,7 @@
 
 #include "analyzer/base/text.h"
 #include "analyzer/model/estimates.h"
+#include "analyzer/model/python_frames.h"
 #include "analyzer/recording/reader.h"
 #include "include/verdicts.h"
 
@@ -166,6 +167,23 @@ static void note_options(const struct reader *reader)
             "the recording had no room for more snapshots; the peak and the end are exact");
 }
 
+static void note_python(const struct reader *reader)
+{
+    const struct rec_header *header = reader->recording->header;
+    if (header->python == REC_PYTHON_REFUSED)
+        profile_warn(reader->profile, PYTHON_UNSUPPORTED, 1,
+                     "stacks have no Python frames, and small objects are missing: --python reads "
+                     "ordinary builds of CPython 3.10 to 3.14, and this is another version, or a "
+                     "debug or free-threaded build (%.*s)",
+                     (int)sizeof header->python_version, header->python_version);
+    else if (header->python != REC_PYTHON_READ && reader->recording->plan->options.python &&
+             profile_ran_python(reader->profile))
+        profile_warn(reader->profile, PYTHON_UNSUPPORTED, 1,
+                     "stacks have no Python frames, and small objects are missing: the interpreter "
+                     "does not export CPython's functions; if it is linked statically, add "
+                     "-rdynamic");
+}
+
 static void note_sampling(const struct reader *reader)
 {
     struct profile *profile = reader->profile;
@@ -185,7 +203,7 @@ static void note_sampling(const struct reader *reader)
         profile_warn(
             profile, "peak_of_estimates", 1,
             "the peak is the highest of many estimates, and so tends to be too high: recording was "
-            "paused, or the allocator does not tell the sizes of its blocks");
+            "paused, or the allocator does not tell the sizes of its blocks, as Python's does not");
 }
 
 void read_notes(struct reader *reader)
@@ -204,5 +222,6 @@ void read_notes(struct reader *reader)
     note_process(reader);
     note_cut_stacks(reader->profile);
     note_options(reader);
+    note_python(reader);
     note_sampling(reader);
 }

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "analyzer/model/python_frames.h"
 #include "analyzer/recording/reader.h"
 
 enum { LONGEST_LINE = 2 * REC_MAX_DEPTH, OWN_FRAME = NO_ID - 1 };
@@ -37,6 +38,15 @@ static uint32_t add_module(struct places *places, uint32_t id)
     return id_map_intern(&places->modules, id, (uint32_t)profile->modules.count - 1);
 }
 
+/* NULL if there is no such text. */
+static const char *find_text(const struct places *places, uint32_t id)
+{
+    const struct rec_record *record = recording_record(places->recording, id);
+    return record && record->kind == REC_TEXT
+               ? profile_text(places->profile, ((const struct rec_text *)record)->text)
+               : NULL;
+}
+
 static uint32_t add_frame(struct places *places, uint32_t id)
 {
     struct profile *profile = places->profile;
@@ -55,6 +65,14 @@ static uint32_t add_frame(struct places *places, uint32_t id)
         frame.first_location = (uint32_t)profile->locations.count;
         frame.location_count = 1;
         array_push(&profile->locations, (struct location){.function = text});
+    } else if (record && record->kind == REC_SOURCE) {
+        const struct rec_source *source = (const struct rec_source *)record;
+        const char *name = find_text(places, source->function);
+        const char *file = find_text(places, source->file);
+        if (!name || !file)
+            return NO_ID;
+        frame = python_frame_new(
+            profile, (struct location){name, file, source->line, source->first_line, file, name});
     } else {
         return NO_ID;
     }

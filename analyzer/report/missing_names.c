@@ -58,6 +58,7 @@ void print_missing_names(const struct report *report)
     struct module_list nameless = {0};
     struct module_list lineless = {0};
     bool is_rust = is_rust_program(blame);
+    print_run_time_hints(report);
     for (uint32_t place = 0; place < blame->place_count; place++) {
         const struct function *function = blame_place_function(blame, place);
         /* The main that rustc adds never has lines. */

@@ -36,6 +36,9 @@ void print_resident_gap(struct terminal *terminal, const struct profile *profile
 
 void print_missing_names(const struct report *report);
 
+/* run_time_hints.c: says how to get the names of interpreted and generated functions. */
+void print_run_time_hints(const struct report *report);
+
 /* flat_view.c */
 
 struct flat_layout {

@@ -1,6 +1,7 @@
 #include "preload/calls/method.h"
 
 #include "preload/calls/general.h"
+#include "preload/calls/python.h"
 #include "preload/calls/sampled.h"
 #include "preload/store/plan.h"
 
@@ -20,6 +21,9 @@ void method_choose(void)
     } else {
         method = exact_method;
         if (options->unwinder == UNWINDER_FAST)
-            entries = allocator_is_glibc() ? quick_entries : quick_entries_with_planes;
+            entries = allocator_is_glibc() && !options->python ? quick_entries
+                                                               : quick_entries_with_planes;
     }
+    if (options->python)
+        python_start();
 }

@@ -2,44 +2,9 @@
  * takes no lock, makes no system call, and writes no line that another thread uses. Every test
  * comes before the first change, so that at any of them the general path can take over from the
  * start. */
-#include "preload/calls/exact.h"
-#include "preload/calls/general.h"
-#include "preload/count/ledger.h"
+#include "preload/calls/quick.h"
 
 static const struct old_block no_old_block;
-
-HOT bool try_allocation(struct writer *self, uintptr_t address, uint32_t *slot, size_t size,
-                        struct rec_row *row, uint32_t shifted_id)
-{
-    if (unlikely(*slot || !ledger_ready_quickly(self, row)))
-        return false;
-    int64_t footprint = block_footprint(self, size);
-    if (unlikely((self->credit -= footprint) < 0))
-        return false;
-    *slot = shifted_id | (uint32_t)size;
-    self->newest_block = address;
-    ledger_write(self->totals, row,
-                 (struct entry){(int64_t)size, footprint - (int64_t)size, footprint,
-                                .allocations = 1, .size = size},
-                 false);
-    return true;
-}
-
-NOT_INLINED static void *publish_and_leave(struct writer *self, void *block)
-{
-    level_publish(&self->level);
-    hook_leave(self);
-    return block;
-}
-
-/* Every call out of line gives the block back, so that no register need be saved for it. */
-HOT void *rise_and_leave(struct writer *self, void *block, int64_t bytes)
-{
-    if (unlikely((self->level.room -= bytes) < 0))
-        return publish_and_leave(self, block);
-    hook_leave(self);
-    return block;
-}
 
 NOT_INLINED static void *finish_unremembered(struct writer *self, void *block, size_t size,
                                              uint32_t *slot, hook_frame frame)
@@ -68,21 +33,6 @@ HOT void *finish(struct writer *self, void *block, uint64_t size, hook_frame fra
             !try_allocation(self, (uintptr_t)block, slot, size, answer->pointer, answer->number)))
         return finish_allocation(self, block, size, frame);
     return rise_and_leave(self, block, (int64_t)size);
-}
-
-HOT bool try_release(struct writer *self, uintptr_t address, struct rec_row *row, int64_t size)
-{
-    level_mark_peak(&self->level);
-    int64_t room = self->level.room + size, footprint = block_footprint(self, (uint64_t)size);
-    if (unlikely(room > self->level.span || !ledger_ready_quickly(self, row) ||
-                 (self->credit -= footprint) < 0))
-        return false;
-    self->level.room = room;
-    ledger_write(self->totals, row,
-                 (struct entry){-size, size - footprint, footprint, .frees = 1,
-                                .temporary = address == self->newest_block},
-                 false);
-    return true;
 }
 
 COLD static void *allocate_unready(size_t size, hook_frame frame)

@@ -55,7 +55,9 @@ void sampled_start(void)
     sampled_usable_size = allocator_is_glibc() ? size_by_glibc : size_unknown;
     if (!allocator_is_glibc() && usable_size && module_at(usable_size) == allocator_module())
         *(void **)&sampled_usable_size = usable_size;
-    entries = allocator_is_glibc() ? sampled_entries_for_glibc : sampled_entries;
+    if (plan->options.python)
+        sampled_usable_size = size_unknown;
+    entries = sampled_usable_size == size_by_glibc ? sampled_entries_for_glibc : sampled_entries;
     level_mark_in_steps(peak_step());
     given_seed =
         environment_value(environ ? environ : initial_environment(), "MASSLINE_SAMPLE_SEED");

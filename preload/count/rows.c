@@ -4,9 +4,6 @@
 #include "preload/store/plan.h"
 #include "preload/system/lock.h"
 
-/* A row with this many counted is replaced, long before it could count as many again. */
-#define WORN_COUNT (UINT32_C(1) << 31)
-
 static const struct item_kind row_kind = {REC_CHUNK_ROWS, sizeof(struct rec_row), REC_ROW_GROUP};
 
 struct directory row_directory;

@@ -3,6 +3,9 @@
 
 #include "preload/count/writer.h"
 
+/* A row with this many counted is replaced, long before it could count as many again. */
+#define WORN_COUNT (UINT32_C(1) << 31)
+
 extern INTERNAL struct directory row_directory;
 
 /* Row 0 is nobody's. */

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <unistd.h>
 
+#include "preload/calls/python.h"
 #include "preload/lifecycle/bypass.h"
 #include "preload/lifecycle/start.h"
 #include "preload/system/allocator.h"
@@ -24,5 +25,7 @@ EXPORT int dlclose(void *handle)
 {
     if (start_catch_up(HOOK_FRAME[1]))
         bypass_check_deep_binding();
-    return NEXT(dlclose)(handle);
+    int result = NEXT(dlclose)(handle);
+    python_notice_unloading();
+    return result;
 }

@@ -7,6 +7,7 @@
 #include "preload/lifecycle/stack_usage.h"
 #include "preload/lifecycle/threads.h"
 #include "preload/lifecycle/timeline.h"
+#include "preload/python/interpreter.h"
 #include "preload/store/plan.h"
 #include "preload/store/relatives.h"
 #include "preload/system/allocator.h"
@@ -53,6 +54,7 @@ static void restart(void)
         if (files_at_once)
             filing_now();
     }
+    python_show();
     forked_at_ns = 0;
 }
 

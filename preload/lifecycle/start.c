@@ -67,7 +67,7 @@ static bool open_recording(char **environment)
     rows_start();
     int cause = store_start(texts, variable_count) && unwind_start(watch_link_map) &&
                         (!plan->options.sample_bytes || samples_start()) &&
-                        blocks_start(allocator_is_glibc() ? 1 : MAX_PLANES)
+                        blocks_start(allocator_is_glibc() && !plan->options.python ? 1 : MAX_PLANES)
                     ? 0
                     : ENOMEM;
     if (!cause)

@@ -15,6 +15,8 @@ enum { FIRST_TABLE_SIZE = 1024 };
 #define KEY_IS_TEXT (UINT64_C(1) << 63)
 #define KEY_IS_DORMANT (UINT64_C(1) << 62)
 
+#define FIRST_HASH 0xCBF29CE484222325U
+
 _Atomic(struct frame_table *) frame_table;
 
 static uintptr_t fiber_bottom;
@@ -151,22 +153,43 @@ COLD const struct known_frame *frames_add(uintptr_t return_address)
     return frame;
 }
 
-static uint32_t text_frame(enum rec_record_kind kind, const char *text)
+static uint64_t extend_hash(uint64_t hash, uint32_t part)
 {
-    uint64_t key = 0xCBF29CE484222325U + kind;
-    for (const char *at = text; *at; at++)
-        key = (key ^ (unsigned char)*at) * 0x100000001B3U;
-    key = (key | KEY_IS_TEXT) & ~KEY_IS_DORMANT;
+    return (hash ^ part) * 0x100000001B3U;
+}
+
+/* The one record whose contents have this hash; see store_add_record. */
+static uint32_t intern(uint64_t hash, const void *fixed, size_t size, const char *text)
+{
+    uint64_t key = (hash | KEY_IS_TEXT) & ~KEY_IS_DORMANT;
     const struct known_frame *frame = frames_lookup(key);
     if (!frame) {
         lock_take();
         frame = frames_lookup(key);
-        struct rec_text record = {.record.kind = kind};
         if (!frame)
-            frame = remember(key, store_add_record(&record, sizeof record, text), no_frame.rule);
+            frame = remember(key, store_add_record(fixed, size, text), no_frame.rule);
         lock_release();
     }
     return frame->id;
+}
+
+static uint32_t text_frame(enum rec_record_kind kind, const char *text)
+{
+    uint64_t hash = FIRST_HASH + kind;
+    for (const char *at = text; *at; at++)
+        hash = extend_hash(hash, (unsigned char)*at);
+    struct rec_text record = {.record.kind = kind};
+    return intern(hash, &record, sizeof record, text);
+}
+
+uint32_t frames_source(struct rec_source source)
+{
+    source.record = (struct rec_record){.kind = REC_SOURCE};
+    const uint32_t parts[] = {source.function, source.file, source.line, source.first_line};
+    uint64_t hash = FIRST_HASH + REC_SOURCE;
+    for (unsigned i = 0; i < sizeof parts; i++)
+        hash = extend_hash(hash, parts[i / 4] >> i % 4 * 8 & 0xFF);
+    return source.function && source.file ? intern(hash, &source, sizeof source, NULL) : 0;
 }
 
 uint32_t frames_note(const char *text)

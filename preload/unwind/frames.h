@@ -2,6 +2,7 @@
  * caller. Lookups take no lock. Old arrays stay mapped, since a reader may hold one. */
 #pragma once
 
+#include "include/recording.h"
 #include "preload/unwind/rule.h"
 
 struct known_frame {
@@ -58,6 +59,7 @@ HOT const struct known_frame *frames_find(uintptr_t return_address)
 /* The ids of frames that are no code; 0 when room has run out. */
 uint32_t frames_note(const char *text);
 uint32_t frames_region(const char *name);
+uint32_t frames_source(struct rec_source source);
 
 /* The loader has freed this link map: nothing known of its addresses holds any longer. */
 void frames_forget_module(uintptr_t link_map);

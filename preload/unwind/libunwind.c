@@ -14,6 +14,7 @@
 #include "preload/system/lock.h"
 #include "preload/system/memory.h"
 #include "preload/system/readable.h"
+#include "preload/unwind/frame_pointer.h"
 #include "preload/unwind/frames.h"
 #include "preload/unwind/processor.h"
 
@@ -44,6 +45,7 @@ static struct {
     struct fde fde;          /* The one that libunwind is reading. */
     uint32_t frames[REC_MAX_DEPTH];
     unsigned count;
+    struct positions *positions; /* Or NULL. */
     bool is_whole;
     struct ending_thread *caller;
     uint64_t cached_generation;
@@ -185,12 +187,29 @@ static uintptr_t current_address(unw_cursor_t *cursor)
     return without_signature(word);
 }
 
+static const uintptr_t *register_of(unw_cursor_t *cursor, unw_regnum_t number)
+{
+    unw_word_t word = 0;
+    library.get_register(cursor, number, &word);
+    return (const uintptr_t *)word;
+}
+
+/* With no table, libunwind would guess, so it is started anew in the caller. */
+static int step_by_frame_pointer(unw_cursor_t *cursor, uintptr_t address, bool is_in_chain)
+{
+    const uintptr_t *fp = register_of(cursor, DWARF_FP);
+    if (!is_in_chain && !frame_pointer_chain_end(register_of(cursor, UNW_REG_SP), address, fp))
+        return -1;
+    frame_pointer_step(&walk.start, fp);
+    return library.init_remote(cursor, library.space, NULL) == 0 ? 1 : -1;
+}
+
 static void walk_stack(void)
 {
     static unw_cursor_t cursor;
     if (library.init_remote(&cursor, library.space, NULL) != 0)
         return;
-    bool was_interrupted = false;
+    bool was_interrupted = false, is_in_chain = false;
     for (unsigned steps = 0; steps < 2 * REC_MAX_DEPTH; steps++) {
         uintptr_t address = current_address(&cursor);
         enum rule_kind kind = RULE_COMPLEX;
@@ -200,17 +219,20 @@ static void walk_stack(void)
             walk.is_whole = address == 0;
             if (!frame->id || walk.count == REC_MAX_DEPTH)
                 return;
+            if (walk.positions)
+                walk.positions->items[walk.count] =
+                    (struct position){(uintptr_t)register_of(&cursor, UNW_REG_SP), address};
             walk.frames[walk.count++] = frame->id;
             kind = rule_kind(frame->rule);
         }
-        /* With no table, libunwind would guess. */
-        int outcome = kind == RULE_NO_TABLE    ? -1
+        int outcome = kind == RULE_NO_TABLE ? step_by_frame_pointer(&cursor, address, is_in_chain)
                       : kind == RULE_OUTERMOST ? 0
                                                : library.step(&cursor);
         walk.is_whole = outcome == 0;
         if (outcome <= 0)
             return;
-        was_interrupted = kind == RULE_SIGNAL;
+        is_in_chain = kind == RULE_NO_TABLE;
+        was_interrupted = kind == RULE_SIGNAL || is_in_chain;
     }
 }
 
@@ -286,10 +308,13 @@ uint32_t libunwind_walk(struct unwinder *unwinder, hook_frame frame)
     walk.is_under_way = true;
     walk.first_address = frame[1];
     walk.count = 0;
+    walk.positions = unwinder->positions;
     walk.is_whole = false;
     if (library.space)
         walk_on_spare_stack(walk_stack);
     walk.is_under_way = false;
+    if (walk.positions)
+        walk.positions->count = walk.count;
     if (walk.count == 0) {
         walk.is_whole = false;
         walk.frames[0] = frames_find(walk.first_address)->id;

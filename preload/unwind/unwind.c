@@ -3,6 +3,7 @@
 #include "preload/store/plan.h"
 #include "preload/unwind/frames.h"
 #include "preload/unwind/libunwind.h"
+#include "preload/unwind/mixed.h"
 #include "preload/unwind/modules.h"
 #include "preload/unwind/walk.h"
 
@@ -16,17 +17,20 @@ bool unwind_start(bool (*watch)(uintptr_t link_map))
 bool unwinder_prepare(struct unwinder *unwinder)
 {
     memo_clear(&unwinder->memo);
-    return (unwinder->last_walk = last_walk_new()) != NULL;
+    return (unwinder->last_walk = last_walk_new()) &&
+           (!plan->options.python || mixed_prepare(unwinder));
 }
 
 void unwinder_forget(struct unwinder *unwinder)
 {
     memo_clear(&unwinder->memo);
+    if (unwinder->mixer)
+        memo_clear(&unwinder->mixer->memo);
     last_walk_forget(unwinder->last_walk);
     unwinder->pen.newest_leaf = 0;
 }
 
-uint32_t unwind(struct unwinder *unwinder, hook_frame frame)
+inline uint32_t unwind_natively(struct unwinder *unwinder, hook_frame frame)
 {
     enum run_unwinder way = plan->options.unwinder;
     if (unlikely(way == UNWINDER_LIBUNWIND)) {
@@ -39,9 +43,16 @@ uint32_t unwind(struct unwinder *unwinder, hook_frame frame)
     return node;
 }
 
+uint32_t unwind(struct unwinder *unwinder, hook_frame frame)
+{
+    return unlikely(unwinder->mixer) ? mixed_find(unwinder, frame)->id
+                                     : unwind_natively(unwinder, frame);
+}
+
+/* No words of the native stack vouch for Python's frames. */
 struct checks unwinder_checks(const struct unwinder *unwinder)
 {
-    return last_walk_checks(unwinder->last_walk);
+    return unwinder->mixer ? (struct checks){0} : last_walk_checks(unwinder->last_walk);
 }
 
 void unwind_compare(struct unwinder *unwinder, hook_frame frame, uint32_t node)

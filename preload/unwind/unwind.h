@@ -11,6 +11,14 @@ struct regions {
     uint32_t nodes[MAX_REGION_DEPTH];
 };
 
+/* Where the frames of a walk lie, from the innermost. */
+struct positions {
+    uint32_t count;
+    struct position {
+        uintptr_t sp, ip;
+    } items[REC_MAX_DEPTH];
+};
+
 /* One thread's. */
 struct unwinder {
     struct memo memo;
@@ -18,6 +26,8 @@ struct unwinder {
     uint32_t root_node; /* The innermost region, or 0. */
     struct tree_pen pen;
     struct regions regions;
+    struct mixer *mixer;         /* Under --python; else NULL. */
+    struct positions *positions; /* Likewise. libunwind_walk fills them. */
 };
 
 /* `watch` is told the link map of each module that a stack passes through. When the loader frees
@@ -32,6 +42,9 @@ void unwinder_forget(struct unwinder *unwinder);
 
 /* The stack from the hook's caller outwards, by the way that --unwinder names. */
 uint32_t unwind(struct unwinder *unwinder, hook_frame frame);
+
+/* The same, but with no Python frames. */
+uint32_t unwind_natively(struct unwinder *unwinder, hook_frame frame);
 
 /* What the last call of that depended on, for the memo. */
 struct checks unwinder_checks(const struct unwinder *unwinder);

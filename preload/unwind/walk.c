@@ -6,6 +6,7 @@
 #include "preload/system/kernel.h"
 #include "preload/system/memory.h"
 #include "preload/system/readable.h"
+#include "preload/unwind/frame_pointer.h"
 #include "preload/unwind/frames.h"
 #include "preload/unwind/libunwind.h"
 #include "preload/unwind/processor.h"
@@ -35,6 +36,7 @@ struct fresh_frame {
  * fails, so neither search needs a bound. The fresh frames of a walk run from the innermost. */
 struct last_walk {
     uint32_t depth;
+    uint32_t loose_count; /* While depth is 0: the fresh frames that did not become steps. */
     uint32_t fresh_ids[REC_MAX_DEPTH];
     struct step steps[REC_MAX_DEPTH + 1];
     struct check checks[MAX_CHECKS_PER_STEP * REC_MAX_DEPTH + 1];
@@ -61,6 +63,16 @@ struct checks last_walk_checks(const struct last_walk *last)
     const struct step *innermost = &last->steps[last->depth];
     return (struct checks){last->checks + 1, innermost->last_check, innermost->needs_fp,
                            .is_known = last->depth > 0};
+}
+
+void last_walk_positions(const struct last_walk *last, struct positions *positions)
+{
+    positions->count = last->depth ? last->depth : last->loose_count;
+    for (uint32_t i = 0; i < positions->count; i++) {
+        const struct registers *at =
+            last->depth ? &last->steps[last->depth - i].registers : &last->fresh[i].registers;
+        positions->items[i] = (struct position){(uintptr_t)at->sp, without_signature(at->ip)};
+    }
 }
 
 HOT struct registers registers_at(hook_frame frame)
@@ -147,6 +159,7 @@ COLD static uint32_t start_afresh(struct unwinder *unwinder, uint32_t count, boo
     uint32_t node = tree_descend(&unwinder->pen, root, last->fresh_ids, count);
     uint32_t outermost = is_reusable ? tree_find(root, last->fresh_ids[count - 1]) : 0;
     last->depth = 0;
+    last->loose_count = count;
     if (!outermost)
         return node;
     last->steps[1] = (struct step){last->fresh[count - 1].registers, outermost, 0, false};
@@ -172,9 +185,21 @@ HOT const struct check *first_failure(const struct last_walk *last, const struct
 
 COLD static uint32_t fall_back(struct unwinder *unwinder, hook_frame frame)
 {
-    unwinder->last_walk->depth = 0;
+    unwinder->last_walk->depth = unwinder->last_walk->loose_count = 0;
     owner_count(REC_FALLBACK_STACKS);
     return libunwind_walk(unwinder, frame);
+}
+
+/* For a frame with no table. Its chain is checked once, at the first such frame. */
+COLD static struct rule rule_from_chain(const struct last_walk *last, uint32_t count,
+                                        const uintptr_t *sp, uintptr_t ip, const uintptr_t *fp)
+{
+    bool is_inside =
+        count > 0 &&
+        rule_kind(frames_find(without_signature(last->fresh[count - 1].registers.ip))->rule) ==
+            RULE_NO_TABLE;
+    return is_inside || frame_pointer_chain_end(sp, ip, fp) ? frame_pointer_rule()
+                                                            : rule_of_kind(RULE_NO_TABLE);
 }
 
 uint32_t walk(struct unwinder *unwinder, hook_frame frame)
@@ -193,15 +218,18 @@ uint32_t walk(struct unwinder *unwinder, hook_frame frame)
         }
 
         const struct known_frame *known = frames_find(without_signature(at.ip));
-        const struct rule rule = known->rule;
+        struct rule rule = known->rule;
         if (unlikely(!known->id || count == REC_MAX_DEPTH))
             return start_afresh(unwinder, count, at.ip != 0, false);
+        if (unlikely(rule_kind(rule) == RULE_NO_TABLE))
+            rule = rule_from_chain(last, count, at.sp, at.ip, at.fp);
         last->fresh_ids[count] = known->id;
         last->fresh[count++] = (struct fresh_frame){at, rule};
         if (unlikely(rule_kind(rule) >= RULE_SIGNAL))
             return fall_back(unwinder, frame);
         if (unlikely(rule_kind(rule) >= RULE_OUTERMOST))
-            return start_afresh(unwinder, count, rule_kind(rule) == RULE_NO_TABLE, true);
+            return start_afresh(unwinder, count, rule_kind(rule) == RULE_NO_TABLE,
+                                rule_kind(rule) != RULE_NO_TABLE);
         if (unlikely(!step_out(&at, rule)))
             return start_afresh(unwinder, count, true, false);
     }

@@ -1,0 +1,24 @@
+/* The run times that generate code: which a profile has, and what in it is not the user's own. */
+#pragma once
+
+#include "analyzer/model/functions.h"
+
+struct run_time {
+    const char *name;
+    const char *flags; /* With which it names its code. */
+    /* Patterns. */
+    const char *core; /* The module by which it is known. */
+    const char *modules, *library_names, *library_files;
+    const char *interpreter; /* The name of the code that stands for any function not compiled. */
+    const char *interpreter_advice;
+};
+
+/* NULL if no stack passes through one. */
+const struct run_time *find_run_time(const struct profile *profile);
+
+bool is_run_time_interpreter(const struct run_time *run_time, const struct function *function);
+
+/* Sets the flags, by function, of the run time and its library, if it has named any code. Its
+ * interpreter stays, or the blame would pass to some compiled caller. */
+void flag_run_time_library(const struct profile *profile, const struct function_index *index,
+                           bool *flags);

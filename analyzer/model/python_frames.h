@@ -1,0 +1,30 @@
+/* Which frames are Python's, and which are its interpreter's. */
+#pragma once
+
+#include "analyzer/model/profile.h"
+
+/* The code of the warning that --python could not read the interpreter. */
+#define PYTHON_UNSUPPORTED "python_unsupported"
+
+/* A Python frame is code with one location and no module. In place of an address it has a hash of
+ * that location, above this bit, where no code lies. So a Massif file tells such frames too. */
+#define PYTHON_ADDRESS (UINT64_C(1) << 52)
+
+static inline bool frame_is_python(const struct frame *frame)
+{
+    return frame->kind == FRAME_CODE && frame->module == NO_ID && frame->location_count == 1 &&
+           frame->offset / PYTHON_ADDRESS == 1;
+}
+
+/* Appends the location to the profile, whose texts it must have, and returns its frame. */
+struct frame python_frame_new(struct profile *profile, struct location location);
+
+bool profile_has_python_frames(const struct profile *profile);
+
+/* By the name of the module, or else of the function. Either may be NULL. */
+bool is_python_interpreter(const char *module, const char *function);
+
+bool frame_is_python_interpreter(const struct profile *profile, const struct frame *frame);
+
+/* True if some stack passes through an interpreter. */
+bool profile_ran_python(const struct profile *profile);

@@ -1,0 +1,106 @@
+/* Putting the hooks into the interpreter, and taking them out. */
+#include "preload/calls/python.h"
+
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "preload/store/owner.h"
+#include "preload/store/plan.h"
+#include "preload/system/loader.h"
+
+struct python_hooks python_hooks;
+
+static atomic_flag is_changing = ATOMIC_FLAG_INIT;
+static bool may_be_hooked; /* Though perhaps under another's hooks, such as tracemalloc's. */
+
+/* Each keeps the context of what it wraps, so another thread may call any mixture of old and new
+ * words meanwhile. */
+static void put_hooks_in(void)
+{
+    for (int domain = PYTHON_DOMAIN_MEMORY; domain < PYTHON_DOMAINS; domain++) {
+        struct python_allocator wrapper = python_wrappers[domain];
+        python.get_allocator(domain, &python_hooks.wrapped[domain]);
+        wrapper.context = python_hooks.wrapped[domain].context;
+        atomic_thread_fence(memory_order_seq_cst);
+        python.set_allocator(domain, &wrapper);
+    }
+    may_be_hooked = true;
+}
+
+/* The interpreter resets its allocators for PYTHONMALLOC, -X dev and a second start. It names them
+ * only when they are all its own, which proves that ours are gone. */
+static void keep_hooked(void)
+{
+    if (plan->options.pages_as_heap || atomic_flag_test_and_set(&is_changing))
+        return;
+    const char *name = python_allocator_name();
+    if (name ? strcmp(name, "malloc") != 0 : !may_be_hooked) {
+        bool is_plain = name && strcmp(name, "pymalloc") == 0;
+        python_hooks.largest_unwatched =
+            python_hooks.is_sampled && is_plain ? PYTHON_LARGEST_SMALL_BLOCK : 0;
+        put_hooks_in();
+    }
+    atomic_flag_clear(&is_changing);
+}
+
+static bool adopt(const struct link_map *module)
+{
+    if (!python_adopt(module))
+        return false;
+    python_hooks.is_late = python.is_initialized();
+    owner_new_generation(); /* Stacks that are remembered as native may be the interpreter's. */
+    keep_hooked();
+    return true;
+}
+
+void python_meet(uintptr_t caller)
+{
+    int saved_errno = errno;
+    if (python.is_known)
+        keep_hooked();
+    else if (!owner_has_recording() || !adopt(module_at((const void *)caller)))
+        python_hooks.strangers[caller % PYTHON_STRANGERS] = caller;
+    errno = saved_errno;
+}
+
+void python_start(void)
+{
+    const struct run_options *options = &plan->options;
+    python_hooks.entries = entries;
+    python_hooks.is_sampled = options->sample_bytes > 0;
+    python_hooks.is_quick = method.allocated == exact_method.allocated;
+    for (size_t i = 0; i < PYTHON_STRANGERS; i++)
+        python_hooks.strangers[i] = 0;
+    atomic_thread_fence(memory_order_seq_cst);
+    entries = python_entries;
+
+    /* Before libc is set up, the interpreter cannot tell its version. It soon calls malloc. */
+    const struct link_map *module = environ ? module_of_massline() : NULL;
+    while (module && module->l_prev)
+        module = module->l_prev;
+    while (module && !adopt(module))
+        module = module->l_next;
+}
+
+void python_stop(void)
+{
+    python_hooks.is_sampled = python_hooks.is_quick = false;
+    python_hooks.largest_unwatched = 0;
+    bool are_outermost = python.is_known && may_be_hooked;
+    for (int domain = PYTHON_DOMAIN_MEMORY; are_outermost && domain < PYTHON_DOMAINS; domain++) {
+        struct python_allocator current;
+        python.get_allocator(domain, &current);
+        are_outermost = current.malloc == python_wrappers[domain].malloc;
+    }
+    for (int domain = PYTHON_DOMAIN_MEMORY; are_outermost && domain < PYTHON_DOMAINS; domain++)
+        python.set_allocator(domain, &python_hooks.wrapped[domain]);
+    may_be_hooked &= !are_outermost;
+    python_let_go();
+}
+
+void python_notice_unloading(void)
+{
+    if (python_forget_if_unloaded())
+        may_be_hooked = false;
+}

@@ -1,0 +1,43 @@
+/* --python: hooks on the interpreter's allocator, whose small blocks never reach malloc. They wrap
+ * it, and what it asks of malloc meanwhile goes unrecorded, so nothing counts twice. */
+#pragma once
+
+#include "preload/calls/method.h"
+#include "preload/python/interpreter.h"
+
+/* Follows the choice of a method. The interpreter may be running, or yet to be loaded. */
+void python_start(void);
+
+/* Takes the hooks out of the interpreter; the caller sees to `entries`. Those that the program has
+ * since wrapped in its own stay, and pass calls on while nothing is recorded. */
+void python_stop(void);
+
+/* After dlclose. */
+void python_notice_unloading(void);
+
+/* The rest is between this part's own files. */
+
+enum { PYTHON_DOMAINS = PYTHON_DOMAIN_OBJECTS + 1, PYTHON_STRANGERS = 256 };
+
+struct python_hooks {
+    struct python_allocator wrapped[PYTHON_DOMAINS];
+    struct entries entries; /* The method's. */
+    bool is_quick, is_sampled;
+    bool is_late;             /* Some of its blocks are older than the hooks. */
+    size_t largest_unwatched; /* Under --sample: no block up to this size comes from malloc. */
+    _Atomic uintptr_t strangers[PYTHON_STRANGERS]; /* Callers of malloc that are no interpreter. */
+};
+
+extern INTERNAL struct python_hooks python_hooks;
+extern INTERNAL const struct python_allocator python_wrappers[PYTHON_DOMAINS];
+extern INTERNAL const struct entries python_entries;
+
+/* Called before malloc, from code that may be an interpreter's which is not yet hooked. */
+void python_meet(uintptr_t caller);
+
+/* These take their wrapper's place on the stack. */
+void *python_malloc(void *context, size_t size, const struct python_allocator *wrapped);
+void *python_calloc(void *context, size_t count, size_t size,
+                    const struct python_allocator *wrapped);
+void *python_realloc(void *context, void *old, size_t size, const struct python_allocator *wrapped);
+void python_free(void *context, void *block, const struct python_allocator *wrapped);

@@ -1,0 +1,54 @@
+/* The steps of the exact method's hot path; see quick.c. */
+#pragma once
+
+#include "preload/calls/exact.h"
+#include "preload/calls/general.h"
+#include "preload/count/ledger.h"
+
+HOT bool try_allocation(struct writer *self, uintptr_t address, uint32_t *slot, size_t size,
+                        struct rec_row *row, uint32_t shifted_id)
+{
+    if (unlikely(*slot || !ledger_ready_quickly(self, row)))
+        return false;
+    int64_t footprint = block_footprint(self, size);
+    if (unlikely((self->credit -= footprint) < 0))
+        return false;
+    *slot = shifted_id | (uint32_t)size;
+    self->newest_block = address;
+    ledger_write(self->totals, row,
+                 (struct entry){(int64_t)size, footprint - (int64_t)size, footprint,
+                                .allocations = 1, .size = size},
+                 false);
+    return true;
+}
+
+NOT_INLINED __attribute__((unused)) static void *publish_and_leave(struct writer *self, void *block)
+{
+    level_publish(&self->level);
+    hook_leave(self);
+    return block;
+}
+
+/* Every call out of line gives the block back, so that no register need be saved for it. */
+HOT void *rise_and_leave(struct writer *self, void *block, int64_t bytes)
+{
+    if (unlikely((self->level.room -= bytes) < 0))
+        return publish_and_leave(self, block);
+    hook_leave(self);
+    return block;
+}
+
+HOT bool try_release(struct writer *self, uintptr_t address, struct rec_row *row, int64_t size)
+{
+    level_mark_peak(&self->level);
+    int64_t room = self->level.room + size, footprint = block_footprint(self, (uint64_t)size);
+    if (unlikely(room > self->level.span || !ledger_ready_quickly(self, row) ||
+                 (self->credit -= footprint) < 0))
+        return false;
+    self->level.room = room;
+    ledger_write(self->totals, row,
+                 (struct entry){-size, size - footprint, footprint, .frees = 1,
+                                .temporary = address == self->newest_block},
+                 false);
+    return true;
+}

@@ -1,0 +1,86 @@
+/* All that massline knows of CPython's structures, for 64-bit release builds with the GIL. Numbers
+ * are offsets in bytes. tests/programs/python_layout.c checks them against each version's headers.
+ */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* What every version has in common. */
+enum {
+    PYTHON_TYPE = 8,
+    PYTHON_LENGTH = 16,
+    PYTHON_BYTES = 32,
+    PYTHON_TYPE_SIZE = 32,
+    PYTHON_TYPE_DEALLOC = 48,
+    PYTHON_TEXT_STATE = 32,
+    PYTHON_DEBUG_ALLOCATOR = 8,
+};
+
+enum {
+    PYTHON_TEXT_KIND_SHIFT = 2,
+    PYTHON_TEXT_IS_COMPACT = 1 << 5,
+    PYTHON_TEXT_IS_ASCII = 1 << 6,
+    PYTHON_REFERENCE_TAGS = 3,
+    PYTHON_OWNED_BY_GENERATOR = 1,
+    PYTHON_OWNED_BY_ENTRY = 3, /* Or more. */
+    PYTHON_DOMAIN_RAW = 0,
+    PYTHON_DOMAIN_MEMORY = 1,
+    PYTHON_DOMAIN_OBJECTS = 2,
+    PYTHON_LARGEST_SMALL_BLOCK = 512,
+};
+
+struct python_allocator {
+    void *context;
+    void *(*malloc)(void *context, size_t size);
+    void *(*calloc)(void *context, size_t count, size_t size);
+    void *(*realloc)(void *context, void *old, size_t size);
+    void (*free)(void *context, void *block);
+};
+
+/* A run is the Python frames that one native call of the interpreter is executing. Each such call
+ * keeps something on the native stack, whose address tells where the run belongs: a record of the
+ * call, or an entry frame. */
+enum python_runs { RUN_IS_ONE_FRAME, RUN_STARTS_AT_FLAG, RUN_STARTS_AT_ENTRY_FRAME };
+
+struct python_offsets {
+    size_t newest_frame; /* In the thread's state; or in its newest call, if `call_has_frame`. */
+    size_t previous, code, owner;
+    size_t place; /* A pointer to the instruction; in 3.10, its index. */
+    size_t file, name, lines, first_line;
+    size_t instructions; /* Where the fixed part of a code object ends. */
+};
+
+struct python_layout {
+    unsigned minor;
+    enum python_runs runs;
+    struct python_offsets at;
+    size_t first_traceable, starts_run;
+    size_t newest_call, previous_call, call_has_frame;
+    size_t ascii_text, wide_text;
+    /* Where _PyRuntime publishes each of `at`, in the versions that do. */
+    struct python_offsets published;
+};
+
+/* NULL for a version that is not known. */
+static inline const struct python_layout *python_layout_of(unsigned minor)
+{
+    /* clang-format off */
+    static const struct python_layout table[] = {
+        {10, RUN_IS_ONE_FRAME,          {24, 24, 32,  0, 96, 104, 112, 120, 40, 176},
+           0,  0, 48,  8, 0, 48, 72,    {0}},
+        {11, RUN_STARTS_AT_FLAG,        { 8, 48, 32, 69, 56, 112, 128, 136, 72, 184},
+         168, 68, 56, 16, 1, 48, 72,    {0}},
+        {12, RUN_STARTS_AT_ENTRY_FRAME, { 0,  8,  0, 70, 56, 112, 128, 136, 68, 192},
+         176,  0, 56,  8, 1, 40, 56,    {0}},
+        {13, RUN_STARTS_AT_ENTRY_FRAME, {72,  8,  0, 70, 56, 112, 128, 136, 68, 200},
+         184,  0,  0,  0, 0, 40, 56,    {184, 232, 240, 264, 248, 280, 296, 304, 312, 344}},
+        {14, RUN_STARTS_AT_ENTRY_FRAME, {72,  8,  0, 74, 56, 112, 128, 136, 68, 208},
+         192,  0,  0,  0, 0, 40, 56,    {208, 256, 264, 288, 272, 320, 336, 344, 352, 384}},
+    };
+    /* clang-format on */
+    for (size_t i = 0; i < sizeof table / sizeof *table; i++)
+        if (table[i].minor == minor)
+            return &table[i];
+    return NULL;
+}
