@@ -23,7 +23,7 @@ const struct run_options run_options_defaults = {
     .unwinder = UNWINDER_FAST,
 };
 
-static const struct option_spec massif_specs[] = {
+const struct option_spec run_massif_specs[] = {
     {"massif-out-file", 0, OPTION_TEXT, FIELD(massif_out_file), "FILE",
      "the Massif file, or none; expands %p, %n, %q{VAR} and %% [massif.out.%p]", 0, 0},
     {"time-unit", 0, OPTION_CHOICE, FIELD(time_unit), "auto|ms|B|i",
@@ -56,7 +56,7 @@ static const struct option_spec massif_specs[] = {
     {0},
 };
 
-static const struct option_spec core_specs[] = {
+const struct option_spec run_core_specs[] = {
     {"tool", 0, OPTION_TEXT, FIELD(tool), "massif", "take Valgrind's default for --trace-children",
      0, 0},
     {"quiet", 'q', OPTION_FLAG, FIELD(quiet), NULL, "no closing lines; warnings still show", 0, 0},
@@ -87,7 +87,7 @@ static const struct option_spec core_specs[] = {
     {0},
 };
 
-static const struct option_spec own_specs[] = {
+const struct option_spec run_own_specs[] = {
     {"json-out-file", 0, OPTION_TEXT, FIELD(json_out_file), "FILE",
      "the JSON profile, or none; expands like --massif-out-file [massline.%p.json]", 0, 0},
     {"recording-dir", 0, OPTION_TEXT, FIELD(recording_dir), "DIR",
@@ -115,8 +115,7 @@ static const struct option_spec own_specs[] = {
     {0},
 };
 
-const struct option_group run_option_groups[] = {
-    {massif_specs, 0}, {core_specs, 0}, {run_ignored_specs, 0}, {own_specs, 0}, {0}};
+const struct option_group run_option_groups[] = {RUN_OPTION_GROUPS, {0}};
 
 static bool refuse(char *message, const char *before, const char *word, const char *after)
 {
@@ -196,7 +195,7 @@ bool run_options_settle(struct run_options *options, char message[OPTION_MESSAGE
 bool run_option_is_massifs(const char *word)
 {
     const char *name = after_prefix(word, "--");
-    for (const struct option_spec *spec = massif_specs; name && spec->name; spec++) {
+    for (const struct option_spec *spec = run_massif_specs; name && spec->name; spec++) {
         const char *rest = after_prefix(name, spec->name);
         if (rest && (!*rest || *rest == '='))
             return true;

@@ -58,7 +58,13 @@ extern const struct run_options run_options_defaults;
 
 /* In the order of the struct. */
 extern const struct option_group run_option_groups[];
-extern const struct option_spec run_ignored_specs[]; /* One of those groups. */
+extern const struct option_spec run_massif_specs[], run_core_specs[], run_ignored_specs[],
+    run_own_specs[];
+#define RUN_OPTION_GROUPS                                                                          \
+    {run_massif_specs, 0}, {run_core_specs, 0}, {run_ignored_specs, 0},                            \
+    {                                                                                              \
+        run_own_specs, 0                                                                           \
+    }
 
 /* Applies option words on top of `options`. False with the cause in `message`. */
 bool run_options_parse(struct run_options *options, char *const *words,

@@ -77,7 +77,7 @@ struct rec_failure {
 };
 
 enum rec_failure_kind { REC_FAILED_FIRST, REC_FAILED_LARGEST, REC_FAILED_LAST, REC_FAILED_KINDS };
-enum rec_how { REC_RUNNING, REC_EXITED, REC_EXITED_ABRUPTLY, REC_SIGNALLED };
+enum rec_how { REC_RUNNING, REC_EXITED, REC_EXITED_ABRUPTLY, REC_SIGNALLED, REC_DETACHED };
 enum rec_exec { REC_NO_EXEC, REC_EXEC_FOLLOWED, REC_EXEC_SKIPPED };
 enum rec_stop {
     REC_NOT_STOPPED,
@@ -136,6 +136,8 @@ struct rec_header {
     uint64_t start_ns;   /* CLOCK_MONOTONIC. */
     uint32_t resolution; /* Epochs lie 1/resolution of the run so far apart. */
     uint32_t has_stacks;
+    uint64_t attached_rss,
+        attached_anonymous; /* What was resident before; 0 unless it was attached. */
 
     /* By the owner. */
     _Atomic uint64_t chunks_end;
@@ -147,6 +149,7 @@ struct rec_header {
     _Atomic uint32_t stop; /* enum rec_stop */
     _Atomic uint32_t paused;
     char exec_path[256];
+    char unpatched[200];   /* Why an allocator inside the program could not be patched. */
     char bypassed_by[256]; /* A module whose allocations do not reach the hooks. */
     _Atomic uint64_t counts[REC_COUNTS];
     struct rec_failure failures[REC_FAILED_KINDS];
@@ -164,7 +167,7 @@ struct rec_header {
     _Atomic uint32_t python;           /* enum rec_python */
     char python_version[REC_PYTHON_VERSION_SIZE];
 
-    /* By the process that reaped the owner. */
+    /* By the process that reaped the owner, or detached from it. */
     struct rec_ending reaped;
 
     /* By the keeper. */

@@ -73,7 +73,8 @@ static struct resident_gap divide_gap(const struct snapshot *snapshot)
 
 struct resident_gap resident_gap_find(const struct profile *profile)
 {
-    if (profile->settings.pages_as_heap || !profile->settings.heap)
+    if (profile->settings.pages_as_heap || !profile->settings.heap ||
+        profile->attached_rss_bytes != UNMEASURED)
         return (struct resident_gap){.kind = GAP_NONE};
     const struct snapshot *widest = widest_gap(profile, true);
     if (!widest)

@@ -13,10 +13,12 @@
 #include "analyzer/commands/help.h"
 #include "analyzer/commands/inspect_at_exit.h"
 #include "analyzer/commands/judge_module.h"
+#include "analyzer/commands/plan_patches.h"
 #include "analyzer/commands/registry.h"
 #include "common/spelling.h"
 #include "common/version.h"
 #include "include/verdicts.h"
+#include "patches.h"
 #include "process_layout.h"
 
 static bool is_option(const char *word)
@@ -170,6 +172,8 @@ int main(int argc, char **argv)
         return show_help(argv + 2);
     if (!strcmp(first, JUDGE_MODULE_COMMAND))
         return judge_module(argv + 2);
+    if (!strcmp(first, PLAN_PATCHES_COMMAND))
+        return run_plan_patches(argv + 2);
     if (!strcmp(first, INSPECT_AT_EXIT_COMMAND))
         return run_inspect_at_exit(argv + 2);
     if (answer_question(NULL, first))

@@ -3,6 +3,7 @@
 #include <string.h>
 
 extern const struct command run_command;
+extern const struct command attach_command;
 extern const struct command report_command;
 extern const struct command print_command;
 extern const struct command diff_command;
@@ -15,9 +16,9 @@ extern const struct command recover_command;
 extern const struct command symbolize_command;
 
 static const struct command *const commands[] = {
-    &run_command,      &report_command,  &print_command,     &diff_command,
-    &check_command,    &export_command,  &html_command,      &top_command,
-    &snapshot_command, &recover_command, &symbolize_command,
+    &run_command,  &attach_command,   &report_command,  &print_command,
+    &diff_command, &check_command,    &export_command,  &html_command,
+    &top_command,  &snapshot_command, &recover_command, &symbolize_command,
 };
 
 const struct command *command_at(size_t index)

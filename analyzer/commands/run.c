@@ -2,7 +2,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "analyzer/analysis/suppress.h"
 #include "analyzer/base/output.h"
 #include "analyzer/base/text.h"
 #include "analyzer/commands/command.h"
@@ -11,58 +10,8 @@
 #include "analyzer/process/log.h"
 #include "analyzer/process/preflight.h"
 #include "analyzer/process/target.h"
-#include "analyzer/symbols/debuginfod.h"
 
-/* MASSLINE_OPTIONS, then the command line's options, which so win over them. */
-static char *gather_options(const struct invocation *invocation)
-{
-    const char *from_environment = getenv("MASSLINE_OPTIONS");
-    char *text = xstrdup(from_environment ? from_environment : "");
-    for (char **word = invocation->words; *word && *word != invocation->operands[0]; word++) {
-        char *quoted = text_shell_word(*word);
-        if (strcmp(*word, "--") != 0)
-            text = reconcat(text, text, " ", quoted, NULL);
-        free(quoted);
-    }
-    return text;
-}
-
-static bool check_environment_options(struct error *error)
-{
-    char message[OPTION_MESSAGE_SIZE], *words[RUN_PLAN_MAX_WORDS];
-    const char *given = getenv("MASSLINE_OPTIONS");
-    char *text = xstrdup(given ? given : "");
-    struct run_options options = run_options_defaults;
-    bool is_good = option_split_words(text, words, RUN_PLAN_MAX_WORDS, message) >= 0 &&
-                   run_options_parse(&options, words, message);
-    free(text);
-    return is_good || error_set(error, "in MASSLINE_OPTIONS: %s", message);
-}
-
-static bool check_log_file(const struct run_plan *plan, struct error *error)
-{
-    char name[PATH_MAX], message[OPTION_MESSAGE_SIZE];
-    if (!plan->options.log_file)
-        return true;
-    return (run_expand_name(plan->options.log_file, plan->root_pid, environ, name, sizeof name,
-                            message) &&
-            run_plan_check_writable(plan, name, message)) ||
-           error_set(error, "%s", message);
-}
-
-static bool make_plan(struct run_plan *plan, const struct invocation *invocation,
-                      struct error *error)
-{
-    char message[OPTION_MESSAGE_SIZE];
-    char *text = gather_options(invocation);
-    bool is_made = check_environment_options(error) &&
-                   (run_plan_make(plan, text, environ, message) || error_set(error, "%s", message));
-    free(text);
-    return is_made && check_log_file(plan, error) &&
-           (!plan->options.leak_check ||
-            profile_suppress_by_files(NULL, &plan->options.suppressions, NULL, error)) &&
-           (!plan->options.debuginfod || debuginfod_available(error));
-}
+#include "analyzer/commands/planning.h"
 
 /* No file of the run's may take the place of its program. */
 static bool spares_program(const struct run_plan *plan, const char *program, struct error *error)
@@ -108,7 +57,7 @@ static int run(const struct invocation *invocation)
     struct error error;
     struct target target = {0};
     char path[PATH_MAX], *preload = NULL;
-    int status = make_plan(&plan, invocation, &error)
+    int status = make_plan(&plan, invocation->words, invocation->operands[0], &error)
                      ? preflight_program(invocation->operands[0], &plan.options, path, &error)
                      : STATUS_LAUNCHER_FAILED;
     if (!status && (!spares_program(&plan, path, &error) ||

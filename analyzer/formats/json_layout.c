@@ -31,6 +31,8 @@ const struct json_field json_summary_fields[] = {
     NAMED(profile, peak_rss_bytes, FIELD_MEASURED),
     NAMED(profile, memory_limit_bytes, FIELD_MEASURED),
     NAMED(profile, inherited_bytes, FIELD_MEASURED),
+    NAMED(profile, attached_rss_bytes, FIELD_MEASURED),
+    NAMED(profile, attached_anonymous_bytes, FIELD_MEASURED),
     NAMED(profile, fallback_stacks, FIELD_MEASURED),
     NAMED(profile, failed_allocations, FIELD_MEASURED),
     {0},

@@ -114,6 +114,10 @@ static void add_warnings(const struct profile *profile, const char *title,
     if (estimate)
         add_banner(banners, "note", "Estimates", "The run was %s.", estimate);
     free(estimate);
+    char *late = late_start_text(profile);
+    if (late)
+        add_banner(banners, "note", "Attached", "The %s.", late);
+    free(late);
     if (!profile->complete)
         add_banner(banners, "warning", title,
                    "This profile is incomplete: the true figures may be higher.");

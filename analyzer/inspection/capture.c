@@ -19,10 +19,10 @@ const char *capture_obstacle(const struct recording *recording)
     if (options->ignore_fns.count > 0)
         return "--ignore-fn leaves blocks out, which may hold the only pointers to others; use "
                "--suppressions";
-    if (options->start_paused || header->counts[REC_PAUSES])
+    if (header->attached_rss || options->start_paused || header->counts[REC_PAUSES])
         return "recording began late or was paused, and the blocks that it missed may hold the "
                "only pointers to others";
-    if (header->stop != REC_NOT_STOPPED || header->bypassed_by[0])
+    if (header->stop != REC_NOT_STOPPED || header->bypassed_by[0] || header->unpatched[0])
         return "the profile is incomplete";
     if (header->counts[REC_UNKNOWN_FREES] || header->counts[REC_STALE_BLOCKS] ||
         header->counts[REC_SKIPPED_CALLS])

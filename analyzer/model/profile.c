@@ -35,6 +35,8 @@ struct profile *profile_new(void)
         .peak_rss_bytes = UNMEASURED,
         .inherited_bytes = UNMEASURED,
         .fallback_stacks = UNMEASURED,
+        .attached_rss_bytes = UNMEASURED,
+        .attached_anonymous_bytes = UNMEASURED,
         .failed_allocations = UNMEASURED,
         .storage = xcalloc(1, sizeof *profile->storage),
     };

@@ -210,8 +210,9 @@ struct profile {
     int64_t peak_rss_bytes;       /* Without massline's share. */
     int64_t memory_limit_bytes;   /* Its cgroup's; UNMEASURED if it had none, or no launcher. */
     int64_t inherited_bytes;      /* Live at the fork that made this process. */
-    int64_t fallback_stacks;      /* Stacks that libunwind walked. */
-    int64_t failed_allocations;   /* When positive, `failures` is filled in. */
+    int64_t attached_rss_bytes, attached_anonymous_bytes; /* Resident before an attach. */
+    int64_t fallback_stacks;                              /* Stacks that libunwind walked. */
+    int64_t failed_allocations; /* When positive, `failures` is filled in. */
     struct failure failures[FAILURE_KINDS];
     struct size_bucket sizes[SIZE_BUCKETS]; /* Measured when allocations are. */
 

@@ -35,6 +35,8 @@ static char *describe_figures(const struct profile *profile)
                         text_bytes(profile->totals[MEASURE_PEAK_BYTES]).text,
                         text_margin(UNIT_BYTES, profile_peak_margin(profile)).text,
                         profile_is_sampled(profile) ? " (an estimate)" : "", NULL);
+    if (profile->attached_rss_bytes != UNMEASURED)
+        text = reconcat(text, text, " since the attach", NULL);
     if (profile->peak_rss_bytes != UNMEASURED) {
         char *remark = rss_remark(profile);
         text = reconcat(text, text, ", peak RSS ", text_bytes(profile->peak_rss_bytes).text, " (",

@@ -25,6 +25,9 @@ void folder_visit_recordings(const char *folder, const char *run_id,
 bool recording_has_ended(const struct recording *recording)
 {
     const struct rec_header *header = recording->header;
+    /* Whoever was attached has been killed, and is not going to finish it. */
+    if (header->attached_rss && !process_exists((pid_t)recording->plan->launcher_pid))
+        return true;
     /* After exec, the process's next image may yet replace this recording with its own. */
     return rec_has_ended(header) ||
            !(header->exec == REC_EXEC_FOLLOWED ? process_exists(header->pid)

@@ -41,13 +41,15 @@ struct keeper {
     size_t dropped;
 };
 
-struct keeper *keeper_new(const struct run_plan *plan)
+struct keeper *keeper_new(const struct run_plan *plan, enum keeping keeping)
 {
     struct keeper *keeper = xcalloc(1, sizeof *keeper);
     keeper->plan = plan;
     keeper->symbolizer = symbolizer_for_run(&plan->options);
+    if (keeping == KEEPING_ATTACHED)
+        symbolizer_look_into(keeper->symbolizer, (pid_t)plan->root_pid);
     keeper->namer = namer_new(keeper->symbolizer);
-    keeper->census = census_new(plan);
+    keeper->census = keeping == KEEPING_LAUNCHED ? census_new(plan) : NULL;
     keeper->start_ns = monotonic_ns();
     return keeper;
 }
@@ -186,7 +188,7 @@ static void keep_time(struct watched *watched)
 
 uint64_t keeper_tick(struct keeper *keeper)
 {
-    uint64_t until_census = census_tick(keeper->census);
+    uint64_t until_census = keeper->census ? census_tick(keeper->census) : UINT64_MAX;
     uint64_t now = monotonic_ns();
     if (now >= keeper->next_search_ns) {
         review(keeper);
@@ -211,6 +213,14 @@ uint64_t keeper_tick(struct keeper *keeper)
     return tick < SHORTEST_TICK_NS  ? SHORTEST_TICK_NS
            : tick > LONGEST_TICK_NS ? LONGEST_TICK_NS
                                     : tick;
+}
+
+bool keeper_has_lost_first(const struct keeper *keeper)
+{
+    for (size_t i = 0; i < keeper->watched.count; i++)
+        if (is_root(keeper, &keeper->watched.items[i]))
+            return keeper->watched.items[i].has_ended;
+    return !process_exists((pid_t)keeper->plan->root_pid);
 }
 
 void keeper_note_ending(const struct run_plan *plan, struct rec_header *header, int wait_status,
@@ -242,7 +252,8 @@ bool keeper_finish(struct keeper *keeper, int wait_status, struct finisher *fini
 {
     const struct run_plan *plan = keeper->plan;
     uint64_t end_ns = monotonic_ns();
-    census_close(keeper->census, WIFSIGNALED(wait_status) && WTERMSIG(wait_status) == SIGKILL);
+    if (keeper->census)
+        census_close(keeper->census, WIFSIGNALED(wait_status) && WTERMSIG(wait_status) == SIGKILL);
     review(keeper);
     if (WIFSIGNALED(wait_status)) {
         await_the_dying(keeper);
@@ -257,7 +268,8 @@ bool keeper_finish(struct keeper *keeper, int wait_status, struct finisher *fini
     for (size_t i = keeper->watched.count; i-- > 0;) {
         struct watched *watched = &keeper->watched.items[i];
         if (is_root(keeper, watched)) {
-            keeper_note_ending(plan, watched->recording->header, wait_status, end_ns);
+            if (keeper->census)
+                keeper_note_ending(plan, watched->recording->header, wait_status, end_ns);
             continue;
         }
         if (watched->has_ended)

@@ -4,7 +4,13 @@
 
 #include "analyzer/process/finish.h"
 
-struct keeper *keeper_new(const struct run_plan *plan);
+/* An attached process is no child: it has no run around it, and no wait status. */
+enum keeping { KEEPING_LAUNCHED, KEEPING_ATTACHED };
+
+struct keeper *keeper_new(const struct run_plan *plan, enum keeping keeping);
+
+/* True once the first process has ended, or has left its recording by exec. */
+bool keeper_has_lost_first(const struct keeper *keeper);
 
 /* Does what is due. Returns the nanoseconds until more will be. */
 uint64_t keeper_tick(struct keeper *keeper);

@@ -14,7 +14,7 @@
 static void keep(const struct run_plan *plan, int socket)
 {
     finishing_prepare_process();
-    struct keeper *keeper = keeper_new(plan);
+    struct keeper *keeper = keeper_new(plan, KEEPING_LAUNCHED);
     struct pollfd news = {.fd = socket, .events = POLLIN};
     while (ppoll(&news, 1, &(struct timespec){.tv_nsec = (long)keeper_tick(keeper)}, NULL) <= 0)
         continue;

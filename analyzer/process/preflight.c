@@ -73,7 +73,7 @@ static char *spellable_path(char *path, struct error *error)
     return link;
 }
 
-static char *find_own_library(struct error *error)
+char *preflight_own_library(struct error *error)
 {
     char *command = lrealpath("/proc/self/exe");
     char *wanted =
@@ -148,7 +148,7 @@ static char *find_allocator(const char *choice, struct error *error)
 
 char *preflight_preload(const struct run_options *options, struct error *error)
 {
-    char *preload = find_own_library(error);
+    char *preload = preflight_own_library(error);
     char *allocator =
         preload && options->allocator ? find_allocator(options->allocator, error) : NULL;
     if (!preload || (options->allocator && !allocator)) {

@@ -10,3 +10,6 @@ int preflight_program(const char *name, const struct run_options *options, char 
 
 /* Returns the target's value of LD_PRELOAD, or NULL. The caller frees it. */
 char *preflight_preload(const struct run_options *options, struct error *error);
+
+/* The path of libmassline.so, or NULL. The caller frees it. */
+char *preflight_own_library(struct error *error);

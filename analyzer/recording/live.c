@@ -109,7 +109,7 @@ static struct recording *find_by_pid(pid_t pid, struct error *error)
               (int)pid);
     error->hint = search.has_massline
                       ? "a child gets one once it holds 1 MiB, or with --trace-children=yes"
-                      : "start it with 'massline run PROGRAM'";
+                      : "use 'massline attach PID', or start it with 'massline run PROGRAM'";
     return NULL;
 }
 

@@ -57,6 +57,10 @@ static void read_identity(struct profile *profile, const struct recording *recor
     profile->peak_shortfall_bytes = figure((int64_t)header->peak_shortfall_bytes);
     profile->peak_rss_bytes = header->peak_rss ? figure((int64_t)header->peak_rss) : UNMEASURED;
     profile->inherited_bytes = figure(header->inherited_bytes);
+    if (header->attached_rss) {
+        profile->attached_rss_bytes = figure((int64_t)header->attached_rss);
+        profile->attached_anonymous_bytes = figure((int64_t)header->attached_anonymous);
+    }
     profile->fallback_stacks = figure((int64_t)header->counts[REC_FALLBACK_STACKS]);
 }
 
@@ -151,6 +155,8 @@ static bool read_all(struct reader *reader, enum reading reading, struct symboli
     struct stat status;
     if (fstat(recording->file, &status) == 0)
         perf_map_name_frames(profile, status.st_uid);
+    if (symbolizer && reader->is_running && recording->header->attached_rss)
+        symbolizer_look_into(symbolizer, recording->header->pid);
     if (symbolizer)
         symbolizer_name_frames(symbolizer, profile);
     read_history(reader);

@@ -42,7 +42,8 @@ static void read_ending(const struct reader *reader)
     else if (ending.how == REC_SIGNALLED)
         *ended = (struct ended){ENDED_SIGNAL, .signal = ending.status & 0x7F};
     else
-        ended->how = reader->is_running ? ENDED_RUNNING : ENDED_UNKNOWN;
+        ended->how =
+            reader->is_running || ending.how == REC_DETACHED ? ENDED_RUNNING : ENDED_UNKNOWN;
 }
 
 static void note_incompleteness(const struct reader *reader)
@@ -67,6 +68,11 @@ static void note_incompleteness(const struct reader *reader)
                      "one (RTLD_DEEPBIND, dlmopen), so its blocks are missing; link the allocator "
                      "as a shared library, rebuild without -fsanitize, or use --pages-as-heap=yes",
                      header->bypassed_by);
+    if (header->unpatched[0])
+        profile_warn(profile, "allocator_bypassed", 1,
+                     "the program has its own malloc or operator new, which cannot be patched, so "
+                     "its blocks are missing: %.199s",
+                     header->unpatched);
     bool is_replaced = header->exec != REC_NO_EXEC && !reader->is_running;
     /* Another process's last image may simply have been too small to be kept. */
     bool is_lost = is_replaced && header->exec == REC_EXEC_FOLLOWED &&
@@ -81,9 +87,9 @@ static void note_incompleteness(const struct reader *reader)
     else if (is_replaced)
         profile_warn(profile, "replaced_by_exec", 1,
                      "this profile ends where the process ran '%.255s'", header->exec_path);
-    profile->complete = stop == REC_NOT_STOPPED && !is_lost &&
-                        !header->counts[REC_UNJUDGED_STACKS] &&
-                        (!header->bypassed_by[0] || profile->settings.pages_as_heap);
+    profile->complete =
+        stop == REC_NOT_STOPPED && !is_lost && !header->counts[REC_UNJUDGED_STACKS] &&
+        ((!header->bypassed_by[0] && !header->unpatched[0]) || profile->settings.pages_as_heap);
 }
 
 static void note_process(const struct reader *reader)
@@ -203,7 +209,7 @@ static void note_sampling(const struct reader *reader)
         profile_warn(
             profile, "peak_of_estimates", 1,
             "the peak is the highest of many estimates, and so tends to be too high: recording was "
-            "paused, or the allocator does not tell the sizes of its blocks, as Python's does not");
+            "paused or attached, or the allocator does not tell the sizes of its blocks, as Python's does not");
 }
 
 void read_notes(struct reader *reader)

@@ -21,22 +21,38 @@ static void print_notice(struct terminal *terminal, const char *path, const char
     free(times);
 }
 
+char *late_start_text(const struct profile *profile)
+{
+    if (profile->attached_rss_bytes == UNMEASURED)
+        return NULL;
+    return xasprintf("recording began late, by attach, so the heap shown is only what was "
+                     "allocated since; %s was resident before, %s of it anonymous",
+                     text_bytes(profile->attached_rss_bytes).text,
+                     text_bytes(profile->attached_anonymous_bytes).text);
+}
+
+/* Takes over the note, which may be NULL. */
+static void print_note(struct terminal *terminal, const char *path, char *note)
+{
+    if (!note)
+        return;
+    terminal_print(terminal, STYLE_ALERT, "note: ");
+    terminal_paragraph(terminal, STYLE_PLAIN, "%s%s%s", path ? path : "", path ? ": " : "", note);
+    free(note);
+}
+
 bool notices_print(struct terminal *terminal, const struct profile *profile, const char *path)
 {
-    char *estimate = estimate_text(profile);
-    if (estimate) {
-        terminal_print(terminal, STYLE_ALERT, "note: ");
-        terminal_paragraph(terminal, STYLE_PLAIN, "%s%s%s", path ? path : "", path ? ": " : "",
-                           estimate);
-    }
-    free(estimate);
+    print_note(terminal, path, late_start_text(profile));
+    print_note(terminal, path, estimate_text(profile));
     if (!profile->complete)
         print_notice(terminal, path, "this profile is incomplete, so its figures may be too low",
                      1);
     for (size_t i = 0; i < profile->warnings.count; i++)
         print_notice(terminal, path, profile->warnings.items[i].message,
                      profile->warnings.items[i].count);
-    return !profile->complete || profile->warnings.count || profile_is_sampled(profile);
+    return !profile->complete || profile->warnings.count || profile_is_sampled(profile) ||
+           profile->attached_rss_bytes != UNMEASURED;
 }
 
 char *larger_process_text(const struct profile *profile, const char *path)

@@ -26,3 +26,6 @@ char *command_text(const struct profile *profile);
 
 /* "without massline's own 1.2 MiB", which goes wherever an RSS is shown. The caller frees it. */
 char *rss_remark(const struct profile *profile);
+
+/* For a profile made by attach; else NULL. The caller frees it. */
+char *late_start_text(const struct profile *profile);

@@ -8,6 +8,7 @@
 struct debug_search {
     ARRAY(char *) folders; /* The user's, then the system's. */
     bool debuginfod;
+    pid_t process; /* One that has the modules loaded; or 0. */
 };
 
 /* `binary` is the module's own file, or NULL if that has changed or gone. Returns a file that

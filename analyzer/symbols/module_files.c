@@ -1,4 +1,5 @@
 #include "analyzer/symbols/module_files.h"
+#include "analyzer/tracing/mappings.h"
 
 #include <string.h>
 
@@ -43,11 +44,39 @@ static void index_sources(struct module_files *files, const struct debug_search 
     files->sources = source_index_new(holder);
 }
 
+static struct elf_file *open_as_loaded(const struct module *module, pid_t process)
+{
+    struct remote remote;
+    struct error ignored;
+    struct elf_file *binary = NULL;
+    if (!remote_open(&remote, process, &ignored))
+        return NULL;
+    struct mappings mappings = mappings_read(&remote, MAPPINGS_ONLY);
+    for (size_t i = 0; i < mappings.files.count && !binary; i++) {
+        char *path = mappings.files.items[i].bias == module->bias
+                         ? loaded_file_path(&remote, &mappings.files.items[i])
+                         : NULL;
+        binary = path ? elf_file_open(path) : NULL;
+        free(path);
+    }
+    mappings_free(&mappings);
+    remote_close(&remote);
+    return binary;
+}
+
 void module_files_open(struct module_files *files, const struct module *module,
                        const struct debug_search *search)
 {
     *files = (struct module_files){.binary = elf_file_open(module->path)};
     files->state = state_of(module, files->binary);
+    struct elf_file *loaded = files->state != BINARY_SAME && search->process
+                                  ? open_as_loaded(module, search->process)
+                                  : NULL;
+    if (loaded) {
+        elf_file_close(files->binary);
+        files->binary = loaded;
+        files->state = state_of(module, loaded);
+    }
     if (files->state != BINARY_SAME) {
         elf_file_close(files->binary);
         files->binary = NULL;

@@ -89,6 +89,12 @@ void symbol_table_read(struct symbol_table *table, const struct elf_file *binary
     address_ranges_sort(&table->functions);
 }
 
+void symbol_table_read_exports(struct symbol_table *table, const struct elf_file *binary)
+{
+    read_section(table, binary, ".dynsym");
+    address_ranges_sort(&table->functions);
+}
+
 static bool is_mpi_twin(const char *profiling_name, const char *name)
 {
     return profiling_name[0] == 'P' && strncmp(name, "MPI_", strlen("MPI_")) == 0 &&

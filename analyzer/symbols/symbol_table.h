@@ -17,6 +17,8 @@ struct symbol_table {
 void symbol_table_read(struct symbol_table *table, const struct elf_file *binary,
                        const struct elf_file *debug);
 
+void symbol_table_read_exports(struct symbol_table *table, const struct elf_file *binary);
+
 /* Returns the symbol that covers the address, chosen among aliases as Valgrind does; or NULL. */
 const char *symbol_table_find(const struct symbol_table *table, uint64_t address);
 

@@ -75,6 +75,22 @@ struct known_module *symbolizer_open_module(struct symbolizer *symbolizer,
     return known;
 }
 
+void symbolizer_look_into(struct symbolizer *symbolizer, pid_t pid)
+{
+    symbolizer->search.process = pid;
+}
+
+struct module_files *symbolizer_open_file(struct symbolizer *symbolizer, const char *path)
+{
+    struct stat status = {0};
+    stat(path, &status);
+    struct module module = {.path = path,
+                            .size_bytes = status.st_size,
+                            .mtime_ns = status.st_mtim.tv_sec * INT64_C(1000000000) +
+                                        status.st_mtim.tv_nsec};
+    return &symbolizer_open_module(symbolizer, &module)->files;
+}
+
 void symbolizer_reopen_if_overwritten(struct symbolizer *symbolizer, struct known_module *module)
 {
     if (!module_files_overwritten(&module->files))

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "analyzer/model/profile.h"
+#include <sys/types.h>
 
 struct symbolizer_options {
     const char *const *debug_dirs; /* Searched before the system's. Copied. */
@@ -12,6 +13,13 @@ struct symbolizer_options {
 
 struct symbolizer *symbolizer_new(const struct symbolizer_options *options);
 void symbolizer_free(struct symbolizer *symbolizer);
+
+/* Where a module's path leads to no file, or to another, it then asks this running process: that
+ * may be in a container, or its files may have been replaced. */
+void symbolizer_look_into(struct symbolizer *symbolizer, pid_t pid);
+
+/* The file as it is now. It belongs to the symbolizer. */
+struct module_files *symbolizer_open_file(struct symbolizer *symbolizer, const char *path);
 
 /* Does the work for one frame ahead of time, while the target still runs. */
 void symbolizer_prepare(struct symbolizer *symbolizer, const struct module *module,

@@ -1,10 +1,12 @@
 #include "analyzer/tracing/mappings.h"
 
 #include <elf.h>
+#include <inttypes.h>
 #include <libiberty/libiberty.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
@@ -144,4 +146,28 @@ const struct loaded_file *loaded_file_at(const struct mappings *mappings, uintpt
     return !mappings->files.count ? NULL
                                   : bsearch(&address, mappings->files.items, mappings->files.count,
                                             sizeof(struct loaded_file), place_in_file);
+}
+
+/* The last, which reaches even a file that was deleted, takes root's powers. */
+char *loaded_file_path(const struct remote *remote, const struct loaded_file *file)
+{
+    const struct mapping *first = file->first;
+    char *found = NULL;
+    struct stat status;
+    char *paths[] = {xstrdup(first->name),
+                     xasprintf("/proc/%d/root%s", (int)remote->thread, first->name),
+                     xasprintf("/proc/%d/exe", (int)remote->thread),
+                     xasprintf("/proc/%d/map_files/%" PRIxPTR "-%" PRIxPTR, (int)remote->thread,
+                               first->range.start, first->range.end)};
+    size_t count = sizeof paths / sizeof *paths;
+    for (size_t i = 0; i < count; i++) {
+        /* Overlays and Btrfs give stat another device than the mapping has. */
+        if (!found && stat(paths[i], &status) == 0 &&
+            (i + 1 == count ||
+             (status.st_ino == first->inode && (i > 0 || status.st_dev == first->device))))
+            found = paths[i];
+        else
+            free(paths[i]);
+    }
+    return found;
 }

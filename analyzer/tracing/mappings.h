@@ -41,3 +41,7 @@ void mappings_free(struct mappings *mappings);
 /* Each NULL if there is none at the address. */
 const struct mapping *mapping_at(const struct mappings *mappings, uintptr_t address);
 const struct loaded_file *loaded_file_at(const struct mappings *mappings, uintptr_t address);
+
+/* A path that leads from here to the very file, in whichever namespace; or NULL. The caller frees
+ * it. */
+char *loaded_file_path(const struct remote *remote, const struct loaded_file *file);

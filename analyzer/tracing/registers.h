@@ -18,6 +18,12 @@ extern const unsigned red_zone_bytes;
 
 bool registers_read(pid_t thread, struct registers *registers);
 
+enum { MAX_DWARF_REGISTERS = 32 };
+
+/* Returns how many there are. */
+unsigned registers_by_dwarf_number(const struct registers *registers,
+                                   uint64_t words[MAX_DWARF_REGISTERS]);
+
 /* Returns how many bytes it has filled in. */
 size_t registers_read_vectors(pid_t thread, void *into, size_t size);
 

@@ -1,6 +1,7 @@
 #include "analyzer/tracing/registers.h"
 
 #include <elf.h>
+#include <string.h>
 #include <sys/ptrace.h>
 #include <sys/uio.h>
 
@@ -21,6 +22,14 @@ bool registers_read(pid_t thread, struct registers *registers)
     registers->stack_pointer = registers->general.sp;
     registers->system_call = -1;
     return true;
+}
+
+unsigned registers_by_dwarf_number(const struct registers *registers,
+                                   uint64_t words[MAX_DWARF_REGISTERS])
+{
+    memcpy(words, registers->general.regs, sizeof registers->general.regs);
+    words[MAX_DWARF_REGISTERS - 1] = registers->stack_pointer;
+    return MAX_DWARF_REGISTERS;
 }
 
 size_t registers_read_vectors(pid_t thread, void *into, size_t size)

@@ -2,6 +2,7 @@
 
 #include <elf.h>
 #include <errno.h>
+#include <string.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
@@ -20,6 +21,17 @@ bool registers_read(pid_t thread, struct registers *registers)
     registers->thread_pointer = general->fs_base;
     registers->system_call = (long)general->orig_rax;
     return true;
+}
+
+unsigned registers_by_dwarf_number(const struct registers *registers,
+                                   uint64_t words[MAX_DWARF_REGISTERS])
+{
+    const struct user_regs_struct *all = &registers->general;
+    const uint64_t ordered[] = {all->rax, all->rdx, all->rcx, all->rbx, all->rsi, all->rdi,
+                                all->rbp, all->rsp, all->r8,  all->r9,  all->r10, all->r11,
+                                all->r12, all->r13, all->r14, all->r15, all->rip};
+    memcpy(words, ordered, sizeof ordered);
+    return sizeof ordered / sizeof *ordered;
 }
 
 size_t registers_read_vectors(pid_t thread, void *into, size_t size)

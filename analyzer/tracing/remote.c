@@ -81,3 +81,8 @@ uintptr_t remote_word(const struct remote *remote, uintptr_t address)
     remote_read(remote, address, &word, sizeof word);
     return word;
 }
+
+bool remote_write(const struct remote *remote, uintptr_t address, const void *bytes, size_t size)
+{
+    return pwrite(remote->memory, bytes, size, (off_t)address) == (ssize_t)size;
+}

@@ -25,3 +25,6 @@ uintptr_t remote_word(const struct remote *remote, uintptr_t address);
 
 /* Words the failure, with `cause` as errno, of something that takes the right to trace. */
 bool remote_refusal(pid_t pid, int cause, struct error *error);
+
+/* It writes code as well. */
+bool remote_write(const struct remote *remote, uintptr_t address, const void *bytes, size_t size);

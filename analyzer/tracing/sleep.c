@@ -71,9 +71,14 @@ struct sleep sleep_observe(pid_t thread)
     return sleep;
 }
 
-uint64_t sleep_length_ns(pid_t thread, struct sleep sleep)
+void sleep_confirm(pid_t thread, struct sleep *sleep)
 {
-    bool is_same = sleep.since_ns &&
-                   (long)scheduler_figure(thread, "nr_voluntary_switches") == sleep.switches + 1;
-    return is_same ? monotonic_ns() - sleep.since_ns : 0;
+    if (sleep->since_ns &&
+        (long)scheduler_figure(thread, "nr_voluntary_switches") > sleep->switches + 1)
+        sleep->since_ns = 0;
+}
+
+uint64_t sleep_length_ns(const struct sleep *sleep)
+{
+    return sleep->since_ns ? monotonic_ns() - sleep->since_ns : 0;
 }

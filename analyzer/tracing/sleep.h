@@ -13,5 +13,7 @@ struct sleep {
 /* Call it just before the thread is stopped. */
 struct sleep sleep_observe(pid_t thread);
 
-/* How long the stopped thread has waited; 0 if it had woken since it was observed. */
-uint64_t sleep_length_ns(pid_t thread, struct sleep sleep);
+/* Call it once the thread has stopped. It forgets the sleep if the thread had woken meanwhile. */
+void sleep_confirm(pid_t thread, struct sleep *sleep);
+
+uint64_t sleep_length_ns(const struct sleep *sleep);

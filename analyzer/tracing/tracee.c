@@ -51,6 +51,7 @@ static void look(struct tracee *tracee)
     registers_undo_interruption(tracee->thread, &tracee->registers);
     if (news.si_status >> 8 == PTRACE_EVENT_STOP) {
         tracee->state = TRACEE_STOPPED;
+        sleep_confirm(tracee->thread, &tracee->sleep);
     } else {
         ptrace(PTRACE_INTERRUPT, tracee->thread, NULL, NULL);
         ptrace(PTRACE_CONT, tracee->thread, NULL, (long)news.si_status);
@@ -73,13 +74,21 @@ enum tracee_state tracee_await(struct tracee *tracee, uint64_t until_ns)
     return tracee->state;
 }
 
+void tracee_shorten_wait(struct tracee *tracee)
+{
+    uint64_t waited_ms = range_holds(tracee->libc, tracee->registers.program_counter)
+                             ? sleep_length_ns(&tracee->sleep) / NS_PER_MS
+                             : 0;
+    if (waited_ms > 0)
+        registers_shorten_wait(tracee->thread, &tracee->registers, waited_ms);
+    tracee->sleep.since_ns += waited_ms * NS_PER_MS;
+}
+
 static void resume(struct tracee *tracee, int request)
 {
     if (tracee->state != TRACEE_STOPPED)
         return;
-    if (range_holds(tracee->libc, tracee->registers.program_counter))
-        registers_shorten_wait(tracee->thread, &tracee->registers,
-                               sleep_length_ns(tracee->thread, tracee->sleep) / NS_PER_MS);
+    tracee_shorten_wait(tracee);
     ptrace(request, tracee->thread, NULL, NULL);
     tracee->state = request == PTRACE_CONT ? TRACEE_RUNS : TRACEE_GONE;
 }

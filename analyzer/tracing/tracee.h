@@ -22,6 +22,8 @@ int tracee_seize(struct tracee *tracee, pid_t thread, struct address_range libc)
 /* Waits until it has stopped or gone, or for the monotonic time. Its signals are delivered. */
 enum tracee_state tracee_await(struct tracee *tracee, uint64_t until_ns);
 
+/* Takes the time that it has waited so far off its time-out. The next two do that as well. */
+void tracee_shorten_wait(struct tracee *tracee);
 void tracee_continue(struct tracee *tracee);
 void tracee_ask_to_stop(struct tracee *tracee);
 

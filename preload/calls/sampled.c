@@ -51,9 +51,9 @@ static bool level_is_estimated(void)
 
 void sampled_start(void)
 {
-    void *usable_size = next_definition("malloc_usable_size");
+    void *usable_size = allocator_usable_size();
     sampled_usable_size = allocator_is_glibc() ? size_by_glibc : size_unknown;
-    if (!allocator_is_glibc() && usable_size && module_at(usable_size) == allocator_module())
+    if (!allocator_is_glibc() && usable_size)
         *(void **)&sampled_usable_size = usable_size;
     if (plan->options.python)
         sampled_usable_size = size_unknown;

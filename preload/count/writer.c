@@ -7,6 +7,7 @@
 
 #include "preload/store/plan.h"
 #include "preload/system/kernel.h"
+#include "preload/system/loader.h"
 #include "preload/system/lock.h"
 #include "preload/system/memory.h"
 
@@ -55,6 +56,8 @@ static struct writer *new_writer(void)
 
 static bool thread_has_ended(const struct writer *writer)
 {
+    if (writer->thread_id)
+        return system_call(SYS_tgkill, system_call(SYS_getpid), writer->thread_id, 0) == -ESRCH;
     return __atomic_load_n(&writer->life.__data.__lock, __ATOMIC_ACQUIRE) & FUTEX_OWNER_DIED;
 }
 
@@ -73,6 +76,11 @@ static struct writer *orphaned_writer(void)
 static void tie_to_thread(struct writer *writer)
 {
     writer->handle = pthread_self();
+    /* A robust mutex stays on its thread's list, so its memory could never be given back. */
+    if (loader_has_attached_us()) {
+        writer->thread_id = own_thread_id();
+        return;
+    }
     if (thread_has_ended(writer) && pthread_mutex_trylock(&writer->life) == EOWNERDEAD) {
         pthread_mutex_consistent(&writer->life);
         return;
@@ -137,6 +145,11 @@ struct writer *writers_only_one(void)
 bool writers_is_ancestor(uint32_t thread)
 {
     return thread < first_own_number;
+}
+
+struct writer *writer_stand_in(void)
+{
+    return &no_writer;
 }
 
 void writers_describe(struct process_layout *layout)

@@ -52,6 +52,8 @@ struct writer {
     struct writer *next;
     pthread_mutex_t life; /* Robust, and held by its thread: the kernel marks it when that ends. */
     pthread_t handle;
+    int thread_id; /* In the place of `life`, in an attached process; else 0. */
+
     struct rec_thread *identity; /* NULL while it is one of the "other threads". */
 };
 
@@ -74,6 +76,7 @@ struct writer *writers_only_one(void);
 /* True for the number of a thread that ran before the fork. */
 bool writers_is_ancestor(uint32_t thread);
 
+struct writer *writer_stand_in(void);
 void writers_describe(struct process_layout *layout);
 
 void writers_rename(pthread_t handle, const char *name);

@@ -5,8 +5,11 @@
 
 #include "preload/calls/python.h"
 #include "preload/lifecycle/bypass.h"
+#include "preload/lifecycle/linked.h"
 #include "preload/lifecycle/start.h"
+#include "preload/store/owner.h"
 #include "preload/system/allocator.h"
+#include "preload/system/loader.h"
 #include "preload/system/next.h"
 
 NEXT_FUNCTION(pipe2);
@@ -29,3 +32,16 @@ EXPORT int dlclose(void *handle)
     python_notice_unloading();
     return result;
 }
+
+/* NOLINTBEGIN(bugprone-reserved-identifier) */
+void __gmon_start__(void);
+
+/* Each library calls this, if anything defines it, before its constructors run. Those may call an
+ * allocator inside the program, and ours comes too late to patch that. */
+EXPORT void __gmon_start__(void)
+{
+    if (owner_state() == OWNER_UNSTARTED && !loader_has_attached_us() &&
+        linked_allocator_is_exported())
+        start_catch_up(0);
+}
+/* NOLINTEND(bugprone-reserved-identifier) */

@@ -3,13 +3,14 @@
 #include <malloc.h>
 #include <string.h>
 
+#include "native_calls.h"
 #include "preload/calls/failure.h"
 #include "preload/calls/general.h"
-#include "preload/hooks/native_calls.h"
 #include "preload/store/plan.h"
 #include "preload/system/kernel.h"
 #include "preload/system/linkage.h"
 #include "preload/system/loader.h"
+#include "preload/system/patches.h"
 
 enum { MAX_ARGUMENTS = 6 };
 
@@ -88,8 +89,8 @@ static uint64_t size_of_new(const struct request *request, void *block, uintptr_
     return !block && is_misuse ? 0 : request->size;
 }
 
-static uintptr_t record_call(void *original, const char *shape, const uintptr_t *arguments,
-                             hook_frame frame)
+uintptr_t native_call_recorded(void *original, const char *shape, const uintptr_t *arguments,
+                               hook_frame frame)
 {
     struct request request = {(native_function *)original, arguments, .size = 1};
     if (*shape == '!' || *shape == '=' || *shape == '~' || *shape == '^')
@@ -121,7 +122,7 @@ static uintptr_t record_call(void *original, const char *shape, const uintptr_t 
                                          uintptr_t e, uintptr_t f)                                 \
     {                                                                                              \
         const uintptr_t arguments[MAX_ARGUMENTS] = {a, b, c, d, e, f};                             \
-        return record_call(owner##_original_##name, shape, arguments, HOOK_FRAME);                 \
+        return native_call_recorded(owner##_original_##name, shape, arguments, HOOK_FRAME);        \
     }
 #define LIBC_HOOK(name, shape) HOOK(libc, name, shape)
 #define OTHER_HOOK(name, shape) HOOK(other, name, shape)
@@ -135,9 +136,9 @@ void native_calls_rebind(void)
 {
     static const struct rebinding libcs[] = {STANDARD_CALLS(LIBC_ROW){0}};
     static const struct rebinding others[] = {ALLOCATORS_CALLS(OTHER_ROW){0}};
-    if (!allocator_is_glibc())
+    if (allocator_module() != module_of_libc() && !patches_original("malloc"))
         linkage_rebind(allocator_module(), others);
     /* Sampling would ask the other allocator for the sizes of libc's blocks. */
-    if (allocator_is_glibc() || !plan->options.sample_bytes)
+    if (allocator_module() == module_of_libc() || !plan->options.sample_bytes)
         linkage_rebind(module_of_libc(), libcs);
 }

@@ -5,5 +5,10 @@
  * The other is a lookup that starts at the allocator or at libc: dlsym on their handles, as in
  * ctypes, or a library opened with RTLD_DEEPBIND. So the definitions themselves are rebound. */
 #pragma once
+#include "preload/system/basics.h"
 
 void native_calls_rebind(void);
+
+/* Makes a call of this shape (see native_calls.h) with six arguments, and records it. */
+uintptr_t native_call_recorded(void *original, const char *shape, const uintptr_t *arguments,
+                               hook_frame frame);

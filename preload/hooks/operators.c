@@ -14,6 +14,7 @@
 #include "preload/lifecycle/start.h"
 #include "preload/system/linkage.h"
 #include "preload/system/loader.h"
+#include "preload/system/patches.h"
 
 struct operator_form {
     const char *name;
@@ -43,17 +44,19 @@ static void withdraw_operators(void)
 
 void operators_resolve(void)
 {
-    if (!dlsym(RTLD_NEXT, "_Znwm")) {
-        withdraw_operators();
+    if (!patches_original("_Znwm") && !dlsym(RTLD_NEXT, "_Znwm")) {
+        if (!loader_has_attached_us())
+            withdraw_operators();
         return;
     }
     bool any_replaced = allocator_is_preempted();
     for (struct operator_form *form = forms; form < forms + FORM_COUNT; form++) {
-        void *next = dlsym(RTLD_NEXT, form->name);
+        void *moved = patches_original(form->name),
+             *next = moved ? moved : dlsym(RTLD_NEXT, form->name);
         const struct link_map *module = next ? module_at(next) : NULL;
         *(void **)&form->next = next;
-        form->is_allocators = module && module == allocator_module();
-        any_replaced |= module_preempting(form->name) ||
+        form->is_allocators = moved || (module && module == allocator_module());
+        any_replaced |= (!moved && module_preempting(form->name)) ||
                         (module && !form->is_allocators && !is_runtime(module));
     }
     for (int i = 0; i < FORM_COUNT; i++) {
@@ -66,6 +69,14 @@ void operators_resolve(void)
         else if (form->kind == ANY_DELETE)
             operator_entries[i] = (operator_function *)(void (*)(void))entries.free;
     }
+}
+
+operator_function *const *operator_entry_named(const char *symbol)
+{
+    for (int i = 0; i < FORM_COUNT; i++)
+        if (strcmp(forms[i].name, symbol) == 0)
+            return &operator_entries[i];
+    return NULL;
 }
 
 COLD static void *new_slowly(const struct operator_form *form, size_t size, uintptr_t second,

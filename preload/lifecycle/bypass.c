@@ -9,6 +9,7 @@
 #include "preload/system/linkage.h"
 #include "preload/system/loader.h"
 #include "preload/system/memory.h"
+#include "preload/system/patches.h"
 
 enum { MAX_PLACES = 4 };
 
@@ -49,7 +50,7 @@ static void note_bypass(const char *path)
 
 void bypass_check_own_malloc(void)
 {
-    if (allocator_is_preempted())
+    if (allocator_is_preempted() && !patches_plan()->count && !owner_header()->unpatched[0])
         note_bypass(module_path(module_preempting("malloc")));
     for (last_first_module = module_of_massline(); last_first_module->l_next;)
         last_first_module = last_first_module->l_next;
@@ -137,7 +138,7 @@ static int check_all(struct dl_phdr_info *first_module, size_t size, void *conte
 void bypass_check_deep_binding(void)
 {
     /* In a child, the lock may belong to a thread that the fork left behind. */
-    if (!plan->options.pages_as_heap &&
+    if (last_first_module && !plan->options.pages_as_heap &&
         (owner_header()->inherited_bytes < 0 || __libc_single_threaded))
         dl_iterate_phdr(check_all, NULL);
 }

@@ -17,6 +17,7 @@
 #include "preload/store/file.h"
 #include "preload/store/plan.h"
 #include "preload/system/kernel.h"
+#include "preload/system/loader.h"
 #include "preload/system/sandbox.h"
 
 enum { FRAMES_OF_EXIT = 2 }; /* exit, and the loop over its handlers. */
@@ -107,6 +108,9 @@ static bool launcher_will_finish(void)
 {
     if (!plan->launcher_pid)
         return false;
+    if (loader_has_attached_us())
+        return true; /* Or `recover` will. */
+
     if (owner_is_first_process())
         return system_call(SYS_getppid) == plan->launcher_pid;
     char path[40];

@@ -1,15 +1,19 @@
 #include "preload/lifecycle/errand.h"
 
+#include <fcntl.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include "common/bounded_text.h"
 #include "common/run_plan.h"
 #include "preload/lifecycle/environment.h"
+#include "preload/store/plan.h"
 #include "preload/system/kernel.h"
+#include "preload/system/loader.h"
 #include "preload/system/next.h"
 #include "preload/system/sandbox.h"
 
@@ -101,4 +105,46 @@ bool errand_run(struct errand *errand, char *const *environment)
     errno = saved_errno;
     system_call(SYS_rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof mask);
     return errand->status == 0;
+}
+
+static int answer_pipe[2];
+static void (*answer_reader)(void);
+
+/* The program may have used up its descriptors, and its stderr is not the command's to write to. */
+static void open_pipe(void)
+{
+    system_call(SYS_close_range, 0, ~0U);
+    for (int file = STDIN_FILENO; file <= STDERR_FILENO; file++) {
+        system_call(SYS_close, file);
+        system_call(SYS_openat, AT_FDCWD, "/dev/null", O_RDWR);
+    }
+    if (system_call(SYS_pipe2, answer_pipe, O_CLOEXEC) != 0)
+        answer_pipe[0] = answer_pipe[1] = -1;
+    system_call(SYS_dup3, answer_pipe[1], STDOUT_FILENO, 0);
+    system_call(SYS_close, answer_pipe[1]);
+}
+
+bool errand_read(void *buffer, size_t size)
+{
+    for (long count; size > 0; size -= (size_t)count, buffer = (char *)buffer + count)
+        if ((count = system_call(SYS_read, answer_pipe[0], buffer, size)) <= 0)
+            return false;
+    return true;
+}
+
+static void read_answer(void)
+{
+    system_call(SYS_close, STDOUT_FILENO);
+    answer_reader();
+    system_call(SYS_close, answer_pipe[0]);
+}
+
+void errand_ask(struct errand *errand, void (*reader)(void))
+{
+    errand->variable = plan_variable();
+    errand->before = open_pipe;
+    errand->meanwhile = read_answer;
+    answer_reader = reader;
+    /* It may be setenv that is allocating, and `environ` is then in pieces. */
+    errand_run(errand, initial_environment());
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "preload/system/basics.h"
+#include <stddef.h>
 
 enum { ERRAND_STACK_SIZE = 32 << 10, ERRAND_MAX_WORDS = 8, ERRAND_MAX_VARIABLES = 8 };
 
@@ -25,3 +26,8 @@ void errand_prepare(void);
 
 /* The command gets those variables of `environment` that it heeds. True if it ran and succeeded. */
 bool errand_run(struct errand *errand, char *const *environment);
+
+/* Runs one that gets the run's plan, and answers on its standard output. `reader` takes that in
+ * with errand_read. One thread at a time may ask. */
+void errand_ask(struct errand *errand, void (*reader)(void));
+bool errand_read(void *buffer, size_t size);

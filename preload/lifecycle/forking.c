@@ -12,6 +12,7 @@
 #include "preload/store/relatives.h"
 #include "preload/system/allocator.h"
 #include "preload/system/kernel.h"
+#include "preload/system/loader.h"
 #include "preload/system/lock.h"
 #include "preload/system/memory.h"
 #include "preload/unwind/libunwind.h"
@@ -64,7 +65,7 @@ void forking_catch_up(void)
         return;
     lock_take();
     if (owner_state() == OWNER_FORKED)
-        restart();
+        (loader_has_attached_us() ? owner_stand_down : restart)();
     lock_release();
 }
 

@@ -43,8 +43,8 @@ static bool comes_from_allocator(hook_frame frame, hook_frame outer)
 {
     const struct link_map *caller = module_at((const void *)frame[1]);
     return range_holds(own_code, frame[1]) || range_holds(loader_code, frame[1]) ||
-           (caller == allocator_module() && !allocator_is_glibc()) || lock_is_held() ||
-           !walk_may_meet_signal(frame, outer);
+           (caller == allocator_module() && caller != module_of_libc() && caller->l_name[0]) ||
+           lock_is_held() || !walk_may_meet_signal(frame, outer);
 }
 
 /* False if the call lies inside another. */

@@ -26,39 +26,15 @@ struct judged_module {
 /* Added to under the lock, which also guards the two after it. */
 static _Atomic(struct judged_module *) judged[CHAINS];
 static struct judged_module *awaited;
-static int answer_pipe[2];
-
-/* The program may have used up its descriptors, and its stderr is not the command's to write to. */
-static void open_pipe(void)
-{
-    system_call(SYS_close_range, 0, ~0U);
-    for (int file = STDIN_FILENO; file <= STDERR_FILENO; file++) {
-        system_call(SYS_close, file);
-        system_call(SYS_openat, AT_FDCWD, "/dev/null", O_RDWR);
-    }
-    if (system_call(SYS_pipe2, answer_pipe, O_CLOEXEC) != 0)
-        answer_pipe[0] = answer_pipe[1] = -1;
-    system_call(SYS_dup3, answer_pipe[1], STDOUT_FILENO, 0);
-    system_call(SYS_close, answer_pipe[1]);
-}
-
-static bool read_whole(void *buffer, size_t size)
-{
-    for (long count; size > 0; size -= (size_t)count, buffer = (char *)buffer + count)
-        if ((count = system_call(SYS_read, answer_pipe[0], buffer, size)) <= 0)
-            return false;
-    return true;
-}
 
 static void read_answer(void)
 {
     struct judged_module *module = awaited;
-    system_call(SYS_close, STDOUT_FILENO);
+
     module->is_answered =
-        read_whole(&module->count, sizeof module->count) && module->count < MAX_VERDICTS &&
+        errand_read(&module->count, sizeof module->count) && module->count < MAX_VERDICTS &&
         (module->verdicts = memory_take((module->count + 1) * sizeof *module->verdicts)) &&
-        read_whole(module->verdicts, module->count * sizeof *module->verdicts);
-    system_call(SYS_close, answer_pipe[0]);
+        errand_read(module->verdicts, module->count * sizeof *module->verdicts);
 }
 
 static const char *spell_number(char buffer[NUMBER_SIZE], int64_t number)
@@ -81,12 +57,8 @@ static void ask_about(struct judged_module *module)
     *word++ = build_id;
     *word++ = spell_number(size, record->size_bytes);
     *word = spell_number(time, record->mtime_ns);
-    errand.variable = plan_variable();
-    errand.before = open_pipe;
-    errand.meanwhile = read_answer;
     awaited = module;
-    /* It may be setenv that is allocating, and `environ` is then in pieces. */
-    errand_run(&errand, initial_environment());
+    errand_ask(&errand, read_answer);
 }
 
 static struct judged_module *look_up(uint32_t id)

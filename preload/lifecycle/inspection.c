@@ -47,8 +47,9 @@ static void keep_only_standard_streams(void)
 /* Without libunwind, the stack is taken from here, with the registers spilled onto it. */
 NOT_INLINED static void run_command(void)
 {
-    static struct errand errand = {.words = {[1] = INSPECT_AT_EXIT_COMMAND},
-                                   .before = keep_only_standard_streams};
+    static struct errand errand;
+    errand.before = keep_only_standard_streams;
+    errand.words[1] = INSPECT_AT_EXIT_COMMAND;
     errand.words[2] = file_path();
     if (!layout.ending.stack_pointer)
         layout.ending.stack_pointer = (uintptr_t)__builtin_frame_address(0);
@@ -57,8 +58,8 @@ NOT_INLINED static void run_command(void)
 
 void inspection_at_exit(hook_frame frame, unsigned libc_frames)
 {
-    if (!plan->options.leak_check || !file_exists() || sandbox_is_entered() ||
-        writer_hook_under_way())
+    if (!plan->options.leak_check || owner_header()->attached_rss || !file_exists() ||
+        sandbox_is_entered() || writer_hook_under_way())
         return;
     __builtin_unwind_init();
     layout.ending = (struct ending_thread){.tid = (int32_t)system_call(SYS_gettid),

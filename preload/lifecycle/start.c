@@ -15,6 +15,7 @@
 #include "preload/lifecycle/forking.h"
 #include "preload/lifecycle/inspection.h"
 #include "preload/lifecycle/lending.h"
+#include "preload/lifecycle/linked.h"
 #include "preload/lifecycle/pages.h"
 #include "preload/lifecycle/sanitizers.h"
 #include "preload/lifecycle/skipping.h"
@@ -25,6 +26,8 @@
 #include "preload/system/loader.h"
 #include "preload/system/memory.h"
 #include "preload/system/next.h"
+#include "preload/system/patches.h"
+#include "preload/system/readable.h"
 #include "preload/unwind/libunwind.h"
 
 enum { MAX_NAME_VARIABLES = 32, LIBRARY_RESIDENT_BYTES = 400 << 10 };
@@ -57,13 +60,14 @@ static bool watch_link_map(uintptr_t address)
     return blocks_watch(address);
 }
 
-static bool open_recording(char **environment)
+/* Returns 0 or an errno. */
+static int open_store(char **environment)
 {
     static char *variables[MAX_NAME_VARIABLES + 1];
     uint32_t variable_count = find_name_variables(environment, variables);
     char *fixed[] = {plan_variable() + sizeof RUN_PLAN_VARIABLE, (char *)allocator_name(), NULL};
     char *const *texts[] = {fixed, variables, initial_arguments(), NULL};
-    bool is_first = system_call(SYS_getpid) == plan->root_pid;
+
     rows_start();
     int cause = store_start(texts, variable_count) && unwind_start(watch_link_map) &&
                         (!plan->options.sample_bytes || samples_start()) &&
@@ -72,6 +76,13 @@ static bool open_recording(char **environment)
                     : ENOMEM;
     if (!cause)
         inspection_make_possible();
+    return cause;
+}
+
+static bool open_recording(char **environment)
+{
+    bool is_first = system_call(SYS_getpid) == plan->root_pid;
+    int cause = open_store(environment);
     if (cause && !is_first)
         relatives_count_lost(1);
     if (!cause && (is_first || plan->options.trace_children == CHILDREN_YES))
@@ -99,13 +110,13 @@ static bool start_recording(void)
     if ((is_skipped = was_to_be_skipped()))
         return false;
     owner_set_paused(plan->options.start_paused);
+    errand_prepare();
+    linked_allocator_prepare();
     if (!open_recording(environment))
         return false;
     memory_adopt(own_code);
     memory_account(LIBRARY_RESIDENT_BYTES / 4, LIBRARY_RESIDENT_BYTES);
     environment_find_library();
-    errand_prepare();
-    bypass_check_own_malloc();
     return true;
 }
 
@@ -128,7 +139,39 @@ static void start(uintptr_t caller)
         !range_holds(loader_code, caller))
         libunwind_load();
     allocator_end_bootstrap();
+    if (is_recording) {
+        linked_allocator_patch();
+        bypass_check_own_malloc();
+    }
     errno = saved_errno;
+}
+
+int start_attached(const struct attachment *attachment)
+{
+    static char *no_variables[] = {NULL};
+    if (!plan_take(attachment->plan))
+        return EINVAL;
+    allocator_begin_bootstrap();
+    allocator_resolve();
+    allocator_adopt_patches();
+    owner_set_paused(true); /* Which is to say that blocks may be unknown. */
+    owner_set_paused(false);
+    int cause = open_store(no_variables);
+    if (!cause) {
+        struct rec_header *header = owner_header();
+        header->pid = (int32_t)plan->root_pid; /* As the command sees it. */
+        header->attached_rss = attachment->rss_bytes;
+        header->attached_anonymous = attachment->anonymous_bytes;
+        memcpy(header->unpatched, attachment->patches.problem, sizeof header->unpatched);
+        cause = filing_now();
+    }
+    if (!cause) {
+        memory_account(LIBRARY_RESIDENT_BYTES / 4, LIBRARY_RESIDENT_BYTES);
+        hooks_connect(true);
+    }
+    allocator_end_bootstrap();
+    allocator_set_locked(false);
+    return cause;
 }
 
 bool start_catch_up(uintptr_t caller)
@@ -144,6 +187,10 @@ bool start_catch_up(uintptr_t caller)
 /* What is not safe from inside malloc, which setenv or the loader may have called. */
 __attribute__((constructor)) static void finish_starting(void)
 {
+    if (loader_has_attached_us()) {
+        owner_stand_down();
+        return;
+    }
     int saved_errno = errno;
     bool is_recording = start_catch_up(0);
     lending_take_back(environ);

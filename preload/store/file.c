@@ -23,6 +23,8 @@ enum { MAX_NAME_REPEATS = 100, SPARE_LENGTH = 16 << 20 };
 /* Under the lock. */
 static struct {
     _Atomic bool exists;
+    bool is_given;
+    int given;
     uint64_t length; /* From the first chunk. */
     uint64_t device, inode;
     char path[PATH_MAX], link_path[PATH_MAX];
@@ -238,7 +240,7 @@ static long copy_heirlooms(long descriptor, uint64_t base)
 static long copy_out(long descriptor, const struct rec_header *header)
 {
     uint64_t base = header->chunks_offset;
-    file.length = within_limits(extent.backed + SPARE_LENGTH);
+    file.length = within_limits(file.is_given ? UINT64_MAX : extent.backed + SPARE_LENGTH);
     if (file.length == 0 || file.length < extent.backed)
         return -EFBIG;
     long result = system_call(SYS_ftruncate, descriptor, base + file.length);
@@ -293,10 +295,18 @@ static void announce(long descriptor, struct rec_header *header)
         system_call(SYS_symlinkat, file.path, AT_FDCWD, file.link_path);
 }
 
+void file_give(int descriptor)
+{
+    file.is_given = true;
+    file.given = descriptor;
+}
+
 int file_create(void)
 {
     struct rec_header *header = owner_header();
-    long descriptor = sandbox_allows_filing() ? open_new() : -FORBIDDEN;
+    long descriptor = file.is_given             ? file.given
+                      : sandbox_allows_filing() ? open_new()
+                                                : -FORBIDDEN;
     if (descriptor < 0)
         return (int)-descriptor;
     long result = try_mapping(descriptor);

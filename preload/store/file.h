@@ -7,6 +7,9 @@
  * no other thread may be recording. Returns 0 or an errno. */
 int file_create(void);
 
+/* Has file_create take over this empty file, whose name is out of reach. */
+void file_give(int descriptor);
+
 bool file_exists(void);
 
 /* Empty before file_create. */

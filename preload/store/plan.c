@@ -37,3 +37,10 @@ char *plan_variable(void)
 {
     return variable;
 }
+
+bool plan_take(const char *text)
+{
+    static char message[OPTION_MESSAGE_SIZE];
+    origin = PLAN_INHERITED;
+    return run_plan_parse(&own_plan, text, message) && run_plan_format(plan, variable);
+}

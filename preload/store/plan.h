@@ -19,5 +19,8 @@ bool plan_settle(char **environment);
 
 enum plan_origin plan_origin(void);
 
+/* Takes it from the variable's value. */
+bool plan_take(const char *text);
+
 /* "MASSLINE_RUN=..." */
 char *plan_variable(void);

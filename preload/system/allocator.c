@@ -5,6 +5,8 @@
 #include "preload/system/kernel.h"
 #include "preload/system/loader.h"
 #include "preload/system/next.h"
+#include "preload/system/patches.h"
+#include "preload/system/symbols.h"
 
 enum { BOOTSTRAP_SIZE = 128 << 10, BOOTSTRAP_ALIGNMENT = 16 };
 
@@ -98,10 +100,21 @@ void allocator_end_bootstrap(void)
 
 #define RESOLVE(name) (*(void **)&found.name = next_definition(#name))
 
+#define ADOPT(name)                                                                                \
+    (*(void **)&resolved.name =                                                                    \
+         patches_original(#name) ? patches_original(#name) : (void *)resolved.name)
+
 static void *allocator_symbol(const char *name)
 {
     void *address = is_glibc ? NULL : dlsym(RTLD_NEXT, name);
     return address && module_at(address) == module ? address : NULL;
+}
+
+static void *symbol_of_module(const char *name)
+{
+    const Elf64_Sym *symbol = symbols_find(module, name);
+    return symbol && symbol->st_shndx != SHN_UNDEF ? (void *)(module->l_addr + symbol->st_value)
+                                                   : NULL;
 }
 
 void allocator_resolve(void)
@@ -119,15 +132,39 @@ void allocator_resolve(void)
     first_break = (uintptr_t)system_call(SYS_brk, 0);
 }
 
+void allocator_adopt_patches(void)
+{
+    const struct patch_plan *patched = patches_plan();
+    if (patches_original("malloc")) {
+        ADOPT(malloc), ADOPT(calloc), ADOPT(realloc), ADOPT(free), ADOPT(memalign),
+            ADOPT(aligned_alloc), ADOPT(posix_memalign), ADOPT(valloc), ADOPT(pvalloc);
+        module = module_at((void *)patched->patches[0].address);
+        is_preempted = false;
+        *(void **)&mallctl = symbol_of_module("mallctl");
+    }
+    is_glibc = module == module_of_libc() && !patches_have_rival();
+}
+
+void *allocator_usable_size(void)
+{
+    return patches_have_rival()    ? NULL
+           : patches_plan()->count ? symbol_of_module("malloc_usable_size")
+           : module_at(next_definition("malloc_usable_size")) == module
+               ? next_definition("malloc_usable_size")
+               : NULL;
+}
+
 const char *allocator_name(void)
 {
+    if (patches_plan()->allocator[0])
+        return patches_plan()->allocator;
     bool is_checking = module && strstr(module->l_name, "libc_malloc_debug.so");
-    return is_glibc || is_checking          ? "glibc"
-           : mallctl                        ? "jemalloc"
-           : allocator_symbol("tc_malloc")  ? "tcmalloc"
-           : allocator_symbol("mi_version") ? "mimalloc"
-           : module                         ? module->l_name
-                                            : "";
+    return module == module_of_libc() || is_checking ? "glibc"
+           : mallctl                                 ? "jemalloc"
+           : allocator_symbol("tc_malloc")           ? "tcmalloc"
+           : allocator_symbol("mi_version")          ? "mimalloc"
+           : module                                  ? module->l_name
+                                                     : "";
 }
 
 bool allocator_is_glibc(void)

@@ -21,6 +21,12 @@ extern INTERNAL struct allocator real;
 
 void allocator_resolve(void);
 
+/* Once patches are laid: a main allocator among them becomes the real one. */
+void allocator_adopt_patches(void);
+
+/* The function that tells the size of any block that is recorded, or NULL. */
+void *allocator_usable_size(void);
+
 /* Between these, what the calling thread allocates is massline's own, and stays out of the heap. */
 void allocator_begin_bootstrap(void);
 void allocator_end_bootstrap(void);
@@ -33,7 +39,7 @@ void *bootstrap_resize(void *block, size_t size);
 
 /* "glibc", "jemalloc", "tcmalloc", "mimalloc", or a library's path. */
 const char *allocator_name(void);
-bool allocator_is_glibc(void);
+bool allocator_is_glibc(void); /* And every block that is recorded is glibc's. */
 const struct link_map *allocator_module(void);
 
 /* The program has a malloc of its own, so its blocks may not be the next allocator's. */

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/auxv.h>
 
+#include "attachment.h"
 #include "preload/system/kernel.h"
 
 extern void *__libc_stack_end; /* NOLINT(bugprone-reserved-identifier): it points at argc. */
@@ -88,4 +89,11 @@ char **initial_environment(void)
     while (*list++)
         continue;
     return list;
+}
+
+bool loader_has_attached_us(void)
+{
+    const struct link_map *self = module_of_massline();
+    return self &&
+           strncmp(self->l_name, ATTACHED_LIBRARY_PREFIX, strlen(ATTACHED_LIBRARY_PREFIX)) == 0;
 }

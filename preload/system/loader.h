@@ -33,3 +33,6 @@ const char *program_file(void);
 /* The command and environment as the kernel gave them; libc may not have set `environ` yet. */
 char **initial_arguments(void);
 char **initial_environment(void);
+
+/* True if `massline attach` loaded this library, so that its exported hooks displace nothing. */
+bool loader_has_attached_us(void);

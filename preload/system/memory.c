@@ -48,6 +48,17 @@ void memory_describe(struct process_layout *layout)
     layout->own_memory = (uintptr_t)&own_ranges;
 }
 
+void memory_unmap_all(void)
+{
+    static struct range_list list;
+    for (list.older = own_ranges; list.older;) {
+        list = *list.older; /* It lies in one of its own ranges. */
+        for (size_t i = 0; i < list.count; i++)
+            system_call(SYS_munmap, list.ranges[i].start,
+                        list.ranges[i].end - list.ranges[i].start);
+    }
+}
+
 void memory_after_fork(void)
 {
     own.file_backed = 0;

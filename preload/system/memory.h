@@ -40,6 +40,9 @@ void memory_adopt(struct address_range range);
 /* The lowest of massline's ranges that ends after the address; empty if there is none. */
 struct address_range memory_next_own_range(uintptr_t address);
 
+/* For a detach, when no thread is inside the library, and its variables are about to be reset. */
+void memory_unmap_all(void);
+
 void memory_describe(struct process_layout *layout);
 
 /* Keeps later mappings out of the program's mlockall(MCL_FUTURE). */

@@ -4,10 +4,19 @@
 
 _Atomic uintptr_t readable_pages[READABLE_CACHE_SIZE];
 
+static bool is_blind;
+
+void readable_stop_caching(void)
+{
+    is_blind = true;
+}
+
 COLD bool readable_ask_kernel(uintptr_t address)
 {
     if (populate_for_reading((const void *)address, 1) != 0)
         return false;
+    if (is_blind)
+        return true;
     uintptr_t page = address >> READABLE_SHIFT;
     atomic_store_explicit(readable_place(page), page + 1, memory_order_relaxed);
     return true;

@@ -28,3 +28,6 @@ HOT bool is_readable(uintptr_t address)
 bool range_is_readable(const void *start, size_t size);
 
 void readable_forget(struct address_range range);
+
+/* For when munmap goes unseen. */
+void readable_stop_caching(void);

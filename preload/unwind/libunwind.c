@@ -130,6 +130,22 @@ static void rebind_sigprocmask(const struct dl_phdr_info *module, const char *na
         linkage_write(module, place, (uintptr_t)mask_signals_unless_masked);
 }
 
+static int refuse_pipe(void)
+{
+    return -1;
+}
+
+/* In an attached process, the pipe2 hook is not libunwind's. A second call undoes the first. */
+static void swap_pipe(const struct dl_phdr_info *module, const char *name, void **place)
+{
+    static void *original;
+    if (strcmp(name, "pipe2") != 0 || !strstr(module->dlpi_name, "libunwind"))
+        return;
+    bool is_swapped = *place == (void *)refuse_pipe;
+    original = is_swapped ? original : *place;
+    linkage_write(module, place, (uintptr_t)(is_swapped ? original : (void *)refuse_pipe));
+}
+
 static void load_and_set_up(void)
 {
     static unw_accessors_t accessors = {.find_proc_info = find_procedure,
@@ -143,11 +159,15 @@ static void load_and_set_up(void)
         !LOAD(init_remote, init_remote) || !LOAD(step, step) || !LOAD(get_register, get_reg) ||
         !LOAD(set_register, set_reg) || !LOAD(search_table, dwarf_search_unwind_table))
         return;
+    if (loader_has_attached_us())
+        linkage_visit_imports(swap_pipe);
     unw_addr_space_t space = library.create_address_space(&accessors, 0);
     /* This also sets libunwind up, which must happen now, while the pipe2 hook refuses it a pipe.
      */
     if (space && library.set_caching_policy(space, UNW_CACHE_GLOBAL) == 0)
         library.space = space;
+    if (loader_has_attached_us())
+        linkage_visit_imports(swap_pipe);
     if (libunwind_is_needed_throughout())
         linkage_visit_imports(rebind_sigprocmask);
 }
@@ -162,7 +182,7 @@ void libunwind_load(void)
     while (module->l_next)
         module = module->l_next;
     load_and_set_up();
-    while ((module = module->l_next))
+    while (!loader_has_attached_us() && (module = module->l_next))
         memory_adopt(module_range(module->l_ld));
 }
 

@@ -1,46 +1,36 @@
-/* A program with the four functions that glibc asks of a replacement, and no more. */
-#include <stdalign.h>
+/* A malloc of its own, whose entry is of the kind that ENTRY names. It forwards to the next one. */
+#include <dlfcn.h>
 
 #include "scenario.h"
 
-alignas(16) static char arena[MIB];
-static size_t used;
+extern void *__libc_malloc(size_t size); /* NOLINT(bugprone-reserved-identifier) */
+extern void __libc_free(void *block);    /* NOLINT(bugprone-reserved-identifier) */
 
-static bool is_own(const void *block)
+void *(*next_malloc)(size_t) = __libc_malloc;
+int always = 1;
+
+#ifndef ENTRY
+#define ENTRY "jmp *next_malloc(%rip)"
+#endif
+
+#ifdef __x86_64__
+__asm__(
+    ".text; .globl malloc; .type malloc, @function; malloc: .cfi_startproc; " ENTRY
+    "; .cfi_endproc; .size malloc, . - malloc; .type after, @function; after: ret; .size after, 1");
+#endif
+
+NOINLINE void free(void *block)
 {
-    return (size_t)((const char *)block - arena) < sizeof arena;
+    __libc_free(block);
 }
 
-void *malloc(size_t size)
-{
-    char *block = arena + used;
-    used += size / 16 * 16 + 16;
-    return used <= sizeof arena ? block : NULL;
-}
-
-void *calloc(size_t count, size_t size)
-{
-    return keep(malloc(count * size));
-}
-
-void *realloc(void *old, size_t size)
-{
-    void *block = malloc(size);
-    return block && old ? memmove(block, old, size) : block;
-}
-
-void free(void *block)
-{
-    CHECK(!block || is_own(block));
-}
-
-/* C++'s operator new, if the program is linked with it. */
-__attribute__((weak)) void *_Znwm(size_t size);
+ALLOCATOR(held)
 
 int main(void)
 {
-    char *text = reallocarray(strdup("hello"), 10, 10);
-    CHECK(is_own(text) && (!_Znwm || is_own(_Znwm(10))));
-    puts(text);
-    return 5;
+    if (!keep(held(1000)))
+        return 1;
+    free(held(500));
+    next_malloc = dlsym(RTLD_NEXT, "malloc");
+    return !keep(held(1000));
 }

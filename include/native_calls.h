@@ -1,4 +1,4 @@
-/* The calls that native.c knows, each with its shape.
+/* The calls of allocators that the library knows, each with its shape.
  *
  * A shape has a letter for each argument, and may leave out the last ones:
  *   b  the old block            o  where the new block goes; the result is then an error
@@ -82,6 +82,11 @@
     CALL(mi_heap_alloc_new_n, "!-ns") CALL(mi_heap_try_new, "!-s") \
     CALL(mi_theap_alloc_new, "!-s") CALL(mi_theap_alloc_new_n, "!-ns") \
     CALL(mi_theap_alloc_new_nothrow, "!-s")
+
+/* The ways into Rust's #[global_allocator]. */
+#define RUST_CALLS(CALL) \
+    CALL(__rust_alloc, "s") CALL(__rust_alloc_zeroed, "s") CALL(__rust_realloc, "b--s") \
+    CALL(__rust_dealloc, "b")
 
 #define ALLOCATORS_CALLS(CALL) \
     STANDARD_CALLS(CALL) REPLACED_CALLS(CALL) JEMALLOC_CALLS(CALL) TCMALLOC_CALLS(CALL) \

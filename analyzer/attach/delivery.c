@@ -1,0 +1,179 @@
+#include "analyzer/attach/delivery.h"
+
+#include <dirent.h>
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <libiberty/libiberty.h>
+#include <stdalign.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/sendfile.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "analyzer/base/proc.h"
+#include "common/recording_name.h"
+
+enum { IDENTIFYING_BYTES = 4096 }; /* The headers, and the build ID. */
+
+static uintptr_t exported_address(const struct elf_file *file, const char *name)
+{
+    Elf_Scn *section = elf_file_section(file, ".dynsym");
+    GElf_Shdr header;
+    GElf_Sym symbol;
+    for (int i = 0; section && gelf_getshdr(section, &header) &&
+                    gelf_getsym(elf_getdata(section, NULL), i, &symbol);
+         i++)
+        if (strcmp(elf_strptr(file->elf, header.sh_link, symbol.st_name), name) == 0)
+            return symbol.st_value;
+    return 0;
+}
+
+bool find_library(struct session *session, struct error *error)
+{
+    const struct loaded_file *loaded = host_attached_library(session->host);
+    struct elf_file *file = elf_file_open(session->library_path);
+    char start[IDENTIFYING_BYTES];
+    size_t size = 0;
+    const char *image = file ? elf_rawfile(file->elf, &size) : NULL;
+    bool is_same = size >= sizeof start &&
+                   remote_read(&session->host->remote, loaded->range.start, start, sizeof start) &&
+                   memcmp(start, image, sizeof start) == 0;
+    if (is_same) {
+        session->library = loaded->range;
+        session->variable = loaded->bias + exported_address(file, ATTACHMENT_VARIABLE);
+        session->function = loaded->bias + exported_address(file, ATTACHMENT_FUNCTION);
+    } else {
+        error_set(
+            error,
+            "another version of massline was attached to process %d, and its library stays there",
+            (int)session->host->remote.pid);
+        error->hint = "use that version, or restart the program";
+    }
+    elf_file_close(file);
+    return is_same;
+}
+
+/* The number of the process's descriptor for the library, or -1. */
+static int find_descriptor(const struct remote *remote)
+{
+    char *path = proc_path(remote->pid, "fd"), target[sizeof ATTACHED_LIBRARY_MAPPING];
+    DIR *folder = opendir(path);
+    int found = -1;
+    for (const struct dirent *entry; folder && found < 0 && (entry = readdir(folder));)
+        if (readlinkat(dirfd(folder), entry->d_name, target, sizeof target) == sizeof target - 1 &&
+            memcmp(target, ATTACHED_LIBRARY_MAPPING, sizeof target - 1) == 0)
+            found = (int)strtol(entry->d_name, NULL, 10);
+    if (folder)
+        closedir(folder);
+    free(path);
+    return found;
+}
+
+static bool fill_descriptor(const struct session *session, int number, struct error *error)
+{
+    char *path = xasprintf("/proc/%d/fd/%d", (int)session->host->remote.thread, number);
+    int from = open(session->library_path, O_RDONLY | O_CLOEXEC),
+        to = from < 0 ? -1 : open(path, O_WRONLY | O_TRUNC | O_CLOEXEC);
+    ssize_t count = -1;
+    while (to >= 0 && (count = sendfile(to, from, NULL, INT32_MAX)) > 0)
+        continue;
+    bool is_filled = count == 0 || error_set(error, "cannot copy '%s' into it: %s",
+                                             session->library_path, strerror(errno));
+    if (to >= 0)
+        close(to);
+    if (from >= 0)
+        close(from);
+    free(path);
+    return is_filled;
+}
+
+bool deliver_library(struct session *session, struct loan *loan, struct error *error)
+{
+    struct host *host = session->host;
+    int number = loan_call(loan, host->functions[LIBC_MEMFD_CREATE],
+                           loan_pass_text(loan, "libmassline.so"), MFD_CLOEXEC)
+                     ? find_descriptor(&host->remote)
+                     : -1;
+    if (number < 0)
+        return error_set(error, "it has no descriptor to spare, or may not call memfd_create");
+    char *name = xasprintf(ATTACHED_LIBRARY_PREFIX "%d", number);
+    bool is_filled = fill_descriptor(session, number, error);
+    if (is_filled)
+        loan_call(loan, host->functions[LIBC_DLOPEN], loan_pass_text(loan, name),
+                  RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
+    bool is_answered = loan_call(loan, host->functions[LIBC_CLOSE], (uintptr_t)number, 0);
+    free(name);
+    host_refresh(host);
+    if (!is_filled)
+        return false;
+    if (!is_answered)
+        return error_set(error, "its loader stays locked");
+    if (host_attached_library(host))
+        return find_library(session, error);
+    loan_call(loan, host->functions[LIBC_DLERROR], 0, 0);
+    error_set(error, "it could not load massline's library: it has no /proc, may run no code from "
+                     "memory, or has an older glibc than massline was built for");
+    error->hint = "mount /proc there, or build massline on that system";
+    return false;
+}
+
+static bool is_same_file(pid_t thread, const char *name)
+{
+    char *theirs = xasprintf("/proc/%d/%s", (int)thread, name),
+         *ours = concat("/proc/self/", name, NULL);
+    struct stat a, b;
+    bool is_same = stat(theirs, &a) == 0 && stat(ours, &b) == 0 && a.st_dev == b.st_dev &&
+                   a.st_ino == b.st_ino;
+    free(theirs);
+    free(ours);
+    return is_same;
+}
+
+static bool sees_what_we_see(pid_t thread)
+{
+    return is_same_file(thread, "root") && is_same_file(thread, "ns/mnt") &&
+           is_same_file(thread, "ns/user") && proc_status_number(thread, "Uid") == (long)geteuid();
+}
+
+static bool send_descriptor(int socket, int descriptor)
+{
+    alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof descriptor)] = "";
+    struct msghdr message = {.msg_iov = &(struct iovec){&(char){0}, 1},
+                             .msg_iovlen = 1,
+                             .msg_control = control,
+                             .msg_controllen = sizeof control};
+    *CMSG_FIRSTHDR(&message) = (struct cmsghdr){
+        .cmsg_len = CMSG_LEN(sizeof descriptor), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+    memcpy(CMSG_DATA(CMSG_FIRSTHDR(&message)), &descriptor, sizeof descriptor);
+    return sendmsg(socket, &message, MSG_DONTWAIT) == 1;
+}
+
+bool deliver_recording(struct session *session, struct loan *loan, const struct run_plan *plan,
+                       struct error *error)
+{
+    const struct remote *remote = &session->host->remote;
+    if (sees_what_we_see(remote->thread))
+        return true;
+    int32_t sockets[3] = {0};
+    if (!loan_call(loan, session->function, STEP_OPEN_SOCKETS, 0) ||
+        !remote_read(remote, SESSION_FIELD(session, has_sockets), sockets, sizeof sockets) ||
+        !sockets[0])
+        return error_set(error, "it has no descriptors to spare, or may not make sockets");
+    char name[RECORDING_NAME_SIZE],
+        *path =
+            concat(plan->recording_dir, "/", recording_name(name, plan->id, remote->pid, 0), NULL);
+    int process = (int)syscall(SYS_pidfd_open, remote->pid, 0),
+        socket = process < 0 ? -1 : (int)syscall(SYS_pidfd_getfd, process, sockets[2], 0);
+    int file = socket < 0 ? -1 : open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    bool is_sent = (file >= 0 && send_descriptor(socket, file)) ||
+                   error_set(error, "cannot hand '%s' to it: %s", path, strerror(errno));
+    const int opened[] = {process, socket, file};
+    for (size_t i = 0; i < sizeof opened / sizeof *opened; i++)
+        if (opened[i] >= 0)
+            close(opened[i]);
+    free(path);
+    return is_sent;
+}

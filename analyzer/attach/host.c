@@ -1,0 +1,251 @@
+#include "analyzer/attach/host.h"
+
+#include <errno.h>
+#include <libiberty/libiberty.h>
+#include <link.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "analyzer/attach/seccomp.h"
+#include "analyzer/base/proc.h"
+#include "analyzer/patching/code.h"
+#include "attachment.h"
+
+enum { MOST_MODULES = 1 << 16, MOST_TAGS = 1 << 10, ERRNO_CODE_BYTES = 24 };
+
+static bool refuse(struct error *error, const struct host *host, const char *cause,
+                   const char *remedy)
+{
+    error_set(error, "cannot attach to process %d: %s", (int)host->remote.pid, cause);
+    error->hint = remedy;
+    return false;
+}
+
+void host_refresh(struct host *host)
+{
+    mappings_free(&host->mappings);
+    host->remote.thread = proc_living_thread(host->remote.pid);
+    host->mappings = mappings_read(&host->remote, MAPPINGS_ONLY);
+}
+
+static const struct loaded_file *file_named(const struct host *host, const char *start)
+{
+    for (size_t i = 0; i < host->mappings.files.count; i++)
+        if (strncmp(lbasename(host->mappings.files.items[i].first->name), start, strlen(start)) ==
+            0)
+            return &host->mappings.files.items[i];
+    return NULL;
+}
+
+const struct loaded_file *host_attached_library(const struct host *host)
+{
+    return file_named(host, ATTACHED_LIBRARY_MAPPING + 1);
+}
+
+static bool check_state(const struct host *host, struct error *error)
+{
+    pid_t thread = host->remote.thread;
+    char state = proc_state(thread), *status = proc_text(thread, "status");
+    const char *features = strstr(status, "\nx86_Thread_features:");
+    bool has_shadow_stack = features && strncmp(features + strlen("\nx86_Thread_features:\t"),
+                                                "shstk", strlen("shstk")) == 0;
+    bool is_traced = proc_field(status, "TracerPid") > 0;
+    free(status);
+    if (is_traced)
+        return remote_refusal(host->remote.pid, EPERM, error);
+    if (state == 'T')
+        return refuse(error, host, "it is stopped", "let it go on with 'kill -CONT PID'");
+    if (has_shadow_stack)
+        return refuse(error, host, "it has a shadow stack", "start it with 'massline run'");
+    return true;
+}
+
+static bool check_libraries(const struct host *host, struct error *error)
+{
+    if (file_named(host, "libmassline.so"))
+        return refuse(error, host, "it is already being profiled",
+                      "use 'massline top' or 'massline snapshot'");
+    if (file_named(host, "ld-musl") || file_named(host, "libc.so") != file_named(host, "libc.so.6"))
+        return refuse(error, host, "it runs on musl, and massline needs glibc",
+                      "build it for glibc");
+    if (!file_named(host, "libc.so.6") || !file_named(host, "ld-linux-x86-64"))
+        return refuse(error, host,
+                      "it is statically linked, 32-bit, or on a glibc before 2.34, so it cannot "
+                      "load massline's library",
+                      "link it dynamically, for this system");
+    if (file_named(host, "libasan") || file_named(host, "libtsan") || file_named(host, "liblsan") ||
+        file_named(host, "vgpreload"))
+        return refuse(error, host, "it runs under a sanitizer or Valgrind, which replaces malloc",
+                      "run it without");
+    return true;
+}
+
+/* The kernel's frames return through this, so every libc has it. */
+static uintptr_t find_signal_return(const struct host *host)
+{
+    static const unsigned char code[] = {0x0F, 0, 0, 0, 0x0F, 0x05},
+                               starts[][3] = {{0x48, 0xC7, 0xC0}, {0xB8}};
+    uintptr_t found = 0;
+    for (const struct mapping *at = host->mappings.list.items;
+         !found && at < host->mappings.list.items + host->mappings.list.count; at++) {
+        if (!at->is_executable || !range_holds(host->libc, at->range.start))
+            continue;
+        size_t size = at->range.end - at->range.start;
+        unsigned char *text = xmalloc(size), *hit = text + sizeof *starts;
+        remote_read(&host->remote, at->range.start, text, size);
+        for (; !found && (hit = memmem(hit, size - (size_t)(hit - text), code, sizeof code));
+             hit++) {
+            size_t back = memcmp(hit - sizeof *starts, starts[0], sizeof *starts) == 0
+                              ? sizeof *starts
+                              : hit[-1] == starts[1][0];
+            found = back ? at->range.start + (size_t)(hit - text) - back : 0;
+        }
+        free(text);
+    }
+    return found;
+}
+
+/* __errno_location adds the thread pointer to a word that the loader has filled in. */
+static intptr_t find_errno(const struct host *host, const struct module_files *libc)
+{
+    uint64_t start = function_address(libc, "__errno_location");
+    struct instruction instruction;
+    for (uint64_t at = start;
+         start && at < start + ERRNO_CODE_BYTES && code_decode(libc, at, &instruction);
+         at += instruction.size)
+        if (instruction.operand)
+            return (intptr_t)remote_word(&host->remote, host->libc_bias + instruction.operand);
+    return 0;
+}
+
+/* Only exports: a library's debug file would take long, and tell nothing more. */
+static struct module_files open_exports(const struct host *host, const struct loaded_file *file)
+{
+    char *path = loaded_file_path(&host->remote, file);
+    struct module_files files = {.binary = path ? elf_file_open(path) : NULL};
+    symbol_table_read_exports(&files.symbols, files.binary);
+    free(path);
+    return files;
+}
+
+static bool open_libc(struct host *host, struct error *error)
+{
+    static const char *const names[LIBC_FUNCTIONS] = {"memfd_create", "dlopen", "dlerror", "close"};
+    const struct loaded_file *libc = file_named(host, "libc.so.6");
+    host->libc = libc->range;
+    host->libc_bias = libc->bias;
+    host->loader = file_named(host, "ld-linux-x86-64")->range;
+    host->libc_files = open_exports(host, libc);
+    if (!host->libc_files.binary)
+        return refuse(error, host, "its libc has been replaced or cannot be read",
+                      "run massline as root");
+    if (!code_prepare(error))
+        return false;
+    bool is_whole = (host->signal_return = find_signal_return(host)) &&
+                    (host->errno_offset = find_errno(host, &host->libc_files));
+    for (int i = 0; i < LIBC_FUNCTIONS; i++) {
+        uint64_t address = function_address(&host->libc_files, names[i]);
+        host->functions[i] = libc->bias + address;
+        is_whole &= address != 0;
+    }
+    return is_whole || refuse(error, host, "its libc is not one that massline knows",
+                              "start it with 'massline run'");
+}
+
+/* The loader's list, whose order decides whose malloc is used. The program is its first. */
+static uintptr_t first_link_map(const struct host *host)
+{
+    for (size_t i = 0; i < host->mappings.files.count; i++) {
+        Elf64_Dyn tag = {.d_tag = DT_NEEDED};
+        for (uintptr_t at = host->mappings.files.items[i].dynamic,
+                       end = at + MOST_TAGS * sizeof tag;
+             at && at < end && tag.d_tag != DT_NULL; at += sizeof tag)
+            if (remote_read(&host->remote, at, &tag, sizeof tag) && tag.d_tag == DT_DEBUG &&
+                tag.d_un.d_ptr)
+                return remote_word(&host->remote, tag.d_un.d_ptr + offsetof(struct r_debug, r_map));
+    }
+    return 0;
+}
+
+static const struct loaded_file *file_of_link_map(const struct host *host, uintptr_t map)
+{
+    return loaded_file_at(&host->mappings,
+                          remote_word(&host->remote, map + offsetof(struct link_map, l_ld)));
+}
+
+static void plan_library(struct host *host, uintptr_t map)
+{
+    for (int count = 0; count < MOST_MODULES &&
+                        (map = remote_word(&host->remote, map + offsetof(struct link_map, l_next)));
+         count++) {
+        const struct loaded_file *file = file_of_link_map(host, map);
+        if (!file)
+            continue;
+        struct module_files files = open_exports(host, file);
+        bool has_malloc = function_address(&files, "malloc") != 0;
+        if (has_malloc)
+            plan_patches(&host->planning, &files, file->bias, ROLE_ALLOCATOR);
+        if (has_malloc && file->range.start != host->libc.start)
+            host->allocator = file->range;
+        module_files_close(&files);
+        if (has_malloc)
+            return;
+    }
+}
+
+/* The main allocator's patches come first in the plan. */
+static bool plan(struct host *host, struct error *error)
+{
+    struct patch_plan *patches = host->planning.plan = xcalloc(1, sizeof *patches);
+    uintptr_t map = first_link_map(host);
+    const struct loaded_file *program = map ? file_of_link_map(host, map) : NULL;
+    char *path = program ? loaded_file_path(&host->remote, program) : NULL;
+    if (!path)
+        return refuse(error, host, "its program cannot be read, or is still being loaded",
+                      "try again, or run massline as root");
+    struct module_files exports = open_exports(host, program),
+                        *files = symbolizer_open_file(host->symbolizer, path);
+    bool has_own_malloc = function_address(&exports, "malloc") != 0;
+    module_files_close(&exports);
+    free(path);
+    if (!has_own_malloc)
+        plan_library(host, map);
+    if (has_own_malloc || patches->count > 0)
+        plan_patches(&host->planning, files, program->bias, ROLE_PROGRAM);
+    host->program = has_own_malloc ? files : NULL;
+    host->program_bias = program->bias;
+    address_ranges_sort(&host->planning.entered);
+    if (patches->count > 0)
+        return true;
+    error_set(error, "cannot attach to process %d: its allocator cannot be patched: %s",
+              (int)host->remote.pid, patches->problem[0] ? patches->problem : "it has no symbols");
+    error->hint = "start it with 'massline run'";
+    return false;
+}
+
+bool host_open(struct host *host, pid_t pid, struct symbolizer *symbolizer, struct error *error)
+{
+    *host = (struct host){.remote = {pid, pid, -1}, .symbolizer = symbolizer};
+#ifndef __x86_64__
+    return refuse(error, host, "attach is not supported on aarch64",
+                  "start the program with 'massline run'");
+#endif
+    long group = proc_status_number(pid, "Tgid");
+    if (group > 0 && group != pid)
+        return refuse(error, host, "that is a thread's id", "give its process's");
+    if (!remote_open(&host->remote, pid, error) || !check_state(host, error))
+        return false;
+    host_refresh(host);
+    return check_libraries(host, error) && seccomp_allows_attaching(pid, error) &&
+           open_libc(host, error) && plan(host, error);
+}
+
+void host_close(struct host *host)
+{
+    remote_close(&host->remote);
+    mappings_free(&host->mappings);
+    module_files_close(&host->libc_files);
+    address_ranges_free(&host->planning.entered);
+    free(host->planning.plan);
+    symbolizer_free(host->symbolizer);
+}

@@ -1,0 +1,33 @@
+/* The process that is attached to, and what has been found out about it. */
+#pragma once
+
+#include "analyzer/patching/planner.h"
+#include "analyzer/symbols/symbolizer.h"
+#include "analyzer/tracing/mappings.h"
+
+enum libc_function { LIBC_MEMFD_CREATE, LIBC_DLOPEN, LIBC_DLERROR, LIBC_CLOSE, LIBC_FUNCTIONS };
+
+struct host {
+    struct remote remote;
+    struct mappings mappings; /* As of the last host_refresh. */
+    struct address_range libc, loader;
+    struct address_range allocator; /* The library whose malloc it uses, unless that is libc. */
+    struct module_files libc_files; /* With only its exports. */
+    uintptr_t libc_bias, functions[LIBC_FUNCTIONS];
+    uintptr_t signal_return; /* libc's code that calls rt_sigreturn. */
+    intptr_t errno_offset;   /* From the thread pointer. */
+    struct planning planning;
+    struct symbolizer *symbolizer;
+    const struct module_files *program; /* If it has its own malloc; else NULL. */
+    uintptr_t program_bias;
+};
+
+/* Changes nothing in the process. Fails, with the cause and a remedy, if it cannot be attached to.
+ * It takes over the symbolizer. Close it either way. */
+bool host_open(struct host *host, pid_t pid, struct symbolizer *symbolizer, struct error *error);
+void host_close(struct host *host);
+
+void host_refresh(struct host *host);
+
+/* The library that an earlier attach left there, or NULL. */
+const struct loaded_file *host_attached_library(const struct host *host);

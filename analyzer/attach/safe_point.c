@@ -1,0 +1,133 @@
+#include "analyzer/attach/safe_point.h"
+
+#include <errno.h>
+#include <fnmatch.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "analyzer/attach/backtrace.h"
+#include "analyzer/attach/loan.h"
+#include "analyzer/base/proc.h"
+#include "common/system_call.h"
+
+enum { LONGEST_SEARCH_NS = 2000000000, PATIENT_ROUNDS = 20, ROUND_GAP_MICROSECONDS = 200 };
+
+/* libc's functions that hold such a lock while they wait, or call back. */
+static const char *const libc_hazards[] = {
+    "*alloc*", "*free", "*memalign",      "mall*",          "dl*",          "*fork",  "_Fork",
+    "daemon",  "*exit", "__cxa_finalize", "pthread_create", "posix_spawn*", "set*id", "setgroups",
+    "abort",   NULL};
+
+/* What the well-known allocators run by themselves, at a thread's end or in the background. */
+static const char *const program_hazards[] = {
+    "je_*", "_rjem_*", "tsd_*", "background_thread*", "_ZN8tcmalloc*", "_mi_*", "mi_*", NULL};
+
+static bool is_named(const struct module_files *files, uint64_t offset, const char *const *patterns)
+{
+    const char *name = symbol_table_find(&files->symbols, offset);
+    for (; name && *patterns; patterns++)
+        if (fnmatch(*patterns, name, 0) == 0)
+            return true;
+    return false;
+}
+
+static bool is_hazard(const struct host *host, uintptr_t address)
+{
+    return range_holds(host->loader, address) || range_holds(host->allocator, address) ||
+           address_ranges_find(&host->planning.entered, address) ||
+           (range_holds(host->libc, address) &&
+            is_named(&host->libc_files, address - host->libc_bias, libc_hazards)) ||
+           (host->program &&
+            is_named(host->program, address - host->program_bias, program_hazards));
+}
+
+bool has_stack_to_spare(const struct host *host, const struct tracee *tracee)
+{
+    const struct registers *registers = &tracee->registers;
+    const struct mapping *stack = mapping_at(&host->mappings, registers->stack_pointer);
+    return stack && (strcmp(stack->name, "[stack]") == 0 ||
+                     (range_holds(stack->range, registers->thread_pointer) &&
+                      tracee->thread != host->remote.pid &&
+                      registers->stack_pointer - stack->range.start > LOAN_STACK_BYTES));
+}
+
+/* A mere system call: the program has called it, and it holds nothing. */
+static bool is_in_leaf_of_libc(const struct host *host, const struct backtrace *backtrace)
+{
+    static const char *const leaves[] = {"read",    "write",  "sched_yield",   "getp*id",
+                                         "syscall", "*poll*", "select",        "recv*",
+                                         "send*",   "*sleep", "clock_gettime", NULL};
+    const uintptr_t *addresses = backtrace->addresses.items;
+    return backtrace->addresses.count > 1 && !range_holds(host->libc, addresses[1]) &&
+           is_named(&host->libc_files, addresses[0] - host->libc_bias, leaves);
+}
+
+/* Most of libc has no symbols, so a thread there is trusted only while it waits for something other
+ * than a lock. Generated code cuts a stack short; the search is first patient for a whole one. */
+static bool is_safe(const struct host *host, struct walker *walker, const struct tracee *tracee,
+                    bool wants_whole_stack)
+{
+    if (!has_stack_to_spare(host, tracee) || waits_for_lock(tracee))
+        return false;
+    const struct backtrace *backtrace = walker_walk(walker, tracee);
+    const uintptr_t *addresses = backtrace->addresses.items;
+    if (backtrace->has_signal_frame || (wants_whole_stack && !backtrace->is_whole))
+        return false;
+    for (size_t i = 0; i < backtrace->addresses.count; i++)
+        if (is_hazard(host, addresses[i]))
+            return false;
+    if (is_asleep(tracee))
+        return true;
+    return !range_holds(host->libc, addresses[0]) || is_in_leaf_of_libc(host, backtrace);
+}
+
+struct search {
+    struct host *host;
+    struct walker *walker;
+    struct tracee *tracee;
+    int round, refusal;
+    bool is_found;
+};
+
+/* A thread that sleeps is preferred: the program's work need not wait for it. */
+static void try_thread(pid_t thread, void *context)
+{
+    struct search *search = context;
+    if (search->is_found || search->refusal || (search->round == 0 && proc_state(thread) != 'S'))
+        return;
+    int cause = tracee_seize(search->tracee, thread, search->host->libc);
+    search->refusal = cause == ESRCH ? 0 : cause;
+    search->is_found =
+        tracee_await(search->tracee, monotonic_ns() + LONGEST_SEARCH_NS) == TRACEE_STOPPED &&
+        is_safe(search->host, search->walker, search->tracee, search->round < PATIENT_ROUNDS);
+    if (!search->is_found)
+        tracee_release(search->tracee);
+}
+
+bool stop_at_safe_point(struct host *host, struct tracee *tracee, struct error *error)
+{
+    struct search search = {host, walker_new(host), .tracee = tracee};
+    for (uint64_t end_ns = monotonic_ns() + LONGEST_SEARCH_NS;
+         !search.is_found && !search.refusal && monotonic_ns() < end_ns; search.round++) {
+        if (search.round > 1)
+            usleep(ROUND_GAP_MICROSECONDS);
+        if (search.round % PATIENT_ROUNDS == PATIENT_ROUNDS - 1) {
+            walker_free(search.walker);
+            host_refresh(host);
+            search.walker = walker_new(host);
+        }
+        proc_visit_threads(host->remote.pid, try_thread, &search);
+        search.refusal = proc_state(host->remote.pid) == 'X' ? ESRCH : search.refusal;
+    }
+    walker_free(search.walker);
+    if (search.is_found)
+        return true;
+    if (search.refusal)
+        return remote_refusal(host->remote.pid, search.refusal, error);
+    error_set(error,
+              "cannot attach to process %d: none of its threads comes to a safe place; all stay in "
+              "the allocator, the loader, a signal handler, a wait for a lock, or on a small stack",
+              (int)host->remote.pid);
+    error->hint = "try again, or start it with 'massline run'";
+    return false;
+}

@@ -1,0 +1,12 @@
+/* Finds a thread that can be made to load a library: one that holds none of the locks that takes.
+ */
+#pragma once
+
+#include "analyzer/attach/host.h"
+#include "analyzer/tracing/tracee.h"
+
+/* It is left stopped. The others run on. */
+bool stop_at_safe_point(struct host *host, struct tracee *tracee, struct error *error);
+
+/* True if it runs on its own stack, and that has room for a call. */
+bool has_stack_to_spare(const struct host *host, const struct tracee *tracee);

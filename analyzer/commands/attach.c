@@ -1,0 +1,137 @@
+/* massline attach: profile a program that is already running. */
+#include <signal.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "analyzer/base/status.h"
+#include "analyzer/base/text.h"
+#include "analyzer/commands/command.h"
+#include "analyzer/commands/planning.h"
+#include "analyzer/process/attacher.h"
+#include "analyzer/process/keeper.h"
+#include "analyzer/process/log.h"
+#include "analyzer/recording/live.h"
+#include "common/system_call.h"
+
+#define DURATION "--duration"
+
+struct attach_options {
+    struct run_options run;
+    double duration_seconds;
+};
+
+static const struct option_spec specs[] = {
+    {"duration", 0, OPTION_PERCENT, offsetof(struct attach_options, duration_seconds), "SECONDS",
+     "detach after this long [at Ctrl-C, or the program's end]", 0, INT32_MAX},
+    {0},
+};
+
+static const char *unsuitable_option(const struct run_options *options)
+{
+    return options->pages_as_heap      ? "--pages-as-heap"
+           : options->stacks           ? "--stacks"
+           : options->allocator        ? "--allocator"
+           : options->start_paused     ? "--start-paused"
+           : options->ignore_fns.count ? "--ignore-fn"
+           : options->error_exitcode   ? "--error-exitcode"
+                                       : NULL;
+}
+
+/* The library gets the run's options, which are all words but the PID and the duration. */
+static bool make_attach_plan(struct run_plan *plan, const struct invocation *invocation, pid_t pid,
+                             struct error *error)
+{
+    ARRAY(char *) words = {0};
+    for (char **word = invocation->words; *word; word++) {
+        if (strcmp(*word, DURATION) == 0 && word[1])
+            word++;
+        else if (*word != invocation->operands[0] &&
+                 strncmp(*word, DURATION "=", sizeof DURATION) != 0)
+            array_push(&words, *word);
+    }
+    array_push(&words, NULL);
+    bool is_made = make_plan(plan, words.items, NULL, error);
+    array_free(&words);
+    plan->root_pid = pid;
+    plan->launcher_pid = getpid();
+    plan->launched_ns = monotonic_ns();
+    const char *unsuitable = is_made ? unsuitable_option(&plan->options) : NULL;
+    return is_made &&
+           (!unsuitable ||
+            error_set(error, "%s needs the program's start; use 'massline run'", unsuitable));
+}
+
+static void keep_until_end(struct keeper *keeper, const sigset_t *endings, double duration_seconds)
+{
+    uint64_t end_ns =
+        duration_seconds < 0 ? UINT64_MAX : monotonic_ns() + (uint64_t)(duration_seconds * 1e9);
+    for (;;) {
+        uint64_t rest_ns = keeper_tick(keeper), now_ns = monotonic_ns();
+        if (now_ns >= end_ns || keeper_has_lost_first(keeper))
+            return;
+        rest_ns = rest_ns < end_ns - now_ns ? rest_ns : end_ns - now_ns;
+        if (sigtimedwait(endings, NULL, &(struct timespec){.tv_nsec = (long)rest_ns}) > 0)
+            return;
+    }
+}
+
+static int record(const struct run_plan *plan, double duration_seconds)
+{
+    struct error error;
+    struct attacher attacher;
+    sigset_t endings;
+    sigemptyset(&endings);
+    sigaddset(&endings, SIGINT);
+    sigaddset(&endings, SIGTERM);
+    sigaddset(&endings, SIGHUP);
+    sigprocmask(SIG_BLOCK, &endings, NULL);
+    finishing_prepare_process();
+    if (!attacher_start(&attacher, plan, &error)) {
+        error_print(&error);
+        return STATUS_FAILED;
+    }
+    if (!redirect_to_log(plan, plan->root_pid, environ, &error))
+        error_print(&error);
+    if (!plan->options.quiet)
+        notice("attached to process %d in %s; Ctrl-C ends the recording", (int)plan->root_pid,
+               text_duration((int64_t)(monotonic_ns() - plan->launched_ns)).text);
+    struct keeper *keeper = keeper_new(plan, KEEPING_ATTACHED);
+    keep_until_end(keeper, &endings, duration_seconds);
+    bool is_detached = attacher_end(&attacher, &error);
+    if (!is_detached)
+        error_print(&error);
+    sigprocmask(SIG_UNBLOCK, &endings, NULL);
+    struct finisher finisher = {0};
+    bool is_written = keeper_finish(keeper, 0, &finisher) && !finisher.has_failed;
+    finisher_tell(&finisher, plan->options.quiet);
+    finisher_free(&finisher);
+    return is_detached && is_written ? STATUS_OK : STATUS_FAILED;
+}
+
+static int attach(const struct invocation *invocation)
+{
+    static struct run_plan plan;
+    const struct attach_options *options = invocation->options;
+    struct error error;
+    pid_t pid;
+    if (!live_parse_pid(invocation->operands[0], &pid, &error) ||
+        !make_attach_plan(&plan, invocation, pid, &error)) {
+        error_print(&error);
+        return STATUS_USAGE;
+    }
+    redirect_to_log_descriptor(&plan.options);
+    return record(&plan, options->duration_seconds);
+}
+
+const struct command attach_command = {
+    .name = "attach",
+    .summary = "profile a program that is already running, and then leave it as it was",
+    .example = "massline attach 4242 --duration=60\nmassline report",
+    .operands = "PID",
+    .min_operands = 1,
+    .max_operands = 1,
+    .groups = (const struct option_group[]){{specs, 0}, RUN_OPTION_GROUPS, {0}},
+    .defaults = &(const struct attach_options){.duration_seconds = -1},
+    .options_size = sizeof(struct attach_options),
+    .run = attach,
+};

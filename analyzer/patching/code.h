@@ -1,0 +1,29 @@
+/* The functions of one program or library, and their x86-64 instructions. */
+#pragma once
+
+#include "analyzer/base/error.h"
+#include "analyzer/symbols/module_files.h"
+
+struct instruction {
+    uint64_t address;
+    const unsigned char *bytes;
+    unsigned size;
+    enum { GOES_ON, CALLS, JUMPS, MAY_JUMP, RETURNS } flow;
+    bool is_padding;
+    uint64_t target;         /* Of a direct branch; else 0. */
+    uint64_t operand;        /* The address of one that is relative to the instruction; else 0. */
+    unsigned operand_offset; /* Where its distance lies. */
+};
+
+/* Loads the decoder, Capstone, which takes too long for every command to wait for. */
+bool code_prepare(struct error *error);
+
+/* False if there is none at the address. */
+bool code_decode(const struct module_files *files, uint64_t address,
+                 struct instruction *instruction);
+
+/* The symbol whose address the loader puts in this place; or NULL. */
+const char *code_import_at(const struct module_files *files, uint64_t place);
+
+/* True if some call or jump in the file's code may lead straight to the address. */
+bool code_is_called(const struct module_files *files, uint64_t address);

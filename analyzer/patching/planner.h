@@ -1,0 +1,24 @@
+/* Finds the allocators in a program or library, and plans their patches (include/patches.h). */
+#pragma once
+
+#include "analyzer/symbols/module_files.h"
+#include "patches.h"
+
+struct planning {
+    struct patch_plan *plan;
+    /* The code that holds the patched functions' locks, or calls what does: those functions, and
+     * all that they jump on to. Biased, as the patches are. */
+    struct address_ranges entered;
+};
+
+enum module_role {
+    ROLE_PROGRAM,   /* All its allocators are wanted; their symbols may be in a debug file. */
+    ROLE_ALLOCATOR, /* The library whose malloc the program uses. */
+};
+
+/* Adds nothing if it has none, and says in the plan's `problem` why one cannot be patched. */
+void plan_patches(struct planning *planning, struct module_files *files, uint64_t bias,
+                  enum module_role role);
+
+/* The function's address in the file; 0 unless the module defines it. */
+uint64_t function_address(const struct module_files *files, const char *name);

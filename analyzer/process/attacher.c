@@ -1,0 +1,118 @@
+#include "analyzer/process/attacher.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <libiberty/libiberty.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "analyzer/attach/session.h"
+#include "analyzer/process/finish.h"
+#include "analyzer/process/folder.h"
+#include "analyzer/process/preflight.h"
+#include "analyzer/tracing/guardian.h"
+#include "common/system_call.h"
+
+enum { CLAIM_WAITS = 50, CLAIM_WAIT_MICROSECONDS = 10000 };
+
+/* The hint is in static storage, and so means the same on both sides of the fork. */
+struct news {
+    bool succeeded;
+    struct error error;
+};
+
+/* It lasts until this process ends. The guardian of a command that was killed may still hold it. */
+static bool claim(pid_t pid, struct error *error)
+{
+    char *path = xasprintf("/proc/%d", (int)pid);
+    int folder = open(path, O_RDONLY | O_CLOEXEC);
+    free(path);
+    if (folder < 0)
+        return remote_refusal(pid, errno, error);
+    for (int waits = 0; waits < CLAIM_WAITS; waits++, usleep(CLAIM_WAIT_MICROSECONDS))
+        if (flock(folder, LOCK_EX | LOCK_NB) == 0)
+            return true;
+    error_set(
+        error,
+        "cannot attach to process %d: it is already being profiled, by another 'massline attach'",
+        (int)pid);
+    error->hint = "use 'massline top' or 'massline snapshot'";
+    return false;
+}
+
+static void note_detached(const char *path, void *context)
+{
+    (void)context;
+    struct error ignored;
+    struct recording *recording = recording_open(path, &ignored);
+    if (recording) {
+        struct rec_header *header = recording->header;
+        header->reaped.time_ns = monotonic_ns() - header->start_ns;
+        header->reaped.how = recording_process_runs(recording) && !rec_has_ended(header)
+                                 ? REC_DETACHED
+                                 : REC_RUNNING;
+    }
+    recording_close(recording);
+}
+
+static void remove_recording(const char *path, void *context)
+{
+    (void)context;
+    unlink(path);
+}
+
+static void guard(const struct run_plan *plan, int socket)
+{
+    struct news news = {0};
+    struct host host;
+    struct session session = {&host, .library_path = preflight_own_library(&news.error)};
+    news.succeeded =
+        session.library_path && claim((pid_t)plan->root_pid, &news.error) &&
+        host_open(&host, (pid_t)plan->root_pid, symbolizer_for_run(&plan->options), &news.error) &&
+        session_begin(&session, plan, &news.error);
+    if (!news.succeeded)
+        folder_visit_recordings(plan->recording_dir, plan->id, remove_recording, NULL);
+    send(socket, &news, sizeof news, MSG_NOSIGNAL);
+    if (!news.succeeded)
+        return;
+    recv(socket, &(char){0}, 1, 0);
+    folder_visit_recordings(plan->recording_dir, plan->id, note_detached, NULL);
+    news.succeeded = session_end(&session, &news.error);
+    send(socket, &news, sizeof news, MSG_NOSIGNAL);
+}
+
+static bool receive_news(struct attacher *attacher, bool is_last, struct error *error)
+{
+    struct news news;
+    bool is_received = recv(attacher->socket, &news, sizeof news, MSG_WAITALL) == sizeof news;
+    if (is_last || !is_received || !news.succeeded) {
+        close(attacher->socket);
+        waitpid(attacher->pid, NULL, 0);
+    }
+    if (is_received)
+        *error = news.error;
+    return is_received ? news.succeeded : error_set(error, "massline's child process has died");
+}
+
+bool attacher_start(struct attacher *attacher, const struct run_plan *plan, struct error *error)
+{
+    int sockets[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) != 0 ||
+        (attacher->pid = guardian_start()) < 0)
+        return error_set(error, "cannot start a process: %s", strerror(errno));
+    attacher->socket = sockets[attacher->pid == 0];
+    close(sockets[attacher->pid != 0]);
+    if (attacher->pid != 0)
+        return receive_news(attacher, false, error);
+    guard(plan, attacher->socket);
+    _exit(EXIT_SUCCESS);
+}
+
+bool attacher_end(struct attacher *attacher, struct error *error)
+{
+    shutdown(attacher->socket, SHUT_WR);
+    return receive_news(attacher, true, error);
+}

@@ -1,0 +1,31 @@
+/* Functions that no preload can displace get a jump over their first instructions, which move to a
+ * trampoline. The command decodes them; the library only copies bytes. At a program's start it
+ * asks:
+ *
+ *     massline plan-patches PATH      (with the run's plan in the environment)
+ *
+ * The answer, on standard output, is a struct patch_plan. */
+#pragma once
+
+#include <stdint.h>
+
+#define PLAN_PATCHES_COMMAND "plan-patches"
+
+enum { JUMP_BYTES = 5, MAX_PATCHES = 320, MAX_FIXUPS = 6, TRAMPOLINE_BYTES = 64 };
+
+struct patch {
+    uint64_t address;        /* In the file, until a module's bias has been added. */
+    char name[64], shape[8]; /* As in native_calls.h, or an operator's symbol. */
+    uint8_t is_main;         /* Of a well-known allocator that is the program's malloc. */
+    uint8_t original[JUMP_BYTES], moved_bytes;
+    /* At each fixup there is a 32-bit distance, right for a trampoline that lies at `address`. */
+    uint8_t trampoline[TRAMPOLINE_BYTES], fixup_count, fixups[MAX_FIXUPS];
+};
+
+/* Aliases share an address, and the first of them counts. */
+struct patch_plan {
+    char problem[200];  /* Why an allocator must go unseen; it then has no patches. */
+    char allocator[32]; /* The name of the main one. */
+    uint32_t count;
+    struct patch patches[MAX_PATCHES];
+};

@@ -1,0 +1,32 @@
+/* Lays the trampolines of a plan (include/patches.h) near their functions, and writes the jumps. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "attachment.h"
+
+/* What a patched function now leads to. */
+struct detour {
+    void *original; /* The trampoline. */
+    const struct patch *patch;
+};
+
+/* The plan and `laid` must last. False if no executable memory could be had. */
+bool patches_lay(const struct patch_plan *plan, struct laid_patches *laid);
+
+const struct patch_plan *patches_plan(void);
+
+/* The trampoline of the main allocator's function of this name, or NULL. */
+void *patches_original(const char *name);
+
+/* True if some lead into another allocator than the main one. */
+bool patches_have_rival(void);
+
+/* Has each go through the pointer that `choose` gives, or with NULL through detour_entry. */
+void patches_route(void *const *(*choose)(const struct patch *patch));
+
+/* For a process with one thread. False, with no function changed, if its code cannot be written. */
+bool patches_write(bool is_on);
+
+/* It keeps all registers, calls detour_taken, which the hooks define, and returns to the caller. */
+void detour_entry(void);
