@@ -39,6 +39,7 @@ static void keep_hooked(void)
         bool is_plain = name && strcmp(name, "pymalloc") == 0;
         python_hooks.largest_unwatched =
             python_hooks.is_sampled && is_plain ? PYTHON_LARGEST_SMALL_BLOCK : 0;
+        python_hooks.may_be_dropped = !name && python_hooks.is_late;
         put_hooks_in();
     }
     atomic_flag_clear(&is_changing);
@@ -83,10 +84,8 @@ void python_start(void)
         module = module->l_next;
 }
 
-void python_stop(void)
+void python_stop(void (*reset)(void))
 {
-    python_hooks.is_sampled = python_hooks.is_quick = false;
-    python_hooks.largest_unwatched = 0;
     bool are_outermost = python.is_known && may_be_hooked;
     for (int domain = PYTHON_DOMAIN_MEMORY; are_outermost && domain < PYTHON_DOMAINS; domain++) {
         struct python_allocator current;
@@ -95,8 +94,13 @@ void python_stop(void)
     }
     for (int domain = PYTHON_DOMAIN_MEMORY; are_outermost && domain < PYTHON_DOMAINS; domain++)
         python.set_allocator(domain, &python_hooks.wrapped[domain]);
-    may_be_hooked &= !are_outermost;
-    python_let_go();
+
+    bool hooks_stay = may_be_hooked && !are_outermost;
+    struct python_allocator wrapped[PYTHON_DOMAINS];
+    memcpy(wrapped, python_hooks.wrapped, sizeof wrapped);
+    python_let_go(reset);
+    memcpy(python_hooks.wrapped, wrapped, sizeof wrapped);
+    may_be_hooked = hooks_stay;
 }
 
 void python_notice_unloading(void)

@@ -8,9 +8,10 @@
 /* Follows the choice of a method. The interpreter may be running, or yet to be loaded. */
 void python_start(void);
 
-/* Takes the hooks out of the interpreter; the caller sees to `entries`. Those that the program has
- * since wrapped in its own stay, and pass calls on while nothing is recorded. */
-void python_stop(void);
+/* Takes the hooks out of the interpreter, and then calls `reset`, which puts all the library's
+ * variables back as they were. Hooks that the program has since wrapped in its own must stay, and
+ * so must what they need to pass calls on. It does no harm if python_start was never called. */
+void python_stop(void (*reset)(void));
 
 /* After dlclose. */
 void python_notice_unloading(void);
@@ -23,6 +24,7 @@ struct python_hooks {
     struct python_allocator wrapped[PYTHON_DOMAINS];
     struct entries entries; /* The method's. */
     bool is_quick, is_sampled;
+    bool may_be_dropped;      /* They lie over another's hooks, whose removal takes them along. */
     bool is_late;             /* Some of its blocks are older than the hooks. */
     size_t largest_unwatched; /* Under --sample: no block up to this size comes from malloc. */
     _Atomic uintptr_t strangers[PYTHON_STRANGERS]; /* Callers of malloc that are no interpreter. */

@@ -6,9 +6,10 @@
 #include "preload/unwind/mixed.h"
 
 NOT_INLINED static void *finish_unremembered(struct writer *self, void *block, size_t size,
-                                             uint32_t *slot, hook_frame frame)
+                                             struct mixed_look look, hook_frame frame)
 {
-    struct mixed_entry *stack = mixed_find(&self->unwinder, frame);
+    uint32_t *slot = slot_find((uintptr_t)block, MAX_PLANES);
+    struct mixed_entry *stack = mixed_find_after(&self->unwinder, frame, look);
     uint32_t id = rows_for_node(self, stack->id);
     stack->row = id < SLOT_ROWS ? id : 0;
     if (stack->row &&
@@ -25,14 +26,15 @@ HOT void *finish(struct writer *self, void *block, uint64_t size, hook_frame fra
     uint32_t *slot = python_hooks.is_quick ? slot_find((uintptr_t)block, MAX_PLANES) : NULL;
     if (unlikely(!slot || size >= LARGE_BLOCK_BYTES))
         return finish_allocation(self, block, size, frame);
-    const struct mixed_entry *stack = mixed_recall(&self->unwinder, frame);
+    struct mixed_look look = mixed_look(&self->unwinder, frame);
+    const struct mixed_entry *stack = mixed_recall(self->unwinder.mixer, look);
     if (unlikely(!stack || !stack->row))
-        return finish_unremembered(self, block, size, slot, frame);
+        return finish_unremembered(self, block, size, look, frame);
     struct rec_row *row = row_at(stack->row);
     if (unlikely(
             row->allocations >= WORN_COUNT ||
             !try_allocation(self, (uintptr_t)block, slot, size, row, stack->row << SLOT_SIZE_BITS)))
-        return finish_unremembered(self, block, size, slot, frame);
+        return finish_unremembered(self, block, size, look, frame);
     return rise_and_leave(self, block, (int64_t)size);
 }
 

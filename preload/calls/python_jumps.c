@@ -21,7 +21,7 @@ HOT bool is_for_hooked_allocator(uintptr_t caller)
 /* The interpreter calls malloc between choosing its allocators and making its first object. */
 NOT_INLINED static void *meet_and_allocate(size_t size, uintptr_t caller)
 {
-    if (!python.is_known || !python.is_initialized())
+    if (!python.is_known || !python.is_initialized() || python_hooks.may_be_dropped)
         python_meet(caller);
     return python_hooks.entries.malloc(size);
 }

@@ -188,12 +188,14 @@ bool python_forget_if_unloaded(void)
     return true;
 }
 
-void python_let_go(void)
+void python_let_go(void (*reset)(void))
 {
     uintptr_t ours = (uintptr_t)destroy_code_and_note;
-    python.is_known = false;
-    if (adopted &&
-        atomic_compare_exchange_strong(code_destructor(), &ours, (uintptr_t)destroy_code))
-        is_destructor_ours = false;
-    adopted = refused = NULL;
+    void (*original)(void *code) = destroy_code;
+    bool stays =
+        is_destructor_ours &&
+        !(adopted && atomic_compare_exchange_strong(code_destructor(), &ours, (uintptr_t)original));
+    reset();
+    destroy_code = original;
+    is_destructor_ours = stays;
 }

@@ -76,5 +76,5 @@ void python_show(void);
 /* True if the interpreter has just been found to be unloaded, and so is forgotten. */
 bool python_forget_if_unloaded(void);
 
-/* Undoes python_adopt. */
-void python_let_go(void);
+/* Undoes python_adopt, and calls `reset`; see python_stop. */
+void python_let_go(void (*reset)(void));

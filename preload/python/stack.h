@@ -44,12 +44,14 @@ HOT bool python_can_read_frame(uintptr_t frame)
     return frame % 8 == 0 && is_readable(frame);
 }
 
-HOT uint64_t python_hash_runs(uint64_t hash, uintptr_t frame, unsigned most, enum python_runs runs)
+HOT uint64_t python_hash_runs(uint64_t hash, uintptr_t frame, unsigned most, bool is_checked,
+                              enum python_runs runs)
 {
     const size_t previous = python.layout.at.previous, code_at = python.layout.at.code;
     const size_t place = python.layout.at.place;
     for (uintptr_t checked = 0; frame && most > 0; frame = python_word(frame, previous), most--) {
-        if ((frame ^ checked) >> READABLE_SHIFT && !python_can_read_frame(checked = frame))
+        if (is_checked && (frame ^ checked) >> READABLE_SHIFT &&
+            !python_can_read_frame(checked = frame))
             break;
         uintptr_t code = python_word(frame, code_at);
         uint64_t word = runs == RUN_IS_ONE_FRAME
@@ -62,16 +64,18 @@ HOT uint64_t python_hash_runs(uint64_t hash, uintptr_t frame, unsigned most, enu
     return hash;
 }
 
-/* Mixes the instruction of each of the newest frames into the hash. It reads no code object. */
-HOT uint64_t python_hash_frames(uint64_t hash, uintptr_t frame, unsigned most)
+/* Mixes the instruction of each of the newest frames into the hash. It reads no code object.
+ * Inside its allocator the interpreter keeps them fit to be read, as tracemalloc needs; elsewhere
+ * reads must be checked. */
+HOT uint64_t python_hash_frames(uint64_t hash, uintptr_t frame, unsigned most, bool is_checked)
 {
     switch (python.layout.runs) {
     case RUN_STARTS_AT_ENTRY_FRAME:
-        return python_hash_runs(hash, frame, most, RUN_STARTS_AT_ENTRY_FRAME);
+        return python_hash_runs(hash, frame, most, is_checked, RUN_STARTS_AT_ENTRY_FRAME);
     case RUN_STARTS_AT_FLAG:
-        return python_hash_runs(hash, frame, most, RUN_STARTS_AT_FLAG);
+        return python_hash_runs(hash, frame, most, is_checked, RUN_STARTS_AT_FLAG);
     default:
-        return python_hash_runs(hash, frame, most, RUN_IS_ONE_FRAME);
+        return python_hash_runs(hash, frame, most, is_checked, RUN_IS_ONE_FRAME);
     }
 }
 

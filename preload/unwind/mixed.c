@@ -41,6 +41,7 @@ struct junction {
 };
 
 struct mixing {
+    struct mixed_entry passing; /* For a stack that is not kept in the table. */
     struct junction junctions[JUNCTIONS];
     uint64_t branch_keys[LONGEST_BRANCH];
     uint32_t native_counts[NATIVE_COUNTS]; /* A node's low bits, above how often it was walked. */
@@ -280,28 +281,48 @@ static struct memo_answer meet_native_stack(struct unwinder *unwinder, hook_fram
     return (struct memo_answer){.pointer = interpreter, .number = node};
 }
 
-struct mixed_entry *mixed_find(struct unwinder *unwinder, hook_frame frame)
+static struct mixed_entry *find_entry(struct unwinder *unwinder, hook_frame frame,
+                                      struct mixed_look look, uint32_t native,
+                                      struct python_top top)
 {
     struct mixer *mixer = unwinder->mixer;
-    const struct memo_answer *known = memo_recall(&mixer->memo, frame);
-    struct memo_answer native = known ? *known : meet_native_stack(unwinder, frame);
-    struct python_top top = {0};
-    if (native.pointer && python.is_known)
-        top = python_top_of_caller();
-    uint64_t hash = mixed_hash(unwinder, top.frame), key = python_mix(hash, native.number);
+    /* A native stack that is rare would only crowd the table. */
+    uint32_t node = top.frame && !look.native ? branch_off(unwinder, native, look.hash) : 0;
+    if (node) {
+        mixer->scratch->passing = (struct mixed_entry){.id = node};
+        return &mixer->scratch->passing;
+    }
+    uint64_t key = python_mix(look.hash, native);
     struct mixed_entry *entry = &mixer->entries[key & mixer->mask];
     if (likely(entry->key == key))
         return entry;
-    uint32_t node = top.frame ? branch_off(unwinder, native.number, hash) : 0;
-    if (node)
+    if (top.frame && look.native && (node = branch_off(unwinder, native, look.hash)))
         return remember(mixer, key, node);
 
     /* The memo's node may hang under another region. */
-    uint32_t walked = known ? walk_natively(unwinder, frame) : native.number;
+    uint32_t walked = look.native ? walk_natively(unwinder, frame) : native;
     if (!top.frame)
         return remember(mixer, key, walked);
     find_positions(unwinder);
     node = interleave(unwinder, walked, top);
-    note_junctions(mixer->scratch, walked, hash);
+    note_junctions(mixer->scratch, walked, look.hash);
     return remember(mixer, key, node);
+}
+
+struct mixed_entry *mixed_find(struct unwinder *unwinder, hook_frame frame)
+{
+    const struct memo_answer *known = memo_recall(&unwinder->mixer->memo, frame);
+    struct memo_answer native = known ? *known : meet_native_stack(unwinder, frame);
+    struct python_top top = {0};
+    if (native.pointer && python.is_known)
+        top = python_top_of_caller();
+    struct mixed_look look = {mixed_hash(unwinder, top.frame, !python_is_allocating), known};
+    return find_entry(unwinder, frame, look, native.number, top);
+}
+
+struct mixed_entry *mixed_find_after(struct unwinder *unwinder, hook_frame frame,
+                                     struct mixed_look look)
+{
+    uint32_t native = look.native ? look.native->number : meet_native_stack(unwinder, frame).number;
+    return find_entry(unwinder, frame, look, native, python_top_of_running());
 }

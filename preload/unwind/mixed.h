@@ -25,24 +25,38 @@ struct mixer {
 /* Gives the unwinder a mixer. False when memory has run out. */
 bool mixed_prepare(struct unwinder *unwinder);
 
-/* Of all but the native stack. */
-HOT uint64_t mixed_hash(const struct unwinder *unwinder, uintptr_t newest_frame)
+/* What a look at the stack has found. */
+struct mixed_look {
+    uint64_t hash;                    /* Of all but the native stack. */
+    const struct memo_answer *native; /* NULL if that is not remembered. */
+};
+
+HOT uint64_t mixed_hash(const struct unwinder *unwinder, uintptr_t newest_frame, bool is_checked)
 {
-    return python_hash_frames(~((uint64_t)unwinder->root_node << 32), newest_frame, REC_MAX_DEPTH);
+    return python_hash_frames(~((uint64_t)unwinder->root_node << 32), newest_frame, REC_MAX_DEPTH,
+                              is_checked);
 }
 
-/* For a thread that holds the GIL. NULL unless the stack is remembered. */
-HOT struct mixed_entry *mixed_recall(const struct unwinder *unwinder, hook_frame frame)
+/* For a hook on Python's allocator. */
+HOT struct mixed_look mixed_look(const struct unwinder *unwinder, hook_frame frame)
 {
-    const struct mixer *mixer = unwinder->mixer;
-    uint64_t hash = mixed_hash(unwinder, python_top_of_running().frame);
-    const struct memo_answer *native = memo_recall(&mixer->memo, frame);
-    if (unlikely(!native))
+    uint64_t hash = mixed_hash(unwinder, python_top_of_running().frame, false);
+    return (struct mixed_look){hash, memo_recall(&unwinder->mixer->memo, frame)};
+}
+
+/* NULL unless the stack is remembered. */
+HOT struct mixed_entry *mixed_recall(const struct mixer *mixer, struct mixed_look look)
+{
+    if (unlikely(!look.native))
         return NULL;
-    uint64_t key = python_mix(hash, native->number);
+    uint64_t key = python_mix(look.hash, look.native->number);
     struct mixed_entry *entry = &mixer->entries[key & mixer->mask];
     return likely(entry->key == key) ? entry : NULL;
 }
 
 /* The entry of the stack from the hook's caller outwards. It lasts until the next call. */
 struct mixed_entry *mixed_find(struct unwinder *unwinder, hook_frame frame);
+
+/* The same, after mixed_look. */
+struct mixed_entry *mixed_find_after(struct unwinder *unwinder, hook_frame frame,
+                                     struct mixed_look look);
