@@ -35,12 +35,13 @@ static bool is_shipped_library(const char *module, const char *folder)
             strncmp(module, folder, strlen(folder)) == 0 && matches("*.so*", module));
 }
 
-/* Glue is compiled into the user's own module. */
+/* Glue is compiled into the user's own module; or is a trampoline, made for -X perf. */
 static bool is_glue(const struct function *function)
 {
     return matches("*/include/@(python3*|pybind11|nanobind|boost/python)/*", function->file) ||
            matches("?(+([a-z]) )@(pybind11|nanobind|boost::python)::*", function->name) ||
-           matches("__Pyx_*", function->name);
+           matches("__Pyx_*", function->name) ||
+           (!function->module && matches("py::*", function->name));
 }
 
 void flag_python_library(const struct profile *profile, const struct function_index *index,

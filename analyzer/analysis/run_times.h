@@ -11,6 +11,7 @@ struct run_time {
     const char *modules, *library_names, *library_files;
     const char *interpreter; /* The name of the code that stands for any function not compiled. */
     const char *interpreter_advice;
+    bool copies_itself; /* It copies its own code next to what it generates, and names no copy. */
 };
 
 /* NULL if no stack passes through one. */

@@ -16,6 +16,7 @@ def steady(text):
 def test_recipes():
     page = (harness.ROOT / "docs" / "recipes.md").read_text(encoding="utf-8")
     Path("build").symlink_to(harness.BUILD)
+    Path("samples").symlink_to(harness.SAMPLES)
     env = {**UTF8, "PATH": f"{harness.MASSLINE.parent}:{os.environ['PATH']}"}
     recipes = re.findall(r"^```sh\n(.*?)^```\n(?:```text\n(.*?)^```)?", page, re.M | re.S)
     assert sum(bool(shown) for _, shown in recipes) >= 7

@@ -42,6 +42,15 @@ def test_node():
     assert "__libc_start_main" in whole[:3]
 
 
+def test_node_as_it_compiles_the_function():
+    text = f"const kept = []; function makeBuffer() {{ return Buffer.alloc({SIZE // 300}); }}\n" \
+           "for (let i = 0; i < 300; i++) kept.push(makeBuffer());"
+    result = harness.profile(["node", *NODE_FLAGS, script(text, "scene.js")])
+    Path(f"/tmp/perf-{result.json['pid']}.map").unlink()
+    assert sum(size for stack, size in stacks(result.json_path, metric="peak").items()
+               if stack[-1] == "makeBuffer") >= SIZE // 300 * 300
+
+
 def test_node_without_its_flags():
     report, _, whole = largest("node", script(JAVASCRIPT, "scene.js"))
     assert f"run node with {' '.join(NODE_FLAGS)}" in report and "__libc_start_main" in whole[:3]
