@@ -15,8 +15,7 @@ enum { COUNT_BYTES = 8, STRING_HEADER_BYTES = 24 };
     DO(wraps)                                                                                      \
     DO(huge_sizes)                                                                                 \
     DO(entrances)                                                                                  \
-    DO(pointers) DO(root_pointers) DO(origins) DO(pinned_bytes) DO(holders) DO(root_areas)         \
-        DO(texts)
+    DO(pointers) DO(root_pointers) DO(origins) DO(pinned_bytes) DO(holders) DO(root_areas) DO(texts)
 
 void graph_free(struct graph *graph)
 {
@@ -158,13 +157,14 @@ uint64_t graph_huge_size(const struct graph *graph, uint32_t block)
 
 bool graph_is_entrance(const struct graph *graph, struct pointer pointer)
 {
+    struct entrance wanted = {pointer.block, pointer.offset};
     return pointer.offset == 0 ||
            (pointer.offset == COUNT_BYTES && graph->shapes.items[pointer.block] & SHAPE_COUNTED) ||
            (pointer.offset == STRING_HEADER_BYTES &&
             graph->shapes.items[pointer.block] & SHAPE_STRING) ||
            (graph->entrances.count > 0 &&
-            bsearch(&(struct entrance){pointer.block, pointer.offset}, graph->entrances.items,
-                    graph->entrances.count, sizeof(struct entrance), compare_pairs));
+            bsearch(&wanted, graph->entrances.items, graph->entrances.count,
+                    sizeof(struct entrance), compare_pairs));
 }
 
 struct stream_cursor graph_pointers_of(const struct graph *graph, uint32_t block)
