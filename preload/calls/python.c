@@ -12,7 +12,6 @@
 struct python_hooks python_hooks;
 
 static atomic_flag is_changing = ATOMIC_FLAG_INIT;
-static bool may_be_hooked; /* Though perhaps under another's hooks, such as tracemalloc's. */
 
 /* Each keeps the context of what it wraps, so another thread may call any mixture of old and new
  * words meanwhile. */
@@ -25,7 +24,7 @@ static void put_hooks_in(void)
         atomic_thread_fence(memory_order_seq_cst);
         python.set_allocator(domain, &wrapper);
     }
-    may_be_hooked = true;
+    python.may_be_hooked = true;
 }
 
 /* The interpreter resets its allocators for PYTHONMALLOC, -X dev and a second start. It names them
@@ -35,7 +34,7 @@ static void keep_hooked(void)
     if (plan->options.pages_as_heap || atomic_flag_test_and_set(&is_changing))
         return;
     const char *name = python_allocator_name();
-    if (name ? strcmp(name, "malloc") != 0 : !may_be_hooked) {
+    if (name ? strcmp(name, "malloc") != 0 : !python.may_be_hooked) {
         bool is_plain = name && strcmp(name, "pymalloc") == 0;
         python_hooks.largest_unwatched =
             python_hooks.is_sampled && is_plain ? PYTHON_LARGEST_SMALL_BLOCK : 0;
@@ -51,6 +50,7 @@ static bool adopt(const struct link_map *module)
         return false;
     python_hooks.is_late = python.is_initialized();
     owner_new_generation(); /* Stacks that are remembered as native may be the interpreter's. */
+    python_hooks.is_on = true;
     keep_hooked();
     return true;
 }
@@ -86,7 +86,8 @@ void python_start(void)
 
 void python_stop(void (*reset)(void))
 {
-    bool are_outermost = python.is_known && may_be_hooked;
+    python_forget_if_unloaded();
+    bool are_outermost = python.is_known && python.may_be_hooked;
     for (int domain = PYTHON_DOMAIN_MEMORY; are_outermost && domain < PYTHON_DOMAINS; domain++) {
         struct python_allocator current;
         python.get_allocator(domain, &current);
@@ -95,16 +96,10 @@ void python_stop(void (*reset)(void))
     for (int domain = PYTHON_DOMAIN_MEMORY; are_outermost && domain < PYTHON_DOMAINS; domain++)
         python.set_allocator(domain, &python_hooks.wrapped[domain]);
 
-    bool hooks_stay = may_be_hooked && !are_outermost;
+    bool hooks_stay = python.may_be_hooked && !are_outermost;
     struct python_allocator wrapped[PYTHON_DOMAINS];
     memcpy(wrapped, python_hooks.wrapped, sizeof wrapped);
     python_let_go(reset);
     memcpy(python_hooks.wrapped, wrapped, sizeof wrapped);
-    may_be_hooked = hooks_stay;
-}
-
-void python_notice_unloading(void)
-{
-    if (python_forget_if_unloaded())
-        may_be_hooked = false;
+    python.may_be_hooked = hooks_stay;
 }

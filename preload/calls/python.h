@@ -13,9 +13,6 @@ void python_start(void);
  * so must what they need to pass calls on. It does no harm if python_start was never called. */
 void python_stop(void (*reset)(void));
 
-/* After dlclose. */
-void python_notice_unloading(void);
-
 /* The rest is between this part's own files. */
 
 enum { PYTHON_DOMAINS = PYTHON_DOMAIN_OBJECTS + 1, PYTHON_STRANGERS = 256 };
@@ -23,6 +20,8 @@ enum { PYTHON_DOMAINS = PYTHON_DOMAIN_OBJECTS + 1, PYTHON_STRANGERS = 256 };
 struct python_hooks {
     struct python_allocator wrapped[PYTHON_DOMAINS];
     struct entries entries; /* The method's. */
+    /* Until this is set, hooks that are left from an earlier attach only pass calls on. */
+    _Atomic bool is_on;
     bool is_quick, is_sampled;
     bool may_be_dropped;      /* They lie over another's hooks, whose removal takes them along. */
     bool is_late;             /* Some of its blocks are older than the hooks. */

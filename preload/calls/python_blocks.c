@@ -40,7 +40,7 @@ HOT void *finish(struct writer *self, void *block, uint64_t size, hook_frame fra
 
 void *python_malloc(void *context, size_t size, const struct python_allocator *wrapped)
 {
-    struct writer *self = hook_enter(HOOK_FRAME, TO_ALLOCATE);
+    struct writer *self = likely(python_hooks.is_on) ? hook_enter(HOOK_FRAME, TO_ALLOCATE) : NULL;
     if (unlikely(!self))
         return wrapped->malloc(context, size);
     python_is_allocating = true;
@@ -52,7 +52,7 @@ void *python_malloc(void *context, size_t size, const struct python_allocator *w
 void *python_calloc(void *context, size_t count, size_t size,
                     const struct python_allocator *wrapped)
 {
-    struct writer *self = hook_enter(HOOK_FRAME, TO_ALLOCATE);
+    struct writer *self = likely(python_hooks.is_on) ? hook_enter(HOOK_FRAME, TO_ALLOCATE) : NULL;
     if (unlikely(!self))
         return wrapped->calloc(context, count, size);
     python_is_allocating = true;
@@ -86,6 +86,8 @@ HOT void *resize_unsampled(struct writer *self, void *context, void *old, size_t
 void *python_realloc(void *context, void *old, size_t size, const struct python_allocator *wrapped)
 {
     struct writer *self = this_writer;
+    if (unlikely(!python_hooks.is_on))
+        return wrapped->realloc(context, old, size);
     if (python_hooks.is_sampled && size <= self->sampler.countdown &&
         !samples_may_hold((uintptr_t)old) && hook_enter_quickly(self, HOOK_FRAME))
         return resize_unsampled(self, context, old, size, wrapped);
@@ -128,7 +130,7 @@ NOT_INLINED static void release_slowly(void *context, void *block,
 void python_free(void *context, void *block, const struct python_allocator *wrapped)
 {
     struct writer *self = this_writer;
-    if (!block) {
+    if (unlikely(!block || !python_hooks.is_on)) {
         wrapped->free(context, block);
         return;
     }

@@ -8,6 +8,7 @@
 #include <sys/syscall.h>
 
 #include "common/system_call.h"
+#include "preload/calls/python.h"
 #include "preload/count/writer.h"
 #include "preload/lifecycle/forking.h"
 #include "preload/lifecycle/start.h"
@@ -37,7 +38,7 @@ static void release(void)
 {
     close_sockets();
     memory_unmap_all();
-    pristine_restore();
+    python_stop(pristine_restore);
 }
 
 /* A child is not followed, and no command will come to clean up after it. */

@@ -3,10 +3,10 @@
 #include <errno.h>
 #include <unistd.h>
 
-#include "preload/calls/python.h"
 #include "preload/lifecycle/bypass.h"
 #include "preload/lifecycle/linked.h"
 #include "preload/lifecycle/start.h"
+#include "preload/python/interpreter.h"
 #include "preload/store/owner.h"
 #include "preload/system/allocator.h"
 #include "preload/system/loader.h"
@@ -29,7 +29,7 @@ EXPORT int dlclose(void *handle)
     if (start_catch_up(HOOK_FRAME[1]))
         bypass_check_deep_binding();
     int result = NEXT(dlclose)(handle);
-    python_notice_unloading();
+    python_forget_if_unloaded();
     return result;
 }
 

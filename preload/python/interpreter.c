@@ -178,14 +178,13 @@ void python_show(void)
     header->python = adopted ? REC_PYTHON_READ : refused ? REC_PYTHON_REFUSED : REC_NO_PYTHON;
 }
 
-bool python_forget_if_unloaded(void)
+void python_forget_if_unloaded(void)
 {
     if (!adopted || module_at((const void *)python.range.start) == adopted)
-        return false;
+        return;
     python.is_known = false;
-    is_destructor_ours = false;
+    python.may_be_hooked = is_destructor_ours = false;
     adopted = NULL;
-    return true;
 }
 
 void python_let_go(void (*reset)(void))

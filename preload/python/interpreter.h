@@ -15,6 +15,8 @@ struct python {
     struct python_layout layout;
     struct address_range range; /* Of its module. */
     uintptr_t code_type, text_type, bytes_type;
+    bool
+        may_be_hooked; /* Its allocator; though perhaps under other hooks, such as tracemalloc's. */
 
     uintptr_t (*running_thread)(void); /* The state of a thread that holds the GIL. */
     uintptr_t (*own_thread)(void);     /* That of the caller, which need not. */
@@ -73,8 +75,8 @@ const char *python_allocator_name(void);
 /* Tells the recording what was found. A forked child must repeat that. */
 void python_show(void);
 
-/* True if the interpreter has just been found to be unloaded, and so is forgotten. */
-bool python_forget_if_unloaded(void);
+/* For when some library may have gone. */
+void python_forget_if_unloaded(void);
 
 /* Undoes python_adopt, and calls `reset`; see python_stop. */
 void python_let_go(void (*reset)(void));

@@ -1,5 +1,6 @@
 #include "preload/unwind/frames.h"
 
+#include "preload/python/interpreter.h"
 #include "preload/store/store.h"
 #include "preload/system/loader.h"
 #include "preload/system/lock.h"
@@ -204,6 +205,7 @@ uint32_t frames_region(const char *name)
 
 void frames_forget_module(uintptr_t link_map)
 {
+    python_forget_if_unloaded(); /* An attached process's dlclose goes unseen. */
     lock_take();
     const struct loaded_module *module = modules_unload(link_map);
     if (module) {

@@ -11,6 +11,7 @@ import harness
 import pythons
 import recorded
 import views
+from attaching import attach_briefly, attached, do_a_round, finish, unprofiled
 from pythons import by_line, place, script, stack_of
 
 SMALL_OBJECTS = """
@@ -318,6 +319,83 @@ def test_top_and_a_kill(python):
         process.wait()
     assert re.search(rf"4\.8 MiB .* fill +{place('small')}", frame)
     assert by_line("profile.json")[place("small")] == SMALL_BYTES
+
+
+ATTACHED = """
+    import ctypes, os, sys, tracemalloc
+    def hooks():
+        words = (ctypes.c_size_t * 5)()
+        ctypes.pythonapi.PyMem_GetAllocator(2, words)
+        return list(words), ctypes.c_size_t.from_address(id(type(hooks.__code__)) + 48).value
+    def fill():
+        for i in range(len(kept)):
+            kept[i] = bytes(67)  # small
+    kept, at_first = [None] * 50000, hooks()
+    fill()
+    print(os.getpid(), flush=True)
+    for step in sys.argv[1:]:
+        os.read(0, 1)
+        eval(step)
+        print(flush=True)
+    os.read(0, 1)
+    fill()
+    print(hooks() == at_first)
+"""
+
+
+def test_attaching_and_leaving(python):
+    with unprofiled([python.path, script(ATTACHED), *["fill()"] * 3]) as process:
+        for options, error in (((), 0), (("--sample=4KiB",), 0.3), ((), 0)):
+            with attached(process.target, "--python=yes", *options) as attach:
+                do_a_round(process)
+            assert by_line("profile.json")[place("small")] == pytest.approx(SMALL_BYTES, rel=error)
+            assert set(recorded.warnings(attach.json)) <= {"peak_of_estimates"}
+        assert finish(process) == "True\n"
+
+
+def test_attaching_as_tracemalloc_comes_and_goes(python):
+    """Its hooks wrap ours, which must then outlive a detach; or ours wrap its, and go with them."""
+    start, stop = "tracemalloc.start()", "tracemalloc.stop(), fill(), open(__file__).read(), fill()"
+    with unprofiled([python.path, script(ATTACHED), start, stop, start, "fill()", "fill()",
+                     stop]) as process:
+        do_a_round(process)
+        with attached(process.target, "--python=yes"):
+            do_a_round(process)
+            do_a_round(process)
+        assert by_line("profile.json")[place("small")] == SMALL_BYTES
+        do_a_round(process)
+        with attached(process.target) as attach:
+            do_a_round(process)
+        assert attach.json["summary"]["allocated_bytes"] < SMALL_BYTES
+        with attached(process.target, "--python=yes"):
+            do_a_round(process)
+        assert by_line("profile.json")[place("small")] == SMALL_BYTES
+        assert finish(process) == "True\n"
+
+
+def test_attaching_again_and_again_to_busy_threads(python):
+    text = """
+        import json, os, threading
+        wrong, is_done = [], False
+        def work():
+            while not is_done:
+                data = {str(i): [i] * i for i in range(80)}
+                wrong.extend([1] * (eval(repr(json.loads(json.dumps(data)))) != data))
+                if os.urandom(1)[0] < 20:
+                    child = os.fork() or os._exit(len(str(data)) < 9)
+                    wrong.extend([1] * (os.waitpid(child, 0)[1] != 0))
+        threads = [threading.Thread(target=work) for _ in range(2)]
+        for thread in threads:
+            thread.start()
+        print(os.getpid(), flush=True)
+        os.read(0, 1)
+        is_done = True
+        print([thread.join() for thread in threads], wrong)
+    """
+    with unprofiled([python.path, "-Wignore", script(text)]) as process:
+        for _ in range(3):
+            attach_briefly(process.target, "--python=yes", "--duration=0.05")
+        assert finish(process) == "[None, None] []\n"
 
 
 def test_libraries_fold_and_every_output_has_the_frames(python):
