@@ -104,6 +104,34 @@ static inline size_t massline_peak_bytes(void)
     return function ? function() : 0;
 }
 
+/* A pool is any pointer that names it. The piece is charged to the caller's stack, and its bytes
+ * are taken from the block that it lies in, if there is one. */
+static inline void massline_pool_alloc(const void *pool, const void *block, size_t size)
+{
+    void (*function)(const void *, const void *, size_t);
+    MASSLINE_FIND(function, pool_alloc);
+    if (function)
+        function(pool, block, size);
+    __asm__ volatile(""); /* A tail call would drop the caller from the stack. */
+}
+
+static inline void massline_pool_free(const void *pool, const void *block)
+{
+    void (*function)(const void *, const void *);
+    MASSLINE_FIND(function, pool_free);
+    if (function)
+        function(pool, block);
+}
+
+/* Frees all of the pool's pieces. */
+static inline void massline_pool_clear(const void *pool)
+{
+    void (*function)(const void *);
+    MASSLINE_FIND(function, pool_clear);
+    if (function)
+        function(pool);
+}
+
 #undef MASSLINE_FIND
 #undef MASSLINE_NULL
 

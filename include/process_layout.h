@@ -75,6 +75,18 @@ struct range_set {
     struct address_range ranges[RANGES_PER_SET];
 };
 
+enum piece_kind { NO_PIECE, PIECE_IN_BLOCK, PIECE_IN_PIECE, PIECE_ELSEWHERE };
+
+/* The start of a struct parcel; see preload/count/parcels.h. */
+struct pool_piece {
+    struct pool_piece *older; /* All that were ever made are on this list. */
+    uintptr_t start;
+    uint64_t size, lent_bytes; /* To the pieces inside it. */
+    uint32_t row;
+    uint8_t kind;
+    uint8_t slack; /* A block may truly start this much later. */
+};
+
 /* The thread that is ending the process, as it was when it called exit. It cannot be traced, since
  * it waits for the command. */
 struct ending_thread {
@@ -91,6 +103,7 @@ struct process_layout {
     uintptr_t rows;            /* struct directory */
     uintptr_t own_memory;      /* struct range_list * */
     uintptr_t allocators_mappings, programs_break; /* struct range_set */
+    uintptr_t pieces;                              /* struct pool_piece *, the newest */
     uintptr_t environment; /* char **, which may lead into massline's memory */
     struct address_range own_library, bootstrap_arena, libc;
     /* From the thread pointer to the pointer to its writer; from there to the hook under way. */

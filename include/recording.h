@@ -111,6 +111,8 @@ enum rec_count {
     REC_LABELS,
     REC_PAUSES,
     REC_UNJUDGED_STACKS,
+    REC_POOL_MISUSES,
+    REC_POOL_CALLS_IGNORED,
     REC_COUNTS
 };
 
@@ -254,6 +256,7 @@ enum rec_record_kind {
     REC_REGION,
     REC_SOURCE,
     REC_THREAD,
+    REC_POOL,
     REC_TOTALS
 };
 
@@ -299,6 +302,16 @@ struct rec_thread {
     uint32_t number;
     int32_t tid;
     char name[16];
+};
+
+/* By whoever holds the pools' lock. Past a thousand, pools share one whose address is 0. */
+struct rec_pool {
+    struct rec_record record;
+    uint64_t address;
+    uint32_t node, unused; /* The stack of its first piece. */
+    int64_t pieces, used_bytes,
+        unused_bytes; /* The last is what is left of the blocks that it carves from. */
+    int64_t most_used_bytes, unused_bytes_then;
 };
 
 /* Above the node in a row's `node`. Under --sample, its grain: the variance of its bytes is at most

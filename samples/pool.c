@@ -1,5 +1,6 @@
 /* A thread pool that churns. Four workers turn tables into text. They hold little, but format_cell
- * goes to the allocator for a scrap of memory half a million times. */
+ * goes to the allocator for a scrap of memory half a million times. Each table's text is a piece of
+ * its worker's own buffer, which massline.h makes visible. */
 #define _GNU_SOURCE 1
 #include <pthread.h>
 #include <stdatomic.h>
@@ -8,7 +9,9 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { WORKERS = 4, TABLES = 100, CELL_BYTES = 24 };
+#include "massline.h"
+
+enum { WORKERS = 4, TABLES = 100, CELL_BYTES = 24, BUFFER_BYTES = 1 << 20 };
 
 static atomic_int next_table;
 static atomic_long text_bytes;
@@ -24,25 +27,28 @@ static char *format_cell(char *out, long value)
     return out;
 }
 
-static void export_table(int table)
+static void export_table(char *buffer, int table)
 {
     long cells = 1000 + table % 9 * 1000;
-    char *text = malloc((size_t)cells * CELL_BYTES);
-    if (!text)
-        abort();
+    char *text = buffer;
+    massline_pool_alloc(buffer, text, (size_t)cells * CELL_BYTES);
     char *end = text;
     for (long cell = 0; cell < cells; cell++)
         end = format_cell(end, cell * table);
     usleep(10000); /* As if sending it. */
     text_bytes += end - text;
-    free(text);
+    massline_pool_free(buffer, text);
 }
 
 static void *work(void *name)
 {
     pthread_setname_np(pthread_self(), name);
+    char *buffer = malloc(BUFFER_BYTES);
+    if (!buffer)
+        abort();
     for (int table = next_table++; table < TABLES; table = next_table++)
-        export_table(table);
+        export_table(buffer, table);
+    free(buffer);
     return NULL;
 }
 

@@ -139,6 +139,17 @@ const struct json_field json_thread_fields[] = {
     {0},
 };
 
+const struct json_field json_pool_fields[] = {
+    NAMED(pool, address, FIELD_HEX),
+    NAMED(pool, stack, FIELD_ID),
+    NAMED(pool, pieces, FIELD_FIGURE),
+    NAMED(pool, used_bytes, FIELD_FIGURE),
+    NAMED(pool, unused_bytes, FIELD_FIGURE),
+    NAMED(pool, most_used_bytes, FIELD_FIGURE),
+    NAMED(pool, unused_bytes_then, FIELD_FIGURE),
+    {0},
+};
+
 const struct json_field json_module_fields[] = {
     NAMED(module, path, FIELD_TEXT),    NAMED(module, build_id, FIELD_OPTIONAL_TEXT),
     NAMED(module, bias, FIELD_HEX),     NAMED(module, size_bytes, FIELD_MEASURED),

@@ -31,7 +31,7 @@ extern const struct json_field json_head_fields[], json_summary_fields[];
 
 extern const struct json_field json_ended_fields[], json_settings_fields[], json_warning_fields[],
     json_failure_fields[], json_thread_fields[], json_module_fields[], json_snapshot_fields[],
-    json_other_process_fields[], json_sampling_fields[];
+    json_other_process_fields[], json_sampling_fields[], json_pool_fields[];
 
 struct json_size_bucket {
     uint64_t min_bytes, max_bytes;

@@ -122,6 +122,13 @@ static void read_thread(struct reader *reader, struct json_span element)
     array_push(&reader->profile->threads, thread);
 }
 
+static void read_pool(struct reader *reader, struct json_span element)
+{
+    struct pool pool = {0};
+    read_record(reader, element, "pools", json_pool_fields, &pool);
+    array_push(&reader->profile->pools, pool);
+}
+
 static void read_module(struct reader *reader, struct json_span element)
 {
     struct module module = {0};
@@ -297,6 +304,8 @@ static void read_stacks(struct reader *reader)
     read_array(reader, "modules", LIMIT_RECORDS, read_module);
     if (!is_null(find(&reader->top, "sizes")))
         read_array(reader, "sizes", SIZE_BUCKETS, read_size);
+    if (!is_null(find(&reader->top, "pools")))
+        read_array(reader, "pools", LIMIT_RECORDS, read_pool);
     read_frames(reader);
     READ_TABLE(reader, &json_stacks, &profile->stacks);
     READ_TABLE(reader, &json_sites, &profile->sites);

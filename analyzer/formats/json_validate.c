@@ -89,6 +89,9 @@ static bool check_counts(const struct profile *profile, struct error *error)
         if (profile->failures[kind].stack >= profile->stacks.count ||
             !is_optional_id(profile->failures[kind].thread, profile->threads.count))
             return error_set(error, "a failure refers to a stack or thread that does not exist");
+    for (size_t i = 0; i < profile->pools.count; i++)
+        if (profile->pools.items[i].stack >= profile->stacks.count)
+            return error_set(error, "a pool refers to a stack that does not exist");
     return profile->settings.depth > 0 || error_set(error, "the depth in 'settings' is 0");
 }
 

@@ -389,6 +389,7 @@ void json_write(const struct profile *profile, FILE *stream)
     write_whole_run(&writer, profile->whole_run);
     write_threads(&writer);
     write_sizes(&writer);
+    write_records(&writer, "pools", json_pool_fields, ROWS(profile->pools));
     write_records(&writer, "modules", json_module_fields, ROWS(profile->modules));
     write_names_and_locations(&writer);
     write_table(&writer, &json_frames, ROWS(profile->frames));

@@ -106,6 +106,7 @@ void graph_capture(struct graph *graph, struct recording *recording, enum captur
     struct capture capture = {graph, recording->allocator, recording->header->arena_size,
                               recording->header->inherited_bytes >= 0, .remote.memory = -1};
     if (stop_and_read(&capture, recording, moment, &error)) {
+        graph_sort_entrances(graph);
         capture_divide_resident(&capture);
     } else {
         graph_free(graph);

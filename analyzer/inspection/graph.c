@@ -15,6 +15,7 @@ enum { COUNT_BYTES = 8, STRING_HEADER_BYTES = 24 };
     DO(wraps)                                                                                      \
     DO(huge_sizes)                                                                                 \
     DO(entrances)                                                                                  \
+    DO(pieces)                                                                                     \
     DO(pointers) DO(root_pointers) DO(origins) DO(pinned_bytes) DO(holders) DO(root_areas) DO(texts)
 
 void graph_free(struct graph *graph)
@@ -68,6 +69,11 @@ static bool blocks_are_sound(const struct graph *graph)
     if (graph->origin_ids.count != count || graph->pointer_ends.count != count ||
         graph->shapes.count != count || graph->pinned_bytes.count != graph->origins.count)
         return false;
+    for (const struct piece *piece = graph->pieces.items;
+         piece && piece < graph->pieces.items + graph->pieces.count; piece++)
+        if (piece->origin >= graph->origins.count ||
+            (piece->block != NO_ID && piece->block >= count))
+            return false;
     for (uint32_t block = 0; block < count; block++) {
         if (graph->origin_ids.items[block] >= graph->origins.count ||
             end_of_pointers(graph, block) > graph->pointers.count)
@@ -145,6 +151,13 @@ static int compare_pairs(const void *left, const void *right)
 {
     const uint64_t *a = left, *b = right;
     return a[0] != b[0] ? (a[0] > b[0]) - (a[0] < b[0]) : (a[1] > b[1]) - (a[1] < b[1]);
+}
+
+void graph_sort_entrances(struct graph *graph)
+{
+    if (graph->entrances.count > 0)
+        qsort(graph->entrances.items, graph->entrances.count, sizeof(struct entrance),
+              compare_pairs);
 }
 
 uint64_t graph_huge_size(const struct graph *graph, uint32_t block)

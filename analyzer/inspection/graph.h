@@ -22,6 +22,16 @@ struct huge_size {
     uint64_t block, bytes;
 };
 
+/* A pool's piece shares the fate of the block that it lies in, and one that lies elsewhere counts
+ * as reachable. Pieces are thus never lost alone, and never falsely. */
+struct piece {
+    uint32_t block; /* Or NO_ID. */
+    uint32_t origin;
+    uint64_t size;
+    uint64_t own_bytes;   /* Without those of pieces inside it. */
+    uint64_t taken_bytes; /* From the block itself. */
+};
+
 enum holder_kind {
     HOLDER_MODULE,
     HOLDER_THREAD_LOCAL,
@@ -67,6 +77,7 @@ struct graph {
     ARRAY(uint32_t) wraps; /* The blocks at which those bits have run over. */
     ARRAY(struct huge_size) huge_sizes;
     ARRAY(struct entrance) entrances; /* In order. */
+    ARRAY(struct piece) pieces;
     byte_stream pointers, root_pointers;
     ARRAY(struct origin) origins;
     ARRAY(int64_t) pinned_bytes; /* By origin. */
@@ -86,6 +97,8 @@ uint32_t graph_add_holder(struct graph *graph, struct holder holder, const char 
 
 /* Call it for each block in turn, once its pointers are in. */
 void graph_end_pointers(struct graph *graph);
+
+void graph_sort_entrances(struct graph *graph);
 
 uint64_t graph_huge_size(const struct graph *graph, uint32_t block);
 

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "analyzer/base/progress.h"
+#include "analyzer/inspection/block_index.h"
 #include "analyzer/inspection/capturing.h"
 #include "recording.h"
 
@@ -96,14 +97,18 @@ static struct origin read_origin(struct listing *listing, uint32_t id)
                            NO_ID};
 }
 
-static void add_block(struct listing *listing, struct found_block block)
+static uint32_t origin_of(struct listing *listing, uint32_t row)
 {
     struct graph *graph = listing->capture->graph;
-    uint32_t origin =
-        id_map_intern(&listing->origin_of_row, block.row, (uint32_t)graph->origins.count);
+    uint32_t origin = id_map_intern(&listing->origin_of_row, row, (uint32_t)graph->origins.count);
     if (origin == graph->origins.count)
-        array_push(&graph->origins, read_origin(listing, block.row));
-    graph_add_block(graph, block.size, origin);
+        array_push(&graph->origins, read_origin(listing, row));
+    return origin;
+}
+
+static void add_block(struct listing *listing, struct found_block block)
+{
+    graph_add_block(listing->capture->graph, block.size, origin_of(listing, block.row));
     array_push(&listing->capture->addresses, block.address);
 }
 
@@ -242,6 +247,27 @@ static size_t add_stretch(struct listing *listing, const struct leaf *leaves, si
     return planes;
 }
 
+static void add_pieces(struct listing *listing)
+{
+    struct capture *capture = listing->capture;
+    struct graph *graph = capture->graph;
+    const struct pool_piece *seen;
+    for (uintptr_t at = remote_word(&capture->remote, capture->layout.pieces);
+         (seen = window_at(&listing->table, at, sizeof *seen)); at = (uintptr_t)seen->older) {
+        if (seen->kind == NO_PIECE)
+            continue;
+        struct pointer place;
+        const uint32_t *granule = block_index_granule(capture->index, seen->start);
+        bool is_inside = granule && block_index_find(capture->index, granule, seen->start, &place);
+        if (is_inside)
+            array_push(&graph->entrances, (struct entrance){place.block, place.offset});
+        array_push(&graph->pieces,
+                   (struct piece){is_inside ? place.block : NO_ID, origin_of(listing, seen->row),
+                                  seen->size, seen->size - seen->lent_bytes,
+                                  seen->kind == PIECE_IN_BLOCK ? seen->size : 0});
+    }
+}
+
 void capture_blocks(struct capture *capture)
 {
     const struct window closed = {.capture = capture};
@@ -259,6 +285,8 @@ void capture_blocks(struct capture *capture)
         i += add_stretch(&listing, leaves.items + i, leaves.count - i);
     }
     add_large_blocks_before(&listing, UINTPTR_MAX);
+    capture->index = block_index_new(capture->graph, capture->addresses.items);
+    add_pieces(&listing);
     array_free(&leaves);
     array_free(&listing.wide_leaves);
     array_free(&listing.large);

@@ -34,6 +34,7 @@ struct marker {
     uint32_t *links;       /* By block: its hop; or, if it is lost, a block that it hangs from. */
     uint32_t *queue;
     size_t taken, queued;
+    struct id_map findings, sizes;
 };
 
 static const char *innermost_module(const struct profile *profile, uint32_t stack)
@@ -234,35 +235,69 @@ static uint32_t find_leader(struct marker *marker, uint32_t block)
     return block;
 }
 
+static struct finding finding_of(struct marker *marker, uint32_t block)
+{
+    struct finding finding = {maker_of(marker, block)->site, fate_of(marker, block),
+                              marker->links[block], .rule = NO_ID};
+    if (fate_is_lost(finding.fate))
+        finding.link = maker_of(marker, find_leader(marker, block))->site;
+    return finding;
+}
+
+static void add_finding(struct marker *marker, struct finding finding, struct amount amount)
+{
+    struct inspection *inspection = marker->inspection;
+    uint32_t id =
+        id_map_intern(&marker->findings, id_pair(finding.site << 2 | finding.fate, finding.link),
+                      (uint32_t)inspection->findings.count);
+    if (id == inspection->findings.count)
+        array_push(&inspection->findings, finding);
+    amount_add(&inspection->findings.items[id].amount, amount);
+}
+
+static void add_size(struct marker *marker, uint32_t site, uint64_t bytes)
+{
+    struct inspection *inspection = marker->inspection;
+    struct live_size size = {site, .bucket = bytes ? 64 - (uint32_t)__builtin_clzll(bytes) : 0};
+    uint32_t id = id_map_intern(&marker->sizes, id_pair(site, size.bucket),
+                                (uint32_t)inspection->sizes.count);
+    if (id == inspection->sizes.count)
+        array_push(&inspection->sizes, size);
+    amount_add(&inspection->sizes.items[id].amount, (struct amount){(int64_t)bytes, 1});
+}
+
+static void add_piece(struct marker *marker, const struct piece *piece)
+{
+    const struct maker *maker = &marker->makers[piece->origin];
+    struct finding finding = {.fate = FATE_REACHABLE, .rule = NO_ID};
+    if (piece->block != NO_ID) {
+        finding = finding_of(marker, piece->block);
+        add_finding(marker, finding, (struct amount){-(int64_t)piece->taken_bytes, 0});
+    } else {
+        finding.link = hop_of_root(&marker->tree, root_namer_find_pools(marker->namer));
+        marker->inspection->roots.items[marker->tree.hops.items[finding.link].root].sole_bytes +=
+            (int64_t)piece->own_bytes;
+    }
+    finding.site = maker->site;
+    if (!fate_is_lost(finding.fate))
+        finding.link = hop_onwards(&marker->tree, finding.link, maker->group, maker->site, false);
+    add_finding(marker, finding, (struct amount){(int64_t)piece->own_bytes, 1});
+    add_size(marker, maker->site, piece->size);
+}
+
 static void sum_up(struct marker *marker)
 {
     struct inspection *inspection = marker->inspection;
-    struct id_map findings = {0}, sizes = {0};
     for (uint32_t block = 0; block < marker->graph->sizes.count; block++) {
-        struct amount amount = {(int64_t)graph_size(marker->graph, block), 1};
-        struct finding finding = {maker_of(marker, block)->site, fate_of(marker, block),
-                                  marker->links[block], .rule = NO_ID};
-        if (fate_is_lost(finding.fate))
-            finding.link = maker_of(marker, find_leader(marker, block))->site;
-        else if (!(marker->states[block] & IS_SHARED))
-            inspection->roots.items[root_of(marker, block)].sole_bytes += amount.bytes;
-        uint32_t id =
-            id_map_intern(&findings, id_pair(finding.site << 2 | finding.fate, finding.link),
-                          (uint32_t)findings.count);
-        if (id == inspection->findings.count)
-            array_push(&inspection->findings, finding);
-        amount_add(&inspection->findings.items[id].amount, amount);
-
-        struct live_size size = {
-            finding.site,
-            .bucket = amount.bytes ? 64 - (uint32_t)__builtin_clzll((uint64_t)amount.bytes) : 0};
-        id = id_map_intern(&sizes, id_pair(size.site, size.bucket), (uint32_t)sizes.count);
-        if (id == inspection->sizes.count)
-            array_push(&inspection->sizes, size);
-        amount_add(&inspection->sizes.items[id].amount, amount);
+        uint64_t bytes = graph_size(marker->graph, block);
+        struct finding finding = finding_of(marker, block);
+        if (!fate_is_lost(finding.fate) && !(marker->states[block] & IS_SHARED))
+            inspection->roots.items[root_of(marker, block)].sole_bytes += (int64_t)bytes;
+        add_finding(marker, finding, (struct amount){(int64_t)bytes, 1});
+        add_size(marker, finding.site, bytes);
     }
-    id_map_free(&findings);
-    id_map_free(&sizes);
+    for (size_t i = 0; i < marker->graph->pieces.count; i++)
+        add_piece(marker, &marker->graph->pieces.items[i]);
     for (size_t i = 0; i < marker->graph->origins.count; i++)
         if (marker->graph->pinned_bytes.items[i])
             array_push(&inspection->pins,
@@ -310,6 +345,8 @@ void graph_judge(const struct graph *graph, struct profile *profile, struct symb
     place_large_roots(&marker);
     root_namer_free(marker.namer);
     hop_tree_free(&marker.tree);
+    id_map_free(&marker.findings);
+    id_map_free(&marker.sizes);
     free(marker.makers);
     free(marker.states);
     free(marker.links);

@@ -79,6 +79,17 @@ uint32_t root_namer_find(struct root_namer *namer, uint32_t holder_id, uint64_t 
     return root;
 }
 
+uint32_t root_namer_find_pools(struct root_namer *namer)
+{
+    uint32_t root = id_map_intern(&namer->ids, id_pair(NO_ID, 0), (uint32_t)namer->sources.count);
+    if (root == namer->sources.count) {
+        array_push(&namer->sources, (struct source){NO_ID, NO_ID});
+        array_push(&namer->profile->inspection->roots,
+                   (struct root){ROOT_MAPPING, "pools outside the heap", .line = UNMEASURED});
+    }
+    return root;
+}
+
 void root_namer_place(struct root_namer *namer, uint32_t id)
 {
     struct source source = namer->sources.items[id];

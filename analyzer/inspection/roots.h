@@ -10,6 +10,9 @@ struct root_namer *root_namer_new(const struct graph *graph, struct profile *pro
 
 uint32_t root_namer_find(struct root_namer *namer, uint32_t holder, uint64_t address);
 
+/* The root of the pieces that lie in no block. */
+uint32_t root_namer_find_pools(struct root_namer *namer);
+
 /* Gives a variable its file and line. That takes long, so it is for the roots that matter. */
 void root_namer_place(struct root_namer *namer, uint32_t root);
 

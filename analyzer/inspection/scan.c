@@ -286,7 +286,7 @@ void capture_pointers(struct capture *capture)
                               .candidates =
                                   xcalloc(PIECE_BYTES / WORD + 1, sizeof(struct candidate)),
                               .last_pointer.block = NO_ID};
-    capture->index = block_index_new(capture->graph, capture->addresses.items);
+
     for (size_t i = 0; i < capture->areas.count; i++)
         scan_area(&scanner, &capture->areas.items[i]);
     end_blocks_before(&scanner, UINTPTR_MAX);

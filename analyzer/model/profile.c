@@ -69,6 +69,7 @@ void profile_free(struct profile *profile)
     free(profile->frames.items);
     free(profile->stacks.items);
     free(profile->threads.items);
+    free(profile->pools.items);
     free(profile->sites.items);
     free(profile->snapshots.items);
     free(profile->changes.items);

@@ -172,6 +172,14 @@ struct size_bucket {
     int64_t allocations, bytes;
 };
 
+/* One of the program's own, as massline_pool_alloc has told of it. */
+struct pool {
+    uint64_t address;                         /* 0 for all those past the first thousand. */
+    uint32_t stack;                           /* Of its first piece. */
+    int64_t pieces, used_bytes, unused_bytes; /* At the end. The last is the rest of its blocks. */
+    int64_t most_used_bytes, unused_bytes_then;
+};
+
 /* Another process of the run, which has files or was to get them. */
 struct other_process {
     int64_t pid;
@@ -226,6 +234,7 @@ struct profile {
     ARRAY(struct frame) frames;
     ARRAY(struct stack) stacks;
     ARRAY(struct thread) threads;
+    ARRAY(struct pool) pools;
     ARRAY(struct site) sites;
     ARRAY(struct snapshot) snapshots; /* In time order; at least one. */
     ARRAY(struct change) changes;

@@ -26,6 +26,12 @@ static const struct {
      "differed between the fast unwinder and libunwind"},
     {REC_UNBALANCED_LEAVES, "unbalanced_region", "call", "calls",
      "to massline_leave_region had no region to leave"},
+    {REC_POOL_MISUSES, "pool_misuse", "call about a pool was", "calls about pools were",
+     "amiss: a piece that was freed was none of that pool's, or a new one overlapped another or "
+     "the end of its block"},
+    {REC_POOL_CALLS_IGNORED, "pools_ignored", "or more calls about pools were",
+     "or more calls about pools were",
+     "ignored, as they are under --sample, --ignore-fn and --pages-as-heap"},
     {REC_NULL_NAMES, "null_name", "label or region name was", "labels or region names were",
      "null"},
     {REC_DEEP_REGIONS, "deep_regions", "region lay inside 64 others, and is",
@@ -209,7 +215,8 @@ static void note_sampling(const struct reader *reader)
         profile_warn(
             profile, "peak_of_estimates", 1,
             "the peak is the highest of many estimates, and so tends to be too high: recording was "
-            "paused or attached, or the allocator does not tell the sizes of its blocks, as Python's does not");
+            "paused or attached, or the allocator does not tell the sizes of its blocks, as "
+            "Python's does not");
 }
 
 void read_notes(struct reader *reader)

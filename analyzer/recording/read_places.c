@@ -196,6 +196,25 @@ static void read_failures(struct places *places)
     }
 }
 
+static void read_pools(struct places *places)
+{
+    for (struct chunk_view chunk = {0}; recording_next_chunk(places->recording, &chunk);) {
+        for (const struct rec_record *record;
+             chunk.kind == REC_CHUNK_THREADS &&
+             (record = chunk_take_record(places->recording, &chunk));) {
+            const struct rec_pool *pool = (const struct rec_pool *)record;
+            if (record->kind != REC_POOL)
+                continue;
+            uint32_t stack = add_stack(places, pool->node);
+            array_push(&places->profile->pools,
+                       (struct pool){pool->address, stack == NO_ID ? 0 : stack,
+                                     figure(pool->pieces), figure(pool->used_bytes),
+                                     figure(pool->unused_bytes), figure(pool->most_used_bytes),
+                                     figure(pool->unused_bytes_then)});
+        }
+    }
+}
+
 bool read_places(struct reader *reader)
 {
     struct places places = {.recording = reader->recording, .profile = reader->profile};
@@ -211,6 +230,7 @@ bool read_places(struct reader *reader)
         is_whole = site->stack != NO_ID;
     }
     read_failures(&places);
+    read_pools(&places);
     free(places.groups);
     free(places.stack_of_node);
     id_map_free(&places.frames);

@@ -255,6 +255,7 @@ const struct rec_record *recording_record(const struct recording *recording, uin
                    [REC_REGION] = {sizeof(struct rec_text) + 1, true},
                    [REC_SOURCE] = {sizeof(struct rec_source), false},
                    [REC_THREAD] = {sizeof(struct rec_thread), false},
+                   [REC_POOL] = {sizeof(struct rec_pool), false},
                    [REC_TOTALS] = {sizeof(struct rec_totals), false}};
     if (id == 0 || id >= recording->chunks_size / 8)
         return NULL;

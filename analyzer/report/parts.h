@@ -32,6 +32,10 @@ void put_failures(const struct report *report);
 
 void print_resident_gap(struct terminal *terminal, const struct profile *profile);
 
+/* pools.c */
+void print_pools(const struct report *report, size_t limit);
+void put_pools(const struct report *report);
+
 /* missing_names.c: says which libraries lack names, and how to get them. */
 
 void print_missing_names(const struct report *report);

@@ -181,6 +181,7 @@ static void print_tables(const struct report *report, const struct summary *summ
         print_heading(report->terminal, "Labelled snapshots", "%zu", labels);
         print_snapshot_table(report->terminal, profile, true, limit);
     }
+    print_pools(report, limit);
     print_groups(report, "Threads", "thread", &summary->threads, limit);
     print_resident_gap(report->terminal, profile);
 }

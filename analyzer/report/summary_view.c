@@ -32,6 +32,7 @@ static void put_summary(const struct report *report, const struct summary *summa
         json_object_array_add(rules, json_suppression_new(inspection, i));
     if (summary->one_metric)
         return;
+    put_pools(report);
     put_groups(report, "threads", &summary->threads);
     put_groups(report, "regions", &summary->regions);
     put_snapshots(put_array(report->json, "labels"), report->profile, true);

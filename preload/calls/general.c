@@ -1,6 +1,7 @@
 #include "preload/calls/general.h"
 
 #include "preload/calls/failure.h"
+#include "preload/count/pools.h"
 #include "preload/unwind/frames.h"
 
 static const struct old_block no_old_block;
@@ -22,8 +23,10 @@ HOT struct release take(struct writer *self, void *pointer)
     struct release release = {self, {.pointer = pointer}};
     if (likely(self))
         release.old.block = method.take(self, pointer);
-    if (unlikely(release.old.block.is_watched))
+    if (unlikely(release.old.block.is_watched)) {
+        pools_lose_block(self, (uintptr_t)pointer);
         frames_forget_module((uintptr_t)pointer);
+    }
     release.old.block.is_watched = false;
     return release;
 }

@@ -5,6 +5,7 @@ static const struct radix_shape large_shape = {SLOT_SIZE_BITS, sizeof(struct lar
 struct radix block_slots;
 static struct radix wide_entries, large_entries;
 static unsigned planes;
+static _Atomic uint64_t largest_bytes; /* Of any block so far. */
 
 static struct radix_shape wide_shape(void)
 {
@@ -93,6 +94,9 @@ static bool put_large(uintptr_t address, struct block block, uint32_t *slot)
     struct large_entry *large = radix_find(&large_entries, large_shape, address);
     if (!large && !(large = radix_make(&large_entries, large_shape, address, NULL)))
         return false;
+    for (uint64_t seen = largest_bytes;
+         seen < block.size && !atomic_compare_exchange_weak(&largest_bytes, &seen, block.size);)
+        continue;
     *large = (struct large_entry){block.row | (block.is_watched ? ROW_IS_WATCHED : 0),
                                   (uint16_t)(address % LARGE_BLOCK_BYTES),
                                   (uint16_t)(block.size >> 32), (uint32_t)block.size};
@@ -130,6 +134,45 @@ bool blocks_watch(uintptr_t address)
     struct block block = blocks_take(address);
     block.is_watched = true;
     return blocks_put(address, block);
+}
+
+static struct found_block small_block_before(uintptr_t address, uintptr_t floor)
+{
+    uintptr_t step = ((uintptr_t)1 << GRANULE_BITS) / planes;
+    for (uintptr_t at = address & -step; at >= floor && address - at < LARGE_BLOCK_BYTES + step;
+         at -= step) {
+        const uint32_t *slot = slot_find(at, planes);
+        const struct wide_entry *wide =
+            slot && *slot == SLOT_ELSEWHERE ? radix_find(&wide_entries, wide_shape(), at) : NULL;
+        struct block block = wide ? from_wide(*wide) : block_in_slot(slot ? *slot : 0);
+        if (block.row)
+            return (struct found_block){at, planes == 1 ? (unsigned)step / 2 : 0, block};
+    }
+    return (struct found_block){0};
+}
+
+static struct found_block large_block_before(uintptr_t address, uintptr_t floor)
+{
+    const uintptr_t leaf_bytes = (uintptr_t)LEAF_SLOTS * LARGE_BLOCK_BYTES;
+    for (uintptr_t page = address & -LARGE_BLOCK_BYTES;
+         page + LARGE_BLOCK_BYTES > floor && address - page < largest_bytes + LARGE_BLOCK_BYTES;
+         page -= LARGE_BLOCK_BYTES) {
+        const struct large_entry *large = radix_find(&large_entries, large_shape, page);
+        if (large && from_large(*large).row && page + large->offset <= address)
+            return (struct found_block){page + large->offset, 0, from_large(*large)};
+        page &= large ? page : -leaf_bytes;
+    }
+    return (struct found_block){0};
+}
+
+struct found_block blocks_find_around(uintptr_t address, uintptr_t floor)
+{
+    struct found_block found = small_block_before(address, floor);
+    if (address - found.start >= found.block.size + found.slack)
+        found = large_block_before(address, floor);
+    return found.start >= floor && address - found.start < found.block.size + found.slack
+               ? found
+               : (struct found_block){0};
 }
 
 static void visit_slots(void *leaf, uintptr_t start, void *visit)

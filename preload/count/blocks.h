@@ -51,6 +51,15 @@ bool blocks_put(uintptr_t address, struct block block);
 /* Marks the address, whether or not its block is known. */
 bool blocks_watch(uintptr_t address);
 
+struct found_block {
+    uintptr_t start;
+    unsigned slack; /* It may truly start this much later. */
+    struct block block;
+};
+
+/* The block that holds the address, if that starts at `floor` or later. It stays in the table. */
+struct found_block blocks_find_around(uintptr_t address, uintptr_t floor);
+
 /* With one plane, a small block starts at the address given or 16 bytes after it. */
 typedef void block_visitor(uintptr_t address, struct block block);
 void blocks_visit(block_visitor *visit);

@@ -107,7 +107,7 @@ static void book_for_another(struct writer *self, uint32_t origin, struct entry 
         thread = REC_THREAD_INHERITED;
         if (is_inheriting && entry.bytes <= 0)
             ledger_inherit(origin, (struct weight){-entry.bytes, -entry.extra, entry.frees});
-        if (entry.bytes < 0)
+        if (entry.bytes < 0 && !entry.is_transfer)
             owner_header()->released_inheritance -= entry.bytes;
     }
     uint32_t id =

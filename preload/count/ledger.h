@@ -14,7 +14,8 @@ struct weight {
 struct entry {
     int64_t bytes, extra, time;
     uint32_t allocations, frees, temporary;
-    uint64_t size; /* Of the blocks allocated. */
+    uint64_t size;    /* Of the blocks allocated. */
+    bool is_transfer; /* Bytes that a pool takes from a block, or gives back. */
 };
 
 /* What Massif takes a block to occupy. */
@@ -70,7 +71,7 @@ HOT void ledger_write(struct rec_totals *totals, struct rec_row *row, struct ent
     if (!is_shared)
         row->temporary += entry.temporary;
     row->bytes += entry.bytes;
-    if (entry.bytes >= 0 && !entry.frees)
+    if (entry.bytes >= 0 && !entry.frees && !entry.is_transfer)
         row->allocated_bytes += (uint64_t)entry.bytes;
     if (entry.bytes >= 0 && entry.allocations) {
         int64_t *bucket = totals->sizes[63U ^ (unsigned)__builtin_clzll(entry.size * 2 + 1)];

@@ -122,6 +122,14 @@ void level_publish(struct level_share *share)
     renew(share);
 }
 
+bool level_mark_again(struct level_share *share)
+{
+    struct rec_header *header = share->header;
+    union rec_mark seen = read_mark(header), wanted = {.high = seen.high, .peaks = seen.peaks + 1};
+    return header->level + level_held_back(share) >= seen.high && wanted.peaks < EXACT_PEAKS / 2 &&
+           __sync_bool_compare_and_swap(&header->mark.both, seen.both, wanted.both);
+}
+
 void level_join(struct level_share *share, const struct rec_totals *totals)
 {
     if (share->header)

@@ -59,6 +59,9 @@ static inline int64_t level_held_back(const struct level_share *share)
     return share->full_room - __atomic_load_n(&share->room, __ATOMIC_RELAXED);
 }
 
+/* If the heap stands at the mark, makes this moment the peak, and returns true. */
+bool level_mark_again(struct level_share *share);
+
 /* Makes a share ready for a new thread; it is zeroed, or an ended thread's. Under the lock. */
 void level_join(struct level_share *share, const struct rec_totals *totals);
 

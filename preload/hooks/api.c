@@ -1,4 +1,5 @@
 /* What include/massline.h calls. */
+#include "preload/calls/pieces.h"
 #include "preload/lifecycle/filing.h"
 #include "preload/lifecycle/guard.h"
 #include "preload/lifecycle/timeline.h"
@@ -11,6 +12,9 @@ void massline_api_enter_region(const char *name);
 void massline_api_leave_region(void);
 size_t massline_api_current_bytes(void);
 size_t massline_api_peak_bytes(void);
+void massline_api_pool_alloc(const void *pool, const void *block, size_t size);
+void massline_api_pool_free(const void *pool, const void *block);
+void massline_api_pool_clear(const void *pool);
 
 static void set_paused(bool paused, hook_frame frame)
 {
@@ -109,4 +113,19 @@ EXPORT size_t massline_api_current_bytes(void)
 EXPORT size_t massline_api_peak_bytes(void)
 {
     return read_level(writers_peak_bytes, HOOK_FRAME);
+}
+
+EXPORT void massline_api_pool_alloc(const void *pool, const void *block, size_t size)
+{
+    piece_allocated(pool, block, size, HOOK_FRAME);
+}
+
+EXPORT void massline_api_pool_free(const void *pool, const void *block)
+{
+    piece_freed(pool, block, HOOK_FRAME);
+}
+
+EXPORT void massline_api_pool_clear(const void *pool)
+{
+    pieces_cleared(pool, HOOK_FRAME);
 }

@@ -1,6 +1,7 @@
 #include "preload/lifecycle/forking.h"
 
 #include "preload/count/ledger.h"
+#include "preload/count/pools.h"
 #include "preload/lifecycle/ending.h"
 #include "preload/lifecycle/filing.h"
 #include "preload/lifecycle/inspection.h"
@@ -42,6 +43,7 @@ static void restart(void)
     memory_after_fork();
     writers_after_fork();
     ledger_after_fork();
+    pools_after_fork();
     threads_after_fork();
     timeline_after_fork();
     filing_after_fork();

@@ -6,6 +6,7 @@
 
 #include "common/system_call.h"
 #include "preload/count/blocks.h"
+#include "preload/count/pools.h"
 #include "preload/count/rows.h"
 #include "preload/lifecycle/errand.h"
 #include "preload/lifecycle/territory.h"
@@ -32,6 +33,7 @@ void inspection_make_possible(void)
                                      .libc = module_range(module_of_libc()->l_ld)};
     blocks_describe(&layout);
     memory_describe(&layout);
+    pools_describe(&layout);
     territory_describe(&layout);
     writers_describe(&layout);
     header->arena_size = allocator_is_glibc() ? arena_size() : 0;

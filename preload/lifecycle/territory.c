@@ -44,6 +44,8 @@ static void assign(struct range_set *set, struct address_range range, bool is_me
 /* An allocator's constructor may run before the recording starts. */
 static bool is_allocators_call(uintptr_t caller)
 {
+    if (allocator_is_bootstrapping() && module_at((void *)caller) == _r_debug.r_map)
+        return true; /* One inside the program, which the loader has called for us. */
     if (owner_has_recording())
         return !allocator_is_glibc() && writer_hook_under_way() &&
                module_at((void *)caller) == allocator_module();

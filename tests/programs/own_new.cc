@@ -1,18 +1,21 @@
 // operator new takes from a private arena. Its callers see it, and so know which registers it uses.
 #include <cstddef>
+#include <cstdlib>
 #include <new>
 
 #ifndef KEEP
 #define KEEP __attribute__((noinline))
 #endif
 
-alignas(16) static char arena[64 << 20];
+constexpr std::size_t capacity = 64 << 20;
+alignas(16) static char room[capacity];
+static char *arena = room;
 static std::size_t used;
 
 KEEP void *operator new(std::size_t size)
 {
 #ifdef THROWS
-    if (size > sizeof arena)
+    if (size > capacity)
         throw std::bad_alloc();
 #endif
     return arena + (used += size) - size;
@@ -43,9 +46,12 @@ __attribute__((noinline)) double make_tiles(double a, double b, long c, long d)
 
 int main(int count, char **)
 {
+#ifdef FROM_MALLOC
+    arena = static_cast<char *>(malloc(capacity));
+#endif
 #ifdef THROWS
     try {
-        kept = static_cast<Tile *>(::operator new(sizeof arena + count));
+        kept = static_cast<Tile *>(::operator new(capacity + count));
     } catch (const std::bad_alloc &) {
         kept = nullptr;
     }
