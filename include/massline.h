@@ -105,14 +105,32 @@ static inline size_t massline_peak_bytes(void)
 }
 
 /* A pool is any pointer that names it. The piece is charged to the caller's stack, and its bytes
- * are taken from the block that it lies in, if there is one. */
-static inline void massline_pool_alloc(const void *pool, const void *block, size_t size)
+ * are taken from the block that it lies in, if there is one.
+ *
+ *     void massline_pool_alloc(const void *pool, const void *block, size_t size);
+ *
+ * It is a macro, so that no frame of this file stands on top of that stack. */
+#define massline_pool_alloc(...) massline_keep_frame_((massline_pool_taker_()(__VA_ARGS__), 0))
+
+typedef void massline_piece_taker_(const void *pool, const void *block, size_t size);
+
+static inline void massline_ignore_piece_(const void *pool, const void *block, size_t size)
 {
-    void (*function)(const void *, const void *, size_t);
+    (void)pool, (void)block, (void)size;
+}
+
+static inline massline_piece_taker_ *massline_pool_taker_(void)
+{
+    massline_piece_taker_ *function;
     MASSLINE_FIND(function, pool_alloc);
-    if (function)
-        function(pool, block, size);
-    __asm__ volatile(""); /* A tail call would drop the caller from the stack. */
+    return function ? function : massline_ignore_piece_;
+}
+
+/* A tail call would drop the caller from the stack. */
+static inline void massline_keep_frame_(int unused)
+{
+    (void)unused;
+    __asm__ volatile("");
 }
 
 static inline void massline_pool_free(const void *pool, const void *block)

@@ -187,10 +187,13 @@ static void place_peak(const struct reader *reader, struct candidates *candidate
     struct totals saved = totals_at_peak(reader);
     bool is_sooner =
         saved.heap == highest->heap_bytes && saved.sums[REC_TIME] < highest->time_bytes;
+    /* Carving leaves the heap level, so with pools the recorder has chosen among equal moments. */
+    bool is_fullest = saved.heap == highest->heap_bytes && reader->profile->pools.count > 0;
     /* The highest of many estimates overstates the peak. The one at the level's peak does not. */
     bool is_by_level =
         profile_is_sampled(reader->profile) && !reader->recording->header->level_is_estimated;
-    if (reader->peak_is_whole && (is_by_level || saved.heap > highest->heap_bytes || is_sooner)) {
+    if (reader->peak_is_whole &&
+        (is_by_level || saved.heap > highest->heap_bytes || is_sooner || is_fullest)) {
         insert_peak(reader, candidates, &saved);
         return;
     }
