@@ -16,3 +16,8 @@ $(BUILD)/bench/%.so: tests/bench/%.c | $(TOOLCHAIN_CHECKED)
 bench: all $(addprefix $(BUILD)/bench/,churn loop scale stopwatch.so) ## measure beside the peers
 	@$(PYTHON) tests/bench/bench.py --build=$(BUILD) $(WORKLOADS:%=--workloads=%) \
 		$(TOOLS:%=--tools=%) $(PARTS:%=--parts=%) $(REPEATS:%=--repeats=%) $(BENCH_FLAGS)
+
+.PHONY: bench-leaks
+
+bench-leaks: all $(addprefix $(BUILD)/bench/,graph_heap stopwatch.so) ## measure the leak check
+	@$(PYTHON) tests/bench/leak_check.py --build=$(BUILD) $(REPEATS:%=--repeats=%) $(BENCH_FLAGS)

@@ -1,7 +1,10 @@
 /* Usage: graph_heap BLOCKS [shuffled]. A doubly linked list of blocks of 100 bytes, for the cost of
- * the leak check. Shuffled, each step along it misses the caches. */
+ * the leak check. Shuffled, each step along it misses the caches. It then prints its id, and waits
+ * for the end of its input. */
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 struct node {
     struct node *next, *previous;
@@ -25,4 +28,7 @@ int main(int count, char **words)
     }
     head = nodes[0];
     free(nodes);
+    printf("%d\n", getpid());
+    fflush(stdout);
+    return getchar() != EOF;
 }
