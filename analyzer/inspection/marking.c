@@ -13,6 +13,7 @@ enum {
     FATE_MASK = 3, /* A block starts as definitely lost. */
     IS_SHARED = 4, /* Several roots reach it. */
     BLOCKS_PER_SHOWING = 1 << 16,
+    LOOK_AHEAD = 8,
     PLACED_FRACTION = 1000, /* A root with this share of the heap gets its line. */
 };
 
@@ -105,14 +106,30 @@ static void reach(struct marker *marker, uint32_t block, uint32_t from, enum fat
     marker->queue[marker->queued++] = block;
 }
 
+/* Blocks are met in no order, so without these each would cost several cache misses in a row. */
+static void fetch_block(const struct marker *marker, uint32_t block)
+{
+    __builtin_prefetch(&marker->graph->pointer_ends.items[block]);
+    __builtin_prefetch(&marker->graph->origin_ids.items[block]);
+    __builtin_prefetch(&marker->links[block]);
+}
+
+static void fetch_pointers_ahead(const struct marker *marker, size_t taken)
+{
+    if (taken + LOOK_AHEAD < marker->queued)
+        __builtin_prefetch(graph_pointers_of(marker->graph, marker->queue[taken + LOOK_AHEAD]).at);
+}
+
 /* Breadth first, so the block that first reaches another gives it its shortest way. */
 static void spread(struct marker *marker, enum fate fate)
 {
     while (marker->taken < marker->queued) {
+        fetch_pointers_ahead(marker, marker->taken);
         uint32_t block = marker->queue[marker->taken++];
         for (struct stream_cursor cursor = graph_pointers_of(marker->graph, block);
              cursor.at < cursor.end;) {
             struct pointer pointer = stream_take_pointer(&cursor, block);
+            fetch_block(marker, pointer.block);
             if (leads_to_new_block(marker, pointer, fate))
                 reach(marker, pointer.block, marker->links[block], fate);
         }
@@ -173,7 +190,7 @@ static uint32_t root_of(const struct marker *marker, uint32_t block)
 
 static void share_unless_of(struct marker *marker, uint32_t block, uint32_t root)
 {
-    if (marker->states[block] & IS_SHARED || root_of(marker, block) == root)
+    if (marker->states[block] & IS_SHARED || (root != NO_ID && root_of(marker, block) == root))
         return;
     marker->states[block] |= IS_SHARED;
     marker->queue[marker->queued++] = block;
@@ -182,8 +199,12 @@ static void share_unless_of(struct marker *marker, uint32_t block, uint32_t root
 static void share_targets_unless_of(struct marker *marker, uint32_t block, uint32_t root)
 {
     for (struct stream_cursor cursor = graph_pointers_of(marker->graph, block);
-         cursor.at < cursor.end;)
-        share_unless_of(marker, stream_take_pointer(&cursor, block).block, root);
+         cursor.at < cursor.end;) {
+        uint32_t target = stream_take_pointer(&cursor, block).block;
+        if (root == NO_ID)
+            __builtin_prefetch(&marker->graph->pointer_ends.items[target]);
+        share_unless_of(marker, target, root);
+    }
 }
 
 /* A block is shared if a pointer leads to it from another root's share, or from a shared block. */
@@ -202,8 +223,10 @@ static void find_shared(struct marker *marker)
     for (uint32_t block = 0; block < graph->sizes.count; block++)
         if (!fate_is_lost(fate_of(marker, block)))
             share_targets_unless_of(marker, block, root_of(marker, block));
-    for (size_t taken = 0; taken < marker->queued; taken++)
+    for (size_t taken = 0; taken < marker->queued; taken++) {
+        fetch_pointers_ahead(marker, taken);
         share_targets_unless_of(marker, marker->queue[taken], NO_ID);
+    }
 }
 
 /* Each lost block in turn takes all the lost ones that it leads to, so one of a cycle stays. */
@@ -255,7 +278,7 @@ static void add_finding(struct marker *marker, struct finding finding, struct am
     amount_add(&inspection->findings.items[id].amount, amount);
 }
 
-static void add_size(struct marker *marker, uint32_t site, uint64_t bytes)
+static void add_size(struct marker *marker, uint32_t site, uint64_t bytes, int64_t blocks)
 {
     struct inspection *inspection = marker->inspection;
     struct live_size size = {site, .bucket = bytes ? 64 - (uint32_t)__builtin_clzll(bytes) : 0};
@@ -263,7 +286,8 @@ static void add_size(struct marker *marker, uint32_t site, uint64_t bytes)
                                 (uint32_t)inspection->sizes.count);
     if (id == inspection->sizes.count)
         array_push(&inspection->sizes, size);
-    amount_add(&inspection->sizes.items[id].amount, (struct amount){(int64_t)bytes, 1});
+    amount_add(&inspection->sizes.items[id].amount,
+               (struct amount){(int64_t)bytes * blocks, blocks});
 }
 
 static void add_piece(struct marker *marker, const struct piece *piece)
@@ -282,19 +306,32 @@ static void add_piece(struct marker *marker, const struct piece *piece)
     if (!fate_is_lost(finding.fate))
         finding.link = hop_onwards(&marker->tree, finding.link, maker->group, maker->site, false);
     add_finding(marker, finding, (struct amount){(int64_t)piece->own_bytes, 1});
-    add_size(marker, maker->site, piece->size);
+    add_size(marker, maker->site, piece->size, 1);
+}
+
+static bool are_alike(const struct marker *marker, uint32_t one, uint32_t other)
+{
+    const struct graph *graph = marker->graph;
+    return marker->states[one] == marker->states[other] &&
+           marker->links[one] == marker->links[other] &&
+           graph->origin_ids.items[one] == graph->origin_ids.items[other] &&
+           graph_size(graph, one) == graph_size(graph, other);
 }
 
 static void sum_up(struct marker *marker)
 {
     struct inspection *inspection = marker->inspection;
-    for (uint32_t block = 0; block < marker->graph->sizes.count; block++) {
+    for (uint32_t block = 0, alike; block < marker->graph->sizes.count; block += alike) {
+        for (alike = 1;
+             block + alike < marker->graph->sizes.count && are_alike(marker, block, block + alike);)
+            alike++;
         uint64_t bytes = graph_size(marker->graph, block);
+        struct amount amount = {(int64_t)(bytes * alike), alike};
         struct finding finding = finding_of(marker, block);
         if (!fate_is_lost(finding.fate) && !(marker->states[block] & IS_SHARED))
-            inspection->roots.items[root_of(marker, block)].sole_bytes += (int64_t)bytes;
-        add_finding(marker, finding, (struct amount){(int64_t)bytes, 1});
-        add_size(marker, finding.site, bytes);
+            inspection->roots.items[root_of(marker, block)].sole_bytes += amount.bytes;
+        add_finding(marker, finding, amount);
+        add_size(marker, finding.site, bytes, alike);
     }
     for (size_t i = 0; i < marker->graph->pieces.count; i++)
         add_piece(marker, &marker->graph->pieces.items[i]);

@@ -13,7 +13,8 @@ enum {
     WORD = sizeof(uintptr_t),
     PIECE_BYTES = 256 << 10,
     PAGES_PER_LOOK = 1 << 14,
-    LOOK_AHEAD = 8,
+    LOOK_AHEAD = 16,
+    ADDRESSES_PER_LINE = 8,
     LARGEST_OBJECT_BYTES = 64 << 10, /* No base class is looked for further in. */
     CHUNK_ALIGNMENT = 16,
 };
@@ -40,6 +41,7 @@ struct scanner {
     struct candidate *candidates;
     uint32_t unshaped;           /* The first block whose start has not been passed. */
     struct address_range object; /* The last block that began with a vtable's address. */
+    struct address_range plain;  /* The last mapping that was found to be of no module. */
     struct id_map vtables;       /* 1 for an address that is one. */
     struct pointer last_pointer; /* Of the block at hand, or of the root area. */
     uintptr_t last_root_address;
@@ -49,8 +51,15 @@ struct scanner {
 static bool is_vtable(struct scanner *scanner, uintptr_t address)
 {
     const struct capture *capture = scanner->capture;
-    if (address % WORD || address < PIECE_BYTES || !loaded_file_at(&capture->mappings, address))
+    if (address % WORD || address < PIECE_BYTES || range_holds(scanner->plain, address))
         return false;
+    if (!loaded_file_at(&capture->mappings, address)) {
+        const struct mapping *mapping = mapping_at(&capture->mappings, address);
+        if (mapping && !loaded_file_at(&capture->mappings, mapping->range.start) &&
+            !loaded_file_at(&capture->mappings, mapping->range.end - 1))
+            scanner->plain = mapping->range;
+        return false;
+    }
     uint32_t known = id_map_get(&scanner->vtables, address);
     if (known != NO_ID)
         return known;
@@ -171,8 +180,8 @@ static void scan_piece(struct scanner *scanner, uintptr_t start, size_t size)
     }
     for (const struct candidate *at = scanner->candidates; at < end; at++) {
         if (end - at > LOOK_AHEAD) {
-            __builtin_prefetch(&index->addresses[*at[LOOK_AHEAD].granule + 1]);
-            __builtin_prefetch(&index->addresses[*at[LOOK_AHEAD].granule + LOOK_AHEAD]);
+            __builtin_prefetch(&index->addresses[*at[LOOK_AHEAD].granule]);
+            __builtin_prefetch(&index->addresses[*at[LOOK_AHEAD].granule + ADDRESSES_PER_LINE]);
         }
         struct pointer pointer;
         if (block_index_find(index, at->granule, *at->word, &pointer))
