@@ -110,13 +110,13 @@ static bool start_recording(void)
     if ((is_skipped = was_to_be_skipped()))
         return false;
     owner_set_paused(plan->options.start_paused);
+    environment_find_library();
     errand_prepare();
     linked_allocator_prepare();
     if (!open_recording(environment))
         return false;
     memory_adopt(own_code);
     memory_account(LIBRARY_RESIDENT_BYTES / 4, LIBRARY_RESIDENT_BYTES);
-    environment_find_library();
     return true;
 }
 

@@ -124,6 +124,7 @@ def test_a_wait_keeps_its_time_out(call):
 
 def test_recover_after_sigkill():
     with unprofiled(scenario("marks")) as process:
+        do_a_round(process)  # Its first thread makes glibc set a handler.
         before = traces(process.target)
         with attached(process.target) as attach:
             do_a_round(process)
@@ -169,6 +170,7 @@ def test_a_process_in_a_container():
     with unprofiled(recorded.as_root("--pid", "--fork", "--mount-proc", "sh", "-c", script)) \
             as process:
         assert process.target == 1
+        do_a_round(process)
         pid, = guardians(process)
         before = traces(pid)
         with attached(pid) as attach:

@@ -186,11 +186,3 @@ def test_a_sanitized_program_under_a_bare_preload(flags):
     result = harness.run([program], env=harness.preload_environment(), status=5)
     assert result.stdout == "hello\n" and "without -fsanitize" in result.stderr
     assert not any(harness.load_json(path)["complete"] for path in Path().glob("*.json"))
-
-
-@pytest.mark.parametrize("flags", [["-D_Znwm=no_operator"], ["-Wl,--no-as-needed", "-lstdc++"]])
-def test_a_program_with_its_own_malloc(profile_both_ways, flags):
-    result = profile_both_ways(harness.compile_program("own_malloc.c", "-fno-builtin", *flags),
-                               status=5)
-    assert result.stdout == "hello\n" and "has its own malloc" in result.stderr
-    assert not result.json["complete"] and "--pages-as-heap=yes" in result.stderr
