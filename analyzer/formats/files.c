@@ -1,6 +1,7 @@
 #include "analyzer/formats/files.h"
 
 #include <string.h>
+#include <zstd.h>
 
 #include "analyzer/base/output.h"
 #include "analyzer/formats/json.h"
@@ -35,15 +36,23 @@ static bool refuse(struct input *input, const char *cause, const char *hint)
     return false;
 }
 
-/* Its first line gives two versions, in hex. Under zstd, only its usual name tells. */
+/* Its first line gives two versions, in hex. */
 static bool is_heaptrack_data(const struct input *input, const char *start)
 {
+    char line[32] = {0};
+    if (starts_with(start, ZSTD_MAGIC)) {
+        ZSTD_DStream *stream = ZSTD_createDStream();
+        if (stream)
+            ZSTD_decompressStream(
+                stream, &(ZSTD_outBuffer){line, sizeof line - 1, 0},
+                &(ZSTD_inBuffer){start, input->buffer.count - input->position, 0});
+        ZSTD_freeDStream(stream);
+    } else {
+        snprintf(line, sizeof line, "%.31s", start);
+    }
     int length = 0;
-    char line[32];
-    snprintf(line, sizeof line, "%.31s", start);
     sscanf(line, "v %*[0-9a-f]%*[ 0-9a-f]%n", &length);
-    return (length > 0 && line[length] == '\n') ||
-           (starts_with(start, ZSTD_MAGIC) && starts_with(lbasename(input->name), "heaptrack"));
+    return length > 0 && line[length] == '\n';
 }
 
 static bool read_profile(struct input *input, struct profile *profile)

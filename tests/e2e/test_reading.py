@@ -212,11 +212,14 @@ def test_limits():
 
 def test_raw_heaptrack_data_gets_the_command_that_converts_it():
     raw = b"v 10400 3\nX ./program\n"
-    Path("heaptrack.program.1.zst").write_bytes(b"\x28\xb5\x2f\xfd\x00")
-    assert "heaptrack_print -M" in refusal(raw) and "heaptrack_print -M" in refusal(
-        gzip.compress(raw))
-    assert "heaptrack_print -M" in harness.massline("report", "heaptrack.program.1.zst",
-                                                    status=1).stderr
+
+    def zstd_frame(data):
+        """Of one stored block."""
+        return b"\x28\xb5\x2f\xfd\x00\x00" + (len(data) << 3 | 1).to_bytes(3, "little") + data
+
+    for data in (raw, gzip.compress(raw), zstd_frame(raw)):
+        assert "heaptrack_print -M" in refusal(data)
+    assert "zstdcat" in refusal(zstd_frame(b"desc: (none)\n"))
 
 
 def test_a_run_with_more_inlined_calls_than_the_limit_can_be_read():
