@@ -238,3 +238,28 @@ void ranking_free(struct ranking *ranking)
     free(ranking->items);
     *ranking = (struct ranking){0};
 }
+
+static size_t insert_suspects(const struct ranking *ranking, const struct culprit **suspects,
+                              size_t count, size_t limit)
+{
+    for (const struct culprit *at = ranking->items; at < ranking->items + ranking->count; at++) {
+        if (at->callers.count > 0) {
+            count = insert_suspects(&at->callers, suspects, count, limit);
+            continue;
+        }
+        size_t slot = count;
+        for (; slot > 0 && suspects[slot - 1]->figures.value < at->figures.value; slot--)
+            if (slot < limit)
+                suspects[slot] = suspects[slot - 1];
+        if (slot < limit)
+            suspects[slot] = at;
+        count += count < limit;
+    }
+    return count;
+}
+
+size_t ranking_suspects(const struct ranking *ranking, const struct culprit **suspects,
+                        size_t limit)
+{
+    return insert_suspects(ranking, suspects, 0, limit);
+}

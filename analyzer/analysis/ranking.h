@@ -49,3 +49,8 @@ struct cursor ranking_outer_caller(const struct blame *blame, struct cursor at);
 struct ranking ranking_build(const struct blame *blame, const struct weights *weights,
                              size_t limit);
 void ranking_free(struct ranking *ranking);
+
+/* For a short list: the largest culprits, in order, with the callers of one that is broken down in
+ * its place. Returns how many it stored. */
+size_t ranking_suspects(const struct ranking *ranking, const struct culprit **suspects,
+                        size_t limit);

@@ -198,18 +198,16 @@ static struct weights weigh_near(const struct blame *blame, double time_ns, int6
     return best;
 }
 
-/* As in `report`, the callers of a function that dominates say more than it does. */
 static void take_culprits(struct holding_functions *functions, const struct blame *blame,
                           const struct ranking *ranking, int64_t least)
 {
-    for (const struct culprit *at = ranking->items; at < ranking->items + ranking->count; at++) {
-        if (at->callers.count > 0) {
-            take_culprits(functions, blame, &at->callers, least);
-        } else if (functions->count < MOST_HOLDING_FUNCTIONS && at->figures.value > least) {
-            functions->items[functions->count].name = xstrdup(blame_place_name(blame, at->place));
-            functions->items[functions->count].place = blame_place_text(blame, at->place);
-            functions->items[functions->count++].bytes = at->figures.value;
-        }
+    const struct culprit *suspects[MOST_HOLDING_FUNCTIONS];
+    size_t count = ranking_suspects(ranking, suspects, MOST_HOLDING_FUNCTIONS);
+    for (size_t i = 0; i < count && suspects[i]->figures.value > least; i++) {
+        functions->items[i].name = xstrdup(blame_place_name(blame, suspects[i]->place));
+        functions->items[i].place = blame_place_text(blame, suspects[i]->place);
+        functions->items[i].bytes = suspects[i]->figures.value;
+        functions->count++;
     }
 }
 

@@ -27,26 +27,22 @@ add_banner(struct json_object *banners, const char *level, const char *title, co
     return put_array(banner, "links");
 }
 
-/* As in `report`, the callers of a function that dominates say more than it does. */
 static void link_culprits(struct page *page, const struct ranking *ranking, enum metric metric,
                           struct json_object *links)
 {
     const struct page_side *side = &page->sides[PROFILE];
-    for (size_t i = 0; i < ranking->count; i++) {
-        const struct culprit *culprit = &ranking->items[i];
-        if (culprit->callers.count > 0) {
-            link_culprits(page, &culprit->callers, metric, links);
-        } else if (json_object_array_length(links) < MOST_SUSPECTS && culprit->figures.value > 0) {
-            struct json_object *link = put_object(links, NULL);
-            char *place = blame_place_text(side->blame, culprit->place);
-            put_number(link, "func",
-                       page_list_function(page, page_id_of_place(side, culprit->place)));
-            put_text(link, "metric", metric_infos[metric].name);
-            put_text(link, "figure",
-                     text_value(metric_infos[metric].unit, culprit->figures.value).text);
-            put_text(link, "place", place);
-            free(place);
-        }
+    const struct culprit *suspects[MOST_SUSPECTS];
+    size_t count = ranking_suspects(ranking, suspects, MOST_SUSPECTS);
+    for (size_t i = 0; i < count && suspects[i]->figures.value > 0; i++) {
+        const struct culprit *culprit = suspects[i];
+        struct json_object *link = put_object(links, NULL);
+        char *place = blame_place_text(side->blame, culprit->place);
+        put_number(link, "func", page_list_function(page, page_id_of_place(side, culprit->place)));
+        put_text(link, "metric", metric_infos[metric].name);
+        put_text(link, "figure",
+                 text_value(metric_infos[metric].unit, culprit->figures.value).text);
+        put_text(link, "place", place);
+        free(place);
     }
 }
 

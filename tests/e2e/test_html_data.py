@@ -111,6 +111,22 @@ def test_the_chart_breaks_a_dominant_wrapper_down_as_report_does():
                for line in massline("report", run.json_path).stdout.splitlines())
 
 
+def test_a_wrappers_small_callers_do_not_crowd_the_banner():
+    Path("killed.c").write_text("""
+        #include <signal.h>
+        #include <stdlib.h>
+        void *wrapper(size_t size) { return malloc(size); }
+        void *large(void) { return wrapper(9000000); }
+        void *small(void) { return wrapper(900000); }
+        void *tiny(void) { return wrapper(800000); }
+        void *direct(void) { return malloc(3000000); }
+        int main(void) { return large() && small() && tiny() && direct() && raise(SIGKILL); }""")
+    harness.run(["gcc", "-g", "killed.c", "-o", "killed"])
+    data = page_data(harness.profile(["./killed"], status=None).json_path)
+    assert [data["funcs"][link["func"]]["name"] for link in data["banners"][0]["links"]] == [
+        "large", "direct", "small"]
+
+
 def test_selectors_apply():
     run = phases()
     data = page_data(run.json_path, "--focus=parse_input", "--alloc-fn=read_buffer",
