@@ -36,11 +36,13 @@ class Crew:
             self.process.stdin.flush()
             assert self.process.stdout.readline() == line + "\n"
 
+    def keeper(self):
+        return int(harness.run(["pgrep", "-x", "-P", self.process.pid, "massline"]).stdout)
+
     def wait_to_be_read(self):
         """The launcher's keeper reads the whole run, PSS included, and sleeps. Several of its
         sleeps, for each of which the kernel counts a switch, hold a reading of each kind."""
-        children = harness.run(["pgrep", "-x", "-P", self.process.pid, "massline"]).stdout
-        status = Path(f"/proc/{int(children)}/status")
+        status = Path(f"/proc/{self.keeper()}/status")
 
         def sleeps():
             return int(re.search(r"^voluntary_ctxt_switches:\s*(\d+)", status.read_text(), re.M)[1])

@@ -125,7 +125,8 @@ static int compare_events(const void *left, const void *right)
     return (first > second) - (first < second);
 }
 
-/* `is_at_point`: the time is that of the track's own latest snapshot. */
+/* `is_at_point`: the time is that of the track's own latest snapshot. Between two, the heap is the
+ * lower of them: a slope would make one process's fall overlap another's rise. */
 static struct process_reading read_track(const struct track *track, int64_t time_ns,
                                          bool is_at_point)
 {
@@ -139,7 +140,7 @@ static struct process_reading read_track(const struct track *track, int64_t time
     double peak = (double)track->member.peak_bytes + track->shortfall;
     return (struct process_reading){
         .member = track->id,
-        .own_bytes = (int64_t)(from->own + share * (to->own - from->own)),
+        .own_bytes = (int64_t)(is_at_point ? to->own : fmin(from->own, to->own)),
         .inherited_bytes = (int64_t)bounded(to->inherited),
         .floor_bytes = (int64_t)(is_at_point ? to->own : bounded(middle - moved / 2)),
         .ceiling_bytes = (int64_t)fmin(middle + moved / 2, peak),

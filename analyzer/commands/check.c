@@ -56,7 +56,8 @@ static const struct option_spec specs[] = {
     {"max-rss-growth", 0, OPTION_PERCENT, FIELD(growth_percents[BUDGET_RSS]), "PERCENT",
      "likewise for the peak of resident memory", 0, 0},
     {"whole-run", 0, OPTION_FLAG, FIELD(whole_run), NULL,
-     "judge the highest total of all the run's processes", 0, 0},
+     "judge the highest total of all the run's processes; takes several files, such as ranks'", 0,
+     0},
     {"baseline", 0, OPTION_TEXT, FIELD(baseline), "FILE", "the profile to measure growth against",
      0, 0},
     SUPPRESSIONS_SPEC(FIELD(suppressions)),
@@ -172,11 +173,12 @@ static bool limits_new_losses(const struct check_options *options)
     return options->baseline && options->limits[BUDGET_LOST] != NOT_GIVEN;
 }
 
-static bool open_side(struct check *check, enum side side, const char *path, struct error *error)
+static bool open_side(struct check *check, enum side side, char *const *paths, struct error *error)
 {
+    const char *path = paths[0];
     struct checked *checked = &check->checked[side];
     if (check->options->whole_run
-            ? !checked_open_run(checked, &check->runs[side], path, error)
+            ? !checked_open_run(checked, &check->runs[side], paths, error)
             : !checked_open(checked, &check->subjects[side], path, &check->options->selectors,
                             is_wanted(check->options, BUDGET_LOST), error))
         return false;
@@ -412,9 +414,12 @@ static void judge(struct check *check)
     }
 }
 
-static bool check_usage(const struct check_options *options, struct error *error)
+static bool check_usage(const struct check_options *options, int file_count, struct error *error)
 {
     const struct selectors *selectors = &options->selectors;
+    if (file_count > 1 && (!options->whole_run || options->baseline))
+        return error_set(error,
+                         "check takes one FILE; several need --whole-run, and no --baseline");
     if (is_wanted(options, BUDGET_RSS) && selectors->focus.count + selectors->hide.count > 0)
         return error_set(error, "--focus and --hide cannot select from RSS");
     if (options->whole_run && (is_wanted(options, BUDGET_LIVE) || is_wanted(options, BUDGET_LOST) ||
@@ -441,11 +446,12 @@ static int run_check(const struct invocation *invocation)
 {
     const struct check_options *options = invocation->options;
     struct check check = {.options = options, .terminal = terminal_open(stdout)};
+    char *baseline[] = {(char *)options->baseline, NULL};
     struct error error;
     check.terminal.uncut = !options->selectors.short_names;
-    bool ready = check_usage(options, &error) &&
-                 open_side(&check, SIDE_NEW, invocation->operands[0], &error) &&
-                 (!options->baseline || open_side(&check, SIDE_OLD, options->baseline, &error)) &&
+    bool ready = check_usage(options, invocation->operand_count, &error) &&
+                 open_side(&check, SIDE_NEW, invocation->operands, &error) &&
+                 (!options->baseline || open_side(&check, SIDE_OLD, baseline, &error)) &&
                  weigh_sides(&check, &error);
     if (ready)
         judge(&check);
@@ -468,9 +474,9 @@ const struct command check_command = {
     .summary = "hold a profile to a budget, for CI: status 0 within it, 1 over it, 2 on any error",
     .example = "massline check new.json --max-peak=64MiB\n"
                "massline check new.json --baseline=old.json --max-peak-growth=5%",
-    .operands = "FILE",
+    .operands = "FILE...",
     .min_operands = 1,
-    .max_operands = 1,
+    .max_operands = -1,
     .judges = true,
     .groups = groups,
     .defaults = &defaults,

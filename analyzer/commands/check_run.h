@@ -4,8 +4,9 @@
 #include "analyzer/analysis/run_files.h"
 #include "analyzer/commands/check_subject.h"
 
-/* Fills in the notes of `checked`, which has no subject. Close both in any case. */
-bool checked_open_run(struct checked *checked, struct run_files *files, const char *path,
+/* Joins the runs of these files, which end with NULL. Fills in the notes of `checked`, which has no
+ * subject. Close both in any case. */
+bool checked_open_run(struct checked *checked, struct run_files *files, char *const *paths,
                       struct error *error);
 
 /* Adds a note if a total that is within its limit may not truly be. */

@@ -259,6 +259,9 @@ bool keeper_finish(struct keeper *keeper, int wait_status, struct finisher *fini
         await_the_dying(keeper);
         review(keeper);
     }
+    /* A review sees only so many recordings, and each that it drops makes room for another. */
+    for (size_t dropped = 0; dropped < keeper->dropped; review(keeper))
+        dropped = keeper->dropped;
     namer_stop(keeper->namer);
     finisher->symbolizer = keeper->symbolizer;
     finisher->plan = plan;

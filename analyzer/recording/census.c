@@ -1,7 +1,6 @@
 #include "analyzer/recording/census.h"
 
 #include <signal.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "analyzer/base/text.h"
@@ -65,13 +64,6 @@ void census_free(struct census *census)
     cgroup_free(&census->cgroup);
     array_free(&census->victims);
     free(census);
-}
-
-static int64_t busy_ns(void)
-{
-    struct timespec used;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
-    return used.tv_sec * 1000000000 + used.tv_nsec;
 }
 
 static int64_t larger(int64_t a, int64_t b)
@@ -256,7 +248,6 @@ static void observe(struct census *census, int64_t now_ns, bool reads_resident)
 static void take_reading(struct census *census, bool reads_resident)
 {
     struct roster *roster = &census->roster;
-    roster_extend(roster);
     int64_t now_ns = (int64_t)(monotonic_ns() - census->start_ns);
     observe(census, now_ns, reads_resident);
     count_kills(census, now_ns);
@@ -273,6 +264,7 @@ static void take_reading(struct census *census, bool reads_resident)
 
 void census_read(struct census *census)
 {
+    roster_extend(&census->roster);
     take_reading(census, true);
 }
 
@@ -283,6 +275,8 @@ uint64_t census_tick(struct census *census)
         return (uint64_t)(census->due_ns - now_ns);
     bool reads_resident = now_ns >= census->resident_due_ns;
     int64_t before_ns = busy_ns();
+    /* Meeting a process costs only once. A rest for that would miss what follows a burst. */
+    before_ns += roster_extend(&census->roster);
     take_reading(census, reads_resident);
     bool is_lone = census->roster.processes.count <= 1;
     int64_t gap_ns = now_ns / (is_lone ? LONE_READINGS_PER_RUN : READINGS_PER_RUN);
@@ -298,7 +292,7 @@ void census_close(struct census *census, bool first_was_killed)
 {
     if (!census->saw_first_running)
         return;
-    take_reading(census, true);
+    census_read(census);
     for (size_t i = 0; i < census->roster.processes.count; i++)
         if (census->roster.processes.items[i].pid == census->roster.plan->root_pid)
             note_death(census, &census->roster.processes.items[i], first_was_killed);

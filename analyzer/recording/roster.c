@@ -6,9 +6,17 @@
 #include <signal.h>
 #include <sys/file.h>
 #include <sys/mman.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "analyzer/base/text_hash.h"
+
+int64_t busy_ns(void)
+{
+    struct timespec used;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+    return used.tv_sec * 1000000000 + used.tv_nsec;
+}
 
 static struct enrolled *find(const struct roster *roster, pid_t pid)
 {
@@ -37,8 +45,17 @@ struct newcomer {
     struct process_state state;
 };
 
+/* A zombie has no mappings, so its recording was taken to be of another namespace. */
+static bool is_known_by_its_recording(const struct roster *roster, const struct newcomer *newcomer)
+{
+    for (size_t i = 0; newcomer->state.has_ended && i < roster->processes.count; i++)
+        if (roster->processes.items[i].pid == newcomer->pid)
+            return true;
+    return false;
+}
+
 /* Only processes that are new since the last look are examined, each once. */
-static void enrol_descendants(struct roster *roster)
+static int64_t enrol_descendants(struct roster *roster)
 {
     ARRAY(struct newcomer) newcomers = {0};
     struct id_map listed = {0};
@@ -48,7 +65,7 @@ static void enrol_descendants(struct roster *roster)
         id_map_intern(&listed, (uint64_t)newcomer.pid, 0);
         if (newcomer.pid > 0 && newcomer.pid >= roster->lowest_pid &&
             id_map_get(&roster->listed, (uint64_t)newcomer.pid) == NO_ID &&
-            !find(roster, newcomer.pid) && process_read_state(newcomer.pid, &newcomer.state))
+            !find(roster, newcomer.pid))
             array_push(&newcomers, newcomer);
     }
     if (folder)
@@ -56,6 +73,10 @@ static void enrol_descendants(struct roster *roster)
     id_map_free(&roster->listed);
     roster->listed = listed;
     roster->lowest_pid = 0;
+    int64_t before_ns = busy_ns();
+    for (struct newcomer *at = newcomers.items; at < newcomers.items + newcomers.count; at++)
+        if (!process_read_state(at->pid, &at->state) || is_known_by_its_recording(roster, at))
+            at->pid = 0;
     /* Ids wrap around, so a child may be listed before its parent. */
     for (bool grew = true; grew;) {
         grew = false;
@@ -71,6 +92,7 @@ static void enrol_descendants(struct roster *roster)
         }
     }
     array_free(&newcomers);
+    return busy_ns() - before_ns;
 }
 
 static void release_header(struct enrolled *process)
@@ -109,14 +131,16 @@ static void enrol_recording(struct roster *roster, const struct recording *recor
         tracker_name(roster->tracker, process->member, lbasename(program));
 }
 
-static void enrol_recordings(struct roster *roster)
+static int64_t enrol_recordings(struct roster *roster)
 {
+    int64_t meeting_ns = 0;
     DIR *folder = opendir(roster->plan->recording_dir);
     for (const struct dirent *entry; folder && (entry = readdir(folder));) {
         uint64_t key = text_hash(entry->d_ino, entry->d_name);
         if (!is_recording_name(entry->d_name, roster->plan->id) ||
             id_map_get(&roster->recordings, key) != NO_ID)
             continue;
+        int64_t before_ns = busy_ns();
         struct error ignored; /* It is still being created. */
         char *path = concat(roster->plan->recording_dir, "/", entry->d_name, NULL);
         struct recording *recording = recording_open(path, &ignored);
@@ -124,17 +148,19 @@ static void enrol_recordings(struct roster *roster)
             id_map_intern(&roster->recordings, key, 0);
             enrol_recording(roster, recording);
         }
+        meeting_ns += recording ? busy_ns() - before_ns : 0;
         recording_close(recording);
         free(path);
     }
     if (folder)
         closedir(folder);
+    return meeting_ns;
 }
 
-void roster_extend(struct roster *roster)
+int64_t roster_extend(struct roster *roster)
 {
-    enrol_recordings(roster);
-    enrol_descendants(roster);
+    int64_t meeting_ns = enrol_recordings(roster);
+    return meeting_ns + enrol_descendants(roster);
 }
 
 bool roster_has_gone(const struct enrolled *process)

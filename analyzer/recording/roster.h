@@ -26,8 +26,12 @@ struct roster {
     pid_t lowest_pid;         /* The first look skips older processes. */
 };
 
-/* Enrols the processes and recordings that have appeared. */
-void roster_extend(struct roster *roster);
+/* The processor time that this thread has used. */
+int64_t busy_ns(void);
+
+/* Enrols the processes and recordings that have appeared. Returns the processor time that went on
+ * those, and not on looking for them. */
+int64_t roster_extend(struct roster *roster);
 
 bool roster_has_gone(const struct enrolled *process);
 

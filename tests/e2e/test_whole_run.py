@@ -144,6 +144,74 @@ def test_budgets():
     assert "--focus" in check("--max-rss=1GiB", "--focus=main", status=2).stderr
 
 
+def test_runs_with_a_launcher_each_are_checked_together():
+    with running(0, 20 * MB) as first, running(1, 30 * MB) as second:
+        second.do("1 h 5000000")
+        second.wait_to_be_read()
+        first.finish()
+        second.finish()
+    paths = [first.json_path, second.json_path]
+
+    def check(*arguments, status=0):
+        result = massline("check", "--max-peak=50MB", *arguments, status=status)
+        return " ".join((result.stdout + result.stderr).split())
+
+    assert "give the files of all" in check("--whole-run", first.json_path)
+    assert "52.5 MiB" in check("--whole-run", *paths, status=1)
+    assert "--whole-run" in check(*paths, status=2)
+    [worker] = set(Path().glob("massline.*.json")) - set(paths)
+    worker.unlink()
+    assert "missing" in check("--whole-run", *paths, status=2)
+
+
+def test_a_fall_and_a_rise_between_two_snapshots_are_not_joined():
+    """One process frees 20 MB at some time in a long gap, and another then takes as much."""
+    paths = []
+    for times_ms in ([0, 1, 100], [0, 50, 51]):
+        with running(0, 20 * MB) as crew:
+            crew.do("0 f 0")
+            crew.finish()
+        profile = harness.load_json(crew.json_path)
+        peak = profile["summary"]["peak_snapshot"]
+        for index, snapshot in enumerate(profile["snapshots"]):
+            snapshot["time_ns"] = times_ms[(index > 0) + (snapshot["heap_bytes"] < MB
+                                                          and index > peak)] * 1000000
+        profile["started_at_us"] = 1000000
+        crew.json_path.write_text(json.dumps(profile))
+        paths.append(crew.json_path)
+    run = whole_run(*paths)
+    assert run["peak_bytes"] == pytest.approx(20 * MB, abs=SLACK)
+    assert run["peak_ceiling_bytes"] >= 40 * MB
+
+
+def test_a_burst_of_workers_that_ended_unseen():
+    """More than the keeper watches at once, and all of them zombies when it first looks."""
+    script = ('$| = 1; print "$$\\n"; <STDIN>; for (1 .. 300) { $pid = fork or do {'
+              '$x = "x" x (2e6 + $_); exit }; push @pids, $pid }'
+              'for (@pids) { do { open F, "/proc/$_/stat" } until <F> =~ /\\) Z/ }'
+              'print "dead\\n"; <STDIN>')
+    with started([harness.MASSLINE, "run", "perl", "-e", script]) as crew:
+        crew.wait_to_be_read()
+        os.kill(crew.keeper(), signal.SIGSTOP)
+        print(file=crew.process.stdin, flush=True)
+        assert crew.process.stdout.readline() == "dead\n"
+        os.kill(crew.keeper(), signal.SIGCONT)
+        crew.wait_to_be_read()
+        crew.finish()
+    assert whole_run()["process_count"] == 301
+
+
+def test_only_the_ten_largest_of_many_that_end_together_get_files():
+    with running(600, MB) as crew:
+        crew.do("-1 h 1100000")
+        os.kill(crew.keeper(), signal.SIGSTOP)
+        crew.process.stdin.close()
+        crew.process.stdin = None
+        harness.wait_until(lambda: not Path(f"/proc/{crew.pid}/fd/1").exists(), "the end")
+        os.kill(crew.keeper(), signal.SIGCONT)
+        assert "590 other processes left out" in crew.finish()
+
+
 def test_refusals():
     old = harness.ROOT / "tests" / "stored" / "version-1.json"
     path = run_phases().json_path
