@@ -30,10 +30,10 @@ def memcheck(command, *options, **more):
 
 
 def leak_sanitizer(command, env=None, **more):
-    """The bytes lost, directly or not."""
-    library = harness.run(["gcc", "-print-file-name=liblsan.so"]).stdout.strip()
+    """The bytes lost, directly or not. ASan's copy, as gcc 12's own crashes when preloaded."""
+    library = harness.run(["gcc", "-print-file-name=libasan.so"]).stdout.strip()
     env = {**(env or {}), "LD_PRELOAD": library, "LSAN_OPTIONS": "exitcode=0:log_threads=1"}
     log = harness.run(command, env=env, **more).stderr
     assert "Processing thread" in log
-    match = re.search(r"SUMMARY: LeakSanitizer: (\d+) byte", log)
+    match = re.search(r"SUMMARY: AddressSanitizer: (\d+) byte", log)
     return int(match[1]) if match else 0

@@ -7,7 +7,6 @@
 #include "analyzer/base/status.h"
 #include "analyzer/patching/planner.h"
 #include "analyzer/process/finish.h"
-#include "common/elf_inspect.h"
 
 int run_plan_patches(char **words)
 {
@@ -25,11 +24,7 @@ int run_plan_patches(char **words)
         notice("cannot enter '%s'", plan.start_dir);
     struct symbolizer *symbolizer = symbolizer_for_run(&plan.options);
     struct planning planning = {.plan = &patches};
-    if (program_inspect(path) == PROGRAM_SANITIZED)
-        snprintf(patches.problem, sizeof patches.problem,
-                 "it is a sanitizer's; rebuild the program without -fsanitize");
-    else
-        plan_patches(&planning, symbolizer_open_file(symbolizer, path), 0, ROLE_PROGRAM);
+    plan_patches(&planning, symbolizer_open_file(symbolizer, path), 0, ROLE_PROGRAM);
     fwrite(&patches, sizeof patches, 1, stdout);
     address_ranges_free(&planning.entered);
     symbolizer_free(symbolizer);

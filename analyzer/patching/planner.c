@@ -298,6 +298,12 @@ static bool may_have_any(const struct planner *planner)
     return has_any;
 }
 
+/* One that is linked statically shows only in the symbol table. */
+static bool has_sanitizer(const struct planner *planner)
+{
+    return find(planner, "__sanitizer_get_allocated_size") != NULL;
+}
+
 void plan_patches(struct planning *planning, struct module_files *files, uint64_t bias,
                   enum module_role role)
 {
@@ -312,6 +318,9 @@ void plan_patches(struct planning *planning, struct module_files *files, uint64_
                       (uint32_t)i);
     if (!files->binary || !gelf_getehdr(files->binary->elf, &header)) {
         snprintf(plan->problem, sizeof plan->problem, "its file cannot be read");
+    } else if (has_sanitizer(&planner)) {
+        snprintf(plan->problem, sizeof plan->problem,
+                 "it is a sanitizer's; rebuild the program without -fsanitize");
     } else if (header.e_machine != EM_X86_64) {
         if (may_have_any(&planner) &&
             (is_exported(&planner, "malloc") || is_exported(&planner, "_Znwm") ||

@@ -66,6 +66,17 @@ def test_the_numbers_equal_the_jsons(page, phases):
     assert background() != first
 
 
+def test_retainers_and_lost_blocks(page):
+    program = harness.compile_program("leaks.c")
+    page.open(harness.profile([program, "server"], "--leak-check=yes").json_path)
+    assert page.texts("#retainers dt")[0] == "9.5 MiB in 100,000 blocks"
+    assert re.match(r"clients \(leaks.c:\d+\) .*table_grow.*client_new.*read_body",
+                    page.texts("#retainers dd")[0])
+    page.open(harness.profile([program, "fates"], "--leak-check=yes").json_path,
+              fragment="#metric=lost")
+    assert page.frame_share("definite") > 0.99
+
+
 def test_users_text_stays_text(page, phases):
     assert page.text("#command").endswith(f" '{HOSTILE}'")
     assert page.texts("svg .label") == ["table <b>built</b>"]
