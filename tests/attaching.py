@@ -54,6 +54,20 @@ def attach_briefly(pid, *options, **more):
                             "--json-out-file=none", *options, pid, **more)
 
 
+def assert_refused(process, cause):
+    before = Path(f"/proc/{process.target}/maps").read_text()
+    said = attach_briefly(process.target, status=1).stderr
+    assert cause in said and "hint: " in said
+    assert Path(f"/proc/{process.target}/maps").read_text() == before
+
+
+def children(process):
+    try:
+        return Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
+    except OSError:
+        return []
+
+
 def traces(pid):
     """What an attach must leave as it was: descriptors, threads, signals, and libc's code."""
     folder = Path(f"/proc/{pid}")

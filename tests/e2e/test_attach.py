@@ -11,7 +11,8 @@ import pytest
 import harness
 import recorded
 import views
-from attaching import attach_briefly, attached, do_a_round, finish, scenario, traces, unprofiled
+from attaching import (assert_refused, attach_briefly, attached, children, do_a_round, finish,
+                       scenario, traces, unprofiled)
 from recorded import MIB, figure, warnings
 
 pytestmark = pytest.mark.recorder
@@ -137,13 +138,6 @@ def test_recover_after_sigkill():
         finish(process)
 
 
-def guardians(command):
-    try:
-        return Path(f"/proc/{command.pid}/task/{command.pid}/children").read_text().split()
-    except OSError:
-        return []
-
-
 def test_a_borrowed_thread_restores_itself():
     """Even the guardian is killed, while the thread is in the loader."""
     chance = random.Random(1)
@@ -154,7 +148,7 @@ def test_a_borrowed_thread_restores_itself():
                 while "memfd" not in Path(f"/proc/{process.target}/maps").read_text():
                     assert command.poll() is None
                 time.sleep(chance.random() / 2000)
-                os.kill(int(guardians(command)[0]), signal.SIGKILL)
+                os.kill(int(children(command)[0]), signal.SIGKILL)
                 command.terminate()
                 command.wait(60)
             attach_briefly(process.target)
@@ -171,7 +165,7 @@ def test_a_process_in_a_container():
             as process:
         assert process.target == 1
         do_a_round(process)
-        pid, = guardians(process)
+        pid, = children(process)
         before = traces(pid)
         with attached(pid) as attach:
             do_a_round(process)
@@ -180,13 +174,6 @@ def test_a_process_in_a_container():
         finish(process)
     assert figure(attach.json, "kept") == figure(harness.load_json("now.json"), "kept") == 1499500
     assert attach.json["pid"] == int(pid)
-
-
-def assert_refused(process, cause):
-    before = Path(f"/proc/{process.target}/maps").read_text()
-    said = attach_briefly(process.target, status=1).stderr
-    assert cause in said and "hint: " in said
-    assert Path(f"/proc/{process.target}/maps").read_text() == before
 
 
 @pytest.mark.parametrize("words, flags, cause", [
