@@ -21,3 +21,10 @@ bench: all $(addprefix $(BUILD)/bench/,churn loop scale stopwatch.so) ## measure
 
 bench-leaks: all $(addprefix $(BUILD)/bench/,graph_heap stopwatch.so) ## measure the leak check
 	@$(PYTHON) tests/bench/leak_check.py --build=$(BUILD) $(REPEATS:%=--repeats=%) $(BENCH_FLAGS)
+
+BENCH_PACKAGES += default-jdk-headless libgoogle-perftools-dev nodejs redis-server
+
+.PHONY: bench-attach
+
+bench-attach: all $(BUILD)/bench/ticking ## measure attach, and allocators inside the executable
+	@$(PYTHON) tests/bench/attach.py --build=$(BUILD) $(PARTS:%=--parts=%) $(REPEATS:%=--repeats=%)
