@@ -51,7 +51,7 @@ static void print_man_command(const struct command *command)
     puts("\n.EE");
     for (const struct option_group *group = command->groups; group && group->specs; group++)
         for (const struct option_spec *spec = group->specs; spec->name; spec++)
-            if (spec->kind != OPTION_IGNORED)
+            if (spec->kind != OPTION_IGNORED && help_lists(command, spec))
                 print_man_option(spec);
 
     const char *heading = ".PP\nAccepted, with no effect:\n";
@@ -77,7 +77,9 @@ static void print_bash_options(const struct command *command)
     for (const struct option_group *group = command->groups; group && group->specs; group++)
         for (const struct option_spec *spec = group->specs; spec->name; spec++) {
             const char *value = help_value_name(spec);
-            printf("            '--%s%s%s'\n", spec->name, value ? "=" : "", value ? value : "");
+            if (help_lists(command, spec))
+                printf("            '--%s%s%s'\n", spec->name, value ? "=" : "",
+                       value ? value : "");
         }
     puts("        )\n        ;;");
 }

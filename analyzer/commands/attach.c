@@ -26,8 +26,24 @@ static const struct option_spec specs[] = {
     {0},
 };
 
+static const char *const options_of_run_alone[] = {"pages-as-heap",
+                                                   "stacks",
+                                                   "allocator",
+                                                   "start-paused",
+                                                   "ignore-fn",
+                                                   "error-exitcode",
+                                                   "leak-check",
+                                                   "suppressions",
+                                                   "tool",
+                                                   "trace-children",
+                                                   "trace-children-skip",
+                                                   "trace-children-skip-by-arg",
+                                                   NULL};
+
 static const char *unsuitable_option(const struct run_options *options)
 {
+    if (options->trace_children == CHILDREN_YES && !options->leak_check) /* That implies it. */
+        return "--trace-children=yes";
     return options->pages_as_heap      ? "--pages-as-heap"
            : options->stacks           ? "--stacks"
            : options->allocator        ? "--allocator"
@@ -97,6 +113,8 @@ static int record(const struct run_plan *plan, double duration_seconds)
                text_duration((int64_t)(monotonic_ns() - plan->launched_ns)).text);
     struct keeper *keeper = keeper_new(plan, KEEPING_ATTACHED);
     keep_until_end(keeper, &endings, duration_seconds);
+    if (!plan->options.quiet && !process_exists((pid_t)plan->root_pid))
+        notice("process %d has ended", (int)plan->root_pid);
     bool is_detached = attacher_end(&attacher, &error);
     if (!is_detached)
         error_print(&error);
@@ -131,6 +149,7 @@ const struct command attach_command = {
     .min_operands = 1,
     .max_operands = 1,
     .groups = (const struct option_group[]){{specs, 0}, RUN_OPTION_GROUPS, {0}},
+    .unlisted = options_of_run_alone,
     .defaults = &(const struct attach_options){.duration_seconds = -1},
     .options_size = sizeof(struct attach_options),
     .run = attach,

@@ -20,6 +20,7 @@ struct command {
     bool launches; /* Options end at the first operand, and bad usage gives status 125. */
     bool judges;   /* Status 1 is its verdict, so output that cannot be written gives 2. */
     const struct option_group *groups;
+    const char *const *unlisted; /* Options of those groups that are of no use here; or NULL. */
     const void *defaults;
     size_t options_size;
     int (*run)(const struct invocation *invocation); /* Returns the exit status. */

@@ -31,6 +31,14 @@ const char *help_value_name(const struct option_spec *spec)
     return spec->kind == OPTION_YES_NO ? "yes|no" : spec->value;
 }
 
+bool help_lists(const struct command *command, const struct option_spec *spec)
+{
+    for (const char *const *name = command->unlisted; name && *name; name++)
+        if (strcmp(*name, spec->name) == 0)
+            return false;
+    return true;
+}
+
 static void print_option(const struct option_spec *spec, FILE *out)
 {
     int column = fprintf(out, "  ");
@@ -75,7 +83,7 @@ void help_print_command(const struct command *command, FILE *out)
     fputs("\n\nOptions:\n", out);
     for (const struct option_group *group = command->groups; group && group->specs; group++)
         for (const struct option_spec *spec = group->specs; spec->name; spec++)
-            if (spec->kind != OPTION_IGNORED)
+            if (spec->kind != OPTION_IGNORED && help_lists(command, spec))
                 print_option(spec, out);
     print_option(&(struct option_spec){.name = "help", .letter = 'h', .help = "show this help"},
                  out);

@@ -8,7 +8,7 @@ import pytest
 import harness
 from harness import massline
 
-COMMANDS = ["run", "report", "print", "diff", "check", "export", "html", "top", "snapshot",
+COMMANDS = ["run", "attach", "report", "print", "diff", "check", "export", "html", "top", "snapshot",
             "recover", "symbolize"]
 MAN_PAGE = harness.ROOT / "docs" / "massline.1"
 COMPLETION = harness.ROOT / "packaging" / "massline.bash"
