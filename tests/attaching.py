@@ -8,6 +8,11 @@ from pathlib import Path
 import harness
 import recorded
 
+WAITING_SOURCE = r"""#include <stdio.h>
+#include <unistd.h>
+int main(void) { char text[16];
+    return write(1, text, sprintf(text, "%d\n", getpid())) < 0 || read(0, text, 1); }"""
+
 
 def scenario(*words, flags=()):
     return [harness.compile_program("attached.c", *flags), *words]

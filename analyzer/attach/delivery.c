@@ -14,22 +14,10 @@
 #include <unistd.h>
 
 #include "analyzer/base/proc.h"
+#include "analyzer/patching/lookup.h"
 #include "common/recording_name.h"
 
 enum { IDENTIFYING_BYTES = 4096 }; /* The headers, and the build ID. */
-
-static uintptr_t exported_address(const struct elf_file *file, const char *name)
-{
-    Elf_Scn *section = elf_file_section(file, ".dynsym");
-    GElf_Shdr header;
-    GElf_Sym symbol;
-    for (int i = 0; section && gelf_getshdr(section, &header) &&
-                    gelf_getsym(elf_getdata(section, NULL), i, &symbol);
-         i++)
-        if (strcmp(elf_strptr(file->elf, header.sh_link, symbol.st_name), name) == 0)
-            return symbol.st_value;
-    return 0;
-}
 
 bool find_library(struct session *session, struct error *error)
 {
@@ -43,8 +31,8 @@ bool find_library(struct session *session, struct error *error)
                    memcmp(start, image, sizeof start) == 0;
     if (is_same) {
         session->library = loaded->range;
-        session->variable = loaded->bias + exported_address(file, ATTACHMENT_VARIABLE);
-        session->function = loaded->bias + exported_address(file, ATTACHMENT_FUNCTION);
+        session->variable = loaded->bias + lookup_export(file, ATTACHMENT_VARIABLE);
+        session->function = loaded->bias + lookup_export(file, ATTACHMENT_FUNCTION);
     } else {
         error_set(
             error,

@@ -9,6 +9,7 @@
 #include "analyzer/attach/seccomp.h"
 #include "analyzer/base/proc.h"
 #include "analyzer/patching/code.h"
+#include "analyzer/patching/lookup.h"
 #include "attachment.h"
 
 enum { MOST_MODULES = 1 << 16, MOST_TAGS = 1 << 10, ERRNO_CODE_BYTES = 24 };
@@ -60,6 +61,13 @@ static bool check_state(const struct host *host, struct error *error)
     return true;
 }
 
+/* A 64-bit process has its stack above this. */
+static bool is_32_bit(const struct host *host)
+{
+    size_t count = host->mappings.list.count;
+    return count > 0 && host->mappings.list.items[count - 1].range.start <= UINT32_MAX;
+}
+
 static bool check_libraries(const struct host *host, struct error *error)
 {
     if (file_named(host, "libmassline.so"))
@@ -68,11 +76,13 @@ static bool check_libraries(const struct host *host, struct error *error)
     if (file_named(host, "ld-musl") || file_named(host, "libc.so") != file_named(host, "libc.so.6"))
         return refuse(error, host, "it runs on musl, and massline needs glibc",
                       "build it for glibc");
+    if (is_32_bit(host))
+        return refuse(error, host, "it is a 32-bit program", "build it for 64 bits");
+    if (file_named(host, "libc-2."))
+        return refuse(error, host, "its glibc is older than 2.34", "run it on a newer system");
     if (!file_named(host, "libc.so.6") || !file_named(host, "ld-linux-x86-64"))
-        return refuse(error, host,
-                      "it is statically linked, 32-bit, or on a glibc before 2.34, so it cannot "
-                      "load massline's library",
-                      "link it dynamically, for this system");
+        return refuse(error, host, "it is statically linked, so it cannot load massline's library",
+                      "link it dynamically; for Go, whose own heap is not malloc's, use pprof");
     if (file_named(host, "libasan") || file_named(host, "libtsan") || file_named(host, "liblsan") ||
         file_named(host, "vgpreload"))
         return refuse(error, host, "it runs under a sanitizer or Valgrind, which replaces malloc",
@@ -108,7 +118,7 @@ static uintptr_t find_signal_return(const struct host *host)
 /* __errno_location adds the thread pointer to a word that the loader has filled in. */
 static intptr_t find_errno(const struct host *host, const struct module_files *libc)
 {
-    uint64_t start = function_address(libc, "__errno_location");
+    uint64_t start = lookup_export(libc->binary, "__errno_location");
     struct instruction instruction;
     for (uint64_t at = start;
          start && at < start + ERRNO_CODE_BYTES && code_decode(libc, at, &instruction);
@@ -118,13 +128,19 @@ static intptr_t find_errno(const struct host *host, const struct module_files *l
     return 0;
 }
 
-/* Only exports: a library's debug file would take long, and tell nothing more. */
-static struct module_files open_exports(const struct host *host, const struct loaded_file *file)
+static struct elf_file *open_binary(const struct host *host, const struct loaded_file *file)
 {
     char *path = loaded_file_path(&host->remote, file);
-    struct module_files files = {.binary = path ? elf_file_open(path) : NULL};
-    symbol_table_read_exports(&files.symbols, files.binary);
+    struct elf_file *binary = path ? elf_file_open(path) : NULL;
     free(path);
+    return binary;
+}
+
+/* Only exports: a library's debug file would take long, and tell nothing more. */
+static struct module_files read_exports(struct elf_file *binary)
+{
+    struct module_files files = {.binary = binary};
+    symbol_table_read_exports(&files.symbols, binary);
     return files;
 }
 
@@ -135,7 +151,7 @@ static bool open_libc(struct host *host, struct error *error)
     host->libc = libc->range;
     host->libc_bias = libc->bias;
     host->loader = file_named(host, "ld-linux-x86-64")->range;
-    host->libc_files = open_exports(host, libc);
+    host->libc_files = read_exports(open_binary(host, libc));
     if (!host->libc_files.binary)
         return refuse(error, host, "its libc has been replaced or cannot be read",
                       "run massline as root");
@@ -144,7 +160,7 @@ static bool open_libc(struct host *host, struct error *error)
     bool is_whole = (host->signal_return = find_signal_return(host)) &&
                     (host->errno_offset = find_errno(host, &host->libc_files));
     for (int i = 0; i < LIBC_FUNCTIONS; i++) {
-        uint64_t address = function_address(&host->libc_files, names[i]);
+        uint64_t address = lookup_export(host->libc_files.binary, names[i]);
         host->functions[i] = libc->bias + address;
         is_whole &= address != 0;
     }
@@ -179,18 +195,30 @@ static void plan_library(struct host *host, uintptr_t map)
                         (map = remote_word(&host->remote, map + offsetof(struct link_map, l_next)));
          count++) {
         const struct loaded_file *file = file_of_link_map(host, map);
-        if (!file)
+        struct elf_file *binary = file ? open_binary(host, file) : NULL;
+        if (!binary || !lookup_export(binary, "malloc")) {
+            elf_file_close(binary);
             continue;
-        struct module_files files = open_exports(host, file);
-        bool has_malloc = function_address(&files, "malloc") != 0;
-        if (has_malloc)
-            plan_patches(&host->planning, &files, file->bias, ROLE_ALLOCATOR);
-        if (has_malloc && file->range.start != host->libc.start)
+        }
+        struct module_files files = read_exports(binary);
+        plan_patches(&host->planning, &files, file->bias, ROLE_ALLOCATOR);
+        if (file->range.start != host->libc.start)
             host->allocator = file->range;
         module_files_close(&files);
-        if (has_malloc)
-            return;
+        return;
     }
+}
+
+static bool program_may_hold_allocator(const struct host *host, const struct elf_file *binary)
+{
+    if (may_hold_allocator(binary))
+        return true;
+    if (elf_file_section(binary, ".symtab"))
+        return false;
+    struct elf_file *debug = symbolizer_find_debug_file(host->symbolizer, binary);
+    bool may_hold = may_hold_allocator(debug) || elf_file_section(binary, ".gnu_debugdata");
+    elf_file_close(debug);
+    return may_hold;
 }
 
 /* The main allocator's patches come first in the plan. */
@@ -199,18 +227,18 @@ static bool plan(struct host *host, struct error *error)
     struct patch_plan *patches = host->planning.plan = xcalloc(1, sizeof *patches);
     uintptr_t map = first_link_map(host);
     const struct loaded_file *program = map ? file_of_link_map(host, map) : NULL;
-    char *path = program ? loaded_file_path(&host->remote, program) : NULL;
-    if (!path)
+    struct elf_file *binary = program ? open_binary(host, program) : NULL;
+    if (!binary)
         return refuse(error, host, "its program cannot be read, or is still being loaded",
                       "try again, or run massline as root");
-    struct module_files exports = open_exports(host, program),
-                        *files = symbolizer_open_file(host->symbolizer, path);
-    bool has_own_malloc = function_address(&exports, "malloc") != 0;
-    module_files_close(&exports);
-    free(path);
+    bool has_own_malloc = lookup_export(binary, "malloc") != 0;
+    struct module_files *files = program_may_hold_allocator(host, binary)
+                                     ? symbolizer_open_file(host->symbolizer, binary->path)
+                                     : NULL;
+    elf_file_close(binary);
     if (!has_own_malloc)
         plan_library(host, map);
-    if (has_own_malloc || patches->count > 0)
+    if (files && (has_own_malloc || patches->count > 0))
         plan_patches(&host->planning, files, program->bias, ROLE_PROGRAM);
     host->program = has_own_malloc ? files : NULL;
     host->program_bias = program->bias;

@@ -100,10 +100,7 @@ static bool is_in_library(const struct tracee *tracee, void *context)
 static bool write_jumps(struct patching *patching, bool is_on, struct error *error)
 {
     const struct host *host = patching->session->host;
-    struct halt halt = {host->remote.pid, .libc = host->libc,
-                        is_on ? is_in_moved_bytes : never_needs_to_go_on, patching,
-                        "at the start of one of the allocator's functions"};
-    bool is_done = halt_begin(&halt, error);
+    bool is_done = true;
     for (int writes = 0; writes < 2; writes++) {
         for (uint32_t i = 0; is_done && i < patching->plan.count; i++) {
             const struct patch *patch = &patching->plan.patches[i];
@@ -124,7 +121,17 @@ static bool write_jumps(struct patching *patching, bool is_on, struct error *err
                                     strerror(errno));
         }
     }
+    return is_done;
+}
+
+static bool put_jumps_in(struct session *session, struct error *error)
+{
+    struct patching *patching = patching_new(session);
+    struct halt halt = {session->host->remote.pid, .libc = session->host->libc, is_in_moved_bytes,
+                        patching, "at the start of one of the allocator's functions"};
+    bool is_done = halt_begin(&halt, error) && write_jumps(patching, true, error);
     halt_end(&halt);
+    patching_free(patching);
     return is_done;
 }
 
@@ -167,9 +174,10 @@ bool session_end(struct session *session, struct error *error)
     if (!is_in_use(session))
         return true;
     struct patching *patching = patching_new(session);
-    struct halt halt = {session->host->remote.pid, .libc = session->host->libc, is_in_library,
-                        patching, "inside massline's library"};
-    bool is_unpatched = write_jumps(patching, false, error);
+    struct halt halt = {session->host->remote.pid, .libc = session->host->libc,
+                        never_needs_to_go_on, patching, "inside massline's library"};
+    bool is_unpatched = halt_begin(&halt, error) && write_jumps(patching, false, error);
+    halt.must_go_on = is_in_library; /* With the jumps out, those there leave for good. */
     bool is_done =
         is_unpatched && halt_begin(&halt, error) &&
         (release_library(patching, &halt) || error_set(error, "no thread could be borrowed"));
@@ -226,12 +234,7 @@ bool session_begin(struct session *session, const struct run_plan *plan, struct 
         loan_end(loan);
     tracee_await(&tracee, monotonic_ns() + STOP_WAIT_NS);
     tracee_release(&tracee);
-    if (is_started) {
-        struct patching *patching = patching_new(session);
-        is_started = write_jumps(patching, true, error);
-        patching_free(patching);
-    }
-    if (is_started)
+    if (is_started && put_jumps_in(session, error))
         return true;
     struct error first = *error;
     session_end(session, error);

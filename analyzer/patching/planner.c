@@ -5,12 +5,18 @@
 #include <string.h>
 
 #include "analyzer/base/text_hash.h"
+#include "analyzer/patching/lookup.h"
 #include "analyzer/patching/trampoline.h"
 #include "analyzer/symbols/entries.h"
 #include "native_calls.h"
 #include "operator_forms.h"
 
 enum { CALLS_FOLLOWED = 3, JUMPS_FOLLOWED = 6 };
+
+/* Every Rust program that allocates has this, even if its allocator has been inlined away. */
+#define RUST_SIGN "__rust_alloc_error_handler"
+#define RUST_REMEDY                                                                                \
+    "build with -g and no LTO, and put the #[global_allocator] in a crate of its own"
 
 struct call {
     const char *name, *shape;
@@ -48,25 +54,45 @@ struct planner {
 };
 
 /* Newer versions of Rust put its entry points in a crate of their own. */
-static uint64_t key_of(const char *symbol)
+static const char *plain_name(const char *symbol)
 {
-    const char *rust = strncmp(symbol, "_R", 2) == 0 && strstr(symbol, "7___rustc")
+    const char *rust = symbol[0] == '_' && symbol[1] == 'R' && strstr(symbol, "7___rustc")
                            ? strstr(symbol, "___rust_")
                            : NULL;
-    symbol = rust ? rust + 1 : symbol;
+    return rust ? rust + 1 : symbol;
+}
+
+static uint64_t key_of(const char *symbol)
+{
+    symbol = plain_name(symbol);
     return bytes_hash(0, symbol, strcspn(symbol, "@"));
 }
 
-uint64_t function_address(const struct module_files *files, const char *name)
+static bool is_spelled(const char *symbol, const char *name)
 {
-    for (size_t i = 0; i < files->symbols.functions.list.count; i++) {
-        const struct numbered_range *range = &files->symbols.functions.list.items[i];
-        const char *symbol = files->symbols.names.items[range->id];
-        if (symbol[0] == name[0] && strcspn(symbol, "@") == strlen(name) &&
-            strncmp(symbol, name, strlen(name)) == 0)
-            return range->start;
-    }
-    return 0;
+    for (; *name && *symbol == *name; name++)
+        symbol++;
+    return !*name && (!*symbol || *symbol == '@');
+}
+
+static bool is_sign(const char *symbol, const void *unused)
+{
+    static const char *const own_signs[] = {"malloc", "_Znwm", "_Znam", "__rust_alloc", RUST_SIGN};
+    (void)unused;
+    symbol = plain_name(symbol);
+    for (size_t i = 0; i < sizeof own_signs / sizeof *own_signs; i++)
+        if (is_spelled(symbol, own_signs[i]))
+            return true;
+    for (size_t i = 0; i < sizeof families / sizeof *families; i++)
+        if (is_spelled(symbol, families[i].signs[0]) || is_spelled(symbol, families[i].signs[1]))
+            return true;
+    return false;
+}
+
+bool may_hold_allocator(const struct elf_file *file)
+{
+    return lookup_first(file, ".dynsym", is_sign, NULL) ||
+           lookup_first(file, ".symtab", is_sign, NULL);
 }
 
 static const struct numbered_range *find(const struct planner *planner, const char *name)
@@ -223,11 +249,24 @@ static bool has_clone(const struct planner *planner, const struct call *calls)
 
 static bool is_exported(const struct planner *planner, const char *name)
 {
-    struct module_files exports = {0};
-    symbol_table_read_exports(&exports.symbols, planner->files->binary);
-    bool is_found = function_address(&exports, name) != 0;
-    symbol_table_free(&exports.symbols);
-    return is_found;
+    return lookup_export(planner->files->binary, name) != 0;
+}
+
+static bool has_debug_information(struct planner *planner, uint64_t address)
+{
+    struct source_places places = {0};
+    if (planner->files->sources)
+        source_index_find(planner->files->sources, address, &places);
+    bool has_any = places.list.count > 0;
+    array_free(&places.list);
+    return has_any;
+}
+
+/* Those versions also compile the entry points together with the program's own code. */
+static bool is_of_newer_rust(const struct planner *planner, const char *name)
+{
+    const char *symbol = planner->files->symbols.names.items[find(planner, name)->id];
+    return plain_name(symbol) != symbol;
 }
 
 /* An allocator that the program's authors wrote, and so may have been compiled with its callers. */
@@ -243,12 +282,36 @@ static void add_own(struct planner *planner, const struct call *calls)
     if (is_wrapper || (calls == standard_calls && !is_exported(planner, first->name)))
         return;
     add_calls(planner, "", calls, false);
-    if (has_clone(planner, calls) || has_inlined_copy(planner, calls) ||
-        (calls == operators && !planner->files->sources &&
-         !code_is_called(planner->files, address)))
+    bool is_inlined = has_clone(planner, calls) || has_inlined_copy(planner, calls) ||
+                      (calls == operators && !planner->files->sources &&
+                       !code_is_called(planner->files, address));
+    if (is_inlined && calls == rust_calls)
+        fail(planner, first->name, "was inlined into callers; " RUST_REMEDY);
+    else if (is_inlined)
         fail(planner, first->name,
              "or its kin was inlined into callers; mark them noinline, or give them a file of "
              "their own");
+    else if (is_of_newer_rust(planner, first->name) && !has_debug_information(planner, address))
+        fail(planner, first->name, "may have been inlined into callers; " RUST_REMEDY);
+}
+
+/* Link-time optimisation leaves no entry points. The function by which a Vec grows is never
+ * inlined, and shows whether malloc is behind them. */
+static void check_rust_without_entries(struct planner *planner)
+{
+    const struct symbol_table *symbols = &planner->files->symbols;
+    bool can_tell = false;
+    for (size_t i = 0; i < symbols->functions.list.count; i++) {
+        const struct numbered_range *function = &symbols->functions.list.items[i];
+        const char *name = symbols->names.items[function->id];
+        if (!strstr(name, "7raw_vec") || !strstr(name, "11finish_grow"))
+            continue;
+        if (leads_to_malloc(planner, function->start, CALLS_FOLLOWED))
+            return;
+        can_tell = true;
+    }
+    if (can_tell)
+        fail(planner, "__rust_alloc", "was inlined into callers; " RUST_REMEDY);
 }
 
 static bool is_present(const struct planner *planner, const struct family *family)
@@ -259,6 +322,7 @@ static bool is_present(const struct planner *planner, const struct family *famil
 static void add_allocators(struct planner *planner, enum module_role role)
 {
     struct patch_plan *plan = planner->planning->plan;
+    uint32_t before = plan->count;
     bool has_malloc =
              find(planner, "malloc") && find(planner, "free") && is_exported(planner, "malloc"),
          has_main = false;
@@ -285,17 +349,21 @@ static void add_allocators(struct planner *planner, enum module_role role)
         add_own(planner, standard_calls);
         add_own(planner, operators);
     }
-    if (plan->count == 0 && role == ROLE_PROGRAM)
+    if (plan->count > before || role != ROLE_PROGRAM)
+        return;
+    if (find(planner, "__rust_alloc"))
         add_own(planner, rust_calls);
+    else if (find(planner, RUST_SIGN))
+        check_rust_without_entries(planner);
 }
 
 static bool may_have_any(const struct planner *planner)
 {
-    bool has_any = find(planner, "malloc") || find(planner, "_Znwm") || find(planner, "_Znam") ||
-                   find(planner, "__rust_alloc");
-    for (size_t i = 0; i < sizeof families / sizeof *families; i++)
-        has_any |= is_present(planner, &families[i]);
-    return has_any;
+    const struct symbol_table *symbols = &planner->files->symbols;
+    for (size_t i = 0; i < symbols->names.count; i++)
+        if (is_sign(symbols->names.items[i], NULL))
+            return true;
+    return false;
 }
 
 /* One that is linked statically shows only in the symbol table. */
@@ -324,7 +392,7 @@ void plan_patches(struct planning *planning, struct module_files *files, uint64_
     } else if (header.e_machine != EM_X86_64) {
         if (may_have_any(&planner) &&
             (is_exported(&planner, "malloc") || is_exported(&planner, "_Znwm") ||
-             !(find(&planner, "_Znwm") || find(&planner, "__rust_alloc"))))
+             !(find(&planner, "_Znwm") || find(&planner, RUST_SIGN))))
             snprintf(plan->problem, sizeof plan->problem, "that is not supported on aarch64");
     } else if (may_have_any(&planner) && !code_prepare(&error)) {
         snprintf(plan->problem, sizeof plan->problem, "%.150s", error.message);

@@ -20,5 +20,5 @@ enum module_role {
 void plan_patches(struct planning *planning, struct module_files *files, uint64_t bias,
                   enum module_role role);
 
-/* The function's address in the file; 0 unless the module defines it. */
-uint64_t function_address(const struct module_files *files, const char *name);
+/* False if planning would find nothing by this file's symbols, which is much quicker to tell. */
+bool may_hold_allocator(const struct elf_file *file);

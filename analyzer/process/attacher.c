@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "analyzer/attach/session.h"
+#include "analyzer/base/proc.h"
 #include "analyzer/process/finish.h"
 #include "analyzer/process/folder.h"
 #include "analyzer/process/preflight.h"
@@ -43,19 +44,43 @@ static bool claim(pid_t pid, struct error *error)
     return false;
 }
 
-static void note_detached(const char *path, void *context)
+static void open_recording(const char *path, void *context)
 {
-    (void)context;
+    struct recording **recording = context;
     struct error ignored;
-    struct recording *recording = recording_open(path, &ignored);
-    if (recording) {
-        struct rec_header *header = recording->header;
-        header->reaped.time_ns = monotonic_ns() - header->start_ns;
-        header->reaped.how = recording_process_runs(recording) && !rec_has_ended(header)
-                                 ? REC_DETACHED
-                                 : REC_RUNNING;
-    }
+    if (!*recording)
+        *recording = recording_open(path, &ignored);
+}
+
+/* A process that has let go of its recording and still has a program has exec'd that. */
+static void note_ending(const struct recording *recording)
+{
+    struct rec_header *header = recording->header;
+    header->reaped.time_ns = monotonic_ns() - header->start_ns;
+    if (rec_has_ended(header))
+        return;
+    char *path = proc_path(header->pid, "exe");
+    if (recording_process_runs(recording))
+        header->reaped.how = REC_DETACHED;
+    else if (readlink(path, header->exec_path, sizeof header->exec_path - 1) > 0)
+        header->exec = REC_EXEC_SKIPPED;
+    free(path);
+}
+
+/* Once the jumps are out, frees go unseen, while Python's hooks and calls that are under way still
+ * book blocks. What those make of a reused address is no fault of the profile's. */
+static bool detach(struct session *session, const struct run_plan *plan, struct error *error)
+{
+    struct recording *recording = NULL;
+    folder_visit_recordings(plan->recording_dir, plan->id, open_recording, &recording);
+    if (!recording)
+        return session_end(session, error);
+    note_ending(recording);
+    uint64_t stale_blocks = recording->header->counts[REC_STALE_BLOCKS];
+    bool is_detached = session_end(session, error);
+    recording->header->counts[REC_STALE_BLOCKS] = stale_blocks;
     recording_close(recording);
+    return is_detached;
 }
 
 static void remove_recording(const char *path, void *context)
@@ -79,8 +104,7 @@ static void guard(const struct run_plan *plan, int socket)
     if (!news.succeeded)
         return;
     recv(socket, &(char){0}, 1, 0);
-    folder_visit_recordings(plan->recording_dir, plan->id, note_detached, NULL);
-    news.succeeded = session_end(&session, &news.error);
+    news.succeeded = detach(&session, plan, &news.error);
     send(socket, &news, sizeof news, MSG_NOSIGNAL);
 }
 

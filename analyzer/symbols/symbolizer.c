@@ -91,6 +91,12 @@ struct module_files *symbolizer_open_file(struct symbolizer *symbolizer, const c
     return &symbolizer_open_module(symbolizer, &module)->files;
 }
 
+struct elf_file *symbolizer_find_debug_file(const struct symbolizer *symbolizer,
+                                            const struct elf_file *binary)
+{
+    return debug_file_find(&symbolizer->search, &(struct module){.path = binary->path}, binary);
+}
+
 void symbolizer_reopen_if_overwritten(struct symbolizer *symbolizer, struct known_module *module)
 {
     if (!module_files_overwritten(&module->files))

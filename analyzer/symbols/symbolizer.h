@@ -21,6 +21,10 @@ void symbolizer_look_into(struct symbolizer *symbolizer, pid_t pid);
 /* The file as it is now. It belongs to the symbolizer. */
 struct module_files *symbolizer_open_file(struct symbolizer *symbolizer, const char *path);
 
+/* The binary's debug file, unread, or NULL. The caller closes it. */
+struct elf_file *symbolizer_find_debug_file(const struct symbolizer *symbolizer,
+                                            const struct elf_file *binary);
+
 /* Does the work for one frame ahead of time, while the target still runs. */
 void symbolizer_prepare(struct symbolizer *symbolizer, const struct module *module,
                         uint64_t offset);

@@ -10,7 +10,9 @@ enum {
     LONGEST_WAIT_NS = 2000000000,
     STEP_MICROSECONDS = 20,
     WAKING_NS = 200000,
-    ROUNDS_PER_FREE_RUN = 200
+    ROUNDS_PER_FREE_RUN = 200,
+    STALLS_BEFORE_FREE_RUN = 3,
+    MOST_DOUBLINGS = 8
 };
 
 static void seize_if_new(pid_t thread, void *context)
@@ -47,22 +49,35 @@ static bool stop_all(struct halt *halt, uint64_t until_ns, struct error *error)
     return true;
 }
 
-/* Returns one that had to go on, or 0. It may wait for another, so now and then all do. */
-static pid_t let_some_go_on(struct halt *halt, bool lets_all)
+struct progress {
+    unsigned rounds, stalls;
+    uintptr_t places; /* A digest of where the threads were that had to go on. */
+};
+
+/* Returns one that had to go on, or 0. If those have not moved, they got no processor or wait for
+ * another thread. So the steps then grow, and all take them. */
+static pid_t let_some_go_on(struct halt *halt, struct progress *progress)
 {
+    uintptr_t places = 0;
     pid_t found = 0;
     for (size_t i = 0; i < halt->threads.count; i++) {
         struct tracee *tracee = &halt->threads.items[i];
         if (tracee->state == TRACEE_STOPPED && halt->must_go_on(tracee, halt->context)) {
             found = tracee->thread;
+            places += tracee->registers.program_counter + tracee->registers.stack_pointer;
             tracee_continue(tracee);
         }
     }
     if (!found)
         return 0;
+    progress->stalls = places == progress->places ? progress->stalls + 1 : 0;
+    progress->places = places;
+    bool lets_all =
+        ++progress->rounds % ROUNDS_PER_FREE_RUN == 0 || progress->stalls >= STALLS_BEFORE_FREE_RUN;
     for (size_t i = 0; lets_all && i < halt->threads.count; i++)
         tracee_continue(&halt->threads.items[i]);
-    usleep(STEP_MICROSECONDS);
+    usleep(STEP_MICROSECONDS << (progress->stalls < MOST_DOUBLINGS ? progress->stalls
+                                                                   : MOST_DOUBLINGS));
     for (size_t i = 0; i < halt->threads.count; i++)
         tracee_ask_to_stop(&halt->threads.items[i]);
     return found;
@@ -72,10 +87,10 @@ bool halt_begin(struct halt *halt, struct error *error)
 {
     uint64_t until_ns = monotonic_ns() + LONGEST_WAIT_NS;
     pid_t unsuited = 0;
-    for (unsigned round = 1; stop_all(halt, monotonic_ns() + LONGEST_WAIT_NS, error); round++) {
+    for (struct progress progress = {0}; stop_all(halt, monotonic_ns() + LONGEST_WAIT_NS, error);) {
         if (monotonic_ns() > until_ns && unsuited)
             return error_set(error, "thread %d stays %s", (int)unsuited, halt->unsuitable);
-        if (!(unsuited = let_some_go_on(halt, round % ROUNDS_PER_FREE_RUN == 0)))
+        if (!(unsuited = let_some_go_on(halt, &progress)))
             return true;
     }
     return false;

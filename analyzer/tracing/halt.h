@@ -20,6 +20,6 @@ struct halt {
     int refusal;
 };
 
-/* Call halt_end whether or not this fails. */
+/* It may be repeated with another `must_go_on`. Call halt_end whether or not it fails. */
 bool halt_begin(struct halt *halt, struct error *error);
 void halt_end(struct halt *halt);

@@ -37,7 +37,7 @@ static bool names_an_allocator(const char *names, size_t size)
 {
     static const char *const ends[] = {
         "je_malloc", "jem_malloc",   "mi_malloc", "mi_malloc_aligned",
-        "tc_malloc", "__rust_alloc", "_Znwm"};
+        "tc_malloc", "__rust_alloc", "_Znwm",     "__rust_alloc_error_handler"};
     for (const char *name = names; name < names + size;) {
         size_t length = strnlen(name, (size_t)(names + size - name));
         name += length + 1;

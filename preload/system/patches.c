@@ -10,7 +10,7 @@
 
 enum {
     REACH_BYTES = 1 << 30,
-    SEARCH_STEP_BYTES = 1 << 20,
+    FIRST_DISTANCE_BYTES = 1 << 20,
     LOWEST_ADDRESS = 1 << 16,
     JUMP_OPCODE = 0xE9
 };
@@ -33,12 +33,13 @@ static bool is_in_reach(uintptr_t area, uintptr_t address)
     return address - area + REACH_BYTES < 2 * (uintptr_t)REACH_BYTES;
 }
 
-/* Below the code, since a program's break grows above it. */
-static uintptr_t map_near(uintptr_t address)
+/* The distance doubles, since each call is slow in a thread that is traced. */
+static uintptr_t map_beside(uintptr_t address, intptr_t distance)
 {
-    for (uintptr_t at = (address & -(uintptr_t)AREA_BYTES) - SEARCH_STEP_BYTES;
-         at >= LOWEST_ADDRESS && at < address && is_in_reach(at, address);
-         at -= SEARCH_STEP_BYTES) {
+    for (;; distance *= 2) {
+        uintptr_t at = (address & -(uintptr_t)AREA_BYTES) + (uintptr_t)distance;
+        if (at < LOWEST_ADDRESS || (at < address) != (distance < 0) || !is_in_reach(at, address))
+            return 0;
         long start = system_call(SYS_mmap, at, AREA_BYTES, PROT_READ | PROT_WRITE,
                                  MAP_PRIVATE | MAP_ANONYMOUS, -1);
         if (start < 0)
@@ -49,7 +50,14 @@ static uintptr_t map_near(uintptr_t address)
         }
         system_call(SYS_munmap, start, AREA_BYTES);
     }
-    return 0;
+}
+
+/* Below the code first, since a program's break grows above it. Below a library, a process that
+ * has run for long may have filled all that is in reach. */
+static uintptr_t map_near(uintptr_t address)
+{
+    uintptr_t area = map_beside(address, -FIRST_DISTANCE_BYTES);
+    return area ? area : map_beside(address, FIRST_DISTANCE_BYTES);
 }
 
 static struct landing *find_room(uint32_t index, uintptr_t address)

@@ -11,8 +11,8 @@ import pytest
 import harness
 import recorded
 import views
-from attaching import (assert_refused, attach_briefly, attached, children, do_a_round, finish,
-                       scenario, traces, unprofiled)
+from attaching import (WAITING_SOURCE, assert_refused, attach_briefly, attached, children,
+                       do_a_round, finish, scenario, traces, unprofiled)
 from recorded import MIB, figure, warnings
 
 pytestmark = pytest.mark.recorder
@@ -47,6 +47,14 @@ def test_between_two_marks_the_figures_are_a_runs(flags):
             assert attach.json["ended"]["how"] == "running"
             assert any("libz" in (entry["module"] or "") for entry in attach.json["functions"])
         finish(process)
+
+
+def test_a_crowded_address_space():
+    with unprofiled(scenario("crowded")) as process:
+        with attached(process.target) as attach:
+            do_a_round(process)
+        finish(process)
+    assert figure(attach.json, "kept") == 1499500
 
 
 def test_cxx():
@@ -96,6 +104,17 @@ def test_it_ends_with_the_program():
         finish(process)
         attach.wait(60)
     assert figure(attach.json, "kept") == 1499500 and attach.json["ended"]["status"] == 0
+    assert "has ended" in attach.said and warnings(attach.json) == {}
+
+
+def test_it_ends_at_an_exec():
+    with unprofiled(["sh", "-c", "echo $$; read line; exec cat"]) as process:
+        with attached(process.target) as attach:
+            print(file=process.stdin, flush=True)
+            attach.wait(60)
+        assert "replaced_by_exec" in warnings(attach.json) and "/cat'" in attach.said
+        attach_briefly(process.target)
+        finish(process)
 
 
 def test_a_busy_program_loses_nothing():
@@ -207,7 +226,20 @@ def test_refusals_by_state():
     with unprofiled(["strace", "-o/dev/null", *scenario("marks")]) as process:
         assert_refused(process, "already being traced")
     assert "no process" in attach_briefly(2 ** 22 + 1, status=1).stderr
-    assert "--stacks" in attach_briefly(1, "--stacks=yes", status=2).stderr
+
+
+@pytest.mark.parametrize("option", ["--stacks", "--trace-children"])
+def test_options_that_need_the_start(option):
+    assert option in attach_briefly(2 ** 22 + 1, f"{option}=yes", status=2).stderr
+    assert option not in harness.massline("attach", "--help").stdout
+
+
+def test_a_32_bit_program_is_refused():
+    Path("main.c").write_text(WAITING_SOURCE)
+    harness.run(["gcc", "-m32", "main.c"])
+    with unprofiled(["./a.out"]) as process:
+        assert_refused(process, "32-bit")
+        finish(process)
 
 
 def test_no_permission():

@@ -6,7 +6,6 @@ import itertools
 import os
 import signal
 import socket
-import subprocess
 import threading
 from pathlib import Path
 
@@ -14,8 +13,8 @@ import pytest
 
 import harness
 import recorded
-from attaching import (assert_refused, attach_briefly, attached, children, finish, scenario, traces,
-                       unprofiled)
+from attaching import (WAITING_SOURCE, assert_refused, attach_briefly, attached, children, finish,
+                       scenario, traces, unprofiled)
 from recorded import figure
 
 CLIENTS, BRIEF_ROUNDS, REQUESTS = 2, 10, 200
@@ -64,7 +63,8 @@ def profile_under_load(pid, request, *options):
             await_answers(REQUESTS)
         await_answers(REQUESTS)
         assert traces(pid)[2] == code
-    recorded.assert_whole(attach.json)
+    # Generated code may have no unwind tables.
+    assert attach.json["complete"] and set(recorded.warnings(attach.json)) <= {"cut_stacks"}
     recorded.assert_trees_add_up("massif.out")
     return attach.json
 
@@ -91,8 +91,8 @@ def test_redis():
 
     with harness.started(["redis-server", "--port", 0, "--unixsocket", "socket", "--save", "",
                           "--logfile", "log"]) as server:
-        harness.wait_until(lambda: Path("socket").exists() and "eady to" in Path("log").read_text()
-                           or Path("log").exists() and "now ready" in Path("log").read_text())
+        harness.wait_until(lambda: "PONG" in harness.run(["redis-cli", "-s", "socket", "ping"],
+                                                         status=None).stdout)
         profile = profile_under_load(server.pid, set_and_get)
     assert profile["allocator"] == "jemalloc"
     assert figure(profile, "readQueryFromClient") >= REQUESTS * 1000
@@ -138,10 +138,8 @@ def test_a_jvm():
 
 
 def test_musl_is_refused():
-    Path("main.c").write_text("""#include <stdio.h>
-        #include <unistd.h>
-        int main(void) { dprintf(1, "%d\\n", getpid()); return getchar() != EOF; }""")
-    harness.run(["musl-gcc", "main.c"], stderr=subprocess.STDOUT)
+    Path("main.c").write_text(WAITING_SOURCE)
+    harness.run(["musl-gcc", "main.c"])
     with unprofiled(["./a.out"]) as process:
         assert_refused(process, "musl")
         finish(process)

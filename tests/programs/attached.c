@@ -9,6 +9,7 @@
 #include <stdatomic.h>
 #include <stddef.h>
 #include <sys/epoll.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -20,7 +21,7 @@ ALLOCATOR(kept)
 ALLOCATOR(passing)
 ALLOCATOR(in_thread)
 
-    static void *allocate_in_thread(void *argument)
+static void *allocate_in_thread(void *argument)
 {
     return in_thread(5000);
 }
@@ -51,6 +52,15 @@ static void marks(char **arguments)
         between_marks(saved_free);
         announce();
     }
+}
+
+/* No room is left within a jump's reach below the libraries. */
+static void crowded(char **arguments)
+{
+    for (int i = 0; i <= 1024; i++)
+        CHECK(mmap(NULL, i < 1024 ? 16 << 10 : (size_t)4096 * MIB, PROT_NONE,
+                   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0) != MAP_FAILED);
+    marks(arguments);
 }
 
 static atomic_bool is_over;
@@ -207,5 +217,5 @@ static void filtered(char **arguments)
     marks(arguments);
 }
 
-SCENARIOS(SCENARIO(marks), SCENARIO(busy), SCENARIO(registers), SCENARIO(waits), SCENARIO(handler),
-          SCENARIO(filtered))
+SCENARIOS(SCENARIO(marks), SCENARIO(crowded), SCENARIO(busy), SCENARIO(registers), SCENARIO(waits),
+          SCENARIO(handler), SCENARIO(filtered))

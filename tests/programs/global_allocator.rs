@@ -1,5 +1,7 @@
-// A #[global_allocator] on a private arena.
+// A #[global_allocator] on a private arena. With an argument, it first waits to be attached to.
+#![allow(dead_code)]
 use std::alloc::{GlobalAlloc, Layout};
+use std::io::Read;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 struct Arena;
@@ -18,7 +20,7 @@ unsafe impl GlobalAlloc for Arena {
     unsafe fn dealloc(&self, _: *mut u8, _: Layout) {}
 }
 
-#[global_allocator]
+#[cfg_attr(not(system), global_allocator)]
 static ALLOCATOR: Arena = Arena;
 
 #[inline(never)]
@@ -29,5 +31,18 @@ fn build_table() -> Vec<u8> {
 }
 
 fn main() {
-    std::mem::forget(build_table());
+    let waits = std::env::args().len() > 1;
+    let take_turns = || {
+        println!("{}", std::process::id());
+        std::io::stdin().read(&mut [0]).unwrap();
+    };
+    if waits {
+        take_turns();
+    }
+    let table = build_table();
+    unsafe { std::ptr::read_volatile(table.as_ptr()) };
+    std::mem::forget(table);
+    if waits {
+        take_turns();
+    }
 }

@@ -1,0 +1,34 @@
+#include "analyzer/patching/lookup.h"
+
+#include <gelf.h>
+#include <string.h>
+
+uint64_t lookup_first(const struct elf_file *file, const char *table, name_test *accepts,
+                      const void *context)
+{
+    Elf_Scn *section = file ? elf_file_section(file, table) : NULL;
+    GElf_Shdr header;
+    if (!section || !gelf_getshdr(section, &header))
+        return 0;
+    Elf_Data *symbols = elf_getdata(section, NULL),
+             *strings = elf_getdata(elf_getscn(file->elf, header.sh_link), NULL);
+    const char *text = strings ? strings->d_buf : NULL;
+    if (!text || strings->d_size == 0 || text[strings->d_size - 1] != '\0')
+        return 0;
+    GElf_Sym symbol;
+    for (int i = 0; gelf_getsym(symbols, i, &symbol); i++)
+        if (symbol.st_shndx != SHN_UNDEF && symbol.st_value && symbol.st_name < strings->d_size &&
+            accepts(text + symbol.st_name, context))
+            return symbol.st_value;
+    return 0;
+}
+
+static bool is_same(const char *name, const void *wanted)
+{
+    return strcmp(name, wanted) == 0;
+}
+
+uint64_t lookup_export(const struct elf_file *file, const char *name)
+{
+    return lookup_first(file, ".dynsym", is_same, name);
+}
