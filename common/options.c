@@ -59,10 +59,10 @@ static bool set_integer(const struct option_spec *spec, const char *text, int64_
            set_in_range(spec, negative ? -number.whole : number.whole, field);
 }
 
-static bool set_percent(const struct option_spec *spec, const char *text, double *field)
+static bool set_decimal(const struct option_spec *spec, const char *text, char unit, double *field)
 {
     struct decimal number;
-    if (!read_decimal(text, &number) || number.rest[*number.rest == '%'])
+    if (!read_decimal(text, &number) || number.rest[*number.rest == unit])
         return false;
     /* One division of whole numbers rounds as strtod would. */
     double scale = (double)number.scale;
@@ -151,7 +151,9 @@ static bool set_field(const struct option_spec *spec, const char *text, void *fi
     case OPTION_INTEGER:
         return set_integer(spec, text, field);
     case OPTION_PERCENT:
-        return set_percent(spec, text, field);
+        return set_decimal(spec, text, '%', field);
+    case OPTION_SECONDS:
+        return set_decimal(spec, text, 's', field);
     case OPTION_SIZE:
         return set_size(spec, text, field);
     case OPTION_CHOICE:
@@ -186,6 +188,7 @@ static void describe_bad_value(const struct option_spec *spec, const char *value
         [OPTION_YES_NO] = " takes yes or no",
         [OPTION_INTEGER] = " takes a whole number",
         [OPTION_PERCENT] = " takes a percentage",
+        [OPTION_SECONDS] = " takes a number of seconds",
         [OPTION_SIZE] = " takes a size such as 1000000, 64MiB or 1.5GB",
         [OPTION_CHOICE] = " takes one of ",
     };

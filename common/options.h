@@ -20,6 +20,7 @@ enum option_kind {
     OPTION_YES_NO,  /* bool */
     OPTION_INTEGER, /* int64_t, from min to max */
     OPTION_PERCENT, /* double, from min to max; a trailing % is allowed */
+    OPTION_SECONDS, /* double, from min to max; a trailing s is allowed */
     OPTION_SIZE,    /* int64_t bytes: 1000, 64MiB, 1.5GB */
     OPTION_CHOICE,  /* an enum: the index of the value in `value`, which reads "a|b|c" */
     OPTION_TEXT,    /* const char * */

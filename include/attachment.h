@@ -10,7 +10,7 @@
 
 /* The library knows that it was not preloaded by this start of its name. No program spells one so,
  * which keeps the loader from taking a later library for this one. */
-#define ATTACHED_LIBRARY_PREFIX "/proc/self/fd/.//"
+#define ATTACHED_LIBRARY_PREFIX "/proc/thread-self/fd/.//"
 #define ATTACHED_LIBRARY_MAPPING "/memfd:libmassline.so (deleted)"
 
 enum attachment_step {

@@ -62,6 +62,40 @@ static bool is_in_leaf_of_libc(const struct host *host, const struct backtrace *
            is_named(&host->libc_files, addresses[0] - host->libc_bias, leaves);
 }
 
+/* Where the call before this return address led, if it went through the GOT; or 0. */
+static uintptr_t imported_callee(const struct remote *remote, uintptr_t return_address)
+{
+    static const unsigned char call_slot[] = {0xFF, 0x15}, jump_slot[] = {0xFF, 0x25};
+    enum { SLOT_USE_BYTES = 6, CALL_OPCODE = 0xE8, MOST_PREFIX_BYTES = 5 };
+    unsigned char code[MOST_PREFIX_BYTES + SLOT_USE_BYTES];
+    int32_t distance;
+    remote_read(remote, return_address - SLOT_USE_BYTES, code, SLOT_USE_BYTES);
+    memcpy(&distance, code + sizeof call_slot, sizeof distance);
+    uintptr_t target = return_address + (uintptr_t)distance;
+    if (memcmp(code, call_slot, sizeof call_slot) == 0)
+        return remote_word(remote, target);
+    if (code[1] != CALL_OPCODE || !remote_read(remote, target, code, sizeof code))
+        return 0;
+    const unsigned char *jump =
+        memmem(code, MOST_PREFIX_BYTES + sizeof jump_slot, jump_slot, sizeof jump_slot);
+    if (!jump)
+        return 0;
+    memcpy(&distance, jump + sizeof jump_slot, sizeof distance);
+    return remote_word(remote,
+                       target + (uintptr_t)(jump - code) + SLOT_USE_BYTES + (uintptr_t)distance);
+}
+
+/* An import that leads to no exported function is one that libc chose for this processor: memset,
+ * memcpy or their kin. A program may spend all its time there. */
+static bool is_in_string_function(const struct host *host, const struct backtrace *backtrace)
+{
+    if (backtrace->addresses.count < 2 || range_holds(host->libc, backtrace->addresses.items[1]))
+        return false;
+    uintptr_t callee = imported_callee(&host->remote, backtrace->addresses.items[1] + 1);
+    return range_holds(host->libc, callee) &&
+           !symbol_table_find(&host->libc_files.symbols, callee - host->libc_bias);
+}
+
 /* Most of libc has no symbols, so a thread there is trusted only while it waits for something other
  * than a lock. Generated code cuts a stack short; the search is first patient for a whole one. */
 static bool is_safe(const struct host *host, struct walker *walker, const struct tracee *tracee,
@@ -78,7 +112,8 @@ static bool is_safe(const struct host *host, struct walker *walker, const struct
             return false;
     if (is_asleep(tracee))
         return true;
-    return !range_holds(host->libc, addresses[0]) || is_in_leaf_of_libc(host, backtrace);
+    return !range_holds(host->libc, addresses[0]) || is_in_leaf_of_libc(host, backtrace) ||
+           is_in_string_function(host, backtrace);
 }
 
 struct search {
@@ -126,7 +161,8 @@ bool stop_at_safe_point(struct host *host, struct tracee *tracee, struct error *
         return remote_refusal(host->remote.pid, search.refusal, error);
     error_set(error,
               "cannot attach to process %d: none of its threads comes to a safe place; all stay in "
-              "the allocator, the loader, a signal handler, a wait for a lock, or on a small stack",
+              "the allocator, the loader, a signal handler, a wait for a lock, or on a small stack "
+              "or a coroutine's",
               (int)host->remote.pid);
     error->hint = "try again, or start it with 'massline run'";
     return false;

@@ -21,7 +21,7 @@ struct attach_options {
 };
 
 static const struct option_spec specs[] = {
-    {"duration", 0, OPTION_PERCENT, offsetof(struct attach_options, duration_seconds), "SECONDS",
+    {"duration", 0, OPTION_SECONDS, offsetof(struct attach_options, duration_seconds), "SECONDS",
      "detach after this long [at Ctrl-C, or the program's end]", 0, INT32_MAX},
     {0},
 };

@@ -17,6 +17,7 @@ static atomic_flag is_changing = ATOMIC_FLAG_INIT;
  * words meanwhile. */
 static void put_hooks_in(void)
 {
+    python.may_be_hooked = true; /* First, in case another thread forks. */
     for (int domain = PYTHON_DOMAIN_MEMORY; domain < PYTHON_DOMAINS; domain++) {
         struct python_allocator wrapper = python_wrappers[domain];
         python.get_allocator(domain, &python_hooks.wrapped[domain]);
@@ -24,7 +25,6 @@ static void put_hooks_in(void)
         atomic_thread_fence(memory_order_seq_cst);
         python.set_allocator(domain, &wrapper);
     }
-    python.may_be_hooked = true;
 }
 
 /* The interpreter resets its allocators for PYTHONMALLOC, -X dev and a second start. It names them

@@ -29,9 +29,10 @@ static struct attachment *const attachment = &massline_attachment;
 
 static void close_sockets(void)
 {
-    for (int i = 0; attachment->has_sockets && i < 2; i++)
-        system_call(SYS_close, attachment->sockets[i]);
+    bool has_sockets = attachment->has_sockets;
     attachment->has_sockets = false;
+    for (int i = 0; has_sockets && i < 2; i++)
+        system_call(SYS_close, attachment->sockets[i]);
 }
 
 static void release(void)
@@ -41,10 +42,12 @@ static void release(void)
     python_stop(pristine_restore);
 }
 
-/* A child is not followed, and no command will come to clean up after it. */
+/* A child is not followed, and no command will come to clean up after it. Other threads run during
+ * the steps, and so may fork with one half done; there are then no jumps yet. */
 static void after_fork_in_child(void)
 {
-    if (!attachment->is_in_use || !patches_write(false) || writer_hook_under_way())
+    if (!attachment->is_in_use || (attachment->outcome > 0 && !patches_write(false)) ||
+        writer_hook_under_way())
         return;
     this_writer = writer_stand_in();
     release();

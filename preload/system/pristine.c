@@ -14,6 +14,7 @@ static struct address_range variables;
 static uintptr_t zeroed_start; /* From here on, no file lies behind them. */
 static char *copy;
 static bool *is_copied; /* By page; the others were zeros. */
+static bool is_saved;   /* Set last, since a fork may copy memory at any instant. */
 
 static void find_variables(void)
 {
@@ -35,7 +36,7 @@ static void find_variables(void)
 
 bool pristine_is_saved(void)
 {
-    return copy != NULL;
+    return is_saved;
 }
 
 bool pristine_save(void)
@@ -54,6 +55,8 @@ bool pristine_save(void)
                                          memcmp(page, page + 1, page_size - 1) != 0))
             memcpy(copy + at, page, page_size);
     }
+    keep_order();
+    is_saved = true;
     return true;
 }
 
@@ -71,4 +74,5 @@ void pristine_restore(void)
                                        0, 0) != 0)
             memset(page, 0, end - at);
     }
+    is_saved = true;
 }

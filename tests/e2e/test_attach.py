@@ -31,7 +31,8 @@ def mapped_kib(pid):
 
 
 @pytest.mark.parametrize("flags", [(), ("-ljemalloc",), ("-ltcmalloc_minimal",), ("-lmimalloc",),
-                                   ("-no-pie", "-fno-pie"), ("-l:libjemalloc_pic.a", "-lm")])
+                                   ("-no-pie", "-fno-pie"), ("-l:libjemalloc_pic.a", "-lm"),
+                                   ("-l:libtcmalloc_minimal.a", "-lstdc++", "-lm")])
 def test_between_two_marks_the_figures_are_a_runs(flags):
     command = scenario("marks", flags=flags)
     run = harness.profile(command, input="x").json
@@ -49,8 +50,9 @@ def test_between_two_marks_the_figures_are_a_runs(flags):
         finish(process)
 
 
-def test_a_crowded_address_space():
-    with unprofiled(scenario("crowded")) as process:
+@pytest.mark.parametrize("state", ["crowded", "headless"])
+def test_a_program_in_an_awkward_state(state):
+    with unprofiled(scenario(state)) as process:
         with attached(process.target) as attach:
             do_a_round(process)
         finish(process)
@@ -126,8 +128,10 @@ def test_a_busy_program_loses_nothing():
         assert finish(process) == "400\n"
 
 
-def test_registers_are_restored():
-    with unprofiled(scenario("registers")) as process:
+@pytest.mark.parametrize("words, flags", [("registers", ()), ("filling", ()),
+                                          ("filling", ("-fno-plt",))])
+def test_registers_are_restored(words, flags):
+    with unprofiled(scenario(words, flags=flags)) as process:
         for _ in range(3):
             attach_briefly(process.target)
         process.terminate()
@@ -232,6 +236,22 @@ def test_refusals_by_state():
 def test_options_that_need_the_start(option):
     assert option in attach_briefly(2 ** 22 + 1, f"{option}=yes", status=2).stderr
     assert option not in harness.massline("attach", "--help").stdout
+
+
+def test_a_duration_is_in_seconds():
+    assert "number of seconds" in attach_briefly(2 ** 22 + 1, "--duration=5%", status=2).stderr
+    assert "no process" in attach_briefly(2 ** 22 + 1, "--duration=5s", status=1).stderr
+
+
+def test_a_stopped_program_stays_stopped():
+    with unprofiled(scenario("marks")) as process:
+        with attached(process.target):
+            process.send_signal(signal.SIGSTOP)
+            harness.wait_until(lambda: recorded.process_state(process.target) == "T")
+        harness.wait_until(lambda: recorded.process_state(process.target) == "T")
+        process.send_signal(signal.SIGCONT)
+        do_a_round(process)
+        finish(process)
 
 
 def test_a_32_bit_program_is_refused():

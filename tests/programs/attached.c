@@ -63,6 +63,20 @@ static void crowded(char **arguments)
     marks(arguments);
 }
 
+static void *do_marks(void *arguments)
+{
+    usleep(10000);
+    marks(arguments);
+    return NULL;
+}
+
+static void headless(char **arguments)
+{
+    pthread_t thread;
+    CHECK(pthread_create(&thread, NULL, do_marks, arguments) == 0);
+    pthread_exit(NULL);
+}
+
 static atomic_bool is_over;
 static atomic_long signals_taken;
 
@@ -172,6 +186,18 @@ static void registers(char **arguments)
     CHECK(false);
 }
 
+/* It is hardly ever outside memset. */
+static void filling(char **arguments)
+{
+    unsigned char *block = malloc(64 * MIB);
+    signal(SIGTERM, end);
+    announce();
+    for (unsigned char byte = 0;; byte++) {
+        memset(keep(block), byte, 64 * MIB);
+        CHECK(((unsigned char *)keep(block))[64 * MIB - 1] == byte);
+    }
+}
+
 static long now_ms(void)
 {
     struct timespec time;
@@ -217,5 +243,5 @@ static void filtered(char **arguments)
     marks(arguments);
 }
 
-SCENARIOS(SCENARIO(marks), SCENARIO(crowded), SCENARIO(busy), SCENARIO(registers), SCENARIO(waits),
-          SCENARIO(handler), SCENARIO(filtered))
+SCENARIOS(SCENARIO(marks), SCENARIO(crowded), SCENARIO(headless), SCENARIO(filling), SCENARIO(busy),
+          SCENARIO(registers), SCENARIO(waits), SCENARIO(handler), SCENARIO(filtered))
