@@ -40,7 +40,7 @@ static const struct loaded_file *file_named(const struct host *host, const char 
 
 const struct loaded_file *host_attached_library(const struct host *host)
 {
-    return file_named(host, ATTACHED_LIBRARY_MAPPING + 1);
+    return file_named(host, lbasename(ATTACHED_LIBRARY_MAPPING));
 }
 
 static bool check_state(const struct host *host, struct error *error)

@@ -8,8 +8,8 @@ import pytest
 import harness
 from harness import massline
 
-COMMANDS = ["run", "attach", "report", "print", "diff", "check", "export", "html", "top", "snapshot",
-            "recover", "symbolize"]
+COMMANDS = ["run", "attach", "report", "print", "diff", "check", "export", "html", "top",
+            "snapshot", "recover", "symbolize"]
 MAN_PAGE = harness.ROOT / "docs" / "massline.1"
 COMPLETION = harness.ROOT / "packaging" / "massline.bash"
 

@@ -52,7 +52,8 @@ def test_a_clone_installs_moves_and_packs(tmp_path):
     harness.run(["dpkg-deb", "--extract", package, tmp_path / "unpacked"])
     harness.run(["sh", "-c", 'lintian --fail-on=error "$0" >&2', package])
     depends = harness.run(["dpkg-deb", "--field", package, "Depends"]).stdout
-    assert all(name in depends for name in ("libc6", "libdw1", "libjson-c5", "libunwind8"))
+    assert all(name in depends
+               for name in ("libc6", "libcapstone", "libdw1", "libjson-c5", "libunwind8"))
     shutil.rmtree(source)
 
     assert_profiles(tmp_path / "unpacked" / "usr", tmp_path / "from-package")

@@ -23,6 +23,7 @@ ALLOCATOR(in_thread)
 
 static void *allocate_in_thread(void *argument)
 {
+    (void)argument;
     return in_thread(5000);
 }
 
@@ -44,6 +45,7 @@ NOINLINE static void between_marks(void (*saved_free)(void *))
 /* One round for each byte of input. */
 static void marks(char **arguments)
 {
+    (void)arguments;
     void (*volatile saved_free)(void *) = free;
     void *old = memset(before(8 * MIB), 1, 8 * MIB);
     announce();
@@ -82,6 +84,7 @@ static atomic_long signals_taken;
 
 static void *allocate_and_check(void *argument)
 {
+    (void)argument;
     unsigned char *blocks[64] = {0};
     for (unsigned seed = 1; !is_over;) {
         size_t at = (size_t)rand_r(&seed) % 64, size = 16 + (size_t)rand_r(&seed) % 6000;
@@ -99,6 +102,7 @@ static void *allocate_and_check(void *argument)
 
 static void *fork_and_check(void *argument)
 {
+    (void)argument;
     while (!is_over) {
         int status = 0;
         pid_t child = fork();
@@ -112,6 +116,7 @@ static void *fork_and_check(void *argument)
 
 static void *load_and_check(void *argument)
 {
+    (void)argument;
     while (!is_over) {
         pthread_t thread;
         void *library = dlopen("libz.so.1", RTLD_NOW), *block;
@@ -126,6 +131,7 @@ static void *load_and_check(void *argument)
 
 static void count_signal(int number)
 {
+    (void)number;
     signals_taken++;
 }
 
@@ -137,6 +143,7 @@ static void start_signals(void)
 
 static void *end_with_input(void *argument)
 {
+    (void)argument;
     wait_for_end_of_input();
     is_over = true;
     return NULL;
@@ -145,6 +152,7 @@ static void *end_with_input(void *argument)
 /* The main thread waits for a lock, so it is the others that are borrowed. */
 static void busy(char **arguments)
 {
+    (void)arguments;
     void *(*const routines[])(void *) = {allocate_and_check, fork_and_check, load_and_check,
                                          allocate_and_check, end_with_input};
     pthread_t threads[5];
@@ -163,12 +171,14 @@ static void busy(char **arguments)
 
 static void end(int number)
 {
+    (void)number;
     _exit(0);
 }
 
 /* Its only thread never leaves a loop that checks its registers, red zone and errno. */
 static void registers(char **arguments)
 {
+    (void)arguments;
     signal(SIGTERM, end);
     announce();
     errno = 77;
@@ -189,6 +199,7 @@ static void registers(char **arguments)
 /* It is hardly ever outside memset. */
 static void filling(char **arguments)
 {
+    (void)arguments;
     unsigned char *block = malloc(64 * MIB);
     signal(SIGTERM, end);
     announce();
@@ -219,12 +230,14 @@ static void waits(char **arguments)
 
 static void wait_in_handler(int number)
 {
+    (void)number;
     announce();
     wait_for_end_of_input();
 }
 
 static void handler(char **arguments)
 {
+    (void)arguments;
     signal(SIGUSR1, wait_in_handler);
     raise(SIGUSR1);
 }
