@@ -335,6 +335,19 @@ def test_a_large_profile_stays_small_however_far_one_reads(page):
     page.press(Keys.ENTER, Keys.ENTER, Keys.ENTER, on="#more-rows")
     assert len(page.texts("tbody .name")) == len(first) and page.texts("tbody .name") != first
 
+    assert len(page.texts("#frames *")) < 600
+    x, y = page.run("""
+        const path = document.querySelector('#slivers path');
+        const [left, top] = path.getAttribute('d').match(/\\d+/g).map(Number);
+        document.querySelector('#flame').scrollIntoView({block: 'center'});
+        const origin = document.querySelector('#frames').getBoundingClientRect();
+        return [Math.round(origin.left) + left + 1, Math.round(origin.top) + top + 9]""")
+    actions = page.actions()
+    actions.w3c_actions.pointer_action.move_to_location(x, y).click()
+    actions.perform()
+    assert "zoom=" in page.driver.current_url and page.text(".frame.current") != ""
+
+    page.press(Keys.ESCAPE)
     page.press(*[Keys.DOWN] * 45, on="#flame")
     assert page.texts(".frame.current")
     assert len(page.find("#flame-stack .stack").get_attribute("textContent").splitlines()) > 10

@@ -2,6 +2,8 @@
 
 const FRAME_HEIGHT = 20;
 const NARROWEST_FRAME = 2;
+/** Narrower ones have no label. There can be thousands, too many for an element each. */
+const NARROWEST_ELEMENT = 28;
 const MODULE_HUES = [28, 208, 152, 262, 52, 186, 98, 2];
 /** Only the rows in sight, and this many on either side, have elements. */
 const SPARE_ROWS = 6;
@@ -37,11 +39,11 @@ class FlameGraph {
     });
     this.pane.addEventListener("scroll", () => this.follow());
     this.pane.addEventListener("click", (event) => {
-      const node = nodeAt(event);
+      const node = this.nodeUnder(event);
       if (node !== null && !isSelectingText()) this.choose(node);
     });
     this.pane.addEventListener("mousemove", (event) => {
-      const node = nodeAt(event);
+      const node = this.nodeUnder(event);
       if (node === null) hideTooltip();
       else showTooltip(event, [this.nameOf(node, true), this.figure(node), this.tree.place(node)]);
     });
@@ -53,6 +55,18 @@ class FlameGraph {
       ArrowRight: () => this.moveAside(1),
       Enter: () => this.choose(this.current),
     });
+  }
+
+  /** @param {MouseEvent} event */
+  nodeUnder(event) {
+    const own = nodeAt(event);
+    if (own !== null) return own;
+    const origin = byId("frames").getBoundingClientRect();
+    const [x, y] = [event.clientX - origin.left, event.clientY - origin.top];
+    for (const [node, {row, left, width}] of this.boxes) {
+      if (row === Math.floor(y / FRAME_HEIGHT) && x >= left && x < left + width) return node;
+    }
+    return null;
   }
 
   /** @param {number} node */
@@ -68,11 +82,9 @@ class FlameGraph {
   moveTo(node) {
     if (node === undefined) return;
     if (!this.boxes.has(node)) update({zoom: node});
-    this.pane.querySelector(".current")?.classList.remove("current");
     this.current = node;
     this.scrollTo(node);
-    this.follow();
-    this.pane.querySelector(`[data-node="${node}"]`)?.classList.add("current");
+    this.drawFrames();
     this.stackView.show(this.tree, node);
   }
 
@@ -138,17 +150,13 @@ class FlameGraph {
     byId("frames").style.height = `${(deepest + 1) * FRAME_HEIGHT}px`;
   }
 
-  /** @param {number} node @param {{row: number, left: number, width: number}} box */
-  frame(node, {row, left, width}) {
+  /** @param {number} node @param {number} row */
+  looks(node, row) {
     const {funcs, values, old, sizes} = this.tree;
     const func = funcs[node];
     const change = values[node] - old[node];
     const comparing = this.measure.oldSeries !== null;
-    let label = this.nameOf(node);
-    if (node === 0) label += `: ${this.figure(0)}`;
-    else if (comparing) label += ` ${formatChange(change, this.measure.unit)}`;
     const classes = [
-      "frame",
       func === MERGED && (node === 0 ? "root" : "merged"),
       comparing && func !== MERGED && (change > 0 ? "rose" : "fell"),
       this.matches[func] && "match",
@@ -156,26 +164,47 @@ class FlameGraph {
       node === this.current && "current",
       row < (this.boxes.get(this.zoom)?.row ?? 0) && "above",
     ];
-    const frame = element("div", classes.filter(Boolean).join(" "), width > 28 ? label : "");
-    frame.dataset.node = String(node);
-    // Whole pixels, or the gap between neighbours would come and go.
-    const [start, end] = [Math.round(left), Math.round(left + width)];
     const tint = comparing
-      ? `--purity:${Math.abs(change) / (sizes[node] || 1)}`
+      ? `--purity:${(Math.abs(change) / (sizes[node] || 1)).toFixed(1)}`
       : `--hue:${this.hues[func] ?? 0}`;
-    frame.style.cssText = `left:${start}px;width:${end - start}px;top:${row * FRAME_HEIGHT}px;${tint}`;
-    return frame;
+    return {classes: classes.filter(Boolean).join(" "), tint};
+  }
+
+  /** @param {number} node */
+  label(node) {
+    const change = this.tree.values[node] - this.tree.old[node];
+    if (node === 0) return `all: ${this.figure(0)}`;
+    if (this.measure.oldSeries === null) return this.nameOf(node);
+    return `${this.nameOf(node)} ${formatChange(change, this.measure.unit)}`;
   }
 
   drawFrames() {
     this.firstRow = Math.floor(this.pane.scrollTop / FRAME_HEIGHT);
     const lastRow = this.firstRow + Math.ceil(this.pane.clientHeight / FRAME_HEIGHT);
     const frames = [];
-    for (const [node, box] of this.boxes) {
-      if (box.row >= this.firstRow - SPARE_ROWS && box.row <= lastRow + SPARE_ROWS)
-        frames.push(this.frame(node, box));
+    /** @type {Map<string, {class: string, style: string, d: string}>} Those that look alike. */
+    const slivers = new Map();
+    for (const [node, {row, left, width}] of this.boxes) {
+      if (row < this.firstRow - SPARE_ROWS || row > lastRow + SPARE_ROWS) continue;
+      const {classes, tint} = this.looks(node, row);
+      // Whole pixels, or the gap between neighbours would come and go.
+      const [start, end, top] = [Math.round(left), Math.round(left + width), row * FRAME_HEIGHT];
+      if (width > NARROWEST_ELEMENT || node === this.current) {
+        const label = width > NARROWEST_ELEMENT ? this.label(node) : "";
+        const frame = element("div", `frame ${classes}`, label);
+        frame.dataset.node = String(node);
+        frame.style.cssText = `left:${start}px;width:${end - start}px;top:${top}px;${tint}`;
+        frames.push(frame);
+      } else {
+        const path = slivers.get(classes + tint) ?? {class: classes, style: tint, d: ""};
+        path.d += `M${start} ${top}H${end - 1}v${FRAME_HEIGHT - 1}H${start}z`;
+        slivers.set(classes + tint, path);
+      }
     }
-    fill(byId("frames"), frames);
+    const picture = shape("svg", {id: "slivers", "aria-hidden": "true"});
+    for (const {style, ...attributes} of slivers.values())
+      picture.appendChild(shape("path", attributes)).style.cssText = style;
+    fill(byId("frames"), [picture, ...frames]);
   }
 
   draw() {
