@@ -27,14 +27,15 @@ void run_chart_print(struct terminal *terminal, const struct whole_run *run, enu
         }
     }
     chart_print_stacked(terminal, &outline, layers[0], rows);
+    enum { KEY_COLUMNS = 4 };
     size_t count = bands.groups.count < CHART_LAYERS ? bands.groups.count : CHART_LAYERS;
     for (size_t band = 0; band < count; band++) {
         bool is_rest = band + 1 == CHART_LAYERS && bands.groups.count > CHART_LAYERS;
+        const char *name = is_rest ? "others" : bands.groups.items[band].name;
+        if (band > 0 && terminal_columns(name) + KEY_COLUMNS > terminal_room(terminal))
+            terminal_end_line(terminal);
         terminal_print(terminal, STYLE_PLAIN, "  %s ", chart_layer_glyph(terminal, band));
-        terminal_print_name(terminal, STYLE_FAINT,
-                            is_rest ? "others" : bands.groups.items[band].name,
-                            (terminal_room(terminal) - 4 * (int)(count - band - 1)) /
-                                (int)(count - band > 1 ? count - band - 1 : 1));
+        terminal_print_name(terminal, STYLE_FAINT, name, terminal_room(terminal));
     }
     terminal_end_line(terminal);
     free(layers);

@@ -112,6 +112,16 @@ def test_a_title_set_by_overwriting_the_arguments():
     assert whole_run()["at_peak"]["groups"][0]["name"] == "pool: a job of queue N"
 
 
+def test_the_legend_names_every_band_on_a_narrow_terminal():
+    with running(3, 10 * MB) as crew:
+        crew.do("-1 h 5000000")
+        crew.wait_to_be_read()
+        crew.finish()
+    text = massline("report", "--whole-run", env={"COLUMNS": 60}).stdout
+    legend = text.partition("time 0")[2].partition("At the highest")[0]
+    assert all(name in legend for name in ("crew", "worker 1", "worker 2", "worker 3"))
+
+
 def test_one_process_is_a_whole_run_too():
     run = harness.profile([harness.compile_program("page_phases.c")])
     assert run.json["run"] is None and "--whole-run" not in run.stderr
