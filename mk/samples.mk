@@ -7,10 +7,10 @@ SAMPLES = $(patsubst %,$(BUILD)/%,$(basename $(wildcard samples/*.c samples/*.cc
 
 samples: $(SAMPLES) ## build the sample programs
 
-$(BUILD)/samples/%: samples/%.c | $(TOOLCHAIN_CHECKED)
+$(BUILD)/samples/%: samples/%.c include/massline.h | $(TOOLCHAIN_CHECKED)
 	$(call step,CC,$<) $(CC) $(SAMPLE_FLAGS) $< -o $@
 
-$(BUILD)/samples/%: samples/%.cc | $(TOOLCHAIN_CHECKED)
+$(BUILD)/samples/%: samples/%.cc include/massline.h | $(TOOLCHAIN_CHECKED)
 	$(call step,CXX,$<) $(CXX) $(SAMPLE_FLAGS) $< -o $@
 
 demo: all samples ## profile a sample and show its report
