@@ -92,8 +92,9 @@ bool allocator_is_bootstrapping(void)
 
 void allocator_end_bootstrap(void)
 {
-    dlerror(); /* A name that was not found must leave no trace. */
-    dlerror();
+    /* A name that was not found must leave no trace, and a look-up that succeeds wipes that out.
+     * dlerror would too, but it calls realloc, which a program with its own malloc may lack. */
+    (void)!dlsym(RTLD_NEXT, "malloc");
     is_bootstrapping = false;
     real = resolved;
 }

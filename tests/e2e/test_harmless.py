@@ -152,3 +152,16 @@ def test_a_hook_forwards_to_the_version_that_the_program_asked_for(profile_both_
     script.chmod(0o755)
     command = [harness.compile_program("spawn_version.c", *flags), script]
     assert profile_both_ways(command).stdout == harness.run(command).stdout == said
+
+
+def test_a_program_that_replaces_only_malloc_and_free():
+    Path("bump.c").write_text("""
+        #include <dlfcn.h>
+        #include <stddef.h>
+        static char arena[9 << 20];
+        static size_t used;
+        void *malloc(size_t size) { return arena + (used += size) - size; }
+        void free(void *block) {}
+        int main(void) { return !malloc(5 << 20) || dlerror(); }""")
+    harness.run(["gcc", "bump.c", "-o", "bump"])
+    harness.profile(["./bump"])
