@@ -372,6 +372,16 @@ static bool has_sanitizer(const struct planner *planner)
     return find(planner, "__sanitizer_get_allocated_size") != NULL;
 }
 
+/* For code that cannot be decoded. A static libstdc++ brings an operator new that calls malloc. */
+static bool has_one_by_its_names(const struct planner *planner)
+{
+    bool has_one = is_exported(planner, "malloc") || find(planner, "__rg_alloc") ||
+                   (find(planner, "_Znwm") && !find(planner, "_ZSt15get_new_handlerv"));
+    for (size_t i = 0; i < sizeof families / sizeof *families; i++)
+        has_one |= is_present(planner, &families[i]);
+    return has_one;
+}
+
 void plan_patches(struct planning *planning, struct module_files *files, uint64_t bias,
                   enum module_role role)
 {
@@ -390,9 +400,7 @@ void plan_patches(struct planning *planning, struct module_files *files, uint64_
         snprintf(plan->problem, sizeof plan->problem,
                  "it is a sanitizer's; rebuild the program without -fsanitize");
     } else if (header.e_machine != EM_X86_64) {
-        if (may_have_any(&planner) &&
-            (is_exported(&planner, "malloc") || is_exported(&planner, "_Znwm") ||
-             !(find(&planner, "_Znwm") || find(&planner, RUST_SIGN))))
+        if (has_one_by_its_names(&planner))
             snprintf(plan->problem, sizeof plan->problem, "that is not supported on aarch64");
     } else if (may_have_any(&planner) && !code_prepare(&error)) {
         snprintf(plan->problem, sizeof plan->problem, "%.150s", error.message);

@@ -51,3 +51,8 @@ def test_the_spike_has_the_figures_that_its_source_gives():
     at_peak = {entry["name"]: entry["total"]["bytes_at_peak"] for entry in recorded["functions"]}
     assert (at_peak["decode_picture"], at_peak["shrink"]) == (panorama, thumbnails)
     assert at_peak["main"] == recorded["summary"]["peak_bytes"] == panorama + thumbnails
+
+
+def test_attach_is_refused_by_name():
+    with harness.started(["sleep", "60"]) as process:
+        assert "aarch64" in emulate([harness.MASSLINE, "attach", process.pid], status=1).stderr

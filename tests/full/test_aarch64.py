@@ -1,4 +1,4 @@
-"""The fast unwinder on aarch64, against libunwind, under qemu-user."""
+"""The fast unwinder on aarch64, against libunwind, under qemu-user; and what is refused there."""
 import pytest
 
 import emulator
@@ -66,3 +66,13 @@ def test_stack_leads_through_a_signal_handler(way):
     assert allocations_under(profile, "on_signal") == summary["allocations"]
     assert allocations_under(profile, "main") == summary["allocations"]
     assert profile["warnings"] == []
+
+
+@pytest.mark.parametrize("source, flags, is_refused", [("own_new.cc", "", True),
+                                                       ("linked.cc", "-static-libstdc++", False)])
+def test_an_allocator_inside_the_executable_is_refused_by_name(source, flags, is_refused):
+    """The library cannot run the command under qemu, so the test asks in its place."""
+    variables = harness.profile(["cat", "/proc/self/environ"]).stdout.split("\0")
+    env = dict(entry.split("=", 1) for entry in variables if entry.startswith("MASSLINE_RUN="))
+    answer = harness.massline("plan-patches", build(source, f"gcc -O0 {flags}"), env=env).stdout
+    assert ("not supported on aarch64" in answer) == is_refused

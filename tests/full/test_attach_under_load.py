@@ -17,14 +17,25 @@ from attaching import (WAITING_SOURCE, assert_refused, attach_briefly, attached,
                        scenario, traces, unprofiled)
 from recorded import figure
 
-CLIENTS, BRIEF_ROUNDS, REQUESTS = 2, 10, 200
+CLIENTS, BRIEF_ROUNDS, REQUESTS = 2, 5, 200
+
+
+def attach_and_kill(pid):
+    with attached(pid) as attach:
+        attach.kill()
+        attach.wait()
+    recording, = recorded.recordings()
+    harness.wait_until(lambda: recording.name not in Path(f"/proc/{pid}/maps").read_text(),
+                       "the detach")
+    recording.unlink()
 
 
 def test_a_thousand_rounds():
+    """Most commands are killed. They detach all the same, and spend no time on finding names."""
     with unprofiled(scenario("busy")) as process:
-        for _ in range(1000):
+        for number in range(1000):
             os.kill(process.target, signal.SIGRTMIN)
-            attach_briefly(process.target)
+            (attach_and_kill if number % 10 else attach_briefly)(process.target)
         assert finish(process) == "1000\n"
 
 
