@@ -20,7 +20,9 @@ static char *next_line(struct input *input)
         line += strspn(line, " \t");
         for (char *end = line + strlen(line); end > line && isspace((unsigned char)end[-1]);)
             *--end = '\0';
-        if (*line && *line != '#')
+        if (strchr(line, '\r'))
+            input_fail(input, "its lines end in CR alone; save it with LF or CRLF");
+        else if (*line && *line != '#')
             return line;
     }
     return NULL;

@@ -45,7 +45,7 @@ static const char *why_none_was_left(const struct recording *recording)
     if (rec_ending(header).how == REC_SIGNALLED)
         return "the program was killed by a signal; 'massline snapshot --leak-check=yes PID' "
                "inspects one that still runs";
-    if (header->exit.how == REC_RUNNING)
+    if (atomic_load(&header->exit.how) == REC_RUNNING)
         return "the program was killed, or ended in a way that massline cannot see";
     return "the program could not run the massline command as it ended: it was in a sandbox or "
            "inside the allocator, or had changed its user or root; try 'massline snapshot "

@@ -184,6 +184,7 @@ def test_the_rules_that_memcheck_generates_apply():
 
 
 @pytest.mark.parametrize("text, cause", [("race:x\n", "rules:1: this is neither"),
+                                         ("# Known\rleak:x\r", "CR alone"),
                                          ("{\nname\nMemcheck:Leak\nfun:f\n", "closing brace")])
 def test_bad_rules_are_refused_before_the_run(text, cause):
     Path("rules").write_text(text)

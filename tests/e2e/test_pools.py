@@ -27,7 +27,7 @@ def test_the_peak_is_the_fullest_moment(allocator):
     assert figure(result.json, "backing", "bytes_at_peak") == MIB - 100000
     assert figure(result.json, "backing", "allocated_bytes") == MIB
     assert figure(result.json, "carves") == 0
-    assert figure(result.json, "node", "frees") == figure(result.json, "node", "allocations") == 1111
+    assert {figure(result.json, "node", name) for name in ("frees", "allocations")} == {1111}
     assert pools(result, "most_used_bytes", "unused_bytes_then", "used_bytes", "unused_bytes") == [
         (100000, MIB - 100000, 0, 0)]
     assert views.first_function(views.report(result.json_path, "--hide=backing"),

@@ -31,4 +31,4 @@ def test_nothing_is_lost_that_the_others_keep(name):
         result = inspect(command, "--trace-children=auto", allocator=allocator, env=ENV)
         found = sum(size for size, _ in totals(result.json, "definite", "indirect"))
         assert min(lost, sanitized) - HIDDEN_BY_STALE_POINTERS <= found <= max(lost, sanitized)
-        assert  result.stdout == harness.run(command, env=ENV).stdout
+        assert result.stdout == harness.run(command, env=ENV).stdout
