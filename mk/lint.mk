@@ -38,13 +38,17 @@ lint-script:
 	$(call lint_with,tsc --allowJs --checkJs --noEmit --strict --target es2020 \
 		--typeRoots /nonexistent,$(filter analyzer/%.js,$(FILES)))
 
+# Paths that the static analyzer follows in each function. Its default takes five times as long.
+TIDY_BUDGET = -Xclang -analyzer-config -Xclang max-nodes=20000
+
 # The static analyzer is faster on huge pages.
 $(LINT_STEPS): export GLIBC_TUNABLES = glibc.malloc.hugetlb=1
 
 # gcc gives some warnings only when it optimises. clang-tidy reports clang's warnings as well.
 $(LINT_STEPS): lint/%:
 	@gcc $(call lint_flags,$*) -O2 -Werror -S -o /dev/null $*
-	@found=$$(clang-tidy --quiet $* -- $(call lint_flags,$*) 2>&1) || { echo "$$found"; exit 1; }
+	@found=$$(clang-tidy --quiet $* -- $(call lint_flags,$*) $(TIDY_BUDGET) 2>&1) || \
+		{ echo "$$found"; exit 1; }
 
 # As a system header, mpi.h is not ours to check.
 lint/tests/programs/workflow_ranks.c: export C_INCLUDE_PATH = \

@@ -42,10 +42,11 @@ static const char *why_none_was_left(const struct recording *recording)
     const struct rec_header *header = recording->header;
     if (header->exec != REC_NO_EXEC)
         return "the process went on to run another program";
-    if (rec_ending(header).how == REC_SIGNALLED)
+    struct rec_ending ending = rec_ending(header);
+    if (ending.how == REC_SIGNALLED)
         return "the program was killed by a signal; 'massline snapshot --leak-check=yes PID' "
                "inspects one that still runs";
-    if (atomic_load(&header->exit.how) == REC_RUNNING)
+    if (header->exit.how == REC_RUNNING)
         return "the program was killed, or ended in a way that massline cannot see";
     return "the program could not run the massline command as it ended: it was in a sandbox or "
            "inside the allocator, or had changed its user or root; try 'massline snapshot "

@@ -1,5 +1,7 @@
 #include "preload/count/pools.h"
 
+#include <string.h>
+
 #include "preload/count/blocks.h"
 #include "preload/count/ledger.h"
 #include "preload/count/parcels.h"
@@ -277,6 +279,6 @@ void pools_describe(struct process_layout *layout)
 
 void pools_after_fork(void)
 {
-    state = (__typeof__(state)){0};
+    memset(&state, 0, sizeof state);
     parcels_forget_all();
 }

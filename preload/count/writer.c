@@ -89,7 +89,7 @@ static void tie_to_thread(struct writer *writer)
     pthread_mutexattr_init(&attributes);
     pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
     pthread_mutex_init(&writer->life, &attributes);
-    pthread_mutex_trylock(&writer->life);
+    (void)pthread_mutex_trylock(&writer->life); /* It is new, so this cannot fail. */
 }
 
 /* Rows belong to a number, so with a new one the writer starts on new rows. */

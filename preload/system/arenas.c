@@ -66,5 +66,5 @@ size_t arena_size(void)
 int64_t arenas_count_mapped(int64_t change)
 {
     static _Atomic int64_t bytes;
-    return bytes += change;
+    return atomic_fetch_add(&bytes, change) + change;
 }

@@ -25,9 +25,13 @@ ZEROED(indirect)
 ZEROED(cycle)
 ZEROED(possible)
 ZEROED(reachable)
-ZEROED(table_grow) ZEROED(client_new) ZEROED(read_body) ZEROED(shared) ZEROED(keep_key)
+ZEROED(table_grow)
+ZEROED(client_new)
+ZEROED(read_body)
+ZEROED(shared)
+ZEROED(keep_key)
 
-    struct node {
+struct node {
     struct node *next;
     void *body;
 };
@@ -75,6 +79,7 @@ NOINLINE static void hold_inside(void)
 
 static void fates(char **arguments)
 {
+    (void)arguments;
     lose();
     hold_inside();
     global[1] = reachable(77);
@@ -86,6 +91,7 @@ static pthread_barrier_t all_hold;
 
 static void *hold_in_thread(void *argument)
 {
+    (void)argument;
     static pthread_key_t keys[40];
     void *volatile on_stack = reachable(1000);
     thread_local_pointer = reachable(1000);
@@ -118,6 +124,7 @@ static void *hold_in_registers(void *argument)
 
 static void *give_result(void *argument)
 {
+    (void)argument;
     return reachable(1000);
 }
 
@@ -146,6 +153,7 @@ NOINLINE static void hold_in_mappings(void)
 /* 15 blocks of 1,000 bytes, and 2 more on x86-64, each held in another way. */
 static void roots(char **arguments)
 {
+    (void)arguments;
     pthread_t thread;
     pthread_barrier_init(&all_hold, NULL, 2);
     pthread_create(&thread, NULL, hold_in_thread, NULL);
@@ -189,6 +197,7 @@ NOINLINE static void start_and_join(void)
 
 static void ended_threads(char **arguments)
 {
+    (void)arguments;
     start_and_join();
     scrub();
 }
@@ -196,6 +205,7 @@ static void ended_threads(char **arguments)
 /* The only copies lie in dead frames, which exit's own come to cover. */
 static void unscrubbed(char **arguments)
 {
+    (void)arguments;
     void *volatile copies[64];
     copies[0] = definite(40);
     for (int i = 1; i < 64; i++)
@@ -205,6 +215,7 @@ static void unscrubbed(char **arguments)
 /* Every word looks like the header of a chunk. */
 static void look_alikes(char **arguments)
 {
+    (void)arguments;
     static void *volatile blocks[30000];
     unsigned seed = 1;
     for (int i = 0; i < 90000; i++) {
@@ -229,12 +240,14 @@ NOINLINE static void build_server(void)
 
 static void server(char **arguments)
 {
+    (void)arguments;
     build_server();
     scrub();
 }
 
 static void *churn(void *argument)
 {
+    (void)argument;
     for (;;) {
         void *volatile block = reachable(64);
         block = realloc(block, 5000);
@@ -270,6 +283,7 @@ static void forks(char **arguments)
 
 static void killed(char **arguments)
 {
+    (void)arguments;
     raise(SIGKILL);
 }
 

@@ -15,15 +15,17 @@
     }
 
 ALLOCATOR(backing)
-CARVER(node) CARVER(text) CARVER(inner)
+CARVER(node)
+CARVER(text)
+CARVER(inner)
 
-    static char first,
-    second;
+static char first, second;
 static char *volatile held;
 
 /* The pool is emptied before its block goes, so the peak's height is reached again and again. */
 static void carves(char **arguments)
 {
+    (void)arguments;
     char *block = backing(MIB);
     for (size_t count = 10; count <= 1000; count *= 10) {
         for (size_t i = 0; i < count; i++)
@@ -52,6 +54,7 @@ static void nests(char **arguments)
 
 static void misuses(char **arguments)
 {
+    (void)arguments;
     char *block = held = backing(1000);
     massline_pool_free(&first, block);
     node(&first, block, 100);
@@ -82,6 +85,7 @@ static void *churn(void *argument)
 
 static void threads(char **arguments)
 {
+    (void)arguments;
     pthread_t all[4];
     for (size_t i = 0; i < 4; i++)
         pthread_create(&all[i], NULL, churn, (void *)(i + 1));
