@@ -94,6 +94,7 @@ static void *hold_in_thread(void *argument)
     (void)argument;
     static pthread_key_t keys[40];
     void *volatile on_stack = reachable(1000);
+    (void)on_stack;
     thread_local_pointer = reachable(1000);
     for (int i = 0; i < 40; i++)
         CHECK(pthread_key_create(&keys[i], NULL) == 0);
