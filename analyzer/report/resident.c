@@ -48,7 +48,7 @@ static void print_inspected(struct terminal *terminal, const struct profile *pro
             is_glibc ? "free pages, which malloc_trim(0) would return"
                      : "free pages that the allocator has not yet returned, and its own records",
         [RESIDENT_ARENA_TOPS] = ("free pages at the top of threads' arenas, which malloc_trim "
-                                "leaves; MALLOC_ARENA_MAX=1 avoids them"),
+                                 "leaves; MALLOC_ARENA_MAX=1 avoids them"),
         [RESIDENT_PINNED] = "free space on pages that live blocks pin (--metric=pinned)",
         [RESIDENT_MAPPINGS] = "other mappings: static data and direct mmap",
         [RESIDENT_STACKS] = "stacks",

@@ -137,8 +137,8 @@ void level_join(struct level_share *share, const struct rec_totals *totals)
     else
         shares++;
     all_slack -= share->slack;
-    *share = (struct level_share){
-        .header = owner_header(), .totals = totals, .earlier_calls = calls_in(totals)};
+    *share = (struct level_share){.totals = totals, .earlier_calls = calls_in(totals)};
+    share->header = owner_header();
     renew(share);
 }
 

@@ -75,6 +75,11 @@ int main(void)
 }
 
 /* The hooks are left out, and with them these. */
+void detour_entry(void)
+{
+    abort();
+}
+
 void hooks_connect(bool is_recording)
 {
     if (is_recording)
