@@ -10,25 +10,37 @@
 enum { SMALLEST_GAP_BYTES = 4 << 20, MOVE_FRACTION = 16, IDLE_PER_BUSY = 30 };
 
 struct sum {
-    uint64_t arena_size, resident_bytes;
-    uint64_t bytes; /* These three are of the mapping at hand. */
-    bool is_break, is_aligned;
+    const struct rec_header *header;
+    uint64_t resident_bytes;
+    uint64_t arena_bytes; /* Of the mapping at hand. */
 };
 
-/* A thread's heaps are aligned to their size, and mapped with MAP_NORESERVE. */
+/* The kernel may have joined heaps with each other, and with what lies below them. */
+static uint64_t bytes_in_heaps(const struct rec_header *header, uint64_t start, uint64_t end)
+{
+    uint64_t size = header->arena_size, bytes = 0;
+    for (uint64_t at = (start + size - 1) & -size; at < end; at += size) {
+        struct heap_bit bit = arena_heap_bit(at, size);
+        if (header->heaps[bit.word] & bit.mask)
+            bytes += end - at < size ? end - at : size;
+    }
+    return bytes;
+}
+
 static bool add_line(const char *line, void *context)
 {
     struct sum *sum = context;
-    char *end;
-    uint64_t start = strtoull(line, &end, 16);
-    if (*end == '-') {
-        sum->is_break = strstr(line, " [heap]") != NULL;
-        sum->is_aligned = start % sum->arena_size == 0 && strstr(line, " rw-p 00000000 00:00 0");
+    char *rest;
+    uint64_t start = strtoull(line, &rest, 16);
+    if (*rest == '-') {
+        uint64_t end = strtoull(rest + 1, NULL, 16);
+        sum->arena_bytes = strstr(line, " [heap]") ? end - start
+                           : strstr(line, " rw-p 00000000 00:00 0")
+                               ? bytes_in_heaps(sum->header, start, end)
+                               : 0;
     } else if (strncmp(line, "Rss:", strlen("Rss:")) == 0) {
-        sum->bytes = strtoull(line + strlen("Rss:"), NULL, 10) << 10;
-    } else if (strncmp(line, "VmFlags:", strlen("VmFlags:")) == 0 &&
-               (sum->is_break || (sum->is_aligned && strstr(line, " nr")))) {
-        sum->resident_bytes += sum->bytes;
+        uint64_t bytes = strtoull(line + strlen("Rss:"), NULL, 10) << 10;
+        sum->resident_bytes += bytes < sum->arena_bytes ? bytes : sum->arena_bytes;
     }
     return true;
 }
@@ -51,7 +63,7 @@ void arena_gauge_read(struct rec_header *header, const char *status_path)
     struct bounded_text text = bounded_start(path, sizeof path);
     bounded_add_part(&text, status_path, strlen(status_path) - strlen("status"));
     bounded_add(&text, "smaps");
-    struct sum sum = {.arena_size = header->arena_size};
+    struct sum sum = {.header = header};
     proc_read_lines(path, add_line, &sum);
     int64_t kept = (int64_t)sum.resident_bytes - (live - header->mapped_block_bytes);
     latest->arenas_kept = kept > 0 ? (uint64_t)kept : 1;

@@ -18,8 +18,9 @@
 #define REC_MAGIC "massline record"
 
 enum {
-    REC_VERSION = 6,
+    REC_VERSION = 7,
     REC_HEADER_SIZE = 4096,
+    REC_HEAP_WORDS = 32,
     REC_HANDOVER_SIZE = 20480,
     REC_CHUNK_ALIGNMENT = 4096,
     REC_MAX_DEPTH = 1024,
@@ -146,6 +147,7 @@ struct rec_header {
     _Atomic uint64_t layout;            /* The address of its struct process_layout. */
     _Atomic uint64_t arena_size;        /* Of a thread's heap under glibc's allocator; else 0. */
     _Atomic int64_t mapped_block_bytes; /* Live in blocks that glibc mapped one by one. */
+    _Atomic uint64_t heaps[REC_HEAP_WORDS]; /* See common/arena_gauge.h. */
     struct rec_ending exit;
     _Atomic uint32_t exec; /* enum rec_exec: the process is becoming exec_path. */
     _Atomic uint32_t stop; /* enum rec_stop */

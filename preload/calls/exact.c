@@ -72,6 +72,7 @@ void exact_book_allocation(struct writer *self, uintptr_t address, struct block 
     if (unlikely(!block.row || !blocks_put(address, block)))
         return;
     count_if_mapped((void *)address, block, 1);
+    arenas_note_block(owner_header(), (void *)address, block.size);
     if (unlikely(old->pointer && !old->block.row))
         note_unknown_release();
 

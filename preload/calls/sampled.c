@@ -9,6 +9,7 @@
 #include "preload/lifecycle/timeline.h"
 #include "preload/store/plan.h"
 #include "preload/system/allocator.h"
+#include "preload/system/arenas.h"
 #include "preload/system/kernel.h"
 #include "preload/system/loader.h"
 #include "preload/system/next.h"
@@ -175,8 +176,10 @@ static void allocated(struct writer *self, void *pointer, uint64_t size,
         book(self, old->block, -1, (uintptr_t)old->pointer == self->newest_block);
     sampled_count(self, pointer, size);
     bool is_taken = draw(self, size);
-    if (is_taken)
+    if (is_taken) {
         sample(self, (uintptr_t)pointer, size, frame);
+        arenas_note_block(owner_header(), pointer, size);
+    }
     if (!level_is_estimated())
         level_rise(&self->level, (int64_t)sampled_usable_size(pointer));
     if (is_taken || old->block.row)

@@ -13,7 +13,6 @@
 #include "preload/store/file.h"
 #include "preload/store/owner.h"
 #include "preload/store/plan.h"
-#include "preload/system/allocator.h"
 #include "preload/system/arenas.h"
 #include "preload/system/loader.h"
 #include "preload/system/memory.h"
@@ -36,8 +35,7 @@ void inspection_make_possible(void)
     pools_describe(&layout);
     territory_describe(&layout);
     writers_describe(&layout);
-    header->arena_size = allocator_is_glibc() ? arena_size() : 0;
-    header->mapped_block_bytes = arenas_count_mapped(0);
+    arenas_describe(header);
     header->layout = (uintptr_t)&layout;
 }
 

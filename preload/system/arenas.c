@@ -6,11 +6,14 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "common/arena_gauge.h"
 #include "common/bounded_text.h"
 #include "common/run_plan.h"
+#include "preload/system/allocator.h"
 #include "preload/system/kernel.h"
 #include "preload/system/loader.h"
 #include "preload/system/lock.h"
+#include "process_layout.h"
 
 #define TUNABLE "glibc.malloc.hugetlb="
 #define DEFAULT_SIZE_LINE "Hugepagesize:"
@@ -67,4 +70,25 @@ int64_t arenas_count_mapped(int64_t change)
 {
     static _Atomic int64_t bytes;
     return atomic_fetch_add(&bytes, change) + change;
+}
+
+static _Atomic uint64_t heaps[REC_HEAP_WORDS]; /* A forked child inherits these. */
+
+void arenas_note_block(struct rec_header *header, const void *block, uint64_t size)
+{
+    if (!header->arena_size || (size >= LARGE_BLOCK_BYTES && glibc_block_is_mapped(block)))
+        return;
+    struct heap_bit bit = arena_heap_bit((uintptr_t)block, header->arena_size);
+    if (header->heaps[bit.word] & bit.mask)
+        return;
+    atomic_fetch_or(&heaps[bit.word], bit.mask);
+    atomic_fetch_or(&header->heaps[bit.word], bit.mask);
+}
+
+void arenas_describe(struct rec_header *header)
+{
+    header->arena_size = allocator_is_glibc() ? arena_size() : 0;
+    header->mapped_block_bytes = arenas_count_mapped(0);
+    for (size_t word = 0; word < REC_HEAP_WORDS; word++)
+        atomic_fetch_or(&header->heaps[word], heaps[word]);
 }

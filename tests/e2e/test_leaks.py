@@ -274,8 +274,9 @@ def test_rss_falls_by_what_was_said(where, layout):
         assert where == "thread" or unpinned == pytest.approx(pinned, rel=0.1)
 
 
-def test_a_threads_arena_is_seen_without_an_inspection():
-    with recorded.running(scenario("fragments", "thread", 1000, 1)) as process:
+@pytest.mark.parametrize("options", [(), ("--sample=4096",)])
+def test_a_threads_arena_is_seen_without_an_inspection(options):
+    with recorded.running(scenario("fragments", "thread", 1000, 1), *options) as process:
         harness.massline("snapshot", "--json-out-file=now.json", process.target)
     kept = harness.load_json("now.json")["snapshots"][-1]["allocator_kept_bytes"]
     assert kept == pytest.approx(20000000, rel=0.1)
