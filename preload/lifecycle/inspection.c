@@ -13,6 +13,7 @@
 #include "preload/store/file.h"
 #include "preload/store/owner.h"
 #include "preload/store/plan.h"
+#include "preload/system/allocator.h"
 #include "preload/system/arenas.h"
 #include "preload/system/loader.h"
 #include "preload/system/memory.h"
