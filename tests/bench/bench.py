@@ -48,7 +48,7 @@ def parse_arguments():
     add("--once", type=names_from(tools.ALL, tools.GROUPS), default="massif",
         help="tools too slow to repeat")
     add("--massline-options", type=shlex.split, default="", help="added to `massline run`")
-    add("--cap-seconds", type=float, default=120, help="stop a command that takes longer")
+    add("--cap-seconds", type=float, default=300, help="stop a command that takes longer")
     add("--cap-gb", type=float, default=6, help="stop a command whose processes hold more")
     add("--json", type=Path, help="where to save the figures, if not BUILD/bench/results.json")
     add("--chart", type=Path, help="where to draw the chart, if not BUILD/bench/slowdown.svg")
