@@ -11,7 +11,8 @@ from pathlib import Path
 import emulator
 import harness
 
-SHORT, LONG = 10000, 20000
+# The recorder counts a thread as busy, and settles, after 50,000 pairs.
+SHORT, LONG = 60000, 100000
 
 # qemu 8.1 renamed the setting.
 TRACING = {"QEMU_SINGLESTEP": 1, "QEMU_ONE_INSN_PER_TB": 1, "QEMU_LOG": "exec,nochain"}
@@ -30,15 +31,21 @@ def per_pair(loop, env=None):
     return (long - short) / (LONG - SHORT)
 
 
+def compile_beside(name, *flags):
+    return harness.compile_program(Path(__file__).with_name(name), "-O2", *flags,
+                                   compiler="aarch64-linux-gnu-gcc")
+
+
 def main():
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         harness.use_program_cache(Path(folder))
-        loop = harness.compile_program(Path(__file__).with_name("loop.c"), "-O2",
-                                       compiler="aarch64-linux-gnu-gcc")
+        loop = compile_beside("loop.c")
+        env = emulator.preload_environment()
+        env["LD_PRELOAD"] = f"{emulator.LIBRARY}:{compile_beside('slow_clock.c', '-shared')}"
         native = per_pair(loop)
         print(f"loop1 on aarch64 takes {native:.0f} instructions for a malloc and free pair")
-        print(f"massline adds {per_pair(loop, emulator.preload_environment()) - native:.0f}")
+        print(f"massline adds {per_pair(loop, env) - native:.0f}")
 
 
 if __name__ == "__main__":
