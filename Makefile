@@ -29,14 +29,6 @@ ANALYZER_LIBS = -Wl,--as-needed -ldw -lelf -ldeflate -lzstd -ljson-c -liberty -l
 PRELOAD_SOURCES := $(call native,preload/*.[cS] preload/*/*.[cS])
 PRELOAD_OBJECTS = $(patsubst %,$(BUILD)/pic/%.o,$(basename $(PRELOAD_SOURCES) $(wildcard common/*.c)))
 
-# The library runs inside malloc, where lazy binding and dynamic TLS could allocate. C++ exceptions
-# and thread cancellation pass through its hooks. Fortified headers would rename those hooks.
-PRELOAD_FLAGS = -fPIC -fvisibility=hidden -ftls-model=initial-exec -fexceptions \
-	-fasynchronous-unwind-tables -fno-plt -U_FORTIFY_SOURCE -Wp,-U_FORTIFY_SOURCE \
-	$(if $(filter x86_64,$(PROCESSOR)),-mcx16)
-PRELOAD_LINK_FLAGS = -shared -Wl,-soname,$(notdir $(LIBRARY)) -Wl,-z,now -Wl,-z,defs \
-	-Wl,-z,noexecstack -Wl,--as-needed
-
 # All that is built waits for these, so `make -j deps demo` keeps its order.
 DEPS_GOALS = $(filter %deps,$(MAKECMDGOALS))
 TOOLCHAIN_CHECKED = $(BUILD)/toolchain-checked
@@ -62,6 +54,9 @@ $(BUILD)/pic/%.o: %.c | $(TOOLCHAIN_CHECKED)
 $(BUILD)/pic/%.o: %.S | $(TOOLCHAIN_CHECKED)
 	$(call step,AS,$<) $(COMPILE) $(PRELOAD_FLAGS) -c $< -o $@
 
+# The assembler embeds these, which the compiler's dependency files do not see.
+$(BUILD)/obj/analyzer/html/page.o: $(wildcard analyzer/html/page/*)
+
 $(COMMAND): $(ANALYZER_OBJECTS)
 	$(call step,LINK,$@) $(LINK) $(SANITIZE) $^ $(ANALYZER_LIBS) -o $@
 
@@ -75,5 +70,5 @@ help: ## list these targets
 	@sed -n 's/^\([a-z0-9-]*\):.*## /\1|/p' Makefile mk/*.mk | \
 		awk -F'|' '{ printf "  %-22s %s\n", $$1, $$2 }'
 
-include $(sort $(wildcard mk/packages/*.mk)) $(sort $(wildcard mk/*.mk))
+include $(sort $(wildcard mk/*.mk))
 -include $(ANALYZER_OBJECTS:.o=.d) $(PRELOAD_OBJECTS:.o=.d)

@@ -2,10 +2,7 @@
 # make bench WORKLOADS=heavy,loops PARTS=time REPEATS=3 BENCH_FLAGS=--once=heaptrack
 # make bench PARTS=check   compares the two unwinders on every program
 
-BENCH_PACKAGES += cmake gstreamer1.0-tools heaptrack jq ledger libgoogle-perftools4 libjemalloc2 \
-	linux-perf lua5.4 perl python3 sqlite3 stockfish time valgrind zstd
-
-.PHONY: bench
+.PHONY: bench bench-leaks bench-attach bench-python
 
 $(BUILD)/bench/%: tests/bench/%.c | $(TOOLCHAIN_CHECKED)
 	$(call step,CC,$<) $(CC) -O2 -g -pthread $< -o $@
@@ -17,14 +14,11 @@ bench: all $(addprefix $(BUILD)/bench/,churn loop scale stopwatch.so) ## measure
 	@$(PYTHON) tests/bench/bench.py --build=$(BUILD) $(WORKLOADS:%=--workloads=%) \
 		$(TOOLS:%=--tools=%) $(PARTS:%=--parts=%) $(REPEATS:%=--repeats=%) $(BENCH_FLAGS)
 
-.PHONY: bench-leaks
-
 bench-leaks: all $(addprefix $(BUILD)/bench/,graph_heap stopwatch.so) ## measure the leak check
 	@$(PYTHON) tests/bench/leak_check.py --build=$(BUILD) $(REPEATS:%=--repeats=%) $(BENCH_FLAGS)
 
-BENCH_PACKAGES += default-jdk-headless libgoogle-perftools-dev nodejs redis-server
-
-.PHONY: bench-attach
-
 bench-attach: all $(BUILD)/bench/ticking ## measure attach, and allocators inside the executable
 	@$(PYTHON) tests/bench/attach.py --build=$(BUILD) $(PARTS:%=--parts=%) $(REPEATS:%=--repeats=%)
+
+bench-python: all $(BUILD)/bench/stopwatch.so ## measure --python beside tracemalloc and memray
+	@$(PYTHON) tests/bench/python_peers.py --build=$(BUILD) $(REPEATS:%=--repeats=%) $(BENCH_FLAGS)

@@ -7,10 +7,19 @@ lint_sources = $(filter %.c %.cc,$(filter-out $(FOREIGN),$(FILES)))
 layered_files = $(filter analyzer/% common/% include/% preload/%,$(filter %.c %.h %.S,$(FILES)))
 lint_with = $(if $2,@echo '  LINT $(firstword $1)'; $1 $2)
 
-# Target programs and samples are built as users build theirs, with the compiler's own standard.
-lint_flags = $(if $(filter tests/programs/% tests/bench/% samples/%,$1), \
-	$(if $(filter tests/programs/python_%,$1),-isystem $(PYTHON_HEADERS)) \
-	-D_GNU_SOURCE -I. -Iinclude -Wall -Wextra $(if $(filter %.cc,$1),-std=gnu++17 -fsized-deallocation), \
+PYTHON_HEADERS = $(shell $(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("include"))')
+
+# The programs that tests profile. They leak, crash, and ask for odd sizes on purpose.
+is_profiled = $(filter-out tests/unit/% tests/fuzz/fuzz_% tests/fuzz/exercise.c,$(filter tests/%,$1))
+PROFILED_CHECKS = --checks='-clang-analyzer-unix.Malloc, -clang-analyzer-cplusplus.NewDeleteLeaks, \
+	-clang-analyzer-optin.portability.UnixAPI, -bugprone-exception-escape, \
+	-bugprone-signal-handler, -cert-env33-c, -performance-inefficient-vector-operation'
+
+# Those and the samples are built as users build theirs, with the compiler's own standard.
+lint_flags = $(if $(call is_profiled,$1)$(filter samples/%,$1), \
+	$(if $(filter tests/python/%,$1),-isystem $(PYTHON_HEADERS)) \
+	-D_GNU_SOURCE -I. -Iinclude -Itests/harness -Wall -Wextra \
+	$(if $(filter %.cc,$1),-std=gnu++17 -fsized-deallocation), \
 	$(LANGUAGE) $(WARNINGS) $(if $(filter preload/%,$1),$(filter-out -Wp%,$(PRELOAD_FLAGS))))
 
 LINT_STEPS = $(lint_sources:%=lint/%)
@@ -47,9 +56,10 @@ $(LINT_STEPS): export GLIBC_TUNABLES = glibc.malloc.hugetlb=1
 # gcc gives some warnings only when it optimises. clang-tidy reports clang's warnings as well.
 $(LINT_STEPS): lint/%:
 	@gcc $(call lint_flags,$*) -O2 -Werror -S -o /dev/null $*
-	@found=$$(clang-tidy --quiet $* -- $(call lint_flags,$*) $(TIDY_BUDGET) 2>&1) || \
+	@found=$$(clang-tidy --quiet $(if $(call is_profiled,$*),$(PROFILED_CHECKS)) $* -- \
+		$(call lint_flags,$*) $(TIDY_BUDGET) 2>&1) || \
 		{ echo "$$found"; exit 1; }
 
 # As a system header, mpi.h is not ours to check.
-lint/tests/programs/workflow_ranks.c: export C_INCLUDE_PATH = \
+lint/tests/docs/workflow_ranks.c: export C_INCLUDE_PATH = \
 	$(subst $() ,:,$(strip $(shell mpicc --showme:incdirs)))

@@ -5,13 +5,16 @@ SAMPLES = $(patsubst %,$(BUILD)/%,$(basename $(wildcard samples/*.c samples/*.cc
 
 .PHONY: samples demo
 
-samples: $(SAMPLES) ## build the sample programs
+samples: $(SAMPLES) $(BUILD)/samples/libgrid.so ## build the sample programs
 
 $(BUILD)/samples/%: samples/%.c include/massline.h | $(TOOLCHAIN_CHECKED)
 	$(call step,CC,$<) $(CC) $(SAMPLE_FLAGS) $< -o $@
 
 $(BUILD)/samples/%: samples/%.cc include/massline.h | $(TOOLCHAIN_CHECKED)
 	$(call step,CXX,$<) $(CXX) $(SAMPLE_FLAGS) $< -o $@
+
+$(BUILD)/samples/libgrid.so: samples/planner/grid.c | $(TOOLCHAIN_CHECKED)
+	$(call step,CC,$<) $(CC) $(SAMPLE_FLAGS) -shared -fPIC $< -o $@
 
 demo: all samples ## profile a sample and show its report
 	@mkdir -p $(BUILD)/demo

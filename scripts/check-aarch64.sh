@@ -13,5 +13,5 @@ scripts/install-packages.sh gcc gcc-aarch64-linux-gnu g++-aarch64-linux-gnu qemu
     python3-pytest libstdc++6:arm64 $(printf '%s:arm64 ' "$@") >/dev/null
 make -j$(nproc) CC=aarch64-linux-gnu-gcc CXX=aarch64-linux-gnu-g++ CFLAGS='-O2 -g -Werror' \
     all samples
-python3 -m pytest -q tests/aarch64
+python3 -m pytest -q tests/aarch64/chroot_test_emulated.py
 END

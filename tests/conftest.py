@@ -31,7 +31,7 @@ def time_limit(request):
     def give_up(*_):
         pytest.fail(f"still waiting after {seconds} s")
 
-    is_heavy = request.path.parent.name in ("full", "aarch64")
+    is_heavy = not request.path.name.startswith("test_")
     seconds = harness.TIMEOUT_SECONDS * (12 if is_heavy else 2) \
         + int(os.environ.get("FUZZ_SECONDS", 0))
     signal.signal(signal.SIGALRM, give_up)

@@ -8,8 +8,8 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-import emulator
 import harness
+from harness import emulator
 
 # The recorder counts a thread as busy, and settles, after 50,000 pairs.
 SHORT, LONG = 60000, 100000

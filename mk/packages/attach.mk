@@ -1,1 +1,0 @@
-TEST_FULL_PACKAGES += default-jdk-headless golang-go musl-tools nginx-light redis-server rustc

@@ -1,0 +1,82 @@
+"""Runs tests/harness/prefork_server.c, whose total heap is known at every step."""
+import contextlib
+import json
+import re
+import subprocess
+from pathlib import Path
+
+import harness
+
+MB = 1000000
+SLACK = 20000  # For stdio's buffers.
+
+# The heaps peak at 30 + 20 + 30 + 25 MB. The processes' own peaks add up to 145 MB.
+PHASES = ["1 h 40000000", "2 h 20000000", "1 h 0", "3 h 30000000", "4 h 25000000", "-1 h 0"]
+PHASES_PEAK = 105 * MB
+
+
+def whole_run(*paths):
+    return json.loads(harness.massline("report", "--whole-run", "--json", *paths).stdout)
+
+
+def processes_at(moment):
+    return {process["name"]: process for group in moment["groups"]
+            for process in group["processes"]}
+
+
+class Server:
+    def __init__(self, process):
+        self.process = process
+        self.pid = int(process.stdout.readline())
+        self.json_path = Path(f"massline.{self.pid}.json")
+
+    def do(self, *lines):
+        for line in lines:
+            self.process.stdin.write(line + "\n")
+            self.process.stdin.flush()
+            assert self.process.stdout.readline() == line + "\n"
+
+    def keeper(self):
+        return int(harness.run(["pgrep", "-x", "-P", self.process.pid, "massline"]).stdout)
+
+    def wait_to_be_read(self):
+        """The launcher's keeper reads the whole run, PSS included, and sleeps. Several of its
+        sleeps, for each of which the kernel counts a switch, hold a reading of each kind."""
+        status = Path(f"/proc/{self.keeper()}/status")
+
+        def sleeps():
+            return int(re.search(r"^voluntary_ctxt_switches:\s*(\d+)", status.read_text(), re.M)[1])
+
+        goal = sleeps() + 60
+        harness.wait_until(lambda: sleeps() >= goal, "the keeper")
+
+    def finish(self, status=0):
+        """Returns the closing lines."""
+        _, stderr = self.process.communicate(timeout=harness.TIMEOUT_SECONDS)
+        assert self.process.returncode == status, stderr
+        return stderr
+
+
+@contextlib.contextmanager
+def started(command, env=None):
+    """Any command that prints its id, and ends when its input does."""
+    with harness.started(command, env=env, text=True, stdin=subprocess.PIPE,
+                         stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        yield Server(process)
+
+
+def running(workers, shared_bytes, *options, preload=False, wrapper=()):
+    command = [harness.compile_program("prefork_server.c"), workers, shared_bytes]
+    if preload:
+        return started(command, harness.preload_environment(*options))
+    return started([*wrapper, harness.MASSLINE, "run", *options, *command])
+
+
+def run_phases(preload=False):
+    with running(5, 30 * MB, preload=preload) as server:
+        server.do(*PHASES[:-1])
+        if not preload:
+            server.wait_to_be_read()
+        server.do(PHASES[-1])
+        server.closing_lines = server.finish()
+    return server
