@@ -40,6 +40,6 @@ def test_optimised(flags):
         assert_table_is_seen(result.json)
 
 
-def test_link_time_optimisation_is_owned_up_to():
+def test_link_time_optimisation_gives_a_warning():
     result = harness.profile(build("-O", "-Clto"))
     assert not result.json["complete"] and "no LTO" in result.stderr

@@ -45,7 +45,7 @@ def test_libcs_handle_and_inner_names(profile_both_ways, bypass_hooks):
     recorded.assert_whole(profile)
 
 
-def test_another_namespace_is_owned_up_to(bypass_hooks):
+def test_another_namespace_gives_a_warning(bypass_hooks):
     profile = harness.profile([bypass_hooks, "other_namespace"]).json
     assert not profile["complete"] and "allocator_bypassed" in warnings(profile)
 

@@ -1,4 +1,4 @@
-"""An allocator inside the executable is profiled like any other, or left alone and owned up to."""
+"""An allocator inside the executable is profiled like any other, or left alone with a warning."""
 import shutil
 from pathlib import Path
 
@@ -34,7 +34,7 @@ def test_static_equals_shared(allocator, profile_both_ways):
 def test_the_other_modes(allocator):
     program = harness.compile_program("leaks.c", *STATIC[allocator], "-lstdc++", "-lm")
     assert leak_tools.totals(leak_tools.inspect([program, "roots"]).json)[0][0] <= 8
-    assert leak_tools.totals(leak_tools.inspect([program, "fates"]).json)[1][0] >= 6400
+    assert leak_tools.totals(leak_tools.inspect([program, "leak_kinds"]).json)[1][0] >= 6400
     sampled = harness.profile([program, "server"], "--sample=8KiB").json
     assert figure(sampled, "read_body") == pytest.approx(10000000, rel=0.2)
 
@@ -64,7 +64,7 @@ def test_own_operator_new(flags):
 
 
 @pytest.mark.parametrize("flags", [(), ("-g0",)])
-def test_an_inlined_operator_is_owned_up_to(flags):
+def test_an_inlined_operator_gives_a_warning(flags):
     result = harness.profile(harness.compile_program("own_new.cc", "-O2", "-DKEEP=", *flags))
     assert not result.json["complete"] and "inlined" in result.stderr
 

@@ -160,8 +160,8 @@ def test_recover_after_sigkill():
         finish(process)
 
 
-def test_a_borrowed_thread_restores_itself():
-    """Even the guardian is killed, while the thread is in the loader."""
+def test_a_thread_in_a_remote_call_restores_itself():
+    """Even the tracer is killed, while the thread is in the loader."""
     chance = random.Random(1)
     for _ in range(5):
         with unprofiled(scenario("registers")) as process:

@@ -1,4 +1,4 @@
-"""The one way in: files as people save them, files cut short, bad files and the limits."""
+"""Loading a profile: files as people save them, files cut short, bad files and the limits."""
 import gzip
 import json
 import lzma

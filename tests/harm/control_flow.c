@@ -1,4 +1,4 @@
-/* Programs that leave the straight path: signals, cancellation, fibers, generated code, sandboxes.
+/* Unusual control flow: signals, cancellation, fibers, generated code, sandboxes.
  */
 #include <dlfcn.h>
 #include <errno.h>

@@ -39,18 +39,18 @@ static void *descend_often(void *unused)
     return unused;
 }
 
-static void guest_calls_first(char **arguments)
+static void vfork_child_calls_first(char **arguments)
 {
     (void)arguments;
     pid_t worker = fork();
     if (worker == 0) {
         pthread_t thread;
-        pid_t guest = vfork();
-        if (guest == 0) {
+        pid_t child = vfork();
+        if (child == 0) {
             free(keep(malloc(1))); /* NOLINT(clang-analyzer-unix.Vfork): programs do. */
             _exit(0);
         }
-        expect_success(guest);
+        expect_success(child);
         pthread_create(&thread, NULL, descend_often, NULL);
         descend_often(NULL);
         pthread_join(thread, NULL);
@@ -206,6 +206,6 @@ static void overrun(char **arguments)
     free(keep(block));
 }
 
-SCENARIOS(FOR_THIS_PROCESSOR SCENARIO(guest_calls_first), SCENARIO(timer_threads),
+SCENARIOS(FOR_THIS_PROCESSOR SCENARIO(vfork_child_calls_first), SCENARIO(timer_threads),
           SCENARIO(thread_for_each_request), SCENARIO(lock_memory), SCENARIO(reload),
           SCENARIO(overrun))

@@ -29,7 +29,7 @@ def calls(profile, function):
 
 
 def test_a_workers_first_call_is_made_by_its_vfork_child(profile_both_ways, libc_corners):
-    result = profile_both_ways([libc_corners, "guest_calls_first"], "--trace-children=yes")
+    result = profile_both_ways([libc_corners, "vfork_child_calls_first"], "--trace-children=yes")
     (worker,) = result.others
     assert calls(worker, "in_worker") == [400000, 400000, 0]
     recorded.assert_whole(worker)

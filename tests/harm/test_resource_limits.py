@@ -167,7 +167,7 @@ def test_a_program_with_file_capabilities_is_refused(capabilities, program, stat
     assert ("file capabilities" in said) == (status == 125)
 
 
-def test_a_child_with_file_capabilities_is_owned_up_to():
+def test_a_child_with_file_capabilities_gives_a_warning():
     _, profile = run_beside_capable_greeter(
         "ep", "--trace-children=yes sh -c './greeter; exit $?'", 5)
     assert warnings(profile) == {"lost_children": 1}

@@ -11,11 +11,11 @@ def inspect(command, *options, allocator=None, **more):
     return harness.profile(command, "--leak-check=yes", *options, **more)
 
 
-def totals(profile, *fates):
+def totals(profile, *kinds):
     leaks = profile["summary"]["leaks"]
     assert leaks, profile["warnings"]
-    return [(leaks[f"{fate}_bytes"], leaks[f"{fate}_blocks"])
-            for fate in fates or ("definite", "indirect", "possible")]
+    return [(leaks[f"{kind}_bytes"], leaks[f"{kind}_blocks"])
+            for kind in kinds or ("definite", "indirect", "possible")]
 
 
 def memcheck(command, *options, **more):

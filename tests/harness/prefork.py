@@ -1,4 +1,4 @@
-"""Runs tests/harness/prefork_server.c, whose total heap is known at every step."""
+"""Runs prefork_server.c, whose total heap is known at every step."""
 import contextlib
 import json
 import re
@@ -36,19 +36,19 @@ class Server:
             self.process.stdin.flush()
             assert self.process.stdout.readline() == line + "\n"
 
-    def keeper(self):
+    def monitor(self):
         return int(harness.run(["pgrep", "-x", "-P", self.process.pid, "massline"]).stdout)
 
     def wait_to_be_read(self):
-        """The launcher's keeper reads the whole run, PSS included, and sleeps. Several of its
-        sleeps, for each of which the kernel counts a switch, hold a reading of each kind."""
-        status = Path(f"/proc/{self.keeper()}/status")
+        """Waits until the monitor has sampled every process, PSS included. It sleeps between
+        samples, and the kernel counts each sleep as a voluntary context switch."""
+        status = Path(f"/proc/{self.monitor()}/status")
 
         def sleeps():
             return int(re.search(r"^voluntary_ctxt_switches:\s*(\d+)", status.read_text(), re.M)[1])
 
         goal = sleeps() + 60
-        harness.wait_until(lambda: sleeps() >= goal, "the keeper")
+        harness.wait_until(lambda: sleeps() >= goal, "the monitor")
 
     def finish(self, status=0):
         """Returns the closing lines."""

@@ -1,4 +1,4 @@
-"""tests/symbols/named_calls.c, stripped in the usual ways, and the names that it should get."""
+"""named_calls.c, stripped in the usual ways, and the names that it should get."""
 import re
 import shutil
 from pathlib import Path

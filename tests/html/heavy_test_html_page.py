@@ -69,7 +69,7 @@ def test_retainers_and_lost_blocks(page):
     assert page.texts("#retainers dt")[0] == "9.5 MiB in 100,000 blocks"
     assert re.match(r"clients \(leaks.c:\d+\) .*table_grow.*client_new.*read_body",
                     page.texts("#retainers dd")[0])
-    page.open(harness.profile([program, "fates"], "--leak-check=yes").json_path,
+    page.open(harness.profile([program, "leak_kinds"], "--leak-check=yes").json_path,
               fragment="#metric=lost")
     assert page.frame_share("definite") > 0.99
 

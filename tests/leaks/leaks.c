@@ -1,4 +1,4 @@
-/* Blocks of every fate, and every kind of root. Each function's name says what its blocks are. */
+/* Every kind of leak, and every kind of root. Each function's name says what its blocks are. */
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <malloc.h>
@@ -77,7 +77,7 @@ NOINLINE static void hold_inside(void)
     global[0] = (char *)node + 100;
 }
 
-static void fates(char **arguments)
+static void leak_kinds(char **arguments)
 {
     (void)arguments;
     lose();
@@ -278,7 +278,7 @@ static void forks(char **arguments)
 {
     global[0] = reachable(77);
     if (fork() == 0)
-        fates(arguments);
+        leak_kinds(arguments);
     wait(NULL);
 }
 
@@ -332,6 +332,6 @@ static void fragments(char **arguments)
         pthread_join(thread, NULL);
 }
 
-SCENARIOS(SCENARIO(fates), SCENARIO(roots), SCENARIO(ended_threads), SCENARIO(unscrubbed),
+SCENARIOS(SCENARIO(leak_kinds), SCENARIO(roots), SCENARIO(ended_threads), SCENARIO(unscrubbed),
           SCENARIO(look_alikes), SCENARIO(server), SCENARIO(busy), SCENARIO(forks),
           SCENARIO(killed), SCENARIO(fragments))

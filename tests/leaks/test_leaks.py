@@ -1,4 +1,4 @@
-"""--leak-check: each block's fate, what keeps it alive, and what fills RSS."""
+"""--leak-check: which blocks are lost, what keeps it alive, and what fills RSS."""
 import functools
 import signal
 import subprocess
@@ -11,8 +11,8 @@ from harness import recorded, views
 from harness.leak_tools import ALLOCATORS, inspect, leak_sanitizer, memcheck, totals
 from harness.recorded import MIB, warnings
 
-FATES = [(1003100 + 48, 6), (6400 + 48, 201), (256, 2)]
-LOST = FATES[0][0] + FATES[1][0]
+LEAK_KINDS = [(1003100 + 48, 6), (6400 + 48, 201), (256, 2)]
+LOST = LEAK_KINDS[0][0] + LEAK_KINDS[1][0]
 NOTHING = [(0, 0)] * 3
 
 
@@ -38,7 +38,7 @@ def snapshot(process, *options):
 
 @pytest.mark.parametrize("allocator", ALLOCATORS)
 @pytest.mark.parametrize("name, expected", [
-    ("fates", FATES), ("roots", NOTHING), ("look_alikes", NOTHING),
+    ("leak_kinds", LEAK_KINDS), ("roots", NOTHING), ("look_alikes", NOTHING),
     ("ended_threads", [(4500, 9), (0, 0), (0, 0)]), ("unscrubbed", [(40, 1), (0, 0), (0, 0)])])
 def test_fates(name, expected, allocator):
     profile = inspect(scenario(name), allocator=allocator).json
@@ -48,14 +48,14 @@ def test_fates(name, expected, allocator):
     assert name != "roots" or recorded.figure(profile, "reachable") >= 15000
 
 
-@pytest.mark.parametrize("name", ["fates", "ended_threads", "unscrubbed", "server"])
+@pytest.mark.parametrize("name", ["leak_kinds", "ended_threads", "unscrubbed", "server"])
 def test_memcheck_agrees(name):
     assert memcheck(scenario(name)) == totals(inspected(name).json)
 
 
 def test_leak_sanitizer_agrees():
     """It gives a request for nothing one byte, and takes any pointer into a block for good."""
-    assert leak_sanitizer(scenario("fates")) == LOST + 1
+    assert leak_sanitizer(scenario("leak_kinds")) == LOST + 1
 
 
 @pytest.mark.parametrize("allocator", ALLOCATORS)
@@ -72,7 +72,7 @@ def test_a_bare_preload_and_a_forked_child(profile_both_ways):
     result = profile_both_ways(scenario("forks"), "--leak-check=full")
     child, = set(result.folder.glob("profile.*")) - {result.json_path}
     assert totals(result.json) == NOTHING
-    assert totals(harness.load_json(child))[1:] == FATES[1:]
+    assert totals(harness.load_json(child))[1:] == LEAK_KINDS[1:]
     assert ranked(child, "lost")["reachable"] == 77, "it has overwritten the inherited pointer"
     assert not list(result.folder.glob("*.rec*"))
 
@@ -85,7 +85,7 @@ def test_a_wrapper_does_not_hide_a_leak():
 
 
 def test_the_report_and_the_closing_lines_lead_with_it():
-    result = inspected("fates")
+    result = inspected("leak_kinds")
     assert result.stderr.startswith("massline: leak check: 979.6 KiB in 6 blocks definitely lost")
     text = views.report(result.json_path)
     assert text.index("Leak check") < text.index("Lost: ") < text.index("Peak heap")
@@ -93,7 +93,7 @@ def test_the_report_and_the_closing_lines_lead_with_it():
 
 
 def test_every_view_takes_the_metric():
-    path = inspected("fates").json_path
+    path = inspected("leak_kinds").json_path
     for view in ("--view=flat", "--view=top-down", "--view=bottom-up", "--function=lose"):
         assert "Lost" in views.report(path, "--metric=lost", view)
     folded = views.export("folded", path, "--metric=lost")
@@ -107,26 +107,26 @@ def test_every_view_takes_the_metric():
 
 
 def test_check():
-    path, clean = inspected("fates").json_path, inspected("server").json_path
+    path, clean = inspected("leak_kinds").json_path, inspected("server").json_path
     harness.massline("check", f"--max-lost={LOST}", path)
     assert "definite" in harness.massline("check", f"--max-lost={LOST - 1}", path, status=1).stdout
     harness.massline("check", "--max-lost=0", clean)
     harness.massline("check", "--max-lost=0", f"--baseline={path}", path)
     harness.massline("check", "--max-lost=1000", f"--baseline={clean}", path, status=1)
     harness.massline("check", "--max-lost-growth=5%", f"--baseline={clean}", path, status=1)
-    harness.massline("check", "--max-lost=1GiB", inspected("fates").massif_path, status=2)
+    harness.massline("check", "--max-lost=1GiB", inspected("leak_kinds").massif_path, status=2)
 
 
 def test_error_exitcode():
-    inspect(scenario("fates"), "--error-exitcode=7", status=7)
+    inspect(scenario("leak_kinds"), "--error-exitcode=7", status=7)
     inspect(scenario("server"), "--error-exitcode=7")
     inspect(scenario("server"), "--error-exitcode=7", "--sample=yes", status=7)
-    harness.profile(scenario("fates"), "--error-exitcode=7", "--suppressions=missing")
+    harness.profile(scenario("leak_kinds"), "--error-exitcode=7", "--suppressions=missing")
 
 
 @pytest.mark.parametrize("name, option, cause", [
-    ("fates", "--sample=yes", "sampled"), ("fates", "--start-paused", "late"),
-    ("fates", "--ignore-fn=possible", "--ignore-fn"), ("killed", "-q", "signal")])
+    ("leak_kinds", "--sample=yes", "sampled"), ("leak_kinds", "--start-paused", "late"),
+    ("leak_kinds", "--ignore-fn=possible", "--ignore-fn"), ("killed", "-q", "signal")])
 def test_no_verdict(name, option, cause):
     result = inspect(scenario(name), option, status=None)
     assert result.json["summary"]["leaks"] is None and "no_leak_verdict" in warnings(result.json)
@@ -165,11 +165,11 @@ MEMCHECK_RULE = """{
     (MEMCHECK_RULE % ("all", "fun:calloc\nfun:lose"), 0)])
 def test_suppressions(text, hidden):
     Path("rules").write_text(text, encoding="utf-8", newline="")
-    result = inspect(scenario("fates"), "--suppressions=rules")
+    result = inspect(scenario("leak_kinds"), "--suppressions=rules")
     assert result.json["summary"]["leaks"]["suppressed_bytes"] == hidden
     assert sum(rule["bytes"] for rule in result.json["suppressions"]) == hidden
     assert ("unused: " in result.stderr) == ("nothing" in text or not hidden)
-    later = views.as_json("report", inspected("fates").json_path, "--suppressions=rules")
+    later = views.as_json("report", inspected("leak_kinds").json_path, "--suppressions=rules")
     assert later["summary"]["leaks"] == result.json["summary"]["leaks"]
 
 
@@ -187,7 +187,7 @@ def test_the_rules_that_memcheck_generates_apply():
                                          ("{\nname\nMemcheck:Leak\nfun:f\n", "closing brace")])
 def test_bad_rules_are_refused_before_the_run(text, cause):
     Path("rules").write_text(text)
-    assert cause in inspect(scenario("fates"), "--suppressions=rules", status=125).stderr
+    assert cause in inspect(scenario("leak_kinds"), "--suppressions=rules", status=125).stderr
 
 
 def test_rules_that_vanish_are_missed():
@@ -214,7 +214,8 @@ def test_retainers():
 
 
 def test_sizes_of_live_blocks():
-    view = views.as_json("report", inspected("fates").json_path, "--view=sizes", "--focus=indirect")
+    view = views.as_json("report", inspected("leak_kinds").json_path, "--view=sizes",
+                         "--focus=indirect")
     assert view["sizes"] == [{"min_bytes": 32, "max_bytes": 63, "blocks": 200, "bytes": 6400}]
 
 
@@ -223,7 +224,7 @@ def test_sizes_of_live_blocks():
 def test_damaged_tables_are_refused(table, column):
     def damage(document):
         document[table][column] = ",".join(["9999"] * document[table]["count"])
-    path = views.edited(inspected("fates"), damage)
+    path = views.edited(inspected("leak_kinds"), damage)
     assert "do not fit" in harness.massline("report", path, status=1).stderr
 
 
@@ -232,7 +233,7 @@ def test_a_busy_program_runs_on(preload):
     with recorded.running(scenario("busy"), preload=preload) as process:
         for _ in range(10):
             profile, said = snapshot(process)
-            assert totals(profile) == [*FATES[:2], (0, 0)] and "paused for" in said
+            assert totals(profile) == [*LEAK_KINDS[:2], (0, 0)] and "paused for" in said
             assert totals(profile, "reachable")[0][0] == profile["summary"]["live_bytes"] - LOST
         process.stdin.close()
         assert process.wait(60) == 0

@@ -1,4 +1,4 @@
-"""massline_pool_alloc and its kin: pieces have their own stacks, and nothing counts twice."""
+"""The massline_pool_* calls: a pool's blocks have their own stacks, and nothing counts twice."""
 import pytest
 
 import harness

@@ -76,7 +76,7 @@ static void generations(char **arguments)
 }
 
 /* Children of 2, 3, ... MiB. */
-static void brood(char **arguments)
+static void many_children(char **arguments)
 {
     for (size_t i = 0; i < (size_t)atoi(arguments[0]); i++) {
         pid_t child = fork();
@@ -266,6 +266,6 @@ static void confined(char **arguments)
     CHECK(child == 0 ? by_many_stacks(15) != NULL : status_of(child) == 0);
 }
 
-SCENARIOS(SCENARIO(hold), SCENARIO(inherit), SCENARIO(generations), SCENARIO(brood),
+SCENARIOS(SCENARIO(hold), SCENARIO(inherit), SCENARIO(generations), SCENARIO(many_children),
           SCENARIO(start), SCENARIO(vfork_in_child), SCENARIO(fail_to_exec), SCENARIO(daemonize),
           SCENARIO(fork_among_threads), SCENARIO(threads_in_child), SCENARIO(confined))

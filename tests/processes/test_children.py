@@ -58,11 +58,12 @@ def test_a_grandchild_inherits_from_both(profile_both_ways, children):
 
 
 def test_the_launcher_keeps_the_ten_largest(children):
-    result = harness.profile([children, "brood", 15])
+    result = harness.profile([children, "many_children", 15])
     assert sorted(figure(child, "in_child") // MIB for child in result.others) == [*range(7, 17)]
     assert "peak heap 16.0 MiB" in result.stderr and "5 other processes left out" in result.stderr
     assert len(result.stderr.splitlines()) <= 5 and not recordings(result.folder)
-    assert len(harness.profile([children, "brood", 15], "--trace-children=yes").others) == 15
+    result = harness.profile([children, "many_children", 15], "--trace-children=yes")
+    assert len(result.others) == 15
 
 
 @pytest.mark.parametrize("wrapper", [

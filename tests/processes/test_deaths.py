@@ -149,7 +149,7 @@ def test_a_recording_outlives_its_output_folder(deaths):
     assert_lived(harness.load_json("profile.json"))
 
 
-def keeper_of(launcher):
+def monitor_of(launcher):
     """The launcher's third child, after the target and the witness of signals."""
     children = Path(f"/proc/{launcher.pid}/task/{launcher.pid}/children")
     return int(harness.wait_until(lambda: children.read_text().split()[2:])[0])
@@ -157,7 +157,7 @@ def keeper_of(launcher):
 
 def test_the_run_survives_the_process_that_writes_its_files(deaths):
     with running([deaths, "linger"]) as launcher:
-        os.kill(keeper_of(launcher), signal.SIGKILL)
+        os.kill(monitor_of(launcher), signal.SIGKILL)
         launcher.terminate()
         assert launcher.wait() == -signal.SIGTERM
     assert_lived(harness.load_json("profile.json"))
@@ -167,7 +167,7 @@ def test_the_run_survives_the_process_that_writes_its_files(deaths):
 def test_the_launcher_does_without_a_recording_that_was_deleted(deaths):
     with running([deaths, "linger"]) as launcher:
         recording, = recordings()
-        maps = Path(f"/proc/{keeper_of(launcher)}/maps")
+        maps = Path(f"/proc/{monitor_of(launcher)}/maps")
         harness.wait_until(lambda: recording.name in maps.read_text())
         recording.unlink()
         launcher.communicate("")

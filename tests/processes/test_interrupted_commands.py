@@ -1,4 +1,4 @@
-"""Commands that are interrupted, or run together, leave whole files and tell of any others."""
+"""Commands that are interrupted, or run together, leave whole files and name any others."""
 import contextlib
 import os
 import resource

@@ -1,4 +1,4 @@
-"""--python, on the system's interpreter. tests/full runs the same on every other version."""
+"""--python, on the system's interpreter. The heavy tests repeat these on other versions."""
 import json
 import os
 import re

@@ -1,4 +1,4 @@
-"""The recorder's tables, level and timeline under ThreadSanitizer."""
+"""The recorder's tables, count of live bytes and timeline under ThreadSanitizer."""
 import platform
 
 import harness

@@ -1,5 +1,6 @@
 /* Allocates at a given pace, by a clock of its own, so that a busy machine changes nothing.
- * Usage: paced_heap steady|brief|bursts|saw, or paced_heap churn CALLS, or paced_heap hold BLOCKS */
+ * Usage: paced_heap steady|brief|bursts|saw, or paced_heap churn CALLS, or paced_heap hold BLOCKS
+ */
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>

@@ -1,4 +1,4 @@
-/* Programs that earn the rarest warnings. */
+/* Programs that cause the rarest warnings. */
 #include <link.h>
 #include <massline.h>
 #include <sys/mman.h>

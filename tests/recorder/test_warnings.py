@@ -16,11 +16,11 @@ def rare_warnings():
 
 
 def test_some_test_names_each_code():
-    source = "".join(path.read_text() for path in harness.ROOT.glob("analyzer/*/*.c"))
+    source = "".join(path.read_text() for path in harness.ROOT.glob("analyzer/**/*.c"))
     codes = set(re.findall(r'profile_warn\(\s*[^,]+,\s*"(\w+)"', source))
     codes |= set(re.findall(r'\{REC_\w+,\s*"(\w+)",\s*"', source))
-    tests = "".join(path.read_text() for pattern in ("*/test_*.py", "unit/test_*.c")
-                    for path in (harness.ROOT / "tests").glob(pattern))
+    tests = "".join(path.read_text() for pattern in ("*/*test_*.py", "unit/test_*.c")
+                    for path in harness.TESTS.glob(pattern))
     assert len(codes) > 20 and {code for code in codes if f'"{code}"' not in tests} == set()
 
 

@@ -1,4 +1,4 @@
-"""--sample: the estimates are unbiased, their margin is honest, and every view owns up to them."""
+"""--sample: the estimates are unbiased, their margin is honest, and every view labels them."""
 import gzip
 import statistics
 
@@ -136,6 +136,6 @@ def test_a_small_program_is_told_so():
     harness.massline("check", "--max-peak=100KiB", result.json_path)
 
 
-def test_a_paused_run_owns_up_to_its_peak():
+def test_a_paused_run_warns_that_its_peak_is_estimated():
     profile = sampled("pauses").json
     assert "peak_of_estimates" in warnings(profile)

@@ -1,4 +1,4 @@
-/* Usage: ways_to_fork WAY SANDBOX THREADS. Makes one child of weight, in every combination. */
+/* Usage: ways_to_fork WAY SANDBOX THREADS. Makes one child, with a heap large enough to keep. */
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>

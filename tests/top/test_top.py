@@ -16,7 +16,7 @@ from harness import massline, wait_until
 
 
 class Target:
-    """tests/top/steered_heap.c while it is being profiled."""
+    """steered_heap.c while it is being profiled."""
 
     def __init__(self, process):
         self.process = process

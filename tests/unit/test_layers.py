@@ -1,21 +1,38 @@
-"""The check behind `make lint` refuses what the table in ARCHITECTURE.md forbids."""
+"""The check behind `make lint` refuses what a table of layers forbids."""
 from pathlib import Path
 
 import pytest
 
 import harness
 
+DOCUMENT = """
+## Layers
+
+| Folder | Job |
+|---|---|
+| `include` | |
+| `common` | |
+| `preload/system` | |
+| `preload/hooks` | |
+| `analyzer/base` | |
+| `analyzer/model` | |
+| `analyzer/render` | |
+| `analyzer/report`, `analyzer/html` | |
+| `analyzer/commands` | |
+"""
+
 
 def check(includer, included, line='#include "{}"', status=0):
     for path, text in ((included, ""), (includer, line.format(included))):
         Path(path).parent.mkdir(parents=True, exist_ok=True)
         Path(path).write_text(text + "\n")
-    return harness.run([harness.ROOT / "scripts/check-layers.py",
-                        harness.ROOT / "docs/ARCHITECTURE.md", includer], status=status).stderr
+    Path("layers.md").write_text(DOCUMENT)
+    return harness.run([harness.ROOT / "scripts/check-layers.py", "layers.md", includer],
+                       status=status).stderr
 
 
 @pytest.mark.parametrize("includer, included", [
-    ("analyzer/render/a.c", "analyzer/analysis/b.h"),
+    ("analyzer/render/a.c", "analyzer/model/b.h"),
     ("analyzer/render/a.c", "analyzer/render/b.h"),
     ("analyzer/base/a.c", "common/b.h"),
     ("preload/hooks/a.c", "preload/system/b.h"),
@@ -26,8 +43,8 @@ def test_a_lower_layer_may_be_included(includer, included):
 
 
 @pytest.mark.parametrize("includer, included", [
-    ("analyzer/analysis/a.c", "analyzer/render/b.h"),
-    ("analyzer/process/a.c", "analyzer/commands/b.h"),
+    ("analyzer/model/a.c", "analyzer/render/b.h"),
+    ("analyzer/report/a.c", "analyzer/commands/b.h"),
     ("analyzer/html/a.c", "analyzer/report/b.h"),
     ("analyzer/base/a.c", "preload/system/b.h"),
     ("preload/system/a.c", "preload/hooks/b.h"),

@@ -196,17 +196,17 @@ def test_a_fall_and_a_rise_between_two_snapshots_are_not_joined():
 
 
 def test_a_burst_of_workers_that_ended_unseen():
-    """More than the keeper watches at once, and all of them zombies when it first looks."""
+    """More than the monitor watches at once, and all of them zombies when it first looks."""
     script = ('$| = 1; print "$$\\n"; <STDIN>; for (1 .. 300) { $pid = fork or do {'
               '$x = "x" x (2e6 + $_); exit }; push @pids, $pid }'
               'for (@pids) { do { open F, "/proc/$_/stat" } until <F> =~ /\\) Z/ }'
               'print "dead\\n"; <STDIN>')
     with started([harness.MASSLINE, "run", "perl", "-e", script]) as server:
         server.wait_to_be_read()
-        os.kill(server.keeper(), signal.SIGSTOP)
+        os.kill(server.monitor(), signal.SIGSTOP)
         print(file=server.process.stdin, flush=True)
         assert server.process.stdout.readline() == "dead\n"
-        os.kill(server.keeper(), signal.SIGCONT)
+        os.kill(server.monitor(), signal.SIGCONT)
         server.wait_to_be_read()
         server.finish()
     assert whole_run()["process_count"] == 301
@@ -215,11 +215,11 @@ def test_a_burst_of_workers_that_ended_unseen():
 def test_only_the_ten_largest_of_many_that_end_together_get_files():
     with running(600, MB) as server:
         server.do("-1 h 1100000")
-        os.kill(server.keeper(), signal.SIGSTOP)
+        os.kill(server.monitor(), signal.SIGSTOP)
         server.process.stdin.close()
         server.process.stdin = None
         harness.wait_until(lambda: not Path(f"/proc/{server.pid}/fd/1").exists(), "the end")
-        os.kill(server.keeper(), signal.SIGCONT)
+        os.kill(server.monitor(), signal.SIGCONT)
         assert "590 other processes left out" in server.finish()
 
 
