@@ -57,3 +57,15 @@ bool option_parse_size(const char *text, int64_t *bytes);
  * Returns the count, or -1 with the cause in `message`. */
 int option_split_words(char *text, char **words, size_t capacity,
                        char message[OPTION_MESSAGE_SIZE]);
+
+/* Finds the name that a mistyped word was meant to be. Allocates nothing. */
+
+/* Fill in the word and its length, then offer every name. */
+struct spelling {
+    const char *word;
+    size_t length;
+    const char *nearest; /* NULL while no name is near enough to suggest. */
+    size_t distance;
+};
+
+void spelling_consider(struct spelling *spelling, const char *name);

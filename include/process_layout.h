@@ -8,7 +8,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* The library's errand at exit: massline inspect-at-exit RECORDING */
+/* The library's helper at exit: massline inspect-at-exit RECORDING */
 #define INSPECT_AT_EXIT_COMMAND "inspect-at-exit"
 
 /* The block table; see preload/count/blocks.h and radix.h. */
@@ -77,7 +77,7 @@ struct range_set {
 
 enum piece_kind { NO_PIECE, PIECE_IN_BLOCK, PIECE_IN_PIECE, PIECE_ELSEWHERE };
 
-/* The start of a struct parcel; see preload/count/parcels.h. */
+/* The start of a struct parcel; see preload/pools/range_tree.h. */
 struct pool_piece {
     struct pool_piece *older; /* All that were ever made are on this list. */
     uintptr_t start;

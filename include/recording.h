@@ -174,9 +174,9 @@ struct rec_header {
     /* By the process that reaped the owner, or detached from it. */
     struct rec_ending reaped;
 
-    /* By the keeper. */
-    _Atomic int32_t keeper_pid, keeper_file; /* It reads the gauges, and has the file open. */
-    _Atomic uint64_t keeper_seen_ns;
+    /* By the monitor. */
+    _Atomic int32_t monitor_pid, monitor_file; /* It reads the gauges, and has the file open. */
+    _Atomic uint64_t monitor_seen_ns;
 
     /* By the command that holds the file's write lock. */
     _Atomic uint32_t is_finished; /* Its files have been written. */

@@ -20,8 +20,8 @@ PRELOAD_FLAGS += -fno-optimize-sibling-calls -fno-builtin-malloc -fno-builtin-ca
 PRELOAD_FLAGS += -fno-tree-slp-vectorize $(if $(filter x86_64,$(PROCESSOR)),-mprfchw)
 
 # These hooks must jump, whatever CFLAGS says.
-$(BUILD)/pic/preload/hooks/jumping.o $(BUILD)/pic/preload/calls/sampled_quick.o \
-	$(BUILD)/pic/preload/calls/python_jumps.o: PRELOAD_FLAGS += -O2 -foptimize-sibling-calls
+$(BUILD)/pic/preload/hooks/tail_calls.o $(BUILD)/pic/preload/calls/sampled_quick.o \
+	$(BUILD)/pic/preload/python/tail_calls.o: PRELOAD_FLAGS += -O2 -foptimize-sibling-calls
 
 # A hook may run on a fiber's or a signal handler's small stack, so no function may have a large
 # frame; lint makes that an error. tests/harm/test_small_stacks.py measures what whole calls take.

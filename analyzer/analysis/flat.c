@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "analyzer/base/text_hash.h"
+#include "analyzer/base/text_set.h"
 
 static void free_row(struct flat_row *row)
 {

@@ -1,7 +1,7 @@
 /* One metric, as a number for each site. */
 #pragma once
 
-#include "analyzer/analysis/blame.h"
+#include "analyzer/blame/blame.h"
 
 enum unit { UNIT_BYTES, UNIT_COUNT, UNIT_BYTES_PER_SECOND };
 

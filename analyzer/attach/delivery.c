@@ -13,8 +13,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "analyzer/base/proc.h"
 #include "analyzer/patching/lookup.h"
+#include "analyzer/proc/process.h"
 #include "common/recording_name.h"
 
 enum { IDENTIFYING_BYTES = 4096 }; /* The headers, and the build ID. */
@@ -81,8 +81,8 @@ static bool fill_descriptor(const struct session *session, int number, struct er
 bool deliver_library(struct session *session, struct loan *loan, struct error *error)
 {
     struct host *host = session->host;
-    int number = loan_call(loan, host->functions[LIBC_MEMFD_CREATE],
-                           loan_pass_text(loan, "libmassline.so"), MFD_CLOEXEC)
+    int number = remote_call(loan, host->functions[LIBC_MEMFD_CREATE],
+                             borrow_pass_text(loan, "libmassline.so"), MFD_CLOEXEC)
                      ? find_descriptor(&host->remote)
                      : -1;
     if (number < 0)
@@ -90,9 +90,9 @@ bool deliver_library(struct session *session, struct loan *loan, struct error *e
     char *name = xasprintf(ATTACHED_LIBRARY_PREFIX "%d", number);
     bool is_filled = fill_descriptor(session, number, error);
     if (is_filled)
-        loan_call(loan, host->functions[LIBC_DLOPEN], loan_pass_text(loan, name),
-                  RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
-    bool is_answered = loan_call(loan, host->functions[LIBC_CLOSE], (uintptr_t)number, 0);
+        remote_call(loan, host->functions[LIBC_DLOPEN], borrow_pass_text(loan, name),
+                    RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
+    bool is_answered = remote_call(loan, host->functions[LIBC_CLOSE], (uintptr_t)number, 0);
     free(name);
     host_refresh(host);
     if (!is_filled)
@@ -101,7 +101,7 @@ bool deliver_library(struct session *session, struct loan *loan, struct error *e
         return error_set(error, "its loader stays locked");
     if (host_attached_library(host))
         return find_library(session, error);
-    loan_call(loan, host->functions[LIBC_DLERROR], 0, 0);
+    remote_call(loan, host->functions[LIBC_DLERROR], 0, 0);
     error_set(error, "it could not load massline's library: it has no /proc, may run no code from "
                      "memory, or has an older glibc than massline was built for");
     error->hint = "mount /proc there, or build massline on that system";
@@ -146,7 +146,7 @@ bool deliver_recording(struct session *session, struct loan *loan, const struct 
     if (sees_what_we_see(remote->thread))
         return true;
     int32_t sockets[3] = {0};
-    if (!loan_call(loan, session->function, STEP_OPEN_SOCKETS, 0) ||
+    if (!remote_call(loan, session->function, STEP_OPEN_SOCKETS, 0) ||
         !remote_read(remote, SESSION_FIELD(session, has_sockets), sockets, sizeof sockets) ||
         !sockets[0])
         return error_set(error, "it has no descriptors to spare, or may not make sockets");

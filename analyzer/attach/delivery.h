@@ -1,7 +1,7 @@
 /* Gets the library and the recording's file to a process that may see none of our files. */
 #pragma once
 
-#include "analyzer/attach/loan.h"
+#include "analyzer/attach/remote_call.h"
 #include "analyzer/attach/session.h"
 
 /* Both fill in where the library lies. The second is for one that is loaded already. */

@@ -7,9 +7,9 @@
 #include <unistd.h>
 
 #include "analyzer/attach/seccomp.h"
-#include "analyzer/base/proc.h"
 #include "analyzer/patching/code.h"
 #include "analyzer/patching/lookup.h"
+#include "analyzer/proc/process.h"
 #include "attachment.h"
 
 enum { MOST_MODULES = 1 << 16, MOST_TAGS = 1 << 10, ERRNO_CODE_BYTES = 24 };

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "analyzer/patching/planner.h"
+#include "analyzer/proc/mappings.h"
 #include "analyzer/symbols/symbolizer.h"
-#include "analyzer/tracing/mappings.h"
 
 enum libc_function { LIBC_MEMFD_CREATE, LIBC_DLOPEN, LIBC_DLERROR, LIBC_CLOSE, LIBC_FUNCTIONS };
 

@@ -6,8 +6,8 @@
 #include <unistd.h>
 
 #include "analyzer/attach/backtrace.h"
-#include "analyzer/attach/loan.h"
-#include "analyzer/base/proc.h"
+#include "analyzer/attach/remote_call.h"
+#include "analyzer/proc/process.h"
 #include "common/system_call.h"
 
 enum { LONGEST_SEARCH_NS = 2000000000, PATIENT_ROUNDS = 20, ROUND_GAP_MICROSECONDS = 200 };
@@ -48,7 +48,7 @@ bool has_stack_to_spare(const struct host *host, const struct tracee *tracee)
     return stack && (strcmp(stack->name, "[stack]") == 0 ||
                      (range_holds(stack->range, registers->thread_pointer) &&
                       tracee->thread != host->remote.pid &&
-                      registers->stack_pointer - stack->range.start > LOAN_STACK_BYTES));
+                      registers->stack_pointer - stack->range.start > REMOTE_CALL_STACK_BYTES));
 }
 
 /* A mere system call: the program has called it, and it holds nothing. */

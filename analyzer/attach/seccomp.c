@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "analyzer/base/array.h"
-#include "analyzer/base/proc.h"
+#include "analyzer/proc/process.h"
 #include "analyzer/tracing/tracee.h"
 #include "common/system_call.h"
 

@@ -8,7 +8,7 @@
 #include "analyzer/attach/backtrace.h"
 #include "analyzer/attach/delivery.h"
 #include "analyzer/attach/safe_point.h"
-#include "analyzer/base/proc.h"
+#include "analyzer/proc/process.h"
 #include "analyzer/tracing/halt.h"
 #include "common/system_call.h"
 
@@ -152,10 +152,10 @@ static bool release_library(struct patching *patching, struct halt *halt)
         if (!chosen && has_stack_to_spare(host, tracee))
             chosen = tracee;
     }
-    struct loan *loan = chosen ? loan_begin(host, chosen) : NULL;
-    bool is_released = loan && loan_call(loan, session->function, STEP_RELEASE, 0);
+    struct loan *loan = chosen ? borrow_begin(host, chosen) : NULL;
+    bool is_released = loan && remote_call(loan, session->function, STEP_RELEASE, 0);
     if (loan)
-        loan_end(loan);
+        borrow_end(loan);
     return is_released;
 }
 
@@ -200,7 +200,7 @@ static bool start(struct session *session, struct loan *loan, const struct run_p
     uint64_t before[] = {(uint64_t)session->rss_kib << 10, (uint64_t)session->anonymous_kib << 10};
     if (!run_plan_format(plan, text))
         return error_set(error, "the options are too long");
-    if (!loan_call(loan, session->function, STEP_SETTLE_IN, 0) || !is_in_use(session))
+    if (!remote_call(loan, session->function, STEP_SETTLE_IN, 0) || !is_in_use(session))
         return error_set(error, "massline's library could not set itself up there");
     remote_write(remote, SESSION_FIELD(session, rss_bytes), before, sizeof before);
     remote_write(remote, SESSION_FIELD(session, patches), session->host->planning.plan,
@@ -208,7 +208,7 @@ static bool start(struct session *session, struct loan *loan, const struct run_p
     remote_write(remote, SESSION_FIELD(session, plan), value, strlen(value) + 1);
     if (!deliver_recording(session, loan, plan, error))
         return false;
-    int32_t outcome = loan_call(loan, session->function, STEP_START, 0)
+    int32_t outcome = remote_call(loan, session->function, STEP_START, 0)
                           ? read_number(session, SESSION_FIELD(session, outcome))
                           : -ETIMEDOUT;
     return outcome > 0 || error_set(error, "it could not start a recording, or may map no code: %s",
@@ -226,12 +226,12 @@ bool session_begin(struct session *session, const struct run_plan *plan, struct 
     session->anonymous_kib = proc_status_number(host->remote.thread, "RssAnon");
     if (!stop_at_safe_point(host, &tracee, error))
         return false;
-    struct loan *loan = loan_begin(host, &tracee);
+    struct loan *loan = borrow_begin(host, &tracee);
     bool is_started = loan ? (session->variable || deliver_library(session, loan, error)) &&
                                  start(session, loan, plan, error)
                            : error_set(error, "a thread's state could not be saved");
     if (loan)
-        loan_end(loan);
+        borrow_end(loan);
     tracee_await(&tracee, monotonic_ns() + STOP_WAIT_NS);
     tracee_release(&tracee);
     if (is_started && put_jumps_in(session, error))

@@ -1,4 +1,4 @@
-/* One attach, from loading the library to leaving the process as it was. It is for a guardian. */
+/* One attach, from loading the library to leaving the process as it was. It is for a tracer. */
 #pragma once
 
 #include "analyzer/attach/host.h"

@@ -28,3 +28,12 @@ void output_sweep(const char *folder, pid_t writer);
 
 /* Fails if the path, which may be NULL, names the very file that is being read. */
 bool output_spares_input(const char *path, const char *input, struct error *error);
+
+/* Files that must not outlive the command. They are removed if a signal ends it, or memory runs
+ * out; only SIGKILL leaves them. Any thread may call these. */
+
+/* Creates a file that does not exist yet. Returns its descriptor, or -1 with errno set. */
+int temporary_create(const char *path);
+
+/* The file is no longer temporary, or no longer there. */
+void temporary_forget(const char *path);

@@ -1,6 +1,6 @@
 #include "analyzer/base/path.h"
 
-#include "analyzer/base/text_hash.h"
+#include "analyzer/base/text_set.h"
 
 uint64_t path_hash(uint64_t hash, const char *path, int name_count)
 {

@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-#include "analyzer/base/text_hash.h"
-
 /* Returns where the text is or was, or else NO_ID and a key that is free. */
 static uint32_t find(const struct text_set *set, const char *text, uint64_t *key)
 {

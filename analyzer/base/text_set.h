@@ -1,10 +1,42 @@
-/* One copy of each text, so that equal texts have one pointer. A zeroed one is empty. */
+/* Keys for an id_map, made of text. With 64 bits, a million keys collide once in 30 million runs.
+ */
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
 
 #include "analyzer/base/array.h"
 #include "analyzer/base/id_map.h"
+
+static inline uint64_t number_hash(uint64_t hash, uint64_t number)
+{
+    hash = (hash ^ number ^ 0xCBF29CE484222325U) * 0x9E3779B97F4A7C15U;
+    hash = (hash ^ hash >> 32) * 0xD6E8FEB86659FD93U;
+    return hash ^ hash >> 32;
+}
+
+/* A word at a time: templates have long names. */
+static inline uint64_t bytes_hash(uint64_t hash, const char *text, size_t left)
+{
+    uint64_t word;
+    hash = number_hash(hash, left << 32);
+    for (; left >= sizeof word; left -= sizeof word, text += sizeof word) {
+        memcpy(&word, text, sizeof word);
+        hash = number_hash(hash, word);
+    }
+    for (word = 0; left > 0; left--)
+        word = word << 8 | (unsigned char)*text++;
+    return number_hash(hash, word);
+}
+
+/* Extends the hash by the text, which may be NULL. */
+static inline uint64_t text_hash(uint64_t hash, const char *text)
+{
+    return bytes_hash(hash, text, text ? strlen(text) : 0);
+}
+
+/* One copy of each text, so that equal texts have one pointer. A zeroed one is empty. */
 
 struct text_set {
     struct id_map ids;

@@ -2,6 +2,7 @@
  * they are made, so with small pages a fifth of the time went to page faults and TLB misses. */
 #include <libiberty/libiberty.h>
 #include <malloc.h>
+#include <stdarg.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -43,4 +44,24 @@ void *xcalloc(size_t count, size_t size)
 void *xrealloc(void *block, size_t size)
 {
     return checked(realloc(block, size ? size : 1), size);
+}
+
+/* These take the place of libiberty's, which size their result with a parser of their own. It does
+ * not know %zu, so it then takes the wrong argument for a later %s, and crashes. */
+
+char *xvasprintf(const char *format, va_list arguments)
+{
+    char *text;
+    if (vasprintf(&text, format, arguments) < 0)
+        xmalloc_failed(0);
+    return text;
+}
+
+char *xasprintf(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    char *text = xvasprintf(format, arguments);
+    va_end(arguments);
+    return text;
 }

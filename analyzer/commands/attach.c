@@ -3,13 +3,13 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "analyzer/attach/tracer.h"
 #include "analyzer/base/status.h"
 #include "analyzer/base/text.h"
 #include "analyzer/commands/command.h"
-#include "analyzer/commands/planning.h"
-#include "analyzer/process/attacher.h"
-#include "analyzer/process/keeper.h"
-#include "analyzer/process/log.h"
+#include "analyzer/launch/log.h"
+#include "analyzer/launch/monitor.h"
+#include "analyzer/launch/planning.h"
 #include "analyzer/recording/live.h"
 #include "common/system_call.h"
 
@@ -77,13 +77,14 @@ static bool make_attach_plan(struct run_plan *plan, const struct invocation *inv
             error_set(error, "%s needs the program's start; use 'massline run'", unsuitable));
 }
 
-static void keep_until_end(struct keeper *keeper, const sigset_t *endings, double duration_seconds)
+static void keep_until_end(struct monitor *monitor, const sigset_t *endings,
+                           double duration_seconds)
 {
     uint64_t end_ns =
         duration_seconds < 0 ? UINT64_MAX : monotonic_ns() + (uint64_t)(duration_seconds * 1e9);
     for (;;) {
-        uint64_t rest_ns = keeper_tick(keeper), now_ns = monotonic_ns();
-        if (now_ns >= end_ns || keeper_has_lost_first(keeper))
+        uint64_t rest_ns = monitor_tick(monitor), now_ns = monotonic_ns();
+        if (now_ns >= end_ns || monitor_has_lost_first(monitor))
             return;
         rest_ns = rest_ns < end_ns - now_ns ? rest_ns : end_ns - now_ns;
         if (sigtimedwait(endings, NULL, &(struct timespec){.tv_nsec = (long)rest_ns}) > 0)
@@ -111,8 +112,8 @@ static int record(const struct run_plan *plan, double duration_seconds)
     if (!plan->options.quiet)
         notice("attached to process %d in %s; Ctrl-C ends the recording", (int)plan->root_pid,
                text_duration((int64_t)(monotonic_ns() - plan->launched_ns)).text);
-    struct keeper *keeper = keeper_new(plan, KEEPING_ATTACHED);
-    keep_until_end(keeper, &endings, duration_seconds);
+    struct monitor *monitor = monitor_new(plan, KEEPING_ATTACHED);
+    keep_until_end(monitor, &endings, duration_seconds);
     if (!plan->options.quiet && !process_exists((pid_t)plan->root_pid))
         notice("process %d has ended", (int)plan->root_pid);
     bool is_detached = attacher_end(&attacher, &error);
@@ -120,7 +121,7 @@ static int record(const struct run_plan *plan, double duration_seconds)
         error_print(&error);
     sigprocmask(SIG_UNBLOCK, &endings, NULL);
     struct finisher finisher = {0};
-    bool is_written = keeper_finish(keeper, 0, &finisher) && !finisher.has_failed;
+    bool is_written = monitor_finish(monitor, 0, &finisher) && !finisher.has_failed;
     finisher_tell(&finisher, plan->options.quiet);
     finisher_free(&finisher);
     return is_detached && is_written ? STATUS_OK : STATUS_FAILED;

@@ -2,7 +2,7 @@
 
 #include "analyzer/commands/command.h"
 #include "analyzer/commands/subject.h"
-#include "analyzer/render/comparison_print.h"
+#include "analyzer/compare/print.h"
 #include "analyzer/render/notices.h"
 #include "analyzer/render/quantities.h"
 #include "analyzer/render/view_json.h"

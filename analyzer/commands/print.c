@@ -3,7 +3,7 @@
 
 #include "analyzer/commands/command.h"
 #include "analyzer/formats/files.h"
-#include "analyzer/formats/massif.h"
+#include "analyzer/formats/massif/massif.h"
 #include "analyzer/render/massif_print.h"
 #include "analyzer/render/notices.h"
 

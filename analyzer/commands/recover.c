@@ -4,9 +4,9 @@
 #include <unistd.h>
 
 #include "analyzer/commands/command.h"
-#include "analyzer/process/folder.h"
-#include "analyzer/process/handover.h"
-#include "analyzer/process/log.h"
+#include "analyzer/launch/folder.h"
+#include "analyzer/launch/handover.h"
+#include "analyzer/launch/log.h"
 
 struct recover_options {
     const char *massif_out_file, *json_out_file;

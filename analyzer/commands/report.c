@@ -1,12 +1,12 @@
-#include "analyzer/analysis/run_files.h"
-#include "analyzer/analysis/suppress.h"
 #include "analyzer/commands/command.h"
 #include "analyzer/formats/files.h"
-#include "analyzer/process/folder.h"
+#include "analyzer/launch/folder.h"
+#include "analyzer/leaks/suppress.h"
 #include "analyzer/render/notices.h"
 #include "analyzer/render/view_json.h"
 #include "analyzer/report/newest_run.h"
 #include "analyzer/report/parts.h"
+#include "analyzer/whole_run/files.h"
 #include "common/run_options.h"
 
 #define FIELD(name) offsetof(struct report_options, name)

@@ -5,13 +5,13 @@
 #include "analyzer/base/output.h"
 #include "analyzer/base/text.h"
 #include "analyzer/commands/command.h"
-#include "analyzer/process/finish.h"
-#include "analyzer/process/keeper_process.h"
-#include "analyzer/process/log.h"
-#include "analyzer/process/preflight.h"
-#include "analyzer/process/target.h"
+#include "analyzer/launch/finish.h"
+#include "analyzer/launch/log.h"
+#include "analyzer/launch/monitor_process.h"
+#include "analyzer/launch/preflight.h"
+#include "analyzer/launch/target.h"
 
-#include "analyzer/commands/planning.h"
+#include "analyzer/launch/planning.h"
 
 /* No file of the run's may take the place of its program. */
 static bool spares_program(const struct run_plan *plan, const char *program, struct error *error)
@@ -34,19 +34,19 @@ static int supervise(struct target *target, const struct run_plan *plan, const c
     if (plan->options.verbose)
         notice("process %d runs with LD_PRELOAD=%s, and records in %s", (int)target->pid, preload,
                plan->recording_dir);
-    struct keeper_process keeper;
-    if (keeper_process_start(&keeper, plan))
+    struct monitor_process monitor;
+    if (monitor_process_start(&monitor, plan))
         return STATUS_OK;
     target_wait(target);
-    /* A second keeper has less to do, and reads the files as they are now. */
-    if (!keeper_process_end(&keeper, plan, target->wait_status)) {
-        if (keeper_process_start(&keeper, plan))
+    /* A second monitor has less to do, and reads the files as they are now. */
+    if (!monitor_process_end(&monitor, plan, target->wait_status)) {
+        if (monitor_process_start(&monitor, plan))
             return STATUS_OK;
-        if (!keeper_process_end(&keeper, plan, target->wait_status))
-            keeper_process_give_up(plan, target->wait_status);
+        if (!monitor_process_end(&monitor, plan, target->wait_status))
+            monitor_process_give_up(plan, target->wait_status);
     }
     int status = target_end_likewise(target);
-    return keeper.fails_leak_check && plan->options.error_exitcode
+    return monitor.fails_leak_check && plan->options.error_exitcode
                ? (int)plan->options.error_exitcode
                : status;
 }

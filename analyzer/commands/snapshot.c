@@ -4,10 +4,10 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "analyzer/analysis/suppress.h"
-#include "analyzer/base/temporary.h"
+#include "analyzer/base/output.h"
 #include "analyzer/commands/command.h"
-#include "analyzer/process/finish.h"
+#include "analyzer/launch/finish.h"
+#include "analyzer/leaks/suppress.h"
 #include "analyzer/recording/live.h"
 
 struct snapshot_options {

@@ -1,6 +1,6 @@
 #include "analyzer/commands/subject.h"
 
-#include "analyzer/base/text_hash.h"
+#include "analyzer/base/text_set.h"
 #include "analyzer/formats/files.h"
 #include "analyzer/render/notices.h"
 

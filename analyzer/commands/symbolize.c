@@ -7,9 +7,8 @@
 
 #include "analyzer/base/text.h"
 #include "analyzer/commands/command.h"
-#include "analyzer/formats/depth_limit.h"
 #include "analyzer/formats/files.h"
-#include "analyzer/symbols/debuginfod.h"
+#include "analyzer/symbols/debug_files.h"
 #include "analyzer/symbols/symbolizer.h"
 
 enum { MODULES_LISTED = 10 };

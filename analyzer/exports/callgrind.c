@@ -2,8 +2,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "analyzer/analysis/call_graph.h"
-#include "analyzer/base/text_hash.h"
+#include "analyzer/analysis/call_tree.h"
+#include "analyzer/base/text_set.h"
 #include "analyzer/exports/exports.h"
 #include "analyzer/model/estimates.h"
 #include "analyzer/render/notices.h"

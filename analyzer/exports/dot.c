@@ -3,7 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "analyzer/analysis/call_graph.h"
+#include "analyzer/analysis/call_tree.h"
 #include "analyzer/analysis/flat.h"
 #include "analyzer/exports/exports.h"
 #include "analyzer/render/notices.h"

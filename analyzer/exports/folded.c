@@ -3,7 +3,9 @@
 #include <string.h>
 
 #include "analyzer/analysis/call_tree.h"
+#include "analyzer/base/text.h"
 #include "analyzer/exports/exports.h"
+#include "analyzer/formats/json/record.h"
 
 /* The format has no escapes. A semicolon would split the frame, and a last word that is a number
  * would be read as a second count. */
@@ -44,4 +46,13 @@ void export_folded(const struct blame *blame, const struct weights *weights, FIL
     for (size_t i = 0; i < blame->index.functions.count; i++)
         free(texts[i]);
     free(texts);
+}
+
+char *export_text(const char *text)
+{
+    struct json_object *valid = json_text_new(text && *text ? text : "???");
+    char *copy = xstrdup(json_object_get_string(valid));
+    json_object_put(valid);
+    text_make_printable(copy);
+    return copy;
 }

@@ -1,5 +1,5 @@
 /* A Massif file. Its trees keep Massif's frames and names, but for --alloc-fn. */
-#include "analyzer/formats/massif.h"
+#include "analyzer/formats/massif/massif.h"
 #include "analyzer/exports/exports.h"
 
 /* Snapshots without sites cannot be filtered, and overheads are not known by site. */

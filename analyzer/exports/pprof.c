@@ -2,7 +2,7 @@
 #include <string.h>
 #include <zlib.h>
 
-#include "analyzer/base/text_hash.h"
+#include "analyzer/base/text_set.h"
 #include "analyzer/exports/exports.h"
 
 /* Field numbers. */

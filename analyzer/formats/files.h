@@ -16,3 +16,9 @@ bool profile_save_json(const struct profile *profile, const char *path, struct e
  * NULL if it was to have none. The caller frees it. */
 char *other_process_path(const struct profile *profile, const char *path,
                          const struct other_process *other);
+
+/* massline must be able to read whatever it writes. */
+
+/* Where inlined calls take a stack past the readers' limit, its frames lose some of the middle
+ * ones, and the profile gets a warning. Call it after the frames have been named. */
+void profile_fit_depth_limit(struct profile *profile);

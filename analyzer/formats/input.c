@@ -7,8 +7,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "analyzer/formats/input_limits.h"
-
 enum { CHUNK_BYTES = 256 * 1024 };
 
 bool input_fail(struct input *input, const char *format, ...)

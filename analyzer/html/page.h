@@ -3,8 +3,8 @@
 
 #include <stdio.h>
 
-#include "analyzer/analysis/matching.h"
-#include "analyzer/analysis/run_files.h"
+#include "analyzer/compare/matching.h"
+#include "analyzer/whole_run/files.h"
 
 struct page_request {
     const struct blame *blames[SIDES]; /* The old one is the baseline, or NULL. */

@@ -2,7 +2,7 @@
  * the script may need to name. */
 #include <string.h>
 
-#include "analyzer/base/text_hash.h"
+#include "analyzer/base/text_set.h"
 #include "analyzer/html/page_data.h"
 
 enum { LONGEST_NAME = 2000 };

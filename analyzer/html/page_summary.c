@@ -2,10 +2,10 @@
 #include <stdarg.h>
 
 #include "analyzer/analysis/plot.h"
-#include "analyzer/formats/json_text.h"
+#include "analyzer/formats/json/record.h"
 #include "analyzer/html/page_data.h"
+#include "analyzer/leaks/words.h"
 #include "analyzer/model/estimates.h"
-#include "analyzer/render/leak_words.h"
 #include "analyzer/render/notices.h"
 #include "analyzer/render/quantities.h"
 #include "common/version.h"

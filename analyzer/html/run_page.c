@@ -1,12 +1,12 @@
 /* The data of a whole run's page; page/run.js has the types. */
 #include "analyzer/html/run_page.h"
 
-#include "analyzer/analysis/process_groups.h"
 #include "analyzer/base/text.h"
 #include "analyzer/html/ledger.h"
 #include "analyzer/html/page_data.h"
 #include "analyzer/render/notices.h"
-#include "analyzer/render/run_words.h"
+#include "analyzer/whole_run/groups.h"
+#include "analyzer/whole_run/print.h"
 #include "common/version.h"
 
 enum { MOST_SINGLE_BANDS = 9, MOST_EXPLAINED = 10 };

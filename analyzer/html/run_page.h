@@ -2,6 +2,6 @@
 
 #include <json-c/json_object.h>
 
-#include "analyzer/analysis/run_files.h"
+#include "analyzer/whole_run/files.h"
 
 struct json_object *run_page_data(const struct run_files *files, const struct selectors *selectors);

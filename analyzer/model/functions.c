@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "analyzer/base/path.h"
-#include "analyzer/base/text_hash.h"
+#include "analyzer/base/text_set.h"
 #include "analyzer/model/growth.h"
 #include "analyzer/model/python_frames.h"
 

@@ -3,7 +3,7 @@
 #include <fnmatch.h>
 #include <string.h>
 
-#include "analyzer/base/text_hash.h"
+#include "analyzer/base/text_set.h"
 
 struct frame python_frame_new(struct profile *profile, struct location location)
 {

@@ -4,10 +4,10 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "analyzer/base/text_hash.h"
+#include "analyzer/base/text_set.h"
 #include "analyzer/patching/lookup.h"
 #include "analyzer/patching/trampoline.h"
-#include "analyzer/symbols/entries.h"
+#include "analyzer/symbols/dwarf/entries.h"
 #include "native_calls.h"
 #include "operator_forms.h"
 

@@ -5,8 +5,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "analyzer/base/proc.h"
 #include "analyzer/base/text.h"
+#include "analyzer/proc/process.h"
 #include "analyzer/recording/live.h"
 #include "analyzer/recording/read.h"
 #include "common/epochs.h"
@@ -58,7 +58,7 @@ static bool search_process(struct search *search, pid_t pid)
     return maps && fclose(maps) == 0;
 }
 
-/* The launcher maps no recording itself, but its keeper, in the same group, maps them all. */
+/* The launcher maps no recording itself, but its monitor, in the same group, maps them all. */
 static struct recording *largest_of_launcher(pid_t launcher)
 {
     struct search search = {.launcher = launcher};

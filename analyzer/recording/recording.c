@@ -9,9 +9,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "analyzer/base/proc.h"
+#include "analyzer/proc/process.h"
+#include "common/keep_policy.h"
 #include "common/system_call.h"
-#include "common/worth.h"
 
 enum { MAX_TEXT_BYTES = 64 << 20, MAX_PAGE_SIZE = 1 << 16 };
 

@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "analyzer/base/text.h"
-#include "analyzer/formats/massif.h"
+#include "analyzer/formats/massif/massif.h"
 
 static const char rule[] =
     "--------------------------------------------------------------------------------\n";

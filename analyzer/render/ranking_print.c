@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "analyzer/render/leak_words.h"
+#include "analyzer/leaks/words.h"
 #include "analyzer/render/quantities.h"
 
 enum { VALUE_COLUMNS = 12, NAME_COLUMN = 22, INDENT = 2, SHORTEST_NAME = 16, LONGEST_LINK = 48 };

@@ -2,9 +2,8 @@
 
 #include <stdio.h>
 
-#include "analyzer/formats/json.h"
-#include "analyzer/formats/json_record.h"
-#include "analyzer/formats/json_text.h"
+#include "analyzer/formats/json/json.h"
+#include "analyzer/formats/json/record.h"
 
 static struct json_object *put(struct json_object *parent, const char *key,
                                struct json_object *value)

@@ -1,5 +1,5 @@
 /* The callers and callees of one function. */
-#include "analyzer/analysis/call_graph.h"
+#include "analyzer/analysis/call_tree.h"
 #include "analyzer/render/ranking_print.h"
 #include "analyzer/render/view_json.h"
 #include "analyzer/report/parts.h"

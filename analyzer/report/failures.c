@@ -1,6 +1,6 @@
 /* Requests that the allocator refused. Their blocks never existed, so no other view has them. */
 #include "analyzer/analysis/failures.h"
-#include "analyzer/formats/json_record.h"
+#include "analyzer/formats/json/record.h"
 #include "analyzer/render/ranking_print.h"
 #include "analyzer/render/view_json.h"
 #include "analyzer/report/parts.h"

@@ -9,7 +9,7 @@
 #include <sys/stat.h>
 
 #include "analyzer/base/array.h"
-#include "analyzer/formats/json_head.h"
+#include "analyzer/formats/json/outline.h"
 
 enum { TWIN_SECONDS = 2 }; /* A run writes its Massif file and its JSON within this time. */
 

@@ -2,7 +2,7 @@
 #include <libiberty/libiberty.h>
 
 #include "analyzer/base/text.h"
-#include "analyzer/formats/json_record.h"
+#include "analyzer/formats/json/record.h"
 #include "analyzer/render/ranking_print.h"
 #include "analyzer/render/view_json.h"
 #include "analyzer/report/parts.h"

@@ -1,6 +1,6 @@
 /* What keeps reachable memory alive. */
 #include "analyzer/base/text.h"
-#include "analyzer/render/leak_words.h"
+#include "analyzer/leaks/words.h"
 #include "analyzer/render/quantities.h"
 #include "analyzer/render/ranking_print.h"
 #include "analyzer/render/view_json.h"

@@ -1,14 +1,13 @@
 /* `report --whole-run`: the highest totals of all processes, and who held what then. */
 #include <inttypes.h>
 
-#include "analyzer/analysis/run_files.h"
 #include "analyzer/base/text.h"
 #include "analyzer/render/notices.h"
 #include "analyzer/render/ranking_print.h"
-#include "analyzer/render/run_print.h"
-#include "analyzer/render/run_words.h"
 #include "analyzer/render/view_json.h"
 #include "analyzer/report/parts.h"
+#include "analyzer/whole_run/files.h"
+#include "analyzer/whole_run/print.h"
 
 enum { USUAL_GROUPS = 8, CHART_ROWS = 8, GROUPS_EXPLAINED = 3, APART_FRACTION = 20 };
 

@@ -2,6 +2,7 @@
  * build ID, else by the checksum in the debug link. */
 #pragma once
 
+#include "analyzer/base/error.h"
 #include "analyzer/model/profile.h"
 #include "analyzer/symbols/elf_file.h"
 
@@ -19,3 +20,12 @@ struct elf_file *debug_file_find(const struct debug_search *search, const struct
 /* Returns the file that `debug` names as its `shared_path`, or NULL. */
 struct elf_file *debug_file_find_shared(const struct debug_search *search,
                                         const struct elf_file *debug);
+
+/* Debug files from the servers in DEBUGINFOD_URLS. The client library is loaded on first use: it
+ * brings curl and TLS along, which would slow the start of every command. */
+
+/* False if there is no client library, or no server to ask. */
+bool debuginfod_available(struct error *error);
+
+/* Returns the path of the cached download, which the caller frees; or NULL. */
+char *debuginfod_fetch(const char *build_id);

@@ -40,3 +40,10 @@ void elf_file_hide_section(Elf_Scn *section);
 
 /* Returns the debug information, which the file owns, or NULL. */
 Dwarf *elf_file_dwarf(struct elf_file *file);
+
+/* Compressed debug sections. libdw would inflate them with zlib, at a third of the speed, and
+ * libc's alone would then take longer than many a program runs. Before elfutils 0.189 it does not
+ * know zstd at all. */
+
+/* On any failure it leaves a section to libdw. */
+void inflate_sections(struct elf_file *file, Elf_Scn *const *sections, size_t section_count);

@@ -1,5 +1,5 @@
 #include "analyzer/symbols/module_files.h"
-#include "analyzer/tracing/mappings.h"
+#include "analyzer/proc/mappings.h"
 
 #include <string.h>
 

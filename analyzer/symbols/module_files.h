@@ -2,7 +2,7 @@
 #pragma once
 
 #include "analyzer/symbols/debug_files.h"
-#include "analyzer/symbols/source_index.h"
+#include "analyzer/symbols/dwarf/source_index.h"
 #include "analyzer/symbols/symbol_table.h"
 
 /* What has become of the file that the target loaded. */

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "analyzer/symbols/demangle.h"
-#include "analyzer/symbols/entries.h"
+#include "analyzer/symbols/dwarf/entries.h"
 #include "analyzer/symbols/known.h"
 
 struct variable {

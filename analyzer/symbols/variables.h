@@ -1,7 +1,7 @@
 /* The global variables of one program or library. */
 #pragma once
 
-#include "analyzer/symbols/source_index.h"
+#include "analyzer/symbols/dwarf/source_index.h"
 #include "analyzer/symbols/symbolizer.h"
 
 struct variables *variables_open(struct symbolizer *symbolizer, const struct module *module);

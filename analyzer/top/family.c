@@ -1,11 +1,10 @@
 #include "analyzer/top/family.h"
 
 #include "analyzer/base/text.h"
-#include "analyzer/recording/census.h"
 #include "analyzer/recording/recording.h"
 #include "analyzer/render/chart.h"
-#include "analyzer/render/run_print.h"
-#include "analyzer/render/run_words.h"
+#include "analyzer/whole_run/print.h"
+#include "analyzer/whole_run/sampler.h"
 
 enum { HEADER_LINES = 3, LEAST_HEIGHT_WITH_CHART = 16, DEEPEST_TREE = 64 };
 
@@ -14,7 +13,7 @@ bool family_open(struct family *family, const struct live_target *target, struct
     *family = (struct family){.origin = recording_open(target->recording->path, error)};
     if (!family->origin)
         return false;
-    family->census = census_new(family->origin->plan);
+    family->census = run_sampler_new(family->origin->plan);
     family_read(family);
     return true;
 }
@@ -49,9 +48,9 @@ static size_t row_of(const struct family *family, int64_t pid)
 
 void family_read(struct family *family)
 {
-    census_read(family->census);
+    run_sampler_read(family->census);
     whole_run_free(family->run);
-    family->run = census_result(family->census);
+    family->run = run_sampler_result(family->census);
     family->living.count = 0;
     for (size_t i = 0; i < present(family)->holding_count; i++)
         array_push(&family->living,
@@ -66,7 +65,7 @@ void family_read(struct family *family)
 
 void family_close(struct family *family)
 {
-    census_free(family->census);
+    run_sampler_free(family->census);
     whole_run_free(family->run);
     array_free(&family->living);
     recording_close(family->origin);
@@ -114,7 +113,7 @@ int family_print_children(struct terminal *terminal, const struct family *family
 static void print_totals(struct terminal *terminal, const struct family *family)
 {
     const struct whole_run *run = family->run;
-    int64_t limit = census_limit_bytes(family->census);
+    int64_t limit = run_sampler_limit_bytes(family->census);
     terminal_print(terminal, STYLE_STRONG, "The whole run of PID %d  %zu process%s",
                    (int)family->origin->plan->root_pid, family->living.count,
                    family->living.count == 1 ? "" : "es");

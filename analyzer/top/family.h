@@ -7,7 +7,7 @@
 
 struct family {
     struct recording *origin; /* Lends its plan. */
-    struct census *census;
+    struct run_sampler *census;
     struct whole_run *run;        /* As of the latest reading. */
     ARRAY(struct holding) living; /* Largest first. */
     int64_t chosen_pid;           /* Under the list's cursor. */

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <unistd.h>
 
-#include "analyzer/base/proc.h"
+#include "analyzer/proc/process.h"
 #include "common/system_call.h"
 
 enum {

@@ -3,7 +3,7 @@
 
 #include "analyzer/base/array.h"
 #include "analyzer/base/id_map.h"
-#include "analyzer/tracing/remote.h"
+#include "analyzer/proc/remote.h"
 #include "analyzer/tracing/tracee.h"
 
 struct halt {

@@ -1,9 +1,9 @@
 #include "preload/calls/exact.h"
 
 #include "preload/count/ledger.h"
-#include "preload/lifecycle/timeline.h"
-#include "preload/system/allocator.h"
-#include "preload/system/arenas.h"
+#include "preload/loader/allocator.h"
+#include "preload/loader/glibc_arenas.h"
+#include "preload/process/timeline.h"
 
 static void count_if_mapped(const void *pointer, struct block block, int sign)
 {
@@ -11,7 +11,7 @@ static void count_if_mapped(const void *pointer, struct block block, int sign)
         owner_header()->mapped_block_bytes = arenas_count_mapped(sign * (int64_t)block.size);
 }
 
-static struct block take(struct writer *self, void *pointer)
+static struct block take(struct thread_state *self, void *pointer)
 {
     (void)self;
     struct block block = blocks_take((uintptr_t)pointer);
@@ -19,7 +19,8 @@ static struct block take(struct writer *self, void *pointer)
     return block;
 }
 
-static void book_release(struct writer *self, struct block block, bool is_temporary, int64_t time)
+static void book_release(struct thread_state *self, struct block block, bool is_temporary,
+                         int64_t time)
 {
     int64_t size = (int64_t)block.size;
     level_fall(&self->level, size);
@@ -37,7 +38,7 @@ static void note_unknown_release(void)
         owner_count(REC_UNKNOWN_FREES);
 }
 
-static void released(struct writer *self, const struct old_block *old, hook_frame frame)
+static void released(struct thread_state *self, const struct old_block *old, hook_frame frame)
 {
     (void)frame;
     if (unlikely(!old->block.row)) {
@@ -53,7 +54,7 @@ static void released(struct writer *self, const struct old_block *old, hook_fram
         timeline_after(self);
 }
 
-static void kept(struct writer *self, const struct old_block *old, hook_frame frame)
+static void kept(struct thread_state *self, const struct old_block *old, hook_frame frame)
 {
     (void)self, (void)frame;
     count_if_mapped(old->pointer, old->block, 1);
@@ -61,7 +62,7 @@ static void kept(struct writer *self, const struct old_block *old, hook_frame fr
         blocks_put((uintptr_t)old->pointer, old->block);
 }
 
-void exact_book_allocation(struct writer *self, uintptr_t address, struct block block,
+void exact_book_allocation(struct thread_state *self, uintptr_t address, struct block block,
                            const struct old_block *old)
 {
     /* An address is handed out again only after its block has been freed, seen or not. */
@@ -93,7 +94,7 @@ void exact_book_allocation(struct writer *self, uintptr_t address, struct block 
         timeline_after(self);
 }
 
-static void allocated(struct writer *self, void *pointer, uint64_t size,
+static void allocated(struct thread_state *self, void *pointer, uint64_t size,
                       const struct old_block *old, hook_frame frame)
 {
     exact_book_allocation(self, (uintptr_t)pointer,

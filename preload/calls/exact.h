@@ -4,5 +4,5 @@
 #include "preload/calls/method.h"
 
 /* Its `allocated`, once the row is known. */
-void exact_book_allocation(struct writer *self, uintptr_t address, struct block block,
+void exact_book_allocation(struct thread_state *self, uintptr_t address, struct block block,
                            const struct old_block *old);

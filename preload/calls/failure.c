@@ -3,12 +3,12 @@
 #include <sys/resource.h>
 
 #include "common/epochs.h"
-#include "preload/count/writer.h"
-#include "preload/lifecycle/filing.h"
-#include "preload/system/allocator.h"
-#include "preload/system/kernel.h"
-#include "preload/system/lock.h"
-#include "preload/system/memory.h"
+#include "preload/count/thread_state.h"
+#include "preload/loader/allocator.h"
+#include "preload/os/kernel.h"
+#include "preload/os/lock.h"
+#include "preload/os/memory.h"
+#include "preload/process/file_policy.h"
 
 static uint64_t memory_limit(void)
 {
@@ -17,7 +17,7 @@ static uint64_t memory_limit(void)
 }
 
 /* Making a stack may take the last of the reserve. */
-static uint32_t failure_stack(struct writer *self, hook_frame frame)
+static uint32_t failure_stack(struct thread_state *self, hook_frame frame)
 {
     memory_open_reserve(true);
     unwinder_forget(&self->unwinder);
@@ -28,21 +28,21 @@ static uint32_t failure_stack(struct writer *self, hook_frame frame)
 
 COLD void failure_note(uint64_t size, hook_frame frame)
 {
-    if (!owner_has_recording() || writer_hook_under_way() || allocator_is_bootstrapping() ||
+    if (!owner_has_recording() || thread_state_hook_under_way() || allocator_is_bootstrapping() ||
         owner_header()->stop == REC_SANDBOXED)
         return;
     bool is_first = owner_count(REC_FAILED_ALLOCATIONS) == 0;
-    filing_now();
+    file_create_now();
     lock_take();
     struct rec_header *header = owner_header();
-    struct writer *self = writer_current();
+    struct thread_state *self = thread_state_current();
     struct rec_failure failure = {
         .size_bytes = size,
         .time_ns = owner_time_ns(),
         .limit_bytes = memory_limit(),
         .node = self ? failure_stack(self, frame) : 0,
         .thread = self ? rec_stamp_thread(self->thread_stamp) : REC_THREAD_OTHERS,
-        .live_bytes = writers_live_bytes(),
+        .live_bytes = thread_states_live_bytes(),
     };
     if (failure.limit_bytes != RLIM_INFINITY)
         gauges_read(header, OWN_PROC "/status");

@@ -1,12 +1,12 @@
 #include "preload/calls/general.h"
 
 #include "preload/calls/failure.h"
-#include "preload/count/pools.h"
+#include "preload/pools/pools.h"
 #include "preload/unwind/frames.h"
 
 static const struct old_block no_old_block;
 
-void *finish_allocation(struct writer *self, void *block, uint64_t size, hook_frame frame)
+void *finish_allocation(struct thread_state *self, void *block, uint64_t size, hook_frame frame)
 {
     if (likely(self)) {
         if (likely(block))
@@ -18,7 +18,7 @@ void *finish_allocation(struct writer *self, void *block, uint64_t size, hook_fr
     return block;
 }
 
-HOT struct release take(struct writer *self, void *pointer)
+HOT struct release take(struct thread_state *self, void *pointer)
 {
     struct release release = {self, {.pointer = pointer}};
     if (likely(self))
@@ -50,7 +50,7 @@ void finish_release(const struct release *release, hook_frame frame)
     hook_leave(release->self);
 }
 
-void release_entered(struct writer *self, void *pointer, hook_frame frame)
+void release_entered(struct thread_state *self, void *pointer, hook_frame frame)
 {
     struct release release = take(self, pointer);
     if (!is_from_bootstrap(&release.old))
@@ -66,7 +66,7 @@ void release_block(void *pointer, hook_frame frame)
 
 void *finish_resize(const struct release *release, void *block, uint64_t size, hook_frame frame)
 {
-    struct writer *self = release->self;
+    struct thread_state *self = release->self;
     bool is_ours = is_from_bootstrap(&release->old);
     if (unlikely(!block && size)) {
         if (self && !is_ours)
@@ -85,7 +85,7 @@ void *finish_resize(const struct release *release, void *block, uint64_t size, h
 void *resize_block(void *old, size_t size, hook_frame frame)
 {
     if (!old) {
-        struct writer *self = hook_enter(frame, TO_ALLOCATE);
+        struct thread_state *self = hook_enter(frame, TO_ALLOCATE);
         return finish_allocation(self, real.realloc(NULL, size), size, frame);
     }
     struct release release = begin_release(old, frame);
@@ -96,7 +96,7 @@ void *resize_block(void *old, size_t size, hook_frame frame)
 
 void begin_unguarded_allocation(void)
 {
-    if (writer_current() && !writer_hook_under_way())
+    if (thread_state_current() && !thread_state_hook_under_way())
         this_writer->newest_block = 0;
 }
 
@@ -109,13 +109,13 @@ void *finish_unguarded_allocation(void *block, uint64_t size, hook_frame frame)
 
 void *general_malloc(size_t size)
 {
-    struct writer *self = hook_enter(HOOK_FRAME, TO_ALLOCATE);
+    struct thread_state *self = hook_enter(HOOK_FRAME, TO_ALLOCATE);
     return finish_allocation(self, real.malloc(size), size, HOOK_FRAME);
 }
 
 void *general_calloc(size_t count, size_t size)
 {
-    struct writer *self = hook_enter(HOOK_FRAME, TO_ALLOCATE);
+    struct thread_state *self = hook_enter(HOOK_FRAME, TO_ALLOCATE);
     return finish_allocation(self, real.calloc(count, size), saturating_product(count, size),
                              HOOK_FRAME);
 }
@@ -132,7 +132,7 @@ void general_free(void *pointer)
 
 void *general_new(size_t size)
 {
-    struct writer *self = hook_enter(HOOK_FRAME, TO_ALLOCATE);
+    struct thread_state *self = hook_enter(HOOK_FRAME, TO_ALLOCATE);
     void *block = real.malloc(size ? size : 1);
     finish_allocation(self, block, block ? size : 0, HOOK_FRAME);
     return likely(block) ? block : new_after_failure(size, HOOK_FRAME);

@@ -3,14 +3,14 @@
 #pragma once
 
 #include "preload/calls/method.h"
-#include "preload/lifecycle/guard.h"
-#include "preload/system/allocator.h"
+#include "preload/loader/allocator.h"
+#include "preload/process/guard.h"
 
 /* `self` is what hook_enter returned before the real call, and `block` is the call's result. */
-void *finish_allocation(struct writer *self, void *block, uint64_t size, hook_frame frame);
+void *finish_allocation(struct thread_state *self, void *block, uint64_t size, hook_frame frame);
 
 struct release {
-    struct writer *self;
+    struct thread_state *self;
     struct old_block old;
 };
 
@@ -27,7 +27,7 @@ void release_block(void *pointer, hook_frame frame);
 void *resize_block(void *old, size_t size, hook_frame frame);
 
 /* The same, for a caller that has entered the hook, and has a pointer that is not NULL. */
-void release_entered(struct writer *self, void *pointer, hook_frame frame);
+void release_entered(struct thread_state *self, void *pointer, hook_frame frame);
 
 /* For an allocator's function that may throw, so that no hook can be under way around it, and that
  * may or may not come down to malloc: call the first before it, and the second with its result. */

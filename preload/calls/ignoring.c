@@ -1,6 +1,6 @@
 /* The method of --ignore-fn: the exact one, but for the blocks of ignored stacks. Those count for
  * nothing, and are only marked, so that their release is not taken for that of an unseen block. */
-#include "preload/lifecycle/ignoring.h"
+#include "preload/process/ignore_fn.h"
 
 #include "preload/calls/exact.h"
 #include "preload/count/rows.h"
@@ -36,7 +36,7 @@ static bool is_ignored(const struct old_block *old)
     return !old->block.row && old->block.size == IGNORED;
 }
 
-static struct block take(struct writer *self, void *pointer)
+static struct block take(struct thread_state *self, void *pointer)
 {
     struct block block = exact_method.take(self, pointer);
     if (take_mark(pointer) && !block.row)
@@ -44,13 +44,13 @@ static struct block take(struct writer *self, void *pointer)
     return block;
 }
 
-static void released(struct writer *self, const struct old_block *old, hook_frame frame)
+static void released(struct thread_state *self, const struct old_block *old, hook_frame frame)
 {
     if (!is_ignored(old))
         exact_method.released(self, old, frame);
 }
 
-static void kept(struct writer *self, const struct old_block *old, hook_frame frame)
+static void kept(struct thread_state *self, const struct old_block *old, hook_frame frame)
 {
     if (is_ignored(old))
         put_mark(old->pointer);
@@ -58,8 +58,8 @@ static void kept(struct writer *self, const struct old_block *old, hook_frame fr
         exact_method.kept(self, old, frame);
 }
 
-static void count(struct writer *self, void *pointer, uint64_t size, const struct old_block *old,
-                  uint32_t node)
+static void count(struct thread_state *self, void *pointer, uint64_t size,
+                  const struct old_block *old, uint32_t node)
 {
     take_mark(pointer);
     exact_book_allocation(self, (uintptr_t)pointer,
@@ -67,7 +67,7 @@ static void count(struct writer *self, void *pointer, uint64_t size, const struc
 }
 
 /* The old block, counted or not, is now at the new address, and nothing else has changed. */
-static void leave_out(struct writer *self, void *pointer, const struct old_block *old)
+static void leave_out(struct thread_state *self, void *pointer, const struct old_block *old)
 {
     uintptr_t address = (uintptr_t)pointer;
     /* With no row, this only clears away what was freed unseen. */
@@ -82,7 +82,7 @@ static void leave_out(struct writer *self, void *pointer, const struct old_block
 
 /* As in Massif, an ignored block stays so whoever resizes it, and what an ignored function adds to
  * a counted block is ignored. What it gives back is gone, though. */
-static void allocated(struct writer *self, void *pointer, uint64_t size,
+static void allocated(struct thread_state *self, void *pointer, uint64_t size,
                       const struct old_block *old, hook_frame frame)
 {
     uint32_t node = is_ignored(old) ? 0 : unwind(&self->unwinder, frame);

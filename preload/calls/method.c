@@ -1,8 +1,8 @@
 #include "preload/calls/method.h"
 
 #include "preload/calls/general.h"
-#include "preload/calls/python.h"
 #include "preload/calls/sampled.h"
+#include "preload/python/allocator_hooks.h"
 #include "preload/store/plan.h"
 
 struct method method;

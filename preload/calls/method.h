@@ -2,7 +2,7 @@
 #pragma once
 
 #include "preload/count/blocks.h"
-#include "preload/count/writer.h"
+#include "preload/count/thread_state.h"
 
 /* A block that the program is giving back, or resizing. */
 struct old_block {
@@ -12,12 +12,12 @@ struct old_block {
 
 struct method {
     /* Comes before the allocator gets the block back. One of the other three follows. */
-    struct block (*take)(struct writer *self, void *pointer);
-    void (*released)(struct writer *self, const struct old_block *old, hook_frame frame);
-    void (*kept)(struct writer *self, const struct old_block *old, hook_frame frame);
+    struct block (*take)(struct thread_state *self, void *pointer);
+    void (*released)(struct thread_state *self, const struct old_block *old, hook_frame frame);
+    void (*kept)(struct thread_state *self, const struct old_block *old, hook_frame frame);
 
     /* A new block, which may replace an old one. The two are never live at once. */
-    void (*allocated)(struct writer *self, void *pointer, uint64_t size,
+    void (*allocated)(struct thread_state *self, void *pointer, uint64_t size,
                       const struct old_block *old, hook_frame frame);
 };
 

@@ -6,7 +6,7 @@
 
 static const struct old_block no_old_block;
 
-NOT_INLINED static void *finish_unremembered(struct writer *self, void *block, size_t size,
+NOT_INLINED static void *finish_unremembered(struct thread_state *self, void *block, size_t size,
                                              uint32_t *slot, hook_frame frame)
 {
     __builtin_prefetch(slot, 1);
@@ -21,7 +21,8 @@ NOT_INLINED static void *finish_unremembered(struct writer *self, void *block, s
 }
 
 /* A NULL block has no slot. */
-HOT void *finish(struct writer *self, void *block, uint64_t size, hook_frame frame, unsigned planes)
+HOT void *finish(struct thread_state *self, void *block, uint64_t size, hook_frame frame,
+                 unsigned planes)
 {
     uint32_t *slot = slot_find((uintptr_t)block, planes);
     if (unlikely(!slot || size >= LARGE_BLOCK_BYTES))
@@ -37,13 +38,13 @@ HOT void *finish(struct writer *self, void *block, uint64_t size, hook_frame fra
 
 COLD static void *allocate_unready(size_t size, hook_frame frame)
 {
-    struct writer *self = hook_enter_slowly(frame, TO_ALLOCATE);
+    struct thread_state *self = hook_enter_slowly(frame, TO_ALLOCATE);
     return finish_allocation(self, real.malloc(size), size, frame);
 }
 
 HOT void *allocate(size_t size, hook_frame frame, unsigned planes)
 {
-    struct writer *self = this_writer;
+    struct thread_state *self = this_writer;
     if (unlikely(!hook_enter_quickly(self, frame)))
         return allocate_unready(size, frame);
     return finish(self, real.malloc(size), size, frame, planes);
@@ -51,7 +52,7 @@ HOT void *allocate(size_t size, hook_frame frame, unsigned planes)
 
 HOT void *allocate_zeroed(size_t count, size_t size, hook_frame frame, unsigned planes)
 {
-    struct writer *self = hook_enter(frame, TO_ALLOCATE);
+    struct thread_state *self = hook_enter(frame, TO_ALLOCATE);
     void *block = real.calloc(count, size);
     size = saturating_product(count, size);
     return likely(self) ? finish(self, block, size, frame, planes)
@@ -60,7 +61,7 @@ HOT void *allocate_zeroed(size_t count, size_t size, hook_frame frame, unsigned 
 
 HOT void *allocate_new(size_t size, hook_frame frame, unsigned planes)
 {
-    struct writer *self = hook_enter(frame, TO_ALLOCATE);
+    struct thread_state *self = hook_enter(frame, TO_ALLOCATE);
     void *block = real.malloc(size ? size : 1);
     if (likely(self && block))
         return finish(self, block, size, frame, planes);
@@ -71,7 +72,7 @@ HOT void *allocate_new(size_t size, hook_frame frame, unsigned planes)
 /* The way to the row is a chain of loads, so it is begun before anything is stored. */
 HOT void release(void *pointer, hook_frame frame, unsigned planes)
 {
-    struct writer *self = this_writer;
+    struct thread_state *self = this_writer;
     if (!pointer)
         return;
     uint32_t *slot = slot_find((uintptr_t)pointer, planes), found = likely(slot) ? *slot : 0;
@@ -91,8 +92,8 @@ HOT void release(void *pointer, hook_frame frame, unsigned planes)
 }
 
 /* `old` is the slot that the block had. The two blocks are never live at once. */
-HOT bool try_resize(struct writer *self, uintptr_t old_address, uint32_t old, uintptr_t address,
-                    size_t size, hook_frame frame, unsigned planes)
+HOT bool try_resize(struct thread_state *self, uintptr_t old_address, uint32_t old,
+                    uintptr_t address, size_t size, hook_frame frame, unsigned planes)
 {
     uint32_t *slot = slot_find(address, planes);
     const struct memo_answer *answer =
@@ -124,7 +125,7 @@ HOT bool try_resize(struct writer *self, uintptr_t old_address, uint32_t old, ui
 
 HOT void *resize(void *old, size_t size, hook_frame frame, unsigned planes)
 {
-    struct writer *self = this_writer;
+    struct thread_state *self = this_writer;
     if (unlikely(size - 1 >= LARGE_BLOCK_BYTES - 1 || !hook_enter_quickly(self, frame)))
         return resize_block(old, size, frame);
     if (!old)

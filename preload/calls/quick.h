@@ -5,7 +5,7 @@
 #include "preload/calls/general.h"
 #include "preload/count/ledger.h"
 
-HOT bool try_allocation(struct writer *self, uintptr_t address, uint32_t *slot, size_t size,
+HOT bool try_allocation(struct thread_state *self, uintptr_t address, uint32_t *slot, size_t size,
                         struct rec_row *row, uint32_t shifted_id)
 {
     if (unlikely(*slot || !ledger_ready_quickly(self, row)))
@@ -22,7 +22,8 @@ HOT bool try_allocation(struct writer *self, uintptr_t address, uint32_t *slot, 
     return true;
 }
 
-NOT_INLINED __attribute__((unused)) static void *publish_and_leave(struct writer *self, void *block)
+NOT_INLINED __attribute__((unused)) static void *publish_and_leave(struct thread_state *self,
+                                                                   void *block)
 {
     level_publish(&self->level);
     hook_leave(self);
@@ -30,7 +31,7 @@ NOT_INLINED __attribute__((unused)) static void *publish_and_leave(struct writer
 }
 
 /* Every call out of line gives the block back, so that no register need be saved for it. */
-HOT void *rise_and_leave(struct writer *self, void *block, int64_t bytes)
+HOT void *rise_and_leave(struct thread_state *self, void *block, int64_t bytes)
 {
     if (unlikely((self->level.room -= bytes) < 0))
         return publish_and_leave(self, block);
@@ -38,7 +39,8 @@ HOT void *rise_and_leave(struct writer *self, void *block, int64_t bytes)
     return block;
 }
 
-HOT bool try_release(struct writer *self, uintptr_t address, struct rec_row *row, int64_t size)
+HOT bool try_release(struct thread_state *self, uintptr_t address, struct rec_row *row,
+                     int64_t size)
 {
     level_mark_peak(&self->level);
     int64_t room = self->level.room + size, footprint = block_footprint(self, (uint64_t)size);

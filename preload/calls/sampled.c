@@ -4,15 +4,14 @@
 #include <unistd.h>
 
 #include "preload/calls/general.h"
-#include "preload/count/chance.h"
-#include "preload/count/samples.h"
-#include "preload/lifecycle/timeline.h"
+#include "preload/count/sampler.h"
+#include "preload/loader/allocator.h"
+#include "preload/loader/glibc_arenas.h"
+#include "preload/loader/modules.h"
+#include "preload/loader/next.h"
+#include "preload/os/kernel.h"
+#include "preload/process/timeline.h"
 #include "preload/store/plan.h"
-#include "preload/system/allocator.h"
-#include "preload/system/arenas.h"
-#include "preload/system/kernel.h"
-#include "preload/system/loader.h"
-#include "preload/system/next.h"
 
 enum { PEAK_STEP_BYTES = 8 << 10 };
 
@@ -69,19 +68,19 @@ void sampled_start(void)
         samples_flag(at, 1);
 }
 
-void *sampled_refused(struct writer *self, uint64_t size)
+void *sampled_refused(struct thread_state *self, uint64_t size)
 {
     return finish_allocation(self, NULL, size, HOOK_FRAME);
 }
 
-void *sampled_new_refused(struct writer *self, uint64_t size)
+void *sampled_new_refused(struct thread_state *self, uint64_t size)
 {
     hook_leave(self);
     return new_after_failure(size, HOOK_FRAME);
 }
 
 /* Returns true if the block is taken. The quick path sees to the blocks within `countdown`. */
-static bool draw(struct writer *self, uint64_t size)
+static bool draw(struct thread_state *self, uint64_t size)
 {
     struct sampler *sampler = &self->sampler;
     uint64_t interval = (uint64_t)plan->options.sample_bytes,
@@ -100,7 +99,7 @@ static bool draw(struct writer *self, uint64_t size)
     return is_picked || size >= certain;
 }
 
-static struct block take(struct writer *self, void *pointer)
+static struct block take(struct thread_state *self, void *pointer)
 {
     if (is_bootstrap_block(pointer))
         return (struct block){0};
@@ -115,7 +114,7 @@ static struct block take(struct writer *self, void *pointer)
     return block;
 }
 
-static void book(struct writer *self, struct block block, int sign, bool is_temporary)
+static void book(struct thread_state *self, struct block block, int sign, bool is_temporary)
 {
     struct weight weight = samples_weigh(block);
     timeline_before(self);
@@ -133,7 +132,7 @@ static void book(struct writer *self, struct block block, int sign, bool is_temp
         level_rise(&self->level, weight.bytes);
 }
 
-static void released(struct writer *self, const struct old_block *old, hook_frame frame)
+static void released(struct thread_state *self, const struct old_block *old, hook_frame frame)
 {
     (void)frame;
     if (!old->block.row)
@@ -142,7 +141,7 @@ static void released(struct writer *self, const struct old_block *old, hook_fram
     timeline_after(self);
 }
 
-static void kept(struct writer *self, const struct old_block *old, hook_frame frame)
+static void kept(struct thread_state *self, const struct old_block *old, hook_frame frame)
 {
     (void)frame;
     if (old->block.row)
@@ -150,7 +149,7 @@ static void kept(struct writer *self, const struct old_block *old, hook_frame fr
     level_rise(&self->level, (int64_t)sampled_usable_size(old->pointer));
 }
 
-static void sample(struct writer *self, uintptr_t address, uint64_t size, hook_frame frame)
+static void sample(struct thread_state *self, uintptr_t address, uint64_t size, hook_frame frame)
 {
     uint64_t interval = (uint64_t)plan->options.sample_bytes, bytes = chance_weigh(size, interval);
     uint32_t grain = (uint32_t)(((bytes - size) * REC_GRAINS + interval - 1) / interval);
@@ -169,7 +168,7 @@ static void sample(struct writer *self, uintptr_t address, uint64_t size, hook_f
     }
 }
 
-static void allocated(struct writer *self, void *pointer, uint64_t size,
+static void allocated(struct thread_state *self, void *pointer, uint64_t size,
                       const struct old_block *old, hook_frame frame)
 {
     if (old->block.row)

@@ -13,7 +13,7 @@ HOT int64_t glibc_chunk_size(const void *block)
     return (int64_t)(((const size_t *)block)[-1] & ~(size_t)7);
 }
 
-HOT void sampled_count(struct writer *self, void *block, uint64_t size)
+HOT void sampled_count(struct thread_state *self, void *block, uint64_t size)
 {
     self->totals->calls++;
     self->totals->called_bytes += size;
@@ -23,5 +23,5 @@ HOT void sampled_count(struct writer *self, void *block, uint64_t size)
 void sampled_start(void);
 
 /* These end a quick call that the allocator refused. */
-void *sampled_refused(struct writer *self, uint64_t size);
-void *sampled_new_refused(struct writer *self, uint64_t size);
+void *sampled_refused(struct thread_state *self, uint64_t size);
+void *sampled_new_refused(struct thread_state *self, uint64_t size);

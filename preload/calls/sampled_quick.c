@@ -2,26 +2,26 @@
  * into jumps, so no frame is passed in one: the general path takes a frame of its own. */
 #include "preload/calls/general.h"
 #include "preload/calls/sampled.h"
-#include "preload/count/samples.h"
+#include "preload/count/sampler.h"
 
 HOT int64_t usable_size(void *block, bool is_glibc)
 {
     return is_glibc ? glibc_chunk_size(block) : (int64_t)sampled_usable_size(block);
 }
 
-HOT bool enter_unless_sampled(struct writer *self, uint64_t size, hook_frame frame)
+HOT bool enter_unless_sampled(struct thread_state *self, uint64_t size, hook_frame frame)
 {
     return likely(size <= self->sampler.countdown) && likely(hook_enter_quickly(self, frame));
 }
 
-NOT_INLINED static void *publish_and_leave(struct writer *self, void *block)
+NOT_INLINED static void *publish_and_leave(struct thread_state *self, void *block)
 {
     level_publish(&self->level);
     hook_leave(self);
     return block;
 }
 
-HOT void *count_and_leave(struct writer *self, void *block, uint64_t size, bool is_glibc)
+HOT void *count_and_leave(struct thread_state *self, void *block, uint64_t size, bool is_glibc)
 {
     int64_t usable = usable_size(block, is_glibc);
     self->sampler.countdown -= size;
@@ -34,7 +34,7 @@ HOT void *count_and_leave(struct writer *self, void *block, uint64_t size, bool 
 
 HOT void *allocate(size_t size, hook_frame frame, bool is_glibc, bool is_new)
 {
-    struct writer *self = this_writer;
+    struct thread_state *self = this_writer;
     if (enter_unless_sampled(self, size, frame)) {
         void *block = real.malloc(is_new && !size ? 1 : size);
         if (likely(block))
@@ -46,7 +46,7 @@ HOT void *allocate(size_t size, hook_frame frame, bool is_glibc, bool is_new)
 
 HOT void *allocate_zeroed(size_t count, size_t size, hook_frame frame, bool is_glibc)
 {
-    struct writer *self = this_writer;
+    struct thread_state *self = this_writer;
     uint64_t whole = saturating_product(count, size);
     if (enter_unless_sampled(self, whole, frame)) {
         void *block = real.calloc(count, size);
@@ -59,7 +59,7 @@ HOT void *allocate_zeroed(size_t count, size_t size, hook_frame frame, bool is_g
 
 /* It writes only private memory, so a fork or a stop cannot harm, and the writer need not be busy.
  */
-HOT bool try_fall(struct writer *self, void *pointer, bool is_glibc)
+HOT bool try_fall(struct thread_state *self, void *pointer, bool is_glibc)
 {
     if (unlikely(samples_may_hold((uintptr_t)pointer)))
         return false;
@@ -73,7 +73,7 @@ HOT bool try_fall(struct writer *self, void *pointer, bool is_glibc)
 
 HOT void release(void *pointer, bool is_glibc)
 {
-    struct writer *self = this_writer;
+    struct thread_state *self = this_writer;
     if (!pointer)
         return;
     /* Other allocators may call free from inside their own functions. */
@@ -85,7 +85,7 @@ HOT void release(void *pointer, bool is_glibc)
 
 HOT void *resize(void *old, size_t size, hook_frame frame, bool is_glibc)
 {
-    struct writer *self = this_writer;
+    struct thread_state *self = this_writer;
     if (unlikely(!size) || !enter_unless_sampled(self, size, frame))
         return general_realloc(old, size);
     if (old && !try_fall(self, old, is_glibc)) {

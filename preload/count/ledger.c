@@ -52,13 +52,13 @@ static struct epoch_span span_between(uint64_t then, uint64_t now)
                                (uint32_t)(now >> REC_EPOCH_SHIFT)};
 }
 
-static bool may_hold_a_cut(const struct writer *self, struct epoch_span span)
+static bool may_hold_a_cut(const struct thread_state *self, struct epoch_span span)
 {
     atomic_thread_fence(memory_order_acquire);
     return span.first < atomic_load_explicit(&self->level.header->cuts_end, memory_order_relaxed);
 }
 
-static void ready_row(struct writer *self, uint32_t id, struct rec_row *row, uint64_t now)
+static void ready_row(struct thread_state *self, uint32_t id, struct rec_row *row, uint64_t now)
 {
     uint64_t then = row_stamp(row);
     struct epoch_span span = span_between(then, now);
@@ -73,7 +73,7 @@ static void ready_row(struct writer *self, uint32_t id, struct rec_row *row, uin
     set_stamp(&row->stamp, (now & ~REC_THREAD_MASK) | (then & REC_THREAD_MASK));
 }
 
-static void ready_totals(struct writer *self, uint64_t now)
+static void ready_totals(struct thread_state *self, uint64_t now)
 {
     struct rec_totals *totals = self->totals;
     uint64_t then = atomic_load_explicit(&totals->stamp, memory_order_relaxed);
@@ -88,7 +88,7 @@ static void ready_totals(struct writer *self, uint64_t now)
     set_stamp(&totals->stamp, now);
 }
 
-HOT void book_in(struct writer *self, uint32_t id, struct rec_row *row, struct entry entry)
+HOT void book_in(struct thread_state *self, uint32_t id, struct rec_row *row, struct entry entry)
 {
     uint64_t now = stamp_now(self);
     if ((row_stamp(row) ^ now) & ~REC_THREAD_MASK)
@@ -98,12 +98,12 @@ HOT void book_in(struct writer *self, uint32_t id, struct rec_row *row, struct e
     ledger_write(self->totals, row, entry, row->node >= REC_ROW_IS_SHARED);
 }
 
-static void book_for_another(struct writer *self, uint32_t origin, struct entry entry)
+static void book_for_another(struct thread_state *self, uint32_t origin, struct entry entry)
 {
     __typeof__(*self->recent_shared) *recent = &self->recent_shared[origin % RECENT_SHARED_ROWS];
     const struct rec_row *row = row_at(origin);
     uint32_t thread = rec_stamp_thread(row_stamp(row));
-    if (writers_is_ancestor(thread)) {
+    if (thread_states_is_ancestor(thread)) {
         thread = REC_THREAD_INHERITED;
         if (is_inheriting && entry.bytes <= 0)
             ledger_inherit(origin, (struct weight){-entry.bytes, -entry.extra, entry.frees});
@@ -123,7 +123,7 @@ static void book_for_another(struct writer *self, uint32_t origin, struct entry 
     rows_let_go(row_at(id));
 }
 
-void ledger_book(struct writer *self, uint32_t id, struct entry entry)
+void ledger_book(struct thread_state *self, uint32_t id, struct entry entry)
 {
     if (likely(row_is_own(self, row_at(id))))
         book_in(self, id, row_at(id), entry);
@@ -134,7 +134,7 @@ void ledger_book(struct writer *self, uint32_t id, struct entry entry)
 void ledger_inherit(uint32_t origin, struct weight weight)
 {
     const struct rec_row *made = row_at(origin);
-    uint32_t id = writers_is_ancestor(rec_stamp_thread(row_stamp(made)))
+    uint32_t id = thread_states_is_ancestor(rec_stamp_thread(row_stamp(made)))
                       ? rows_hold_shared(made->node, REC_THREAD_BASELINE, 0)
                       : 0;
     if (!id)

@@ -19,7 +19,7 @@ struct entry {
 };
 
 /* What Massif takes a block to occupy. */
-HOT int64_t block_footprint(const struct writer *self, uint64_t size)
+HOT int64_t block_footprint(const struct thread_state *self, uint64_t size)
 {
     return (int64_t)(((size - 1) | self->alignment_mask) + self->admin_bytes_and_one);
 }
@@ -44,7 +44,7 @@ HOT void set_stamp(_Atomic uint64_t *stamp, uint64_t now)
 
 /* Readies a row for ledger_write, if that is quickly done. False if an epoch has closed since it
  * was last touched, or it is not the writer's own. */
-HOT bool ledger_ready_quickly(struct writer *self, struct rec_row *row)
+HOT bool ledger_ready_quickly(struct thread_state *self, struct rec_row *row)
 {
     uint64_t now = stamp_now(self), then = row_stamp(row);
     /* The writer's totals were stamped along with the row, so they are at least as new. */
@@ -86,7 +86,7 @@ HOT void ledger_write(struct rec_totals *totals, struct rec_row *row, struct ent
 }
 
 /* Books the entry against the row, whoever's that is. The level is the caller's: see level.h. */
-void ledger_book(struct writer *self, uint32_t id, struct entry entry);
+void ledger_book(struct thread_state *self, uint32_t id, struct entry entry);
 
 /* A child learns what it inherited block by block: as each is released, and the rest when it gets a
  * file. This adds one to the state that every snapshot starts from, unless the child made it. */

@@ -1,8 +1,8 @@
 #include "preload/count/radix.h"
 
-#include "preload/system/kernel.h"
-#include "preload/system/lock.h"
-#include "preload/system/memory.h"
+#include "preload/os/kernel.h"
+#include "preload/os/lock.h"
+#include "preload/os/memory.h"
 
 enum { BATCH_BYTES = 32 << 10, MAX_BATCH = 64 };
 

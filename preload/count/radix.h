@@ -2,7 +2,7 @@
  * Leaves are made as addresses come into use, and stay. */
 #pragma once
 
-#include "preload/system/basics.h"
+#include "preload/os/basics.h"
 #include "process_layout.h"
 
 enum { ADDRESS_BITS = 48 };

@@ -1,8 +1,8 @@
 #include "preload/count/rows.h"
 
 #include "preload/count/blocks.h"
+#include "preload/os/lock.h"
 #include "preload/store/plan.h"
-#include "preload/system/lock.h"
 
 static const struct item_kind row_kind = {REC_CHUNK_ROWS, sizeof(struct rec_row), REC_ROW_GROUP};
 
@@ -36,7 +36,7 @@ static uint32_t hash_of_own(uint32_t id)
     return id_hash(0, row_at(id)->node);
 }
 
-HOT bool serves(const struct writer *self, uint32_t id, uint32_t node)
+HOT bool serves(const struct thread_state *self, uint32_t id, uint32_t node)
 {
     const struct rec_row *row = row_at(id);
     return row_is_own(self, row) && row->node == node && row->allocations < WORN_COUNT;
@@ -49,7 +49,7 @@ HOT bool is_known_row(uint32_t id)
     return id && id / REC_ROW_GROUP <= __atomic_load_n(&row_directory.last_group, __ATOMIC_RELAXED);
 }
 
-uint32_t rows_for_node(struct writer *self, uint32_t node)
+uint32_t rows_for_node(struct thread_state *self, uint32_t node)
 {
     uint32_t id = tree_hint(node % MAX_ITEM_ID);
     if (is_known_row(id) && serves(self, id, node))
@@ -66,7 +66,7 @@ uint32_t rows_for_node(struct writer *self, uint32_t node)
     return id;
 }
 
-uint32_t rows_for_unremembered_stack(struct writer *self, hook_frame frame)
+uint32_t rows_for_unremembered_stack(struct thread_state *self, hook_frame frame)
 {
     struct unwinder *unwinder = &self->unwinder;
     uint32_t id = rows_for_node(self, unwind(unwinder, frame));
@@ -76,7 +76,7 @@ uint32_t rows_for_unremembered_stack(struct writer *self, hook_frame frame)
     return id;
 }
 
-uint32_t rows_for_stack(struct writer *self, hook_frame frame)
+uint32_t rows_for_stack(struct thread_state *self, hook_frame frame)
 {
     const struct memo_answer *answer = memo_recall(&self->unwinder.memo, frame);
     if (!answer)
@@ -86,7 +86,7 @@ uint32_t rows_for_stack(struct writer *self, hook_frame frame)
     return answer->number >> SLOT_SIZE_BITS;
 }
 
-void rows_retire_worn(struct writer *self)
+void rows_retire_worn(struct thread_state *self)
 {
     int64_t allocations = self->totals->now[REC_ALLOCATIONS];
     if (allocations - self->rows_checked_at >= WORN_COUNT / 2) {

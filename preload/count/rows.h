@@ -1,7 +1,7 @@
 /* Which row a call is booked in. See struct rec_row. */
 #pragma once
 
-#include "preload/count/writer.h"
+#include "preload/count/thread_state.h"
 
 /* A row with this many counted is replaced, long before it could count as many again. */
 #define WORN_COUNT (UINT32_C(1) << 31)
@@ -20,13 +20,13 @@ HOT uint64_t row_stamp(const struct rec_row *row)
     return atomic_load_explicit(&row->stamp, memory_order_relaxed);
 }
 
-HOT bool row_is_own(const struct writer *self, const struct rec_row *row)
+HOT bool row_is_own(const struct thread_state *self, const struct rec_row *row)
 {
     return (row_stamp(row) & REC_THREAD_MASK) == self->thread_stamp;
 }
 
 /* What the writer's rows are stamped with now. */
-HOT uint64_t stamp_now(const struct writer *self)
+HOT uint64_t stamp_now(const struct thread_state *self)
 {
     const struct rec_header *header = self->level.header;
     return atomic_load_explicit(&header->epoch_stamp, memory_order_relaxed) |
@@ -38,17 +38,17 @@ void rows_start(void);
 /* These return the id of a row of the writer's own, or 0 when there is no room for one. */
 
 /* `node` is as a row has it, and so may hold a grain. */
-uint32_t rows_for_node(struct writer *self, uint32_t node);
+uint32_t rows_for_node(struct thread_state *self, uint32_t node);
 
 /* For the stack from the hook's caller outwards. The memo's answers are the row, and its id shifted
  * as in a slot. */
-uint32_t rows_for_stack(struct writer *self, hook_frame frame);
+uint32_t rows_for_stack(struct thread_state *self, hook_frame frame);
 
 /* The same, once memo_recall has failed. */
-uint32_t rows_for_unremembered_stack(struct writer *self, hook_frame frame);
+uint32_t rows_for_unremembered_stack(struct thread_state *self, hook_frame frame);
 
 /* The memo hands out rows unchecked, so this must be called now and then. */
-void rows_retire_worn(struct writer *self);
+void rows_retire_worn(struct thread_state *self);
 
 /* A shared row for the node and thread, or 0. It is the caller's until rows_let_go. None is waited
  * for: while one is held, others take another. `hint` is a row to try first, or 0. */

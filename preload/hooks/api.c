@@ -1,8 +1,8 @@
 /* What include/massline.h calls. */
-#include "preload/calls/pieces.h"
-#include "preload/lifecycle/filing.h"
-#include "preload/lifecycle/guard.h"
-#include "preload/lifecycle/timeline.h"
+#include "preload/pools/pieces.h"
+#include "preload/process/file_policy.h"
+#include "preload/process/guard.h"
+#include "preload/process/timeline.h"
 #include "preload/unwind/frames.h"
 
 void massline_api_start(void);
@@ -18,7 +18,7 @@ void massline_api_pool_clear(const void *pool);
 
 static void set_paused(bool paused, hook_frame frame)
 {
-    struct writer *self = hook_enter(frame, TO_RELEASE);
+    struct thread_state *self = hook_enter(frame, TO_RELEASE);
     if (!self)
         return;
     if (paused)
@@ -50,11 +50,11 @@ static const char *name_or_warning(const char *name)
 
 EXPORT void massline_api_snapshot(const char *label)
 {
-    struct writer *self = hook_enter(HOOK_FRAME, TO_RELEASE);
+    struct thread_state *self = hook_enter(HOOK_FRAME, TO_RELEASE);
     if (!self)
         return;
     label = name_or_warning(label);
-    filing_now();
+    file_create_now();
     if (owner_count(REC_LABELS) < REC_MAX_LABELS) {
         timeline_read_gauges(true);
         timeline_snapshot(frames_note(label));
@@ -64,7 +64,7 @@ EXPORT void massline_api_snapshot(const char *label)
 
 EXPORT void massline_api_enter_region(const char *name)
 {
-    struct writer *self = hook_enter(HOOK_FRAME, TO_RELEASE);
+    struct thread_state *self = hook_enter(HOOK_FRAME, TO_RELEASE);
     if (!self)
         return;
     struct unwinder *unwinder = &self->unwinder;
@@ -81,7 +81,7 @@ EXPORT void massline_api_enter_region(const char *name)
 
 EXPORT void massline_api_leave_region(void)
 {
-    struct writer *self = hook_enter(HOOK_FRAME, TO_RELEASE);
+    struct thread_state *self = hook_enter(HOOK_FRAME, TO_RELEASE);
     if (!self)
         return;
     struct unwinder *unwinder = &self->unwinder;
@@ -95,11 +95,11 @@ EXPORT void massline_api_leave_region(void)
 
 static size_t read_level(int64_t (*read)(void), hook_frame frame)
 {
-    struct writer *self = hook_enter(frame, TO_RELEASE);
+    struct thread_state *self = hook_enter(frame, TO_RELEASE);
     if (!self)
         return 0;
     if (owner_header()->inherited_bytes >= 0)
-        filing_now(); /* Which is when a child learns what it inherited. */
+        file_create_now(); /* Which is when a child learns what it inherited. */
     int64_t bytes = read();
     hook_leave(self);
     return bytes > 0 ? (size_t)bytes : 0;
@@ -107,12 +107,12 @@ static size_t read_level(int64_t (*read)(void), hook_frame frame)
 
 EXPORT size_t massline_api_current_bytes(void)
 {
-    return read_level(writers_live_bytes, HOOK_FRAME);
+    return read_level(thread_states_live_bytes, HOOK_FRAME);
 }
 
 EXPORT size_t massline_api_peak_bytes(void)
 {
-    return read_level(writers_peak_bytes, HOOK_FRAME);
+    return read_level(thread_states_peak_bytes, HOOK_FRAME);
 }
 
 EXPORT void massline_api_pool_alloc(const void *pool, const void *block, size_t size)

@@ -1,11 +1,11 @@
 #include "preload/calls/method.h"
-#include "preload/hooks/detours.h"
-#include "preload/hooks/exec.h"
-#include "preload/hooks/mappings.h"
+#include "preload/children/exec.h"
 #include "preload/hooks/native.h"
 #include "preload/hooks/operators.h"
-#include "preload/lifecycle/start.h"
-#include "preload/system/loader.h"
+#include "preload/loader/modules.h"
+#include "preload/mappings/hooks.h"
+#include "preload/patch/detours.h"
+#include "preload/process/start.h"
 
 void hooks_connect(bool is_recording)
 {

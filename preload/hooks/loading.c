@@ -3,14 +3,14 @@
 #include <errno.h>
 #include <unistd.h>
 
-#include "preload/lifecycle/bypass.h"
-#include "preload/lifecycle/linked.h"
-#include "preload/lifecycle/start.h"
+#include "preload/loader/allocator.h"
+#include "preload/loader/modules.h"
+#include "preload/loader/next.h"
+#include "preload/patch/linked.h"
+#include "preload/process/bypass.h"
+#include "preload/process/start.h"
 #include "preload/python/interpreter.h"
 #include "preload/store/owner.h"
-#include "preload/system/allocator.h"
-#include "preload/system/loader.h"
-#include "preload/system/next.h"
 
 NEXT_FUNCTION(pipe2);
 NEXT_FUNCTION(dlclose);

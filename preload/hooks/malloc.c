@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "preload/calls/general.h"
-#include "preload/system/kernel.h"
+#include "preload/os/kernel.h"
 
 void free_sized(void *block, size_t size);
 void free_aligned_sized(void *block, size_t alignment, size_t size);
@@ -41,7 +41,7 @@ EXPORT void *reallocarray(void *old, size_t count, size_t size)
     return NULL;
 }
 
-static void *finish_aligned(struct writer *self, void *block, size_t alignment, size_t size,
+static void *finish_aligned(struct thread_state *self, void *block, size_t alignment, size_t size,
                             hook_frame frame)
 {
     bool is_misuse = !block && allocator_refuses_alignment(alignment);
@@ -50,19 +50,19 @@ static void *finish_aligned(struct writer *self, void *block, size_t alignment, 
 
 EXPORT void *memalign(size_t alignment, size_t size)
 {
-    struct writer *self = hook_enter(HOOK_FRAME, TO_ALLOCATE);
+    struct thread_state *self = hook_enter(HOOK_FRAME, TO_ALLOCATE);
     return finish_aligned(self, real.memalign(alignment, size), alignment, size, HOOK_FRAME);
 }
 
 EXPORT void *aligned_alloc(size_t alignment, size_t size)
 {
-    struct writer *self = hook_enter(HOOK_FRAME, TO_ALLOCATE);
+    struct thread_state *self = hook_enter(HOOK_FRAME, TO_ALLOCATE);
     return finish_aligned(self, real.aligned_alloc(alignment, size), alignment, size, HOOK_FRAME);
 }
 
 EXPORT int posix_memalign(void **block, size_t alignment, size_t size)
 {
-    struct writer *self = hook_enter(HOOK_FRAME, TO_ALLOCATE);
+    struct thread_state *self = hook_enter(HOOK_FRAME, TO_ALLOCATE);
     int error = real.posix_memalign(block, alignment, size);
     finish_allocation(self, error ? NULL : *block, error == EINVAL ? 0 : size, HOOK_FRAME);
     return error;
@@ -70,14 +70,14 @@ EXPORT int posix_memalign(void **block, size_t alignment, size_t size)
 
 EXPORT void *valloc(size_t size)
 {
-    struct writer *self = hook_enter(HOOK_FRAME, TO_ALLOCATE);
+    struct thread_state *self = hook_enter(HOOK_FRAME, TO_ALLOCATE);
     return finish_allocation(self, real.valloc(size), size, HOOK_FRAME);
 }
 
 /* What it asks for is whole pages. */
 EXPORT void *pvalloc(size_t size)
 {
-    struct writer *self = hook_enter(HOOK_FRAME, TO_ALLOCATE);
+    struct thread_state *self = hook_enter(HOOK_FRAME, TO_ALLOCATE);
     void *block = real.pvalloc(size);
     return finish_allocation(self, block, block ? round_up(size, page_size) : size, HOOK_FRAME);
 }

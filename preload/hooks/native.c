@@ -6,11 +6,11 @@
 #include "native_calls.h"
 #include "preload/calls/failure.h"
 #include "preload/calls/general.h"
+#include "preload/loader/bindings.h"
+#include "preload/loader/modules.h"
+#include "preload/os/kernel.h"
+#include "preload/patch/patches.h"
 #include "preload/store/plan.h"
-#include "preload/system/kernel.h"
-#include "preload/system/linkage.h"
-#include "preload/system/loader.h"
-#include "preload/system/patches.h"
 
 enum { MAX_ARGUMENTS = 6 };
 
@@ -103,7 +103,7 @@ uintptr_t native_call_recorded(void *original, const char *shape, const uintptr_
         return call(&request);
 
     bool may_throw = request.manner == '!';
-    struct writer *self = may_throw ? NULL : hook_enter(frame, TO_ALLOCATE);
+    struct thread_state *self = may_throw ? NULL : hook_enter(frame, TO_ALLOCATE);
     if (may_throw)
         begin_unguarded_allocation();
     uintptr_t result = call(&request);

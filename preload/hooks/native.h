@@ -5,7 +5,7 @@
  * The other is a lookup that starts at the allocator or at libc: dlsym on their handles, as in
  * ctypes, or a library opened with RTLD_DEEPBIND. So the definitions themselves are rebound. */
 #pragma once
-#include "preload/system/basics.h"
+#include "preload/os/basics.h"
 
 void native_calls_rebind(void);
 

@@ -11,10 +11,10 @@
 
 #include "preload/calls/failure.h"
 #include "preload/calls/general.h"
-#include "preload/lifecycle/start.h"
-#include "preload/system/linkage.h"
-#include "preload/system/loader.h"
-#include "preload/system/patches.h"
+#include "preload/loader/bindings.h"
+#include "preload/loader/modules.h"
+#include "preload/patch/patches.h"
+#include "preload/process/start.h"
 
 struct operator_form {
     const char *name;
@@ -99,7 +99,7 @@ void *new_after_failure(size_t size, hook_frame frame)
 
 static void *new_directly(size_t size, size_t alignment, hook_frame frame)
 {
-    struct writer *self = hook_enter(frame, TO_ALLOCATE);
+    struct thread_state *self = hook_enter(frame, TO_ALLOCATE);
     void *block = NULL;
     if (!alignment)
         block = real.malloc(size ? size : 1);

@@ -1,7 +1,7 @@
 /* The hooks for C++'s operator new and operator delete. */
 #pragma once
 
-#include "preload/system/basics.h"
+#include "preload/os/basics.h"
 
 #include "operator_forms.h"
 

@@ -4,7 +4,7 @@
 #include <linux/sched.h>
 #include <sys/syscall.h>
 
-#include "preload/system/basics.h"
+#include "preload/os/basics.h"
 
 typedef long raw_call_function(long number, long a, long b, long c, long d, long e, long f);
 

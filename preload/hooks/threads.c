@@ -1,12 +1,12 @@
 /* Calls that tell the recorder something about a thread. */
 #include <threads.h>
 
-#include "preload/lifecycle/pages.h"
-#include "preload/lifecycle/stack_usage.h"
-#include "preload/lifecycle/start.h"
-#include "preload/lifecycle/threads.h"
+#include "preload/loader/next.h"
+#include "preload/mappings/pages.h"
+#include "preload/mappings/stack_usage.h"
+#include "preload/process/start.h"
+#include "preload/process/threads.h"
 #include "preload/store/plan.h"
-#include "preload/system/next.h"
 
 NEXT_FUNCTION(pthread_create);
 NEXT_FUNCTION(thrd_create);
@@ -35,6 +35,6 @@ EXPORT int pthread_setname_np(pthread_t thread, const char *name)
 {
     int error = NEXT(pthread_setname_np)(thread, name);
     if (!error && owner_is_caller())
-        writers_rename(thread, name);
+        thread_states_rename(thread, name);
     return error;
 }

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "preload/system/readable.h"
+#include "preload/os/readable.h"
 
 enum { LONGEST_TABLE = 1 << 28, LONGEST_CHARACTER = 4 };
 

@@ -2,10 +2,10 @@
 
 #include <string.h>
 
+#include "preload/loader/modules.h"
+#include "preload/loader/symbols.h"
+#include "preload/os/lock.h"
 #include "preload/store/owner.h"
-#include "preload/system/loader.h"
-#include "preload/system/lock.h"
-#include "preload/system/symbols.h"
 
 struct python python;
 _Thread_local bool python_is_allocating;

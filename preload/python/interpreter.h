@@ -5,8 +5,8 @@
 #include <link.h>
 #include <stdatomic.h>
 
+#include "preload/os/basics.h"
 #include "preload/python/layouts.h"
-#include "preload/system/basics.h"
 
 enum { PYTHON_SALTS = 2048 };
 

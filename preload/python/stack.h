@@ -2,8 +2,8 @@
  * GIL, but the newest may be half built. */
 #pragma once
 
+#include "preload/os/readable.h"
 #include "preload/python/interpreter.h"
-#include "preload/system/readable.h"
 
 /* Where a thread's frames begin; `frame` is 0 if it has none. */
 struct python_top {

@@ -11,12 +11,12 @@
 #include "common/epochs.h"
 #include "common/populate.h"
 #include "common/recording_name.h"
+#include "preload/os/kernel.h"
+#include "preload/os/lock.h"
+#include "preload/os/memory.h"
+#include "preload/os/seccomp.h"
 #include "preload/store/extent.h"
 #include "preload/store/plan.h"
-#include "preload/system/kernel.h"
-#include "preload/system/lock.h"
-#include "preload/system/memory.h"
-#include "preload/system/sandbox.h"
 
 enum { MAX_NAME_REPEATS = 100, SPARE_LENGTH = 16 << 20 };
 
@@ -63,19 +63,19 @@ static long open_if_same(const char *path)
     return -ENOENT;
 }
 
-/* The program may have moved or removed it, but the keeper has it open. */
+/* The program may have moved or removed it, but the monitor has it open. */
 static long reopen(void)
 {
     const struct rec_header *header = owner_header();
     long descriptor = open_if_same(file.path);
-    if (descriptor >= 0 || header->keeper_pid <= 0)
+    if (descriptor >= 0 || header->monitor_pid <= 0)
         return descriptor;
     char path[48];
     struct bounded_text text = bounded_start(path, sizeof path);
     bounded_add(&text, "/proc/");
-    bounded_add_integer(&text, header->keeper_pid);
+    bounded_add_integer(&text, header->monitor_pid);
     bounded_add(&text, "/fd/");
-    bounded_add_integer(&text, header->keeper_file);
+    bounded_add_integer(&text, header->monitor_file);
     return open_if_same(path);
 }
 
@@ -304,9 +304,7 @@ void file_give(int descriptor)
 int file_create(void)
 {
     struct rec_header *header = owner_header();
-    long descriptor = file.is_given             ? file.given
-                      : sandbox_allows_filing() ? open_new()
-                                                : -FORBIDDEN;
+    long descriptor = file.is_given ? file.given : sandbox_allows_file() ? open_new() : -FORBIDDEN;
     if (descriptor < 0)
         return (int)-descriptor;
     long result = try_mapping(descriptor);

@@ -2,10 +2,10 @@
 
 #include <sys/mman.h>
 
+#include "preload/os/kernel.h"
+#include "preload/os/memory.h"
+#include "preload/os/vfork_child.h"
 #include "preload/store/plan.h"
-#include "preload/system/guest.h"
-#include "preload/system/kernel.h"
-#include "preload/system/memory.h"
 
 static struct rec_header blank = {.resolution = 1};
 static _Atomic uint64_t last_generation;
@@ -40,7 +40,7 @@ bool owner_is_caller(void)
     if (!owner_has_recording())
         return false;
     long pid = system_call(SYS_getpid);
-    return pid < 0 ? !guest_is_running() : pid == owner.pid;
+    return pid < 0 ? !vfork_child_is_running() : pid == owner.pid;
 }
 
 struct rec_header *owner_header(void)

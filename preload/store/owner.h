@@ -3,7 +3,7 @@
 #pragma once
 
 #include "include/recording.h"
-#include "preload/system/wiped.h"
+#include "preload/os/wipe_on_fork.h"
 
 enum owner_state {
     OWNER_UNSTARTED,

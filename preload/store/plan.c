@@ -1,6 +1,6 @@
 #include "preload/store/plan.h"
 
-#include "preload/system/kernel.h"
+#include "preload/os/kernel.h"
 
 static struct run_plan own_plan;
 static char variable[RUN_PLAN_TEXT_SIZE];

@@ -2,11 +2,11 @@
 #pragma once
 
 #include "common/run_plan.h"
-#include "preload/system/basics.h"
+#include "preload/os/basics.h"
 
 extern INTERNAL const struct run_plan *const plan;
 
-/* Stands in for RUN_PLAN_VARIABLE where that might be missing; see lifecycle/lending.h. */
+/* Stands in for RUN_PLAN_VARIABLE where that might be missing; see children/follow.h. */
 #define LENT_PLAN_VARIABLE "MASSLINE_LENT"
 
 /* The plan's text in the environment, or NULL. */

@@ -5,9 +5,9 @@
 #include <sys/mman.h>
 
 #include "common/recording_name.h"
+#include "preload/os/kernel.h"
 #include "preload/store/extent.h"
 #include "preload/store/plan.h"
-#include "preload/system/kernel.h"
 
 /* NULL if the process has no recording within reach. */
 static struct rec_header *map_header(int64_t pid)

@@ -4,12 +4,12 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 
+#include "preload/os/kernel.h"
+#include "preload/os/lock.h"
+#include "preload/os/memory.h"
 #include "preload/store/extent.h"
 #include "preload/store/file.h"
 #include "preload/store/plan.h"
-#include "preload/system/kernel.h"
-#include "preload/system/lock.h"
-#include "preload/system/memory.h"
 
 enum {
     LARGEST_CHUNK = 64 << 10,

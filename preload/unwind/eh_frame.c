@@ -3,7 +3,7 @@
 #include <dwarf.h>
 #include <string.h>
 
-#include "preload/system/readable.h"
+#include "preload/os/readable.h"
 
 struct cursor cursor_take(struct cursor *cursor, uint64_t size)
 {

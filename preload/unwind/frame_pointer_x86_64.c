@@ -1,6 +1,6 @@
 #include <dlfcn.h>
 
-#include "preload/system/readable.h"
+#include "preload/os/readable.h"
 #include "preload/unwind/eh_frame.h"
 #include "preload/unwind/frame_pointer.h"
 #include "preload/unwind/frames.h"

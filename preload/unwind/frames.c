@@ -1,11 +1,11 @@
 #include "preload/unwind/frames.h"
 
+#include "preload/loader/modules.h"
+#include "preload/os/lock.h"
+#include "preload/os/memory.h"
+#include "preload/os/readable.h"
 #include "preload/python/interpreter.h"
 #include "preload/store/store.h"
-#include "preload/system/loader.h"
-#include "preload/system/lock.h"
-#include "preload/system/memory.h"
-#include "preload/system/readable.h"
 #include "preload/unwind/modules.h"
 #include "preload/unwind/processor.h"
 

@@ -7,13 +7,13 @@
 #include <string.h>
 #include <ucontext.h>
 
+#include "preload/loader/bindings.h"
+#include "preload/loader/modules.h"
+#include "preload/os/kernel.h"
+#include "preload/os/lock.h"
+#include "preload/os/memory.h"
+#include "preload/os/readable.h"
 #include "preload/store/plan.h"
-#include "preload/system/kernel.h"
-#include "preload/system/linkage.h"
-#include "preload/system/loader.h"
-#include "preload/system/lock.h"
-#include "preload/system/memory.h"
-#include "preload/system/readable.h"
 #include "preload/unwind/frame_pointer.h"
 #include "preload/unwind/frames.h"
 #include "preload/unwind/processor.h"

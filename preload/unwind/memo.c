@@ -1,6 +1,6 @@
 #include "preload/unwind/memo.h"
 
-#include "preload/system/memory.h"
+#include "preload/os/memory.h"
 
 enum {
     FIRST_SIZE = 16 << 10,

@@ -7,7 +7,7 @@
  * another entry, which holds only the words that are still to be compared. */
 #pragma once
 
-#include "preload/system/basics.h"
+#include "preload/os/basics.h"
 
 /* `place` counts words from the hook's frame. */
 struct memo_word {

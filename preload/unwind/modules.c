@@ -6,12 +6,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "preload/os/kernel.h"
+#include "preload/os/maps.h"
+#include "preload/os/memory.h"
+#include "preload/os/readable.h"
 #include "preload/store/plan.h"
 #include "preload/store/store.h"
-#include "preload/system/kernel.h"
-#include "preload/system/maps.h"
-#include "preload/system/memory.h"
-#include "preload/system/readable.h"
 
 enum { UNLOADED_CHAINS = 1021 };
 

@@ -2,7 +2,7 @@
  * a wrapper around dlopen would change the caller whose RUNPATH the loader uses. Under the lock. */
 #pragma once
 
-#include "preload/system/loader.h"
+#include "preload/loader/modules.h"
 
 struct loaded_module {
     struct loaded_module *next;

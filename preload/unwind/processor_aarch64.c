@@ -1,6 +1,6 @@
 #include <string.h>
 
-#include "preload/system/readable.h"
+#include "preload/os/readable.h"
 #include "preload/unwind/processor.h"
 
 enum { DWARF_PC = 32 };

@@ -1,7 +1,7 @@
 /* How to find a frame's caller. The CFA is the stack pointer before the call. */
 #pragma once
 
-#include "preload/system/basics.h"
+#include "preload/os/basics.h"
 
 enum rule_kind {
     RULE_FROM_SP,   /* CFA = sp + cfa_words */

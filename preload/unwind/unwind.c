@@ -1,9 +1,9 @@
 #include "preload/unwind/unwind.h"
 
+#include "preload/python/mixed_stack.h"
 #include "preload/store/plan.h"
 #include "preload/unwind/frames.h"
 #include "preload/unwind/libunwind.h"
-#include "preload/unwind/mixed.h"
 #include "preload/unwind/modules.h"
 #include "preload/unwind/walk.h"
 

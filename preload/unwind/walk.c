@@ -3,9 +3,9 @@
  * if they all hold the same values, the rest of the stack is the same, and its node is known. */
 #include "preload/unwind/walk.h"
 
-#include "preload/system/kernel.h"
-#include "preload/system/memory.h"
-#include "preload/system/readable.h"
+#include "preload/os/kernel.h"
+#include "preload/os/memory.h"
+#include "preload/os/readable.h"
 #include "preload/unwind/frame_pointer.h"
 #include "preload/unwind/frames.h"
 #include "preload/unwind/libunwind.h"

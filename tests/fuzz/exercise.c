@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include "analyzer/formats/files.h"
-#include "analyzer/formats/json.h"
-#include "analyzer/formats/massif.h"
+#include "analyzer/formats/json/json.h"
+#include "analyzer/formats/massif/massif.h"
 #include "analyzer/render/massif_print.h"
 
 const char *fuzz_file(const void *data, size_t size)

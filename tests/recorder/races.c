@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "preload/calls/general.h"
-#include "preload/lifecycle/start.h"
+#include "preload/process/start.h"
 
 enum { THREADS = 8, WAVES = 3, ROUNDS = 6000, SLOTS = 256, BLOCK_SPAN = 8192, MAX_SIZE = 5000 };
 
@@ -16,7 +16,7 @@ static pthread_barrier_t all_have_writers;
 __attribute__((noinline)) static uintptr_t make_block(uint64_t size)
 {
     uintptr_t address = atomic_fetch_add(&next_address, BLOCK_SPAN);
-    struct writer *self = hook_enter(HOOK_FRAME, TO_ALLOCATE);
+    struct thread_state *self = hook_enter(HOOK_FRAME, TO_ALLOCATE);
     finish_allocation(self, (void *)address, size, HOOK_FRAME);
     made++;
     return address;
@@ -70,7 +70,7 @@ int main(void)
     }
     for (int i = 0; i < SLOTS; i++)
         drop_block(slots[i]);
-    printf("%" PRId64 " %" PRId64 "\n", made, writers_live_bytes());
+    printf("%" PRId64 " %" PRId64 "\n", made, thread_states_live_bytes());
     return 0;
 }
 

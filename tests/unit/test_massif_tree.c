@@ -7,8 +7,8 @@
 
 #include <cmocka.h>
 
-#include "analyzer/formats/massif_label.h"
-#include "analyzer/formats/massif_tree.h"
+#include "analyzer/formats/massif/label.h"
+#include "analyzer/formats/massif/tree.h"
 #include "tests/unit/random_profile.h"
 
 enum { MOST_FRAMES = 200 };

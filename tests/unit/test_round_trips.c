@@ -11,9 +11,9 @@
 #include <unistd.h>
 
 #include "analyzer/formats/files.h"
-#include "analyzer/formats/json.h"
-#include "analyzer/formats/json_column.h"
-#include "analyzer/formats/massif.h"
+#include "analyzer/formats/json/column.h"
+#include "analyzer/formats/json/json.h"
+#include "analyzer/formats/massif/massif.h"
 #include "tests/unit/random_profile.h"
 
 enum { SEEDS = 100, SITES_OF_A_LARGE_PROFILE = 50000 };

@@ -6,8 +6,8 @@
 #include <cmocka.h>
 #include <string.h>
 
-#include "analyzer/analysis/library_code.h"
-#include "analyzer/analysis/short_name.h"
+#include "analyzer/blame/library_code.h"
+#include "analyzer/blame/short_name.h"
 #include "tests/unit/between.h"
 
 static const struct {

@@ -1,0 +1,238 @@
+#include "analyzer/attach/remote_call.h"
+
+#include <cpuid.h>
+#include <elf.h>
+#include <linux/futex.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <sys/wait.h>
+#include <ucontext.h>
+#include <unistd.h>
+
+enum {
+    VECTOR_BYTES = 16 << 10,
+    TEXT_BYTES = 64,
+    SYSCALL_BYTES = 2,
+    DIRECTION_FLAG = 0x400,
+    SYSCALL_STOP = SIGTRAP | 0x80,
+    FIRST_RESTART_CODE = 512,
+    LAST_RESTART_CODE = 516,
+    CONTENDED = 2,
+    /* The layout of XSAVE, with the kernel's marks in a signal's frame. */
+    MARKS_OFFSET = 464,
+    FEATURES_OFFSET = 512,
+    SMALLEST_STATE_BYTES = 576,
+    XSAVE_LEAF = 0xD,
+    HAS_XSTATE = 1,
+    LONGEST_CALL_SECONDS = 10,
+};
+
+struct loan {
+    const struct host *host;
+    struct tracee *tracee;
+    unsigned char vectors[VECTOR_BYTES];
+    size_t vector_bytes;
+    uint64_t signal_mask;
+    int saved_errno;
+    uintptr_t frame, text; /* The frame starts with the return address. */
+    bool is_lost;
+};
+
+bool is_asleep(const struct tracee *tracee)
+{
+    long code = -(long)tracee->registers.general.rax;
+    return tracee->registers.system_call >= 0 && code >= FIRST_RESTART_CODE &&
+           code <= LAST_RESTART_CODE;
+}
+
+bool waits_for_lock(const struct tracee *tracee)
+{
+    const struct user_regs_struct *general = &tracee->registers.general;
+    return tracee->registers.system_call == SYS_futex &&
+           (general->rsi & (unsigned)FUTEX_CMD_MASK) == FUTEX_WAIT &&
+           (uint32_t)general->rdx == CONTENDED;
+}
+
+static bool write_memory(const struct loan *loan, uintptr_t address, const void *bytes, size_t size)
+{
+    return remote_write(&loan->host->remote, address, bytes, size);
+}
+
+/* The kernel takes no more than the thread's own size, which lacks the features that it never used.
+ */
+static size_t mark_vectors(unsigned char *state)
+{
+    struct _fpx_sw_bytes marks = {.magic1 = FP_XSTATE_MAGIC1, .xstate_size = SMALLEST_STATE_BYTES};
+    memcpy(&marks.xstate_bv, state + FEATURES_OFFSET, sizeof marks.xstate_bv);
+    marks.xstate_bv |= 3;
+    for (unsigned feature = 2, size, offset, unused; feature < 63; feature++)
+        if (marks.xstate_bv >> feature & 1 &&
+            __get_cpuid_count(XSAVE_LEAF, feature, &size, &offset, &unused, &unused) &&
+            offset + size > marks.xstate_size)
+            marks.xstate_size = offset + size;
+    marks.extended_size = marks.xstate_size + (uint32_t)FP_XSTATE_MAGIC2_SIZE;
+    memcpy(state + MARKS_OFFSET, &marks, sizeof marks);
+    memcpy(state + marks.xstate_size, &(uint32_t){FP_XSTATE_MAGIC2}, FP_XSTATE_MAGIC2_SIZE);
+    return marks.extended_size;
+}
+
+/* rt_sigreturn restarts nothing, so a call that was waiting is made anew. */
+static ucontext_t context_of(const struct loan *loan, uintptr_t vectors)
+{
+    const struct user_regs_struct *r = &loan->tracee->registers.general;
+    bool restarts = is_asleep(loan->tracee);
+    const unsigned long long words[NGREG] = {[REG_R8] = r->r8,
+                                             r->r9,
+                                             r->r10,
+                                             r->r11,
+                                             r->r12,
+                                             r->r13,
+                                             r->r14,
+                                             r->r15,
+                                             r->rdi,
+                                             r->rsi,
+                                             r->rbp,
+                                             r->rbx,
+                                             r->rdx,
+                                             [REG_RAX] = restarts ? r->orig_rax : r->rax,
+                                             r->rcx,
+                                             r->rsp,
+                                             [REG_RIP] = r->rip - (restarts ? SYSCALL_BYTES : 0),
+                                             r->eflags,
+                                             [REG_CSGSFS] = r->cs | r->ss << 48};
+    ucontext_t context = {.uc_flags = HAS_XSTATE, .uc_mcontext.fpregs = (fpregset_t)vectors};
+    memcpy(context.uc_mcontext.gregs, words, sizeof words);
+    memcpy(&context.uc_sigmask, &loan->signal_mask, sizeof loan->signal_mask);
+    return context;
+}
+
+static bool write_frame(struct loan *loan)
+{
+    static unsigned char marked[VECTOR_BYTES + FP_XSTATE_MAGIC2_SIZE];
+    memcpy(marked, loan->vectors, VECTOR_BYTES);
+    size_t size = mark_vectors(marked);
+    loan->text = loan->tracee->registers.stack_pointer - red_zone_bytes - TEXT_BYTES;
+    uintptr_t vectors = (loan->text - size) & -(uintptr_t)64;
+    ucontext_t context = context_of(loan, vectors);
+    loan->frame = ((vectors - sizeof context) & -(uintptr_t)16) - sizeof(uintptr_t);
+    return write_memory(loan, vectors, marked, size) &&
+           write_memory(loan, loan->frame + sizeof(uintptr_t), &context, sizeof context);
+}
+
+static uintptr_t errno_address(const struct loan *loan)
+{
+    return loan->tracee->registers.thread_pointer + (uintptr_t)loan->host->errno_offset;
+}
+
+struct loan *borrow_begin(const struct host *host, struct tracee *tracee)
+{
+    struct loan *loan = xcalloc(1, sizeof *loan);
+    loan->host = host;
+    loan->tracee = tracee;
+    tracee_shorten_wait(tracee);
+    loan->vector_bytes =
+        registers_read_vectors(tracee->thread, loan->vectors, sizeof loan->vectors);
+    if (loan->vector_bytes >= SMALLEST_STATE_BYTES &&
+        ptrace(PTRACE_GETSIGMASK, tracee->thread, sizeof loan->signal_mask, &loan->signal_mask) ==
+            0 &&
+        ptrace(PTRACE_SETOPTIONS, tracee->thread, NULL, PTRACE_O_TRACESYSGOOD) == 0 &&
+        remote_read(&host->remote, errno_address(loan), &loan->saved_errno, sizeof(int)) &&
+        write_frame(loan))
+        return loan;
+    free(loan);
+    return NULL;
+}
+
+uintptr_t borrow_pass_text(struct loan *loan, const char *text)
+{
+    write_memory(loan, loan->text, text, strnlen(text, TEXT_BYTES - 1) + 1);
+    return loan->text;
+}
+
+static void do_nothing(int number)
+{
+    (void)number;
+}
+
+/* Returns the stop's status, or 0 if the thread has gone or the alarm has rung. */
+static int await_stop(pid_t thread)
+{
+    siginfo_t news = {0};
+    return waitid(P_PID, (id_t)thread, &news, WEXITED | WSTOPPED | WNOWAIT | __WALL) == 0 &&
+                   news.si_code == CLD_TRAPPED
+               ? news.si_status
+               : 0;
+}
+
+/* It is caught as it asks for rt_sigreturn, which would forget what is left of a time-out. It asks
+ * for something harmless instead, and is stopped with the same step before it. */
+static bool await_return(const struct loan *loan)
+{
+    pid_t thread = loan->tracee->thread;
+    struct user_regs_struct now;
+    for (int status = 0; ptrace(PTRACE_SYSCALL, thread, NULL,
+                                status >> 8 || status == SYSCALL_STOP ? 0L : (long)status) == 0 &&
+                         (status = await_stop(thread));) {
+        if (status != SYSCALL_STOP || ptrace(PTRACE_GETREGS, thread, NULL, &now) != 0 ||
+            now.orig_rax != SYS_rt_sigreturn || now.rsp != loan->frame + sizeof(uintptr_t))
+            continue;
+        now.orig_rax = SYS_getpid;
+        now.rip = loan->host->signal_return;
+        ptrace(PTRACE_SETREGS, thread, NULL, &now);
+        for (status = 0; ptrace(PTRACE_INTERRUPT, thread, NULL, NULL) == 0 &&
+                         ptrace(PTRACE_CONT, thread, NULL, (long)status) == 0 &&
+                         (status = await_stop(thread));)
+            if (status >> 8 == PTRACE_EVENT_STOP)
+                return true;
+        break;
+    }
+    return false;
+}
+
+bool remote_call(struct loan *loan, uintptr_t function, uintptr_t first, uintptr_t second)
+{
+    pid_t thread = loan->tracee->thread;
+    struct user_regs_struct call = loan->tracee->registers.general;
+    call.rip = function;
+    call.rsp = loan->frame;
+    call.rdi = first;
+    call.rsi = second;
+    call.rax = 0;
+    call.orig_rax = -1ULL;
+    call.eflags &= ~(unsigned long long)DIRECTION_FLAG;
+    if (loan->is_lost ||
+        !write_memory(loan, loan->frame, &loan->host->signal_return, sizeof(uintptr_t)) ||
+        ptrace(PTRACE_SETREGS, thread, NULL, &call) != 0)
+        return false;
+    ptrace(PTRACE_SETSIGMASK, thread, sizeof(uint64_t), &(uint64_t){UINT64_MAX});
+    sigset_t ring;
+    sigemptyset(&ring);
+    sigaddset(&ring, SIGALRM);
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = do_nothing}, NULL);
+    sigprocmask(SIG_UNBLOCK, &ring, NULL);
+    alarm(LONGEST_CALL_SECONDS);
+    loan->is_lost = !await_return(loan);
+    alarm(0);
+    if (loan->is_lost) {
+        loan->tracee->state = TRACEE_RUNS;
+        tracee_ask_to_stop(loan->tracee);
+    }
+    return !loan->is_lost;
+}
+
+/* Until the last step, the thread would still restore itself. */
+void borrow_end(struct loan *loan)
+{
+    pid_t thread = loan->tracee->thread;
+    if (!loan->is_lost) {
+        write_memory(loan, errno_address(loan), &loan->saved_errno, sizeof(int));
+        ptrace(PTRACE_SETREGSET, thread, NT_X86_XSTATE,
+               &(struct iovec){loan->vectors, loan->vector_bytes});
+        ptrace(PTRACE_SETSIGMASK, thread, sizeof loan->signal_mask, &loan->signal_mask);
+        ptrace(PTRACE_SETREGS, thread, NULL, &loan->tracee->registers.general);
+    }
+    free(loan);
+}

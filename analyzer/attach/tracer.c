@@ -1,0 +1,142 @@
+#include "analyzer/attach/tracer.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <libiberty/libiberty.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "analyzer/attach/session.h"
+#include "analyzer/launch/finish.h"
+#include "analyzer/launch/folder.h"
+#include "analyzer/launch/preflight.h"
+#include "analyzer/proc/process.h"
+#include "analyzer/tracing/tracer.h"
+#include "common/system_call.h"
+
+enum { CLAIM_WAITS = 50, CLAIM_WAIT_MICROSECONDS = 10000 };
+
+/* The hint is in static storage, and so means the same on both sides of the fork. */
+struct news {
+    bool succeeded;
+    struct error error;
+};
+
+/* It lasts until this process ends. The tracer of a command that was killed may still hold it. */
+static bool claim(pid_t pid, struct error *error)
+{
+    char *path = xasprintf("/proc/%d", (int)pid);
+    int folder = open(path, O_RDONLY | O_CLOEXEC);
+    free(path);
+    if (folder < 0)
+        return remote_refusal(pid, errno, error);
+    for (int waits = 0; waits < CLAIM_WAITS; waits++, usleep(CLAIM_WAIT_MICROSECONDS))
+        if (flock(folder, LOCK_EX | LOCK_NB) == 0)
+            return true;
+    error_set(
+        error,
+        "cannot attach to process %d: it is already being profiled, by another 'massline attach'",
+        (int)pid);
+    error->hint = "use 'massline top' or 'massline snapshot'";
+    return false;
+}
+
+static void open_recording(const char *path, void *context)
+{
+    struct recording **recording = context;
+    struct error ignored;
+    if (!*recording)
+        *recording = recording_open(path, &ignored);
+}
+
+/* A process that has let go of its recording and still has a program has exec'd that. */
+static void note_ending(const struct recording *recording)
+{
+    struct rec_header *header = recording->header;
+    header->reaped.time_ns = monotonic_ns() - header->start_ns;
+    if (rec_has_ended(header))
+        return;
+    char *path = proc_path(header->pid, "exe");
+    if (recording_process_runs(recording))
+        header->reaped.how = REC_DETACHED;
+    else if (readlink(path, header->exec_path, sizeof header->exec_path - 1) > 0)
+        header->exec = REC_EXEC_SKIPPED;
+    free(path);
+}
+
+/* Once the jumps are out, frees go unseen, while Python's hooks and calls that are under way still
+ * book blocks. What those make of a reused address is no fault of the profile's. */
+static bool detach(struct session *session, const struct run_plan *plan, struct error *error)
+{
+    struct recording *recording = NULL;
+    folder_visit_recordings(plan->recording_dir, plan->id, open_recording, &recording);
+    if (!recording)
+        return session_end(session, error);
+    note_ending(recording);
+    uint64_t stale_blocks = recording->header->counts[REC_STALE_BLOCKS];
+    bool is_detached = session_end(session, error);
+    recording->header->counts[REC_STALE_BLOCKS] = stale_blocks;
+    recording_close(recording);
+    return is_detached;
+}
+
+static void remove_recording(const char *path, void *context)
+{
+    (void)context;
+    unlink(path);
+}
+
+static void guard(const struct run_plan *plan, int socket)
+{
+    struct news news = {0};
+    struct host host;
+    struct session session = {&host, .library_path = preflight_own_library(&news.error)};
+    news.succeeded =
+        session.library_path && claim((pid_t)plan->root_pid, &news.error) &&
+        host_open(&host, (pid_t)plan->root_pid, symbolizer_for_run(&plan->options), &news.error) &&
+        session_begin(&session, plan, &news.error);
+    if (!news.succeeded)
+        folder_visit_recordings(plan->recording_dir, plan->id, remove_recording, NULL);
+    send(socket, &news, sizeof news, MSG_NOSIGNAL);
+    if (!news.succeeded)
+        return;
+    recv(socket, &(char){0}, 1, 0);
+    news.succeeded = detach(&session, plan, &news.error);
+    send(socket, &news, sizeof news, MSG_NOSIGNAL);
+}
+
+static bool receive_news(struct attacher *attacher, bool is_last, struct error *error)
+{
+    struct news news;
+    bool is_received = recv(attacher->socket, &news, sizeof news, MSG_WAITALL) == sizeof news;
+    if (is_last || !is_received || !news.succeeded) {
+        close(attacher->socket);
+        waitpid(attacher->pid, NULL, 0);
+    }
+    if (is_received)
+        *error = news.error;
+    return is_received ? news.succeeded : error_set(error, "massline's child process has died");
+}
+
+bool attacher_start(struct attacher *attacher, const struct run_plan *plan, struct error *error)
+{
+    int sockets[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) != 0 ||
+        (attacher->pid = tracer_start()) < 0)
+        return error_set(error, "cannot start a process: %s", strerror(errno));
+    attacher->socket = sockets[attacher->pid == 0];
+    close(sockets[attacher->pid != 0]);
+    if (attacher->pid != 0)
+        return receive_news(attacher, false, error);
+    guard(plan, attacher->socket);
+    _exit(EXIT_SUCCESS);
+}
+
+bool attacher_end(struct attacher *attacher, struct error *error)
+{
+    shutdown(attacher->socket, SHUT_WR);
+    return receive_news(attacher, true, error);
+}

@@ -1,0 +1,19 @@
+/* The tracer of an attach. It does all that touches the target, and detaches when the command
+ * asks it to or dies. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "analyzer/base/error.h"
+#include "common/run_plan.h"
+
+struct attacher {
+    pid_t pid;
+    int socket;
+};
+
+/* Returns once the plan's first process is being recorded. */
+bool attacher_start(struct attacher *attacher, const struct run_plan *plan, struct error *error);
+
+/* False if something of massline's stays in the target. */
+bool attacher_end(struct attacher *attacher, struct error *error);

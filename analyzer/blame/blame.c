@@ -1,0 +1,325 @@
+#include "analyzer/blame/blame.h"
+
+#include <fnmatch.h>
+#include <string.h>
+
+#include "analyzer/base/path.h"
+#include "analyzer/base/text_set.h"
+#include "analyzer/blame/library_code.h"
+#include "analyzer/blame/namesakes.h"
+#include "analyzer/blame/short_name.h"
+#include "analyzer/model/alloc_fns.h"
+#include "analyzer/model/python_frames.h"
+
+static char *short_text_of(const struct function *function)
+{
+    if (function->kind == FRAME_CODE && !function->nameless && !function->is_python)
+        return short_name(function->name);
+    return xstrdup(function->name);
+}
+
+static bool is_named(const struct blame *blame, size_t function, const char *pattern)
+{
+    const struct function *named = &blame->index.functions.items[function];
+    return function_name_matches(pattern, named->name) ||
+           (named->spelling && function_name_matches(pattern, named->spelling)) ||
+           strcmp(pattern, blame->names[function]) == 0 ||
+           fnmatch(pattern, blame->names[function], 0) == 0;
+}
+
+static bool is_named_by_any(const struct blame *blame, size_t function, const char *const *patterns,
+                            size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (is_named(blame, function, patterns[i]))
+            return true;
+    return false;
+}
+
+/* Returns a flag for each function: is it folded wherever it occurs? */
+static bool *name_functions(struct blame *blame)
+{
+    const struct selectors *selectors = blame->selectors;
+    const struct settings *settings = &blame->profile->settings;
+    size_t count = blame->index.functions.count;
+    bool *folded = xcalloc(count, sizeof *folded);
+    blame->names = xcalloc(count, sizeof *blame->names);
+    for (size_t i = 0; i < count; i++) {
+        const struct function *function = &blame->index.functions.items[i];
+        blame->names[i] = short_text_of(function);
+        folded[i] =
+            is_named_by_any(blame, i, selectors->alloc_fns.items, selectors->alloc_fns.count) ||
+            (selectors->fold &&
+             (is_library_function(function, blame->names[i]) ||
+              is_named_by_any(blame, i, settings->alloc_fns.items, settings->alloc_fns.count)));
+        if (!selectors->short_names) {
+            free(blame->names[i]);
+            blame->names[i] = xstrdup(function->name);
+        }
+    }
+    if (selectors->fold) {
+        flag_python_library(blame->profile, &blame->index, folded);
+        flag_run_time_library(blame->profile, &blame->index, folded);
+    }
+    return folded;
+}
+
+/* Points the frames of a compiler's copies and parts of one function at the first of them. */
+static void merge_clones(struct blame *blame)
+{
+    struct function_index *index = &blame->index;
+    uint32_t *originals = xcalloc(index->functions.count, sizeof *originals);
+    struct id_map ids = {0};
+    for (uint32_t i = 0; i < index->functions.count; i++) {
+        const struct function *function = &index->functions.items[i];
+        /* Where a local function is inlined, its name may lack the parameters. */
+        char *stem = name_without_clone_suffix(function->line ? blame->names[i] : function->name);
+        uint64_t key = text_hash(text_hash(function->line, stem), function->module);
+        key = path_hash(key, function->file, WHOLE_PATH);
+        originals[i] = function->kind == FRAME_CODE ? id_map_intern(&ids, key, i) : i;
+        free(stem);
+    }
+    for (uint32_t i = 0; i < index->by_frame.first[blame->profile->frames.count]; i++)
+        index->by_frame.keys[i] = originals[index->by_frame.keys[i]];
+    id_map_free(&ids);
+    free(originals);
+}
+
+static void list_places(struct blame *blame, const bool *folded)
+{
+    const struct profile *profile = blame->profile;
+    const struct frame_keys *by_frame = &blame->index.by_frame;
+    blame->place_count = by_frame->first[profile->frames.count] + 1;
+    blame->places = xcalloc(blame->place_count, sizeof *blame->places);
+    for (size_t i = 0; i < profile->frames.count; i++) {
+        const struct frame *frame = &profile->frames.items[i];
+        for (uint32_t place = by_frame->first[i]; place < by_frame->first[i + 1]; place++) {
+            struct location location = {0};
+            if (frame->location_count)
+                location =
+                    profile->locations.items[frame->first_location + place - by_frame->first[i]];
+            uint32_t function = by_frame->keys[place];
+            bool inlined = place + 1 < by_frame->first[i + 1];
+            blame->places[place] =
+                (struct place){location.file, location.line, function,
+                               folded[function] || (blame->selectors->fold &&
+                                                    is_library_location(&location, inlined))};
+        }
+    }
+    /* Counted as folded, since no walk over the stack tree meets it. */
+    blame->places[blame->place_count - 1] =
+        (struct place){.function = (uint32_t)blame->index.functions.count - 1, .folded = true};
+}
+
+static bool find_named_functions(const struct blame *blame, const char *pattern, bool *found)
+{
+    bool any = false;
+    for (size_t i = 0; i < blame->index.functions.count; i++)
+        if (is_named(blame, i, pattern))
+            any = found[i] = true;
+    return any;
+}
+
+static bool find_functions_by_part(const struct blame *blame, const char *part, bool *found)
+{
+    bool any = false;
+    for (size_t i = 0; i < blame->index.functions.count; i++)
+        if (strstr(blame->names[i], part))
+            any = found[i] = true;
+    return any;
+}
+
+bool blame_find_functions(const struct blame *blame, const char *pattern, bool *found)
+{
+    return find_named_functions(blame, pattern, found) ||
+           find_functions_by_part(blame, pattern, found);
+}
+
+static bool path_matches(const char *pattern, const char *path)
+{
+    return path && (fnmatch(pattern, path, 0) == 0 || fnmatch(pattern, lbasename(path), 0) == 0);
+}
+
+/* Flags, by function and by thread, what a --focus or --hide names. A function's name comes first,
+ * since a program's file and its main thread are often called after one. */
+static bool find_pattern(const struct blame *blame, const char *pattern, bool *functions,
+                         bool *threads)
+{
+    if (find_named_functions(blame, pattern, functions))
+        return true;
+    bool any = false;
+    for (size_t i = 0; i < blame->index.functions.count; i++) {
+        const struct function *function = &blame->index.functions.items[i];
+        if (path_matches(pattern, function->file) || path_matches(pattern, function->module))
+            any = functions[i] = true;
+    }
+    for (size_t i = 0; i < blame->profile->threads.count; i++) {
+        const char *name = blame->profile->threads.items[i].name;
+        if (name && fnmatch(pattern, name, 0) == 0)
+            any = threads[i] = true;
+    }
+    return any || find_functions_by_part(blame, pattern, functions);
+}
+
+/* Excludes the sites whose matching any of the patterns differs from `wanted`. Returns the first
+ * pattern that matches nothing, or NULL. */
+static const char *filter_sites(struct blame *blame, const struct option_list *patterns,
+                                bool wanted)
+{
+    const struct profile *profile = blame->profile;
+    const struct frame_keys *by_frame = &blame->index.by_frame;
+    bool *functions = xcalloc(blame->index.functions.count, sizeof *functions);
+    bool *threads = xcalloc(profile->threads.count, sizeof *threads);
+    bool *stacks = xcalloc(profile->stacks.count, sizeof *stacks);
+    const char *unmatched = NULL;
+    for (size_t i = 0; i < patterns->count; i++)
+        if (!find_pattern(blame, patterns->items[i], functions, threads) && !unmatched)
+            unmatched = patterns->items[i];
+    for (size_t i = 1; i < profile->stacks.count; i++) {
+        struct stack stack = profile->stacks.items[i];
+        stacks[i] = stacks[stack.caller];
+        for (uint32_t at = by_frame->first[stack.frame]; at < by_frame->first[stack.frame + 1];
+             at++)
+            stacks[i] |= functions[by_frame->keys[at]];
+    }
+    for (size_t i = 0; i < profile->sites.count; i++) {
+        const struct site *site = &profile->sites.items[i];
+        bool matches = stacks[site->stack] || (site->thread != NO_ID && threads[site->thread]);
+        blame->included[i] &= matches == wanted;
+    }
+    free(functions);
+    free(threads);
+    free(stacks);
+    blame->filtered = true;
+    return unmatched;
+}
+
+struct blame *blame_new(const struct profile *profile, const struct selectors *selectors)
+{
+    struct blame *blame = xmalloc(sizeof *blame);
+    *blame = (struct blame){.profile = profile,
+                            .selectors = selectors,
+                            .has_python = profile_has_python_frames(profile),
+                            .index = function_index_build(profile),
+                            .included = xmalloc(profile->sites.count)};
+    array_push(&blame->index.functions,
+               (struct function){.name = xstrdup("(unknown)"), .kind = FRAME_NOTE});
+    bool *folded = name_functions(blame);
+    if (selectors->short_names)
+        merge_clones(blame);
+    blame->homes = namesake_homes(&blame->index, blame->names);
+    list_places(blame, folded);
+    free(folded);
+    memset(blame->included, true, profile->sites.count);
+    if (selectors->focus.count)
+        blame->unmatched_focus = filter_sites(blame, &selectors->focus, true);
+    if (selectors->hide.count)
+        filter_sites(blame, &selectors->hide, false);
+    return blame;
+}
+
+void blame_free(struct blame *blame)
+{
+    if (!blame)
+        return;
+    for (size_t i = 0; i < blame->index.functions.count; i++) {
+        free(blame->names[i]);
+        free(blame->homes[i]);
+    }
+    free(blame->names);
+    free(blame->homes);
+    free(blame->places);
+    free(blame->included);
+    function_index_free(&blame->index);
+    free(blame);
+}
+
+bool blame_check_focus(const struct blame *blame, struct error *error)
+{
+    if (!blame->unmatched_focus)
+        return true;
+    error_set(error, "--focus=%s matches no function, region, file, library or thread",
+              blame->unmatched_focus);
+    error->hint = "'massline report --view=flat --fold=no --top=0' lists the functions";
+    return false;
+}
+
+void blame_unfold(struct blame *blame, const bool *functions)
+{
+    for (uint32_t place = 0; place + 1 < blame->place_count; place++)
+        blame->places[place].folded &= !functions[blame->places[place].function];
+}
+
+static struct cursor innermost(const struct blame *blame, uint32_t stack)
+{
+    if (!stack)
+        return (struct cursor){0, NO_ID};
+    uint32_t frame = blame->profile->stacks.items[stack].frame;
+    return (struct cursor){stack, blame->index.by_frame.first[frame]};
+}
+
+static struct cursor step_outwards(const struct blame *blame, struct cursor cursor)
+{
+    struct stack stack = blame->profile->stacks.items[cursor.stack];
+    if (cursor.stack && ++cursor.place < blame->index.by_frame.first[stack.frame + 1])
+        return cursor;
+    return innermost(blame, stack.caller);
+}
+
+struct cursor blame_next(const struct blame *blame, struct cursor cursor)
+{
+    do
+        cursor = step_outwards(blame, cursor);
+    while (cursor.place != NO_ID && blame->places[cursor.place].folded);
+    return cursor;
+}
+
+struct cursor blame_first(const struct blame *blame, uint32_t stack)
+{
+    if (!stack)
+        return (struct cursor){0, blame->place_count - 1};
+    struct cursor first = innermost(blame, stack);
+    if (!blame->places[first.place].folded)
+        return first;
+    struct cursor caller = blame_next(blame, first);
+    if (caller.place != NO_ID)
+        return caller;
+    /* An installed program is all library code, but its lines say more than the interpreter's. */
+    for (struct cursor at = first; blame->has_python && at.place != NO_ID;
+         at = step_outwards(blame, at))
+        if (blame_place_function(blame, at.place)->is_python)
+            return at;
+    return first;
+}
+
+uint32_t blame_via(const struct blame *blame, uint32_t stack)
+{
+    uint32_t via = NO_ID;
+    for (struct cursor at = innermost(blame, stack); at.place != NO_ID;
+         at = step_outwards(blame, at)) {
+        if (!blame->places[at.place].folded)
+            return via;
+        const struct function *function = blame_place_function(blame, at.place);
+        if (!function->nameless &&
+            !(blame->has_python && is_python_interpreter(function->module, NULL)))
+            via = blame->places[at.place].function;
+    }
+    return NO_ID;
+}
+
+char *blame_unique_name(const struct blame *blame, uint32_t function)
+{
+    const char *home = blame->homes[function];
+    return concat(blame->names[function], home ? " [" : NULL, home, "]", NULL);
+}
+
+char *blame_place_text(const struct blame *blame, uint32_t place)
+{
+    const struct place *where = &blame->places[place];
+    const struct function *function = blame_place_function(blame, place);
+    if (where->file && where->line)
+        return xasprintf("%s:%u", lbasename(where->file), where->line);
+    if (where->file)
+        return xstrdup(lbasename(where->file));
+    return xstrdup(function->module && !function->nameless ? lbasename(function->module) : "");
+}

@@ -1,0 +1,81 @@
+/* A profile as people should see it: wrappers and library internals folded into their callers,
+ * names shortened, --focus and --hide applied. Every view is built on this, so all agree.
+ *
+ *     struct blame *blame = blame_new(profile, &selectors);
+ *     struct weights weights;
+ *     if (weights_select(&weights, blame, &error)) ...
+ *
+ * Then see ranking.h (who is to blame), flat.h (self and total) and call_tree.h. */
+#pragma once
+
+#include "analyzer/base/error.h"
+#include "analyzer/blame/selectors.h"
+#include "analyzer/model/functions.h"
+
+/* One function of one frame, at the line of its call. */
+struct place {
+    const char *file; /* Or NULL. */
+    uint32_t line;    /* Or 0. */
+    uint32_t function;
+    bool folded;
+};
+
+/* The arrays by function and by place end with an extra "(unknown)", which stands for the empty
+ * stack. Names are users' text, not yet made safe for anything. */
+struct blame {
+    const struct profile *profile;
+    const struct selectors *selectors;
+    struct function_index index;
+    char **names; /* By function: short, unless --short-names=no. */
+    char **homes; /* By function: what tells it from its namesakes, or NULL (namesakes.h). */
+    struct place *places; /* Parallel to index.by_frame.keys. */
+    uint32_t place_count;
+    bool has_python;
+    bool *included;              /* By site: --focus and --hide let it through. */
+    bool filtered;               /* One of those two was given. */
+    const char *unmatched_focus; /* The first --focus that matched nothing, or NULL. */
+};
+
+/* Borrows both arguments. */
+struct blame *blame_new(const struct profile *profile, const struct selectors *selectors);
+void blame_free(struct blame *blame);
+
+/* Fails if a --focus matched nothing, which is most likely a typing error. */
+bool blame_check_focus(const struct blame *blame, struct error *error);
+
+/* Sets the flag, by function, of those that the pattern names: by whole name, short name or
+ * wildcard; failing all those, by a part of the name. False if there is none. */
+bool blame_find_functions(const struct blame *blame, const char *pattern, bool *found);
+
+/* Shows these functions, flagged by id, even if they would be folded. */
+void blame_unfold(struct blame *blame, const bool *functions);
+
+/* Walks a stack outwards over the places that are not folded:
+ *     for (struct cursor at = blame_first(b, stack); at.place != NO_ID; at = blame_next(b, at))
+ * There is always a first, which takes the blame: in a stack that is folded away altogether, it is
+ * the innermost place, or the innermost of Python's. */
+struct cursor {
+    uint32_t stack, place;
+};
+
+struct cursor blame_first(const struct blame *blame, uint32_t stack);
+struct cursor blame_next(const struct blame *blame, struct cursor cursor);
+
+/* The folded function that the blamed place called, such as strdup; or NO_ID. */
+uint32_t blame_via(const struct blame *blame, uint32_t stack);
+
+static inline const char *blame_place_name(const struct blame *blame, uint32_t place)
+{
+    return blame->names[blame->places[place].function];
+}
+
+static inline const struct function *blame_place_function(const struct blame *blame, uint32_t place)
+{
+    return &blame->index.functions.items[blame->places[place].function];
+}
+
+/* For formats that know a function by its name alone: "init [a.c]". The caller frees it. */
+char *blame_unique_name(const struct blame *blame, uint32_t function);
+
+/* "cache.c:42", else the library's name, else "". The caller frees it. */
+char *blame_place_text(const struct blame *blame, uint32_t place);

@@ -1,0 +1,14 @@
+/* The whole run that `check --whole-run` judges, and whether it can. */
+#pragma once
+
+#include "analyzer/check/subject.h"
+#include "analyzer/whole_run/files.h"
+
+/* Joins the runs of these files, which end with NULL. Fills in the notes of `checked`, which has no
+ * subject. Close both in any case. */
+bool checked_open_run(struct checked *checked, struct run_files *files, char *const *paths,
+                      struct error *error);
+
+/* Adds a note if a total that is within its limit may not truly be. */
+void checked_qualify_run(struct checked *checked, const struct whole_run *run,
+                         enum holding_kind kind, int64_t limit);

@@ -1,0 +1,29 @@
+/* Structs of the model to and from json-c's objects, as json_layout.h lays them out. */
+#pragma once
+
+#include <json-c/json_object.h>
+
+#include "analyzer/formats/json/layout.h"
+
+/* Sets a member, taking over the value. The key must be in static storage. */
+void json_put(struct json_object *object, const char *key, struct json_object *value);
+
+/* A number, or null for UNMEASURED. */
+struct json_object *json_figure_new(int64_t figure);
+
+struct json_object *json_field_new(const struct json_field *field, const void *record);
+struct json_object *json_record_new(const struct json_field *fields, const void *record);
+
+/* Stores a value, NULL if absent, in the record; texts go to the profile. Returns NULL, or else
+ * what the value should have been. */
+const char *json_field_read(struct profile *profile, const struct json_field *field,
+                            struct json_object *value, void *record);
+
+/* Users' text in JSON. Paths and names are bytes, but JSON must be UTF-8. So a byte 0xNN that is no
+ * part of a valid sequence is stored as the private-use character U+EFNN, and comes back intact. */
+
+/* Returns a new JSON string, or NULL (JSON's null) for NULL. */
+struct json_object *json_text_new(const char *text);
+
+/* Returns the bytes that json_text_new was given. The caller frees them. */
+char *json_text_bytes(struct json_object *string);

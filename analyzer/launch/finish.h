@@ -1,0 +1,71 @@
+/* Turns recordings into Massif and JSON files, and tells the user. */
+#pragma once
+
+#include "analyzer/recording/read.h"
+
+struct finished_process {
+    int64_t pid;
+    struct importance importance;
+    bool is_root;
+    char *program;
+    char *figures;                      /* "peak heap ..." */
+    char *failure;                      /* Or NULL. */
+    char *leaks, *suppressions, *loser; /* Likewise. */
+    int64_t lost_bytes, lost_blocks;    /* UNMEASURED without a verdict. */
+    bool lacks_verdict;                 /* Although it ran to its own end. */
+    char *run_total, *run_victims;      /* Each NULL unless it is the first of several. */
+    ARRAY(char *) warnings;
+    char *massif_path, *json_path; /* Each NULL when turned off. */
+};
+
+/* A process other than its run's first, and where its files are or will be. */
+struct sibling {
+    char run_id[sizeof((struct run_plan *)0)->id], program[NAME_MAX + 1];
+    int64_t pid, added_bytes, lost_bytes;
+    struct run_outputs outputs;
+};
+
+struct finisher {
+    struct symbolizer *symbolizer;               /* Made when first needed, unless given. */
+    const char *massif_out_file, *json_out_file; /* In place of the run's own; or NULL. */
+    const struct run_plan *plan; /* Names the files, whatever a recording says; or NULL. */
+    const struct option_list *suppressions; /* If given, a snapshot inspects the heap. */
+    struct run_sampler *census;             /* The launcher's, which this takes over; or NULL. */
+    ARRAY(struct finished_process) processes;
+    ARRAY(struct sibling) siblings; /* Those that this finisher has met. */
+    ARRAY(char *) kept;             /* The paths of recordings whose files could not be written. */
+    ARRAY(char *) left_behind;      /* For each other recording that stays, the cause. */
+    size_t still_running, dropped, written_by_others;
+    bool has_failed;
+};
+
+/* Frees this process from the soft limits that were meant for the target. */
+void finishing_prepare_process(void);
+
+struct symbolizer *symbolizer_for_run(const struct run_options *options);
+
+/* Writes the files of a process that has ended, and removes its recording. If another command is
+ * doing so, it waits for that. Failures are printed, and leave the recording in place. */
+void finisher_finish(struct finisher *finisher, struct recording *recording);
+
+/* Writes the files of a running process, up to the present. */
+void finisher_snapshot(struct finisher *finisher, struct recording *recording);
+
+/* Prints the warnings and, unless quiet, the closing lines. */
+void finisher_tell(const struct finisher *finisher, bool quiet);
+
+/* Prints only the warnings about recordings that stay. */
+void finisher_tell_leftovers(const struct finisher *finisher);
+
+/* True if a process has lost a block, or lacks the verdict that was asked for. */
+bool finisher_fails_leak_check(const struct finisher *finisher);
+
+void finisher_free(struct finisher *finisher);
+
+/* True if the process gets files: the first always does, and by default only the larger others. */
+bool recording_is_wanted(const struct recording *recording);
+
+static inline bool recording_is_first(const struct recording *recording)
+{
+    return recording->header->pid == recording->plan->root_pid;
+}

@@ -1,0 +1,292 @@
+#include "analyzer/launch/monitor.h"
+
+#include <sys/file.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "analyzer/base/text_set.h"
+#include "analyzer/launch/folder.h"
+#include "analyzer/launch/namer.h"
+#include "analyzer/proc/process.h"
+#include "analyzer/whole_run/sampler.h"
+#include "common/epochs.h"
+#include "common/system_call.h"
+
+enum {
+    MAX_OTHER_PROCESSES = 10,
+    MAX_WATCHED = 256, /* Each takes a descriptor. Any others keep their own time. */
+    SHORTEST_TICK_NS = 2000000,
+    LONGEST_TICK_NS = 50000000,
+    DEATH_WAIT_MICROSECONDS = 5000,
+    MAX_DEATH_WAITS = 50,
+    IDLE_PER_BUSY = 20, /* However many files and processes there are, most time is slept. */
+};
+
+struct watched {
+    const char *path;
+    struct recording *recording;
+    struct namer_progress progress;
+    bool has_ended;
+    bool is_elsewhere; /* In another namespace, so its id means nothing here. */
+};
+
+struct monitor {
+    const struct run_plan *plan;
+    struct symbolizer *symbolizer;
+    struct namer *namer;
+    struct run_sampler *census;
+    ARRAY(struct watched) watched;
+    struct text_set known_paths; /* Those watched, and those put aside for the end. */
+    uint64_t start_ns, next_search_ns;
+    size_t dropped;
+};
+
+struct monitor *monitor_new(const struct run_plan *plan, enum keeping keeping)
+{
+    struct monitor *monitor = xcalloc(1, sizeof *monitor);
+    monitor->plan = plan;
+    monitor->symbolizer = symbolizer_for_run(&plan->options);
+    if (keeping == KEEPING_ATTACHED)
+        symbolizer_look_into(monitor->symbolizer, (pid_t)plan->root_pid);
+    monitor->namer = namer_new(monitor->symbolizer);
+    monitor->census = keeping == KEEPING_LAUNCHED ? run_sampler_new(plan) : NULL;
+    monitor->start_ns = monotonic_ns();
+    return monitor;
+}
+
+static bool is_root(const struct monitor *monitor, const struct watched *watched)
+{
+    return watched->recording->header->pid == monitor->plan->root_pid;
+}
+
+/* With `forgets`, a recording that later has this name is watched afresh. */
+static void stop_watching(struct monitor *monitor, size_t index, bool forgets)
+{
+    struct watched *watched = &monitor->watched.items[index];
+    recording_close(watched->recording);
+    if (forgets)
+        text_set_remove(&monitor->known_paths, watched->path);
+    *watched = monitor->watched.items[--monitor->watched.count];
+}
+
+static bool has_ended(const struct watched *watched)
+{
+    const struct recording *recording = watched->recording;
+    if (!watched->is_elsewhere)
+        return recording_has_ended(recording);
+    bool is_mapped = flock(recording->file, LOCK_EX | LOCK_NB) != 0;
+    flock(recording->file, LOCK_UN);
+    return rec_has_ended(recording->header) ||
+           (!is_mapped && recording->header->exec != REC_EXEC_FOLLOWED);
+}
+
+static void start_watching(const char *path, void *context)
+{
+    struct monitor *monitor = context;
+    struct error ignored; /* It is still being created. */
+    if (text_set_has(&monitor->known_paths, path))
+        return;
+    struct recording *recording = recording_open(path, &ignored);
+    if (!recording || (monitor->watched.count >= MAX_WATCHED &&
+                       recording->header->pid != monitor->plan->root_pid)) {
+        recording_close(recording);
+        return;
+    }
+    const char *kept_path = text_set_add(&monitor->known_paths, path);
+    struct watched watched = {.path = kept_path, .recording = recording};
+    watched.is_elsewhere = !is_root(monitor, &watched) && !recording_may_be_here(recording) &&
+                           recording->header->exec == REC_NO_EXEC;
+    array_push(&monitor->watched, watched);
+}
+
+/* A long build starts thousands of large processes, so the smaller ones go as it runs. */
+static void drop_the_smallest(struct monitor *monitor)
+{
+    for (;;) {
+        size_t count = 0, smallest = 0;
+        for (size_t i = 0; i < monitor->watched.count; i++) {
+            const struct watched *watched = &monitor->watched.items[i];
+            if (!watched->has_ended || is_root(monitor, watched))
+                continue;
+            if (count++ == 0 ||
+                matters_more(recording_importance(monitor->watched.items[smallest].recording),
+                             recording_importance(watched->recording)))
+                smallest = i;
+        }
+        if (count <= MAX_OTHER_PROCESSES)
+            return;
+        monitor->dropped++;
+        recording_remove(monitor->watched.items[smallest].recording);
+        stop_watching(monitor, smallest, true);
+    }
+}
+
+/* A recording whose name now leads to another file has given way to the process's next image. */
+static bool is_superseded(const struct watched *watched)
+{
+    const struct recording *recording = watched->recording;
+    return !recording_is_linked(recording) && access(watched->path, F_OK) == 0;
+}
+
+/* Likewise, where the next image runs as a user who could not remove this one. */
+static bool has_successor(const struct monitor *monitor, const struct rec_header *header)
+{
+    for (size_t i = 0; header->exec == REC_EXEC_FOLLOWED && i < monitor->watched.count; i++) {
+        const struct rec_header *other = monitor->watched.items[i].recording->header;
+        if (other->pid == header->pid && other->start_ns > header->start_ns)
+            return true;
+    }
+    return false;
+}
+
+static void review(struct monitor *monitor)
+{
+    for (size_t i = monitor->watched.count; i-- > 0;)
+        if (is_superseded(&monitor->watched.items[i]))
+            stop_watching(monitor, i, true);
+    folder_visit_recordings(monitor->plan->recording_dir, monitor->plan->id, start_watching,
+                            monitor);
+    bool keeps_all = monitor->plan->options.trace_children != CHILDREN_AUTO;
+    for (size_t i = monitor->watched.count; i-- > 0;) {
+        struct watched *watched = &monitor->watched.items[i];
+        watched->has_ended = has_ended(watched);
+        bool is_outdated = has_successor(monitor, watched->recording->header);
+        if (!is_outdated && (!watched->has_ended || is_root(monitor, watched)))
+            continue;
+        bool is_wanted = !is_outdated && recording_is_wanted(watched->recording);
+        if (!is_wanted)
+            recording_remove(watched->recording);
+        if (!is_wanted || keeps_all)
+            stop_watching(monitor, i, !is_wanted);
+    }
+    if (!keeps_all)
+        drop_the_smallest(monitor);
+}
+
+/* A program may have a clock of its own: libfaketime's, or a namespace's. */
+static bool shares_the_clock(const struct rec_header *header, uint64_t run_start_ns)
+{
+    return header->start_ns >= run_start_ns && header->start_ns <= monotonic_ns();
+}
+
+static void keep_time(struct watched *watched)
+{
+    struct rec_header *header = watched->recording->header;
+    if (header->exec != REC_NO_EXEC || rec_has_ended(header))
+        return;
+    char *status_path = proc_path(header->pid, "status");
+    bool is_there = gauges_read(header, status_path);
+    free(status_path);
+    if (!is_there)
+        return;
+    uint64_t now = monotonic_ns() - header->start_ns;
+    header->monitor_seen_ns = now;
+    header->monitor_file = watched->recording->file;
+    header->monitor_pid = getpid();
+    if (now >= header->next_time_ns && !header->paused && header->stop == REC_NOT_STOPPED)
+        epoch_close(header, now, now, 0);
+}
+
+uint64_t monitor_tick(struct monitor *monitor)
+{
+    uint64_t until_run_sample = monitor->census ? run_sampler_tick(monitor->census) : UINT64_MAX;
+    uint64_t now = monotonic_ns();
+    if (now >= monitor->next_search_ns) {
+        review(monitor);
+        uint64_t after = monotonic_ns();
+        /* Until it is found, a process keeps its own time. */
+        uint64_t gap = (after - monitor->start_ns) / 2;
+        gap = gap < LONGEST_TICK_NS ? gap : LONGEST_TICK_NS;
+        monitor->next_search_ns = after + gap + (after - now) * IDLE_PER_BUSY;
+        now = after;
+    }
+    for (size_t i = 0; i < monitor->watched.count; i++) {
+        struct watched *watched = &monitor->watched.items[i];
+        if (!watched->has_ended && !watched->is_elsewhere &&
+            shares_the_clock(watched->recording->header, monitor->plan->launched_ns))
+            keep_time(watched);
+        namer_feed(monitor->namer, watched->recording, &watched->progress);
+    }
+    uint64_t rest = (monotonic_ns() - now) * IDLE_PER_BUSY;
+    uint64_t tick = (now - monitor->start_ns) / (uint64_t)monitor->plan->options.max_snapshots / 2;
+    tick = tick < until_run_sample ? tick : until_run_sample;
+    tick = tick > rest ? tick : rest;
+    return tick < SHORTEST_TICK_NS  ? SHORTEST_TICK_NS
+           : tick > LONGEST_TICK_NS ? LONGEST_TICK_NS
+                                    : tick;
+}
+
+bool monitor_has_lost_first(const struct monitor *monitor)
+{
+    for (size_t i = 0; i < monitor->watched.count; i++)
+        if (is_root(monitor, &monitor->watched.items[i]))
+            return monitor->watched.items[i].has_ended;
+    return !process_exists((pid_t)monitor->plan->root_pid);
+}
+
+void monitor_note_ending(const struct run_plan *plan, struct rec_header *header, int wait_status,
+                         uint64_t end_ns)
+{
+    struct rec_ending *reaped = &header->reaped;
+    reaped->time_ns = shares_the_clock(header, plan->launched_ns) ? end_ns - header->start_ns
+                                                                  : header->busy_at_ns;
+    reaped->status = WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
+    reaped->how = WIFSIGNALED(wait_status) ? REC_SIGNALLED : REC_EXITED_ABRUPTLY;
+}
+
+/* A signal that ends the first process has often reached the others too. */
+static void await_the_dying(struct monitor *monitor)
+{
+    for (int waits = 0; waits < MAX_DEATH_WAITS; waits++) {
+        bool any_runs = false;
+        for (size_t i = 0; i < monitor->watched.count; i++) {
+            const struct watched *watched = &monitor->watched.items[i];
+            any_runs |= !is_root(monitor, watched) && !has_ended(watched);
+        }
+        if (!any_runs)
+            return;
+        usleep(DEATH_WAIT_MICROSECONDS);
+    }
+}
+
+bool monitor_finish(struct monitor *monitor, int wait_status, struct finisher *finisher)
+{
+    const struct run_plan *plan = monitor->plan;
+    uint64_t end_ns = monotonic_ns();
+    if (monitor->census)
+        run_sampler_close(monitor->census,
+                          WIFSIGNALED(wait_status) && WTERMSIG(wait_status) == SIGKILL);
+    review(monitor);
+    if (WIFSIGNALED(wait_status)) {
+        await_the_dying(monitor);
+        review(monitor);
+    }
+    /* A review sees only so many recordings, and each that it drops makes room for another. */
+    for (size_t dropped = 0; dropped < monitor->dropped; review(monitor))
+        dropped = monitor->dropped;
+    namer_stop(monitor->namer);
+    finisher->symbolizer = monitor->symbolizer;
+    finisher->plan = plan;
+    finisher->census = monitor->census;
+    finisher->dropped = monitor->dropped;
+    /* These are open, so they are whole even if the program has removed them. */
+    for (size_t i = monitor->watched.count; i-- > 0;) {
+        struct watched *watched = &monitor->watched.items[i];
+        if (is_root(monitor, watched)) {
+            if (monitor->census)
+                monitor_note_ending(plan, watched->recording->header, wait_status, end_ns);
+            continue;
+        }
+        if (watched->has_ended)
+            finisher_finish(finisher, watched->recording);
+        stop_watching(monitor, i, false);
+    }
+    folder_finish_others(finisher, plan);
+    bool found_root = monitor->watched.count > 0;
+    for (; monitor->watched.count > 0; stop_watching(monitor, 0, false))
+        finisher_finish(finisher, monitor->watched.items[0].recording);
+    text_set_free(&monitor->known_paths);
+    array_free(&monitor->watched);
+    free(monitor);
+    return found_root;
+}

@@ -1,0 +1,289 @@
+/* Whose each stretch of the address space is, and so whether a pointer there keeps a block alive.
+ * What is known is painted on in layers. Memory of which nothing is known counts as the program's,
+ * so a mistake can hide a leak, but not invent one. */
+#include <libiberty/libiberty.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "analyzer/leaks/capture/capturing.h"
+#include "analyzer/leaks/capture/threads.h"
+#include "analyzer/proc/process.h"
+
+enum { MOST_LISTS = 1 << 16, PAGE_BYTES = 4096, DESCRIPTOR_BYTES = 2304, HEAP_HEADER_LIMIT = 128 };
+
+struct painter {
+    struct capture *capture;
+    ARRAY(struct area) layers;
+    uint32_t anonymous, stale; /* Holders. */
+    thread_list threads;
+};
+
+static void paint(struct painter *painter, struct address_range range, enum area_use use,
+                  uint32_t holder)
+{
+    const uintptr_t mask = ~(sizeof(uintptr_t) - 1);
+    if (range.start < range.end)
+        array_push(
+            &painter->layers,
+            (struct area){{range.start & mask, (range.end + ~mask) & mask}, NULL, use, holder});
+}
+
+static uint32_t add_holder(struct painter *painter, enum holder_kind kind, const char *name)
+{
+    return graph_add_holder(painter->capture->graph, (struct holder){.kind = kind}, name);
+}
+
+static bool is_private_and_anonymous(const struct mapping *mapping)
+{
+    return !mapping->inode && !mapping->is_shared && mapping->is_writable && mapping->has_pages;
+}
+
+static void paint_mappings(struct painter *painter)
+{
+    const struct mappings *mappings = &painter->capture->mappings;
+    for (size_t i = 0; i < mappings->list.count; i++) {
+        const struct mapping *mapping = &mappings->list.items[i];
+        if (strcmp(mapping->name, "[heap]") == 0)
+            paint(painter, mapping->range, AREA_ARENA, NO_ID);
+        else if (strcmp(mapping->name, "[stack]") == 0)
+            paint(painter, mapping->range, AREA_STACK,
+                  add_holder(painter, HOLDER_STACK, "the main thread's stack"));
+        else if (mapping->is_device || (mapping->is_shared && !mapping->is_writable))
+            paint(painter, mapping->range, AREA_OTHER, NO_ID);
+        else
+            paint(painter, mapping->range, AREA_OTHER,
+                  mapping->name[0] && !loaded_file_at(mappings, mapping->range.start)
+                      ? add_holder(painter, HOLDER_MAPPING, mapping->name)
+                      : painter->anonymous);
+    }
+}
+
+static void paint_set(struct painter *painter, uintptr_t address, enum area_use use,
+                      uint32_t holder)
+{
+    struct range_set set;
+    remote_read(&painter->capture->remote, address, &set, sizeof set);
+    for (size_t i = 0; i < set.count && i < RANGES_PER_SET; i++)
+        paint(painter, set.ranges[i], use, holder);
+}
+
+/* The start of glibc's heap_info. An arena itself follows that in its first heap. */
+struct heap_header {
+    uintptr_t arena, previous;
+    uint64_t size, writable_size;
+};
+
+static void paint_heaps_of_threads(struct painter *painter, const struct mapping *mapping,
+                                   struct id_map *outgrown)
+{
+    struct capture *capture = painter->capture;
+    uint64_t size = capture->arena_size;
+    for (uintptr_t at = (mapping->range.start + size - 1) & -size; at < mapping->range.end;
+         at += size) {
+        struct heap_header heap;
+        remote_read(&capture->remote, at, &heap, sizeof heap);
+        if (!heap.arena || heap.arena % size >= HEAP_HEADER_LIMIT || heap.previous % size ||
+            (!heap.previous && heap.arena - at >= HEAP_HEADER_LIMIT) || !heap.size ||
+            (heap.size | heap.writable_size) % PAGE_BYTES || heap.size > heap.writable_size ||
+            heap.writable_size > size)
+            continue;
+        paint(painter, (struct address_range){at, at + size}, AREA_ARENA, NO_ID);
+        array_push(&capture->top_heaps, (struct address_range){at, at + heap.writable_size});
+        id_map_intern(outgrown, heap.previous, 0);
+    }
+}
+
+static void paint_arenas(struct painter *painter)
+{
+    struct capture *capture = painter->capture;
+    struct id_map outgrown = {0};
+    paint_set(painter, capture->layout.allocators_mappings, AREA_ARENA, NO_ID);
+    paint_set(painter, capture->layout.programs_break, AREA_OTHER,
+              add_holder(painter, HOLDER_MAPPING, "memory from sbrk"));
+    for (size_t i = 0; capture->arena_size && i < capture->mappings.list.count; i++)
+        if (is_private_and_anonymous(&capture->mappings.list.items[i]))
+            paint_heaps_of_threads(painter, &capture->mappings.list.items[i], &outgrown);
+    size_t kept = 0;
+    for (size_t i = 0; i < capture->top_heaps.count; i++)
+        if (id_map_get(&outgrown, capture->top_heaps.items[i].start) == NO_ID)
+            capture->top_heaps.items[kept++] = capture->top_heaps.items[i];
+    capture->top_heaps.count = kept;
+    id_map_free(&outgrown);
+}
+
+static void paint_own_memory(struct painter *painter)
+{
+    const struct capture *capture = painter->capture;
+    struct range_list list = {
+        .older = (void *)remote_word(&capture->remote, capture->layout.own_memory)};
+    for (int count = 0; list.older && count < MOST_LISTS; count++) {
+        remote_read(&capture->remote, (uintptr_t)list.older, &list, sizeof list);
+        for (size_t i = 0; i < list.count && i < RANGES_PER_LIST; i++)
+            paint(painter, list.ranges[i], AREA_OWN, NO_ID);
+    }
+}
+
+static void paint_modules(struct painter *painter)
+{
+    const struct capture *capture = painter->capture;
+    for (size_t i = 0; i < capture->mappings.files.count; i++) {
+        const struct loaded_file *file = &capture->mappings.files.items[i];
+        struct holder holder = {HOLDER_MODULE, .bias = file->bias};
+        struct stat status;
+        if (range_holds(capture->layout.own_library, file->range.start))
+            continue;
+        if (stat(file->first->name, &status) == 0) {
+            holder.size_bytes = status.st_size;
+            holder.mtime_ns = status.st_mtim.tv_sec * INT64_C(1000000000) + status.st_mtim.tv_nsec;
+        }
+        paint(painter, file->range, AREA_OTHER,
+              is_allocators_library(file->first->name)
+                  ? painter->stale
+                  : graph_add_holder(capture->graph, holder, file->first->name));
+    }
+    /* The loader's lists run through what it allocated for massline. */
+    paint(painter, capture->layout.bootstrap_arena, AREA_OWN,
+          add_holder(painter, HOLDER_MAPPING, "the loader's records"));
+}
+
+static void paint_environment(struct painter *painter)
+{
+    const struct capture *capture = painter->capture;
+    uintptr_t start = remote_word(&capture->remote, capture->layout.environment), end = start;
+    for (size_t i = 0; i < painter->layers.count && end == start; i++)
+        if (painter->layers.items[i].use == AREA_OWN &&
+            range_holds(painter->layers.items[i].range, start))
+            while (remote_word(&capture->remote, end))
+                end += sizeof end;
+    paint(painter, (struct address_range){start, end}, AREA_OWN,
+          add_holder(painter, HOLDER_MAPPING, "the environment"));
+}
+
+static uint32_t add_threads_holder(struct painter *painter, enum holder_kind kind, pid_t thread)
+{
+    const char *what = kind == HOLDER_STACK ? "stack" : "thread-local data";
+    char *name = proc_text(thread, "comm");
+    name[strcspn(name, "\n")] = '\0';
+    char *words = thread == painter->capture->remote.pid
+                      ? xasprintf("the main thread's %s", what)
+                      : xasprintf("%s of thread %d (%s)", what, (int)thread, name);
+    uint32_t holder = add_holder(painter, kind, words);
+    free(words);
+    free(name);
+    return holder;
+}
+
+/* A thread that runs on a fiber's or a handler's stack may be using all of its own. */
+static void paint_stack(struct painter *painter, struct address_range stack,
+                        const struct living_thread *thread)
+{
+    paint(painter, stack, AREA_STACK, add_threads_holder(painter, HOLDER_STACK, thread->id));
+    if (range_holds(stack, thread->lowest_in_use))
+        paint(painter,
+              (struct address_range){stack.start, thread->lowest_in_use & -sizeof(uintptr_t)},
+              AREA_STACK, NO_ID);
+}
+
+/* In a forked child, the threads that were left behind never ended, so they keep what they held. */
+static void paint_threads_stack(struct painter *painter, const struct thread_stack *stack)
+{
+    for (size_t i = 0; i < painter->threads.count; i++) {
+        if (range_holds(stack->range, painter->threads.items[i].thread_pointer - 1)) {
+            paint_stack(painter, stack->range, &painter->threads.items[i]);
+            return;
+        }
+    }
+    if (!stack->has_guard)
+        return;
+    bool has_ended = stack->is_joined || !painter->capture->was_forked;
+    uint32_t holder = stack->is_joined
+                          ? painter->stale
+                          : add_holder(painter, HOLDER_STACK,
+                                       has_ended ? "a thread that has ended, and was not joined"
+                                                 : "a thread that the fork left behind");
+    paint(painter, stack->range, AREA_STACK, has_ended ? NO_ID : holder);
+    paint(painter, (struct address_range){stack->descriptor, stack->range.end}, AREA_STACK, holder);
+}
+
+static void paint_threads(struct painter *painter)
+{
+    const struct capture *capture = painter->capture;
+    uint64_t thread_local_bytes = 0;
+    for (size_t i = 0; i < capture->mappings.files.count; i++)
+        thread_local_bytes += capture->mappings.files.items[i].thread_local_bytes;
+    for (size_t i = 0; i < capture->mappings.list.count; i++) {
+        const struct mapping *mapping = &capture->mappings.list.items[i];
+        struct thread_stack stack = {.range.start = mapping->range.end};
+        /* Stacks whose guards are no mappings of their own run together. */
+        while (is_private_and_anonymous(mapping) && stack.range.start > mapping->range.start &&
+               thread_stack_ending_at(&capture->remote, stack.range.start, &stack))
+            paint_threads_stack(painter, &stack);
+        for (size_t t = 0; strcmp(mapping->name, "[stack]") == 0 && t < painter->threads.count; t++)
+            if (painter->threads.items[t].id == capture->remote.pid)
+                paint_stack(painter, mapping->range, &painter->threads.items[t]);
+    }
+#ifdef __x86_64__
+    for (size_t i = 0; i < painter->threads.count; i++) {
+        const struct living_thread *thread = &painter->threads.items[i];
+        uintptr_t start = thread->thread_pointer - thread_local_bytes;
+        const struct mapping *mapping = mapping_at(&capture->mappings, thread->thread_pointer);
+        if (mapping)
+            paint(
+                painter,
+                (struct address_range){start > mapping->range.start ? start : mapping->range.start,
+                                       thread->thread_pointer + DESCRIPTOR_BYTES},
+                AREA_STACK, add_threads_holder(painter, HOLDER_THREAD_LOCAL, thread->id));
+    }
+#endif
+}
+
+static int compare_addresses(const void *left, const void *right)
+{
+    uintptr_t a = *(const uintptr_t *)left, b = *(const uintptr_t *)right;
+    return (a > b) - (a < b);
+}
+
+static void flatten(struct painter *painter)
+{
+    struct capture *capture = painter->capture;
+    size_t count = 2 * painter->layers.count;
+    uintptr_t *edges = xcalloc(count + 1, sizeof *edges);
+    for (size_t i = 0; i < count; i++)
+        edges[i] = i % 2 ? painter->layers.items[i / 2].range.end
+                         : painter->layers.items[i / 2].range.start;
+    qsort(edges, count, sizeof *edges, compare_addresses);
+    for (size_t i = 1; i < count; i++) {
+        const struct mapping *mapping = mapping_at(&capture->mappings, edges[i - 1]);
+        if (edges[i] != edges[i - 1])
+            array_push(&capture->areas,
+                       (struct area){{edges[i - 1], edges[i]}, mapping, AREA_OTHER, NO_ID});
+    }
+    for (size_t i = 0; i < painter->layers.count; i++) {
+        const struct area *layer = &painter->layers.items[i],
+                          *end = capture->areas.items + capture->areas.count;
+        for (struct area *area = bsearch(&layer->range.start, capture->areas.items,
+                                         capture->areas.count, sizeof *area, compare_addresses);
+             area < end && area->range.start < layer->range.end; area++) {
+            area->use = layer->use;
+            area->holder = layer->holder;
+        }
+    }
+    free(edges);
+}
+
+void capture_areas(struct capture *capture)
+{
+    struct painter painter = {capture, .threads = living_threads(capture)};
+    painter.anonymous = add_holder(&painter, HOLDER_MAPPING, "the program's own mappings");
+    painter.stale =
+        add_holder(&painter, HOLDER_OF_STALE_POINTERS, "the allocator's and the loader's records");
+    paint_mappings(&painter);
+    paint_arenas(&painter);
+    paint_threads(&painter);
+    paint_own_memory(&painter);
+    paint_modules(&painter);
+    paint_environment(&painter);
+    flatten(&painter);
+    array_free(&painter.layers);
+    living_threads_free(&painter.threads);
+}

@@ -1,0 +1,391 @@
+#include "analyzer/leaks/marking.h"
+
+#include <libiberty/libiberty.h>
+#include <string.h>
+
+#include "analyzer/analysis/ranking.h"
+#include "analyzer/base/progress.h"
+#include "analyzer/blame/blame.h"
+#include "analyzer/leaks/retainers.h"
+#include "analyzer/leaks/roots.h"
+
+enum {
+    FATE_MASK = 3, /* A block starts as definitely lost. */
+    IS_SHARED = 4, /* Several roots reach it. */
+    BLOCKS_PER_SHOWING = 1 << 16,
+    LOOK_AHEAD = 8,
+    PLACED_FRACTION = 1000, /* A root with this share of the heap gets its line. */
+};
+
+/* What marking needs to know of an origin. */
+struct maker {
+    uint32_t site;
+    uint32_t group;  /* Its function and that one's caller, so a view can still fold a wrapper. */
+    bool is_system;  /* The loader or the allocator, which keep pointers into their blocks. */
+    bool is_excused; /* An allocator's constructor: tcmalloc's drops a block in every program. */
+};
+
+struct marker {
+    const struct graph *graph;
+    struct inspection *inspection;
+    struct root_namer *namer;
+    struct maker *makers; /* By origin. */
+    struct hop_tree tree;
+    unsigned char *states; /* By block. */
+    uint32_t *links;       /* By block: its hop; or, if it is lost, a block that it hangs from. */
+    uint32_t *queue;
+    size_t taken, queued;
+    struct id_map findings, sizes;
+};
+
+static const char *innermost_module(const struct profile *profile, uint32_t stack)
+{
+    uint32_t module =
+        stack ? profile->frames.items[profile->stacks.items[stack].frame].module : NO_ID;
+    return module == NO_ID ? "" : lbasename(profile->modules.items[module].path);
+}
+
+static bool is_loader(const char *name)
+{
+    return strncmp(name, "ld-linux", strlen("ld-linux")) == 0;
+}
+
+static bool is_allocators_constructor(const struct profile *profile, uint32_t stack)
+{
+    uint32_t outer = stack;
+    while (is_allocators_library(innermost_module(profile, outer)))
+        outer = profile->stacks.items[outer].caller;
+    return outer != stack && is_loader(innermost_module(profile, outer));
+}
+
+static struct maker *describe_makers(const struct graph *graph, const struct profile *profile)
+{
+    const struct selectors selectors = SELECTORS_DEFAULTS;
+    struct blame *blame = blame_new(profile, &selectors);
+    struct maker *makers = xcalloc(graph->origins.count, sizeof *makers);
+    struct id_map groups = {0};
+    for (size_t i = 0; i < graph->origins.count; i++) {
+        uint32_t site = graph->origins.items[i].site, stack = profile->sites.items[site].stack;
+        struct cursor first = blame_first(blame, stack),
+                      caller = ranking_outer_caller(blame, first);
+        uint64_t key =
+            id_pair(blame->places[first.place].function,
+                    caller.place == NO_ID ? NO_ID : blame->places[caller.place].function);
+        const char *module = innermost_module(profile, stack);
+        makers[i] = (struct maker){site, id_map_intern(&groups, key, (uint32_t)groups.count),
+                                   is_loader(module) || is_allocators_library(module),
+                                   is_allocators_constructor(profile, stack)};
+    }
+    id_map_free(&groups);
+    blame_free(blame);
+    return makers;
+}
+
+static const struct maker *maker_of(const struct marker *marker, uint32_t block)
+{
+    return &marker->makers[marker->graph->origin_ids.items[block]];
+}
+
+static enum fate fate_of(const struct marker *marker, uint32_t block)
+{
+    return marker->states[block] & FATE_MASK;
+}
+
+static bool leads_to_new_block(const struct marker *marker, struct pointer pointer, enum fate fate)
+{
+    return fate_of(marker, pointer.block) == FATE_DEFINITE &&
+           (fate == FATE_POSSIBLE || graph_is_entrance(marker->graph, pointer) ||
+            maker_of(marker, pointer.block)->is_system);
+}
+
+static void reach(struct marker *marker, uint32_t block, uint32_t from, enum fate fate)
+{
+    const struct maker *maker = maker_of(marker, block);
+    marker->states[block] = (unsigned char)fate;
+    marker->links[block] = hop_onwards(&marker->tree, from, maker->group, maker->site, false);
+    marker->queue[marker->queued++] = block;
+}
+
+/* Blocks are met in no order, so without these each would cost several cache misses in a row. */
+static void fetch_block(const struct marker *marker, uint32_t block)
+{
+    __builtin_prefetch(&marker->graph->pointer_ends.items[block]);
+    __builtin_prefetch(&marker->graph->origin_ids.items[block]);
+    __builtin_prefetch(&marker->links[block]);
+}
+
+static void fetch_pointers_ahead(const struct marker *marker, size_t taken)
+{
+    if (taken + LOOK_AHEAD < marker->queued)
+        __builtin_prefetch(graph_pointers_of(marker->graph, marker->queue[taken + LOOK_AHEAD]).at);
+}
+
+/* Breadth first, so the block that first reaches another gives it its shortest way. */
+static void spread(struct marker *marker, enum fate fate)
+{
+    while (marker->taken < marker->queued) {
+        fetch_pointers_ahead(marker, marker->taken);
+        uint32_t block = marker->queue[marker->taken++];
+        for (struct stream_cursor cursor = graph_pointers_of(marker->graph, block);
+             cursor.at < cursor.end;) {
+            struct pointer pointer = stream_take_pointer(&cursor, block);
+            fetch_block(marker, pointer.block);
+            if (leads_to_new_block(marker, pointer, fate))
+                reach(marker, pointer.block, marker->links[block], fate);
+        }
+        if (marker->taken % BLOCKS_PER_SHOWING == 0)
+            progress_show("following pointers", marker->taken, marker->graph->sizes.count);
+    }
+}
+
+static bool counts_as_root(const struct marker *marker, const struct root_area *area,
+                           uint32_t block)
+{
+    return marker->graph->holders.items[area->holder].kind != HOLDER_OF_STALE_POINTERS ||
+           maker_of(marker, block)->is_system;
+}
+
+/* One kind of holder after the other, so a variable keeps what a thread is merely looking at. */
+static void mark(struct marker *marker, enum fate fate)
+{
+    const struct graph *graph = marker->graph;
+    marker->taken = 0;
+    for (enum holder_kind kind = 0;
+         kind <= HOLDER_OF_STALE_POINTERS && marker->queued < graph->sizes.count; kind++) {
+        for (size_t i = 0; i < graph->root_areas.count; i++) {
+            const struct root_area *area = &graph->root_areas.items[i];
+            for (struct root_walk walk = graph_roots_in(graph, area);
+                 graph->holders.items[area->holder].kind == kind && graph_next_root(&walk);)
+                if (leads_to_new_block(marker, walk.pointer, fate) &&
+                    counts_as_root(marker, area, walk.pointer.block))
+                    reach(marker, walk.pointer.block,
+                          hop_of_root(
+                              &marker->tree,
+                              root_namer_find(marker->namer, (uint32_t)area->holder, walk.address)),
+                          fate);
+        }
+        spread(marker, fate);
+    }
+}
+
+static void excuse(struct marker *marker)
+{
+    const struct graph *graph = marker->graph;
+    uint32_t holder = 0;
+    while (holder < graph->holders.count &&
+           graph->holders.items[holder].kind != HOLDER_OF_STALE_POINTERS)
+        holder++;
+    for (uint32_t block = 0; block < graph->sizes.count && holder < graph->holders.count; block++)
+        if (fate_of(marker, block) == FATE_DEFINITE && maker_of(marker, block)->is_excused)
+            reach(marker, block,
+                  hop_of_root(&marker->tree, root_namer_find(marker->namer, holder, 0)),
+                  FATE_REACHABLE);
+    spread(marker, FATE_REACHABLE);
+}
+
+static uint32_t root_of(const struct marker *marker, uint32_t block)
+{
+    return marker->tree.hops.items[marker->links[block]].root;
+}
+
+static void share_unless_of(struct marker *marker, uint32_t block, uint32_t root)
+{
+    if (marker->states[block] & IS_SHARED || (root != NO_ID && root_of(marker, block) == root))
+        return;
+    marker->states[block] |= IS_SHARED;
+    marker->queue[marker->queued++] = block;
+}
+
+static void share_targets_unless_of(struct marker *marker, uint32_t block, uint32_t root)
+{
+    for (struct stream_cursor cursor = graph_pointers_of(marker->graph, block);
+         cursor.at < cursor.end;) {
+        uint32_t target = stream_take_pointer(&cursor, block).block;
+        if (root == NO_ID)
+            __builtin_prefetch(&marker->graph->pointer_ends.items[target]);
+        share_unless_of(marker, target, root);
+    }
+}
+
+/* A block is shared if a pointer leads to it from another root's share, or from a shared block. */
+static void find_shared(struct marker *marker)
+{
+    const struct graph *graph = marker->graph;
+    marker->queued = 0;
+    for (size_t i = 0; i < graph->root_areas.count; i++) {
+        const struct root_area *area = &graph->root_areas.items[i];
+        for (struct root_walk walk = graph_roots_in(graph, area); graph_next_root(&walk);)
+            if (counts_as_root(marker, area, walk.pointer.block))
+                share_unless_of(
+                    marker, walk.pointer.block,
+                    root_namer_find(marker->namer, (uint32_t)area->holder, walk.address));
+    }
+    for (uint32_t block = 0; block < graph->sizes.count; block++)
+        if (!fate_is_lost(fate_of(marker, block)))
+            share_targets_unless_of(marker, block, root_of(marker, block));
+    for (size_t taken = 0; taken < marker->queued; taken++) {
+        fetch_pointers_ahead(marker, taken);
+        share_targets_unless_of(marker, marker->queue[taken], NO_ID);
+    }
+}
+
+/* Each lost block in turn takes all the lost ones that it leads to, so one of a cycle stays. */
+static void find_indirect(struct marker *marker)
+{
+    for (uint32_t leader = 0; leader < marker->graph->sizes.count; leader++) {
+        if (fate_of(marker, leader) != FATE_DEFINITE)
+            continue;
+        marker->links[leader] = marker->queue[0] = leader;
+        for (marker->queued = 1; marker->queued > 0;) {
+            uint32_t block = marker->queue[--marker->queued];
+            for (struct stream_cursor cursor = graph_pointers_of(marker->graph, block);
+                 cursor.at < cursor.end;) {
+                uint32_t target = stream_take_pointer(&cursor, block).block;
+                if (target == leader || fate_of(marker, target) != FATE_DEFINITE)
+                    continue;
+                marker->states[target] = FATE_INDIRECT;
+                marker->links[target] = leader;
+                marker->queue[marker->queued++] = target;
+            }
+        }
+    }
+}
+
+static uint32_t find_leader(struct marker *marker, uint32_t block)
+{
+    while (marker->links[block] != block)
+        block = marker->links[block] = marker->links[marker->links[block]];
+    return block;
+}
+
+static struct finding finding_of(struct marker *marker, uint32_t block)
+{
+    struct finding finding = {maker_of(marker, block)->site, fate_of(marker, block),
+                              marker->links[block], .rule = NO_ID};
+    if (fate_is_lost(finding.fate))
+        finding.link = maker_of(marker, find_leader(marker, block))->site;
+    return finding;
+}
+
+static void add_finding(struct marker *marker, struct finding finding, struct amount amount)
+{
+    struct inspection *inspection = marker->inspection;
+    uint32_t id =
+        id_map_intern(&marker->findings, id_pair(finding.site << 2 | finding.fate, finding.link),
+                      (uint32_t)inspection->findings.count);
+    if (id == inspection->findings.count)
+        array_push(&inspection->findings, finding);
+    amount_add(&inspection->findings.items[id].amount, amount);
+}
+
+static void add_size(struct marker *marker, uint32_t site, uint64_t bytes, int64_t blocks)
+{
+    struct inspection *inspection = marker->inspection;
+    struct live_size size = {site, .bucket = bytes ? 64 - (uint32_t)__builtin_clzll(bytes) : 0};
+    uint32_t id = id_map_intern(&marker->sizes, id_pair(site, size.bucket),
+                                (uint32_t)inspection->sizes.count);
+    if (id == inspection->sizes.count)
+        array_push(&inspection->sizes, size);
+    amount_add(&inspection->sizes.items[id].amount,
+               (struct amount){(int64_t)bytes * blocks, blocks});
+}
+
+static void add_piece(struct marker *marker, const struct piece *piece)
+{
+    const struct maker *maker = &marker->makers[piece->origin];
+    struct finding finding = {.fate = FATE_REACHABLE, .rule = NO_ID};
+    if (piece->block != NO_ID) {
+        finding = finding_of(marker, piece->block);
+        add_finding(marker, finding, (struct amount){-(int64_t)piece->taken_bytes, 0});
+    } else {
+        finding.link = hop_of_root(&marker->tree, root_namer_find_pools(marker->namer));
+        marker->inspection->roots.items[marker->tree.hops.items[finding.link].root].sole_bytes +=
+            (int64_t)piece->own_bytes;
+    }
+    finding.site = maker->site;
+    if (!fate_is_lost(finding.fate))
+        finding.link = hop_onwards(&marker->tree, finding.link, maker->group, maker->site, false);
+    add_finding(marker, finding, (struct amount){(int64_t)piece->own_bytes, 1});
+    add_size(marker, maker->site, piece->size, 1);
+}
+
+static bool are_alike(const struct marker *marker, uint32_t one, uint32_t other)
+{
+    const struct graph *graph = marker->graph;
+    return marker->states[one] == marker->states[other] &&
+           marker->links[one] == marker->links[other] &&
+           graph->origin_ids.items[one] == graph->origin_ids.items[other] &&
+           graph_size(graph, one) == graph_size(graph, other);
+}
+
+static void sum_up(struct marker *marker)
+{
+    struct inspection *inspection = marker->inspection;
+    for (uint32_t block = 0, alike; block < marker->graph->sizes.count; block += alike) {
+        for (alike = 1;
+             block + alike < marker->graph->sizes.count && are_alike(marker, block, block + alike);)
+            alike++;
+        uint64_t bytes = graph_size(marker->graph, block);
+        struct amount amount = {(int64_t)(bytes * alike), alike};
+        struct finding finding = finding_of(marker, block);
+        if (!fate_is_lost(finding.fate) && !(marker->states[block] & IS_SHARED))
+            inspection->roots.items[root_of(marker, block)].sole_bytes += amount.bytes;
+        add_finding(marker, finding, amount);
+        add_size(marker, finding.site, bytes, alike);
+    }
+    for (size_t i = 0; i < marker->graph->pieces.count; i++)
+        add_piece(marker, &marker->graph->pieces.items[i]);
+    for (size_t i = 0; i < marker->graph->origins.count; i++)
+        if (marker->graph->pinned_bytes.items[i])
+            array_push(&inspection->pins,
+                       (struct pin){marker->makers[i].site, marker->graph->pinned_bytes.items[i]});
+    for (size_t i = 0; i < marker->tree.hops.count; i++)
+        array_push(&inspection->hops, marker->tree.hops.items[i]);
+}
+
+static void place_large_roots(struct marker *marker)
+{
+    const struct inspection *inspection = marker->inspection;
+    int64_t *held = xcalloc(inspection->roots.count, sizeof *held), total = 0;
+    for (size_t i = 0; i < inspection->findings.count; i++) {
+        const struct finding *finding = &inspection->findings.items[i];
+        if (fate_is_lost(finding->fate))
+            continue;
+        held[inspection->hops.items[finding->link].root] += finding->amount.bytes;
+        total += finding->amount.bytes;
+    }
+    for (uint32_t root = 0; root < inspection->roots.count; root++)
+        if (held[root] > total / PLACED_FRACTION)
+            root_namer_place(marker->namer, root);
+    free(held);
+}
+
+void graph_judge(const struct graph *graph, struct profile *profile, struct symbolizer *symbolizer)
+{
+    size_t count = graph->sizes.count;
+    profile->inspection = xcalloc(1, sizeof *profile->inspection);
+    profile->inspection->pause_ns = graph->facts.pause_ns;
+    memcpy(profile->inspection->resident, graph->facts.resident, sizeof graph->facts.resident);
+    struct marker marker = {graph,
+                            profile->inspection,
+                            root_namer_new(graph, profile, symbolizer),
+                            describe_makers(graph, profile),
+                            .states = xcalloc(count, 1),
+                            .links = xcalloc(count, sizeof(uint32_t)),
+                            .queue = xcalloc(count, sizeof(uint32_t))};
+    mark(&marker, FATE_REACHABLE);
+    excuse(&marker);
+    mark(&marker, FATE_POSSIBLE);
+    find_shared(&marker);
+    find_indirect(&marker);
+    sum_up(&marker);
+    place_large_roots(&marker);
+    root_namer_free(marker.namer);
+    hop_tree_free(&marker.tree);
+    id_map_free(&marker.findings);
+    id_map_free(&marker.sizes);
+    free(marker.makers);
+    free(marker.states);
+    free(marker.links);
+    free(marker.queue);
+}

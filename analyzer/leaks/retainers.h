@@ -1,0 +1,53 @@
+/* Builds the tree of hops from roots (see struct hop). Blocks of one group on one way are one hop.
+ */
+#pragma once
+
+#include "analyzer/base/id_map.h"
+#include "analyzer/blame/blame.h"
+#include "analyzer/model/inspection.h"
+
+enum { MAX_HOPS = 24 }; /* From a root. Past these, a hop takes the place of the last. */
+
+/* A zeroed one is empty. */
+struct hop_tree {
+    ARRAY(struct hop) hops;
+    ARRAY(uint32_t) groups; /* By hop. */
+    struct id_map known;
+};
+
+uint32_t hop_of_root(struct hop_tree *tree, uint32_t root);
+
+/* The hop of a block of this group and site that one in `from` points to. */
+uint32_t hop_onwards(struct hop_tree *tree, uint32_t from, uint32_t group, uint32_t site,
+                     bool skips);
+
+void hop_tree_free(struct hop_tree *tree);
+
+/* What keeps reachable memory alive: the ways from roots, by the functions that a view blames. */
+
+/* The blocks at the end of one way. */
+struct retainer {
+    uint32_t hop;
+    struct amount amount;
+};
+
+struct root_share {
+    uint32_t root;
+    int64_t bytes; /* Of the ways that start there. */
+    int64_t sole_bytes;
+};
+
+struct retainers {
+    const struct blame *blame;
+    struct hop_tree tree;           /* A group is a function. */
+    ARRAY(struct retainer) list;    /* Largest first. */
+    ARRAY(struct root_share) roots; /* Most sole bytes first. */
+    int64_t total;
+};
+
+/* Empty for a profile with no inspection. */
+struct retainers retainers_build(const struct blame *blame);
+void retainers_free(struct retainers *retainers);
+
+/* The largest that ends at the function, or NULL. */
+const struct retainer *retainers_largest_of(const struct retainers *retainers, uint32_t function);

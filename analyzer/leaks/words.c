@@ -1,0 +1,112 @@
+#include "analyzer/leaks/words.h"
+
+#include <inttypes.h>
+#include <libiberty/libiberty.h>
+
+#include "analyzer/base/text.h"
+#include "analyzer/formats/json/layout.h"
+#include "analyzer/render/ranking_print.h"
+#include "analyzer/render/view_json.h"
+
+char *amount_text(struct amount amount)
+{
+    return xasprintf("%s in %s block%s", text_bytes(amount.bytes).text,
+                     text_count(amount.blocks).text, plural(amount.blocks));
+}
+
+char *leaks_text(const struct inspection *inspection)
+{
+    static const char *const words[FATES] = {"definitely lost", "indirectly lost", "possibly lost",
+                                             "reachable", "suppressed"};
+    char *text =
+        xstrdup(inspection_lost(inspection).blocks                   ? ""
+                : inspection_total(inspection, FATE_POSSIBLE).blocks ? "nothing is definitely lost"
+                                                                     : "nothing is lost");
+    for (enum fate fate = 0; fate < FATES; fate++) {
+        struct amount total = inspection_total(inspection, fate);
+        char *amount =
+            fate_is_lost(fate) ? amount_text(total) : xstrdup(text_bytes(total.bytes).text);
+        if (total.blocks > 0)
+            text = reconcat(text, text, *text ? ", " : "", amount, " ", words[fate], NULL);
+        free(amount);
+    }
+    return text;
+}
+
+char *suppressions_text(const struct inspection *inspection)
+{
+    enum { MOST_NAMED = 5 };
+    char *texts[2] = {NULL, NULL};
+    int64_t counts[2] = {0, 0};
+    for (uint32_t rule = 0; rule < inspection->rules.count; rule++) {
+        struct amount hidden = inspection_hidden_by(inspection, rule);
+        char *amount = amount_text(hidden), **text = &texts[!hidden.blocks];
+        if (counts[!hidden.blocks]++ < MOST_NAMED)
+            *text = reconcat(*text, *text ? *text : "", *text ? ", " : "", "'",
+                             inspection->rules.items[rule], "'", hidden.blocks ? " hid " : "",
+                             hidden.blocks ? amount : "", NULL);
+        free(amount);
+    }
+    for (int i = 0; i < 2; i++)
+        if (counts[i] > MOST_NAMED)
+            texts[i] = reconcat(texts[i], texts[i], " and ",
+                                text_count(counts[i] - MOST_NAMED).text, " more", NULL);
+    char *text = !texts[0] && !texts[1]
+                     ? NULL
+                     : concat(texts[0] ? texts[0] : "", texts[0] && texts[1] ? "; " : "",
+                              texts[1] ? "unused: " : "", texts[1] ? texts[1] : "", NULL);
+    free(texts[0]);
+    free(texts[1]);
+    return text;
+}
+
+char *root_text(const struct root *root)
+{
+    if (!root->file)
+        return xstrdup(root->name);
+    return root->line == UNMEASURED
+               ? xasprintf("%s (%s)", root->name, lbasename(root->file))
+               : xasprintf("%s (%s:%" PRId64 ")", root->name, lbasename(root->file), root->line);
+}
+
+char *way_text(const struct retainers *retainers, uint32_t id, const char *arrow)
+{
+    const struct hop *hop = &retainers->tree.hops.items[id];
+    if (hop->parent == NO_ID)
+        return root_text(&retainers->blame->profile->inspection->roots.items[hop->root]);
+    char *text = way_text(retainers, hop->parent, arrow);
+    if (hop->skips)
+        text = reconcat(text, text, " ", arrow, " ...", NULL);
+    return reconcat(text, text, " ", arrow, " ",
+                    retainers->blame->names[retainers->tree.groups.items[id]], NULL);
+}
+
+void put_root(struct json_object *object, const struct root *root)
+{
+    put_text(object, "kind", json_root_kinds[root->kind]);
+    put_text(object, "name", root->name);
+    put_text(object, "file", root->file);
+    put_figure(object, "line", root->line);
+}
+
+static void put_hops(struct json_object *array, const struct retainers *retainers, uint32_t id)
+{
+    const struct hop *hop = &retainers->tree.hops.items[id];
+    if (hop->parent == NO_ID)
+        return;
+    put_hops(array, retainers, hop->parent);
+    if (hop->skips)
+        put_text(array, NULL, "...");
+    put_text(array, NULL, retainers->blame->names[retainers->tree.groups.items[id]]);
+}
+
+void put_retainer(struct json_object *object, const struct retainers *retainers,
+                  const struct retainer *retainer)
+{
+    put_root(put_object(object, "root"),
+             &retainers->blame->profile->inspection->roots
+                  .items[retainers->tree.hops.items[retainer->hop].root]);
+    put_hops(put_array(object, "chain"), retainers, retainer->hop);
+    put_number(object, "bytes", retainer->amount.bytes);
+    put_number(object, "blocks", retainer->amount.blocks);
+}

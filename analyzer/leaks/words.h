@@ -1,0 +1,25 @@
+/* An inspection in words. The caller frees each text. */
+#pragma once
+
+#include <json-c/json.h>
+
+#include "analyzer/leaks/retainers.h"
+
+/* "195.3 KiB in 200 blocks". */
+char *amount_text(struct amount amount);
+
+/* "1.0 KiB in 2 blocks definitely lost, 16 B in 1 block indirectly, ...", or "nothing is lost". */
+char *leaks_text(const struct inspection *inspection);
+
+/* What the suppressions hid, and how many did nothing; NULL if there were none. */
+char *suppressions_text(const struct inspection *inspection);
+
+/* "clients (server.c:12)". */
+char *root_text(const struct root *root);
+
+/* The root and each function on the way, with the arrow between. */
+char *way_text(const struct retainers *retainers, uint32_t hop, const char *arrow);
+
+void put_root(struct json_object *object, const struct root *root);
+void put_retainer(struct json_object *object, const struct retainers *retainers,
+                  const struct retainer *retainer);

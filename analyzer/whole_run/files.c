@@ -1,0 +1,247 @@
+#include "analyzer/whole_run/files.h"
+
+#include <dirent.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "analyzer/base/text_set.h"
+#include "analyzer/formats/files.h"
+#include "analyzer/formats/json/outline.h"
+#include "analyzer/whole_run/merge.h"
+
+struct reading {
+    struct run_files *files;
+    struct run_merge *merge;
+    struct id_map processes, searched; /* By run and pid; by run and folder. */
+    struct text_set run_ids;
+    ARRAY(char *) pending;
+    const char *timeless; /* A file that does not say when its process started. */
+};
+
+bool selectors_suit_whole_run(const struct selectors *selectors, struct error *error)
+{
+    return (selectors->metric == METRIC_DEFAULT && selectors->snapshot == NOT_GIVEN &&
+            selectors->focus.count == 0 && selectors->hide.count == 0) ||
+           error_set(
+               error,
+               "--metric, --snapshot, --focus and --hide are for one process, not for a whole run");
+}
+
+static bool is_profile_of(const char *path, const char *run_id)
+{
+    struct stat status;
+    if (stat(path, &status) != 0 || !S_ISREG(status.st_mode))
+        return false;
+    struct error ignored;
+    struct input input;
+    struct json_head head = {0};
+    bool is_ours = input_open(&input, path, &ignored) && json_head_is_ours(&input);
+    input_close(&input);
+    is_ours = is_ours && json_head_read(path, run_id, &head);
+    free(head.run_id);
+    return is_ours;
+}
+
+static void find_others(struct reading *reading, const struct profile *profile, const char *path)
+{
+    char *folder = xstrndup(path, (size_t)(lbasename(path) - path));
+    uint64_t key = text_hash(text_hash(0, profile->run_id), folder);
+    bool is_new = id_map_get(&reading->searched, key) == NO_ID;
+    id_map_intern(&reading->searched, key, 0);
+    DIR *listing = is_new ? opendir(*folder ? folder : ".") : NULL;
+    for (const struct dirent *entry; listing && (entry = readdir(listing));) {
+        char *other = concat(folder, entry->d_name, NULL);
+        if (entry->d_name[0] != '.' && strcmp(other, path) != 0 &&
+            is_profile_of(other, profile->run_id))
+            array_push(&reading->pending, other);
+        else
+            free(other);
+    }
+    if (listing)
+        closedir(listing);
+    free(folder);
+}
+
+static void list_file(struct run_files *files, int64_t pid, char *path)
+{
+    if (path)
+        array_push(&files->files, (struct run_file){pid, path});
+}
+
+static int64_t length_of(const struct profile *profile)
+{
+    return profile->snapshots.items[profile->snapshots.count - 1].time_ns;
+}
+
+/* Takes over the profile. */
+static void add_profile(struct reading *reading, struct profile *profile, const char *path)
+{
+    struct run_files *files = reading->files;
+    uint64_t key = text_hash((uint64_t)profile->pid, profile->run_id ? profile->run_id : path);
+    uint32_t fresh = (uint32_t)reading->processes.count;
+    uint32_t id = id_map_intern(&reading->processes, key, fresh);
+    /* `snapshot` leaves earlier files of the same process. */
+    if (!run_merge_add(reading->merge, id, profile)) {
+        profile_free(profile);
+        return;
+    }
+    text_set_add(&reading->run_ids, profile->run_id ? profile->run_id : path);
+    list_file(files, profile->pid, xstrdup(path));
+    if (profile->started_at_us == UNMEASURED)
+        reading->timeless = files->files.items[files->files.count - 1].path;
+    if (profile->memory_limit_bytes != UNMEASURED)
+        files->limit_bytes = profile->memory_limit_bytes;
+    if (files->first && !profile->whole_run &&
+        (files->first->whole_run || files->first->started_at_us < profile->started_at_us)) {
+        profile_free(profile);
+        return;
+    }
+    profile_free(files->first);
+    files->first = profile;
+    for (size_t i = 0; i < profile->others.count; i++)
+        list_file(files, profile->others.items[i].pid,
+                  other_process_path(profile, path, &profile->others.items[i]));
+}
+
+static bool read_file(struct reading *reading, const char *path, bool finds_others, bool is_only,
+                      struct error *error)
+{
+    struct profile *profile = profile_load(path, error);
+    if (!profile)
+        return false;
+    size_t pending = reading->pending.count;
+    if (finds_others && profile->run_id && !(is_only && profile->whole_run))
+        find_others(reading, profile, path);
+    if (!profile->massif_source && length_of(profile) != UNMEASURED) {
+        add_profile(reading, profile, path);
+        return true;
+    }
+    profile_free(profile);
+    error_set(error,
+              "%s: processes are put on one clock from their JSON profiles, and this is none",
+              path);
+    return reading->pending.count > pending;
+}
+
+static bool is_watched(const struct reading *reading)
+{
+    return reading->files->first && reading->files->first->whole_run &&
+           reading->run_ids.copies.count == 1;
+}
+
+bool run_files_open(struct run_files *files, char *const *paths, bool all, struct error *error)
+{
+    *files = (struct run_files){.limit_bytes = UNMEASURED};
+    struct reading reading = {.files = files, .merge = run_merge_new()};
+    bool is_read = true;
+    for (char *const *path = paths; is_read && *path; path++)
+        is_read = read_file(&reading, *path, all, !paths[1], error);
+    for (size_t i = 0; i < reading.pending.count; i++) {
+        if (is_read && (paths[1] || !is_watched(&reading)))
+            is_read = read_file(&reading, reading.pending.items[i], false, false, error);
+        free(reading.pending.items[i]);
+    }
+    if (is_read && reading.timeless && reading.processes.count > 1)
+        is_read = error_set(error,
+                            "%s does not say when its process started, so it cannot be put on "
+                            "one clock with others: an earlier massline wrote it",
+                            reading.timeless);
+    if (is_read)
+        files->run =
+            is_watched(&reading) ? files->first->whole_run : run_merge_result(reading.merge);
+    run_merge_free(reading.merge);
+    array_free(&reading.pending);
+    id_map_free(&reading.processes);
+    id_map_free(&reading.searched);
+    text_set_free(&reading.run_ids);
+    return is_read;
+}
+
+void run_files_close(struct run_files *files)
+{
+    if (files->first && files->run != files->first->whole_run)
+        whole_run_free(files->run);
+    profile_free(files->first);
+    for (size_t i = 0; i < files->files.count; i++)
+        free(files->files.items[i].path);
+    array_free(&files->files);
+}
+
+const char *run_files_path(const struct run_files *files, uint32_t member)
+{
+    for (size_t i = files->files.count; i-- > 0;)
+        if (files->files.items[i].pid == files->run->members.items[member].pid)
+            return files->files.items[i].path;
+    return NULL;
+}
+
+/* Of the two snapshots around the time, the one whose own heap is nearer to what was read. */
+static struct weights weigh_near(const struct blame *blame, double time_ns, int64_t bytes)
+{
+    const struct profile *profile = blame->profile;
+    uint32_t inherited = profile_inherited_thread(profile);
+    size_t after = 0;
+    while (after + 1 < profile->snapshots.count &&
+           (double)profile->snapshots.items[after].time_ns < time_ns)
+        after++;
+    struct weights best = {0};
+    for (size_t snapshot = after - (after > 0); snapshot <= after; snapshot++) {
+        int64_t *values = profile_site_bytes(profile, snapshot);
+        for (size_t i = 0; i < profile->sites.count && inherited != NO_ID; i++)
+            values[i] = profile->sites.items[i].thread == inherited ? 0 : values[i];
+        struct weights weights = weights_adopt(blame, METRIC_PEAK, values);
+        weights.snapshot = (int64_t)snapshot;
+        bool is_better = !best.values || llabs(weights.total - bytes) < llabs(best.total - bytes);
+        weights_free(is_better ? &best : &weights);
+        best = is_better ? weights : best;
+    }
+    return best;
+}
+
+static void take_culprits(struct holding_functions *functions, const struct blame *blame,
+                          const struct ranking *ranking, int64_t least)
+{
+    const struct culprit *suspects[MOST_HOLDING_FUNCTIONS];
+    size_t count = ranking_suspects(ranking, suspects, MOST_HOLDING_FUNCTIONS);
+    for (size_t i = 0; i < count && suspects[i]->figures.value > least; i++) {
+        functions->items[i].name = xstrdup(blame_place_name(blame, suspects[i]->place));
+        functions->items[i].place = blame_place_text(blame, suspects[i]->place);
+        functions->items[i].bytes = suspects[i]->figures.value;
+        functions->count++;
+    }
+}
+
+struct holding_functions run_files_functions(const struct run_files *files,
+                                             const struct selectors *selectors,
+                                             const struct moment *moment,
+                                             const struct holding *holding)
+{
+    struct holding_functions functions = {0};
+    const char *path = run_files_path(files, holding->member);
+    struct error ignored; /* The totals stand without it. */
+    struct stat status;
+    bool is_there = path && stat(path, &status) == 0 && S_ISREG(status.st_mode);
+    struct profile *profile = is_there ? profile_load(path, &ignored) : NULL;
+    if (profile && profile->pid == files->run->members.items[holding->member].pid) {
+        struct blame *blame = blame_new(profile, selectors);
+        double lag_ns = (double)(profile->started_at_us - files->run->started_at_us) * 1e3;
+        int64_t bytes = holding->bytes[HELD_HEAP];
+        struct weights weights = weigh_near(blame, (double)moment->time_ns - lag_ns, bytes);
+        struct ranking ranking = ranking_build(blame, &weights, MOST_HOLDING_FUNCTIONS);
+        functions.snapshot = weights.snapshot;
+        take_culprits(&functions, blame, &ranking, bytes / 20);
+        ranking_free(&ranking);
+        weights_free(&weights);
+        blame_free(blame);
+    }
+    profile_free(profile);
+    return functions;
+}
+
+void holding_functions_free(struct holding_functions *functions)
+{
+    for (size_t i = 0; i < functions->count; i++) {
+        free(functions->items[i].name);
+        free(functions->items[i].place);
+    }
+}

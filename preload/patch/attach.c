@@ -1,0 +1,115 @@
+/* The steps that `massline attach` has a thread take; see include/attachment.h. */
+#include "attachment.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+
+#include "common/system_call.h"
+#include "preload/count/thread_state.h"
+#include "preload/loader/modules.h"
+#include "preload/os/kernel.h"
+#include "preload/os/memory.h"
+#include "preload/os/readable.h"
+#include "preload/patch/patches.h"
+#include "preload/patch/saved_globals.h"
+#include "preload/process/fork.h"
+#include "preload/process/start.h"
+#include "preload/python/allocator_hooks.h"
+#include "preload/store/file.h"
+#include "preload/store/owner.h"
+#include "preload/unwind/libunwind.h"
+
+EXPORT struct attachment massline_attachment;
+void massline_attachment_step(enum attachment_step step);
+
+static struct attachment *const attachment = &massline_attachment;
+
+static void close_sockets(void)
+{
+    bool has_sockets = attachment->has_sockets;
+    attachment->has_sockets = false;
+    for (int i = 0; has_sockets && i < 2; i++)
+        system_call(SYS_close, attachment->sockets[i]);
+}
+
+static void release(void)
+{
+    close_sockets();
+    memory_unmap_all();
+    python_stop(globals_restore);
+}
+
+/* A child is not followed, and no command will come to clean up after it. Other threads run during
+ * the steps, and so may fork with one half done; there are then no jumps yet. */
+static void after_fork_in_child(void)
+{
+    if (!attachment->is_in_use || (attachment->outcome > 0 && !patches_write(false)) ||
+        thread_state_hook_under_way())
+        return;
+    this_writer = thread_state_stand_in();
+    release();
+}
+
+/* What cannot be undone is done once, and is part of the state that a detach goes back to. */
+static bool settle_in(void)
+{
+    if (globals_are_saved())
+        return true;
+    kernel_start();
+    loader_start();
+    readable_stop_caching();
+    libunwind_load();
+    forking_prepare();
+    pthread_atfork(NULL, NULL, after_fork_in_child);
+    return globals_save();
+}
+
+static int receive_file(void)
+{
+    alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))] = "";
+    struct msghdr message = {.msg_iov = &(struct iovec){&(char){0}, 1},
+                             .msg_iovlen = 1,
+                             .msg_control = control,
+                             .msg_controllen = sizeof control};
+    long count =
+        system_call(SYS_recvmsg, attachment->sockets[0], &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+    close_sockets();
+    if (count < 0 || !CMSG_FIRSTHDR(&message))
+        return count < 0 ? (int)-count : EMFILE;
+    int descriptor;
+    memcpy(&descriptor, CMSG_DATA(CMSG_FIRSTHDR(&message)), sizeof descriptor);
+    file_give(descriptor);
+    return 0;
+}
+
+static int start(void)
+{
+    int cause = attachment->has_sockets ? receive_file() : 0;
+    if (cause)
+        return cause;
+    attachment->writer_offset = (intptr_t)&this_writer - (intptr_t)__builtin_thread_pointer();
+    attachment->busy_offset = offsetof(struct thread_state, busy);
+    attachment->no_writer = (uintptr_t)thread_state_stand_in();
+    return patches_lay(&attachment->patches, &attachment->laid) ? start_attached(attachment)
+                                                                : EACCES;
+}
+
+EXPORT void massline_attachment_step(enum attachment_step step)
+{
+    int saved_errno = errno;
+    if (step == STEP_SETTLE_IN) {
+        attachment->is_in_use = settle_in();
+    } else if (step == STEP_OPEN_SOCKETS) {
+        attachment->has_sockets = system_call(SYS_socketpair, AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0,
+                                              attachment->sockets) == 0;
+    } else if (step == STEP_START) {
+        int cause = start();
+        attachment->outcome = cause ? -cause : 1;
+    } else {
+        release();
+    }
+    errno = saved_errno;
+}

@@ -1,0 +1,73 @@
+#include "preload/process/inspection.h"
+
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "common/system_call.h"
+#include "preload/count/blocks.h"
+#include "preload/count/rows.h"
+#include "preload/loader/allocator.h"
+#include "preload/loader/glibc_arenas.h"
+#include "preload/loader/modules.h"
+#include "preload/mappings/allocator_ranges.h"
+#include "preload/os/memory.h"
+#include "preload/os/seccomp.h"
+#include "preload/pools/pools.h"
+#include "preload/process/helper_process.h"
+#include "preload/store/file.h"
+#include "preload/store/owner.h"
+#include "preload/store/plan.h"
+#include "preload/unwind/libunwind.h"
+
+static struct process_layout layout;
+
+void inspection_make_possible(void)
+{
+    struct rec_header *header = owner_header();
+    layout = (struct process_layout){.start_ns = header->start_ns,
+                                     .rows = (uintptr_t)&row_directory,
+                                     .environment = (uintptr_t)&environ,
+                                     .own_library = own_code,
+                                     .bootstrap_arena = bootstrap_range(),
+                                     .libc = module_range(module_of_libc()->l_ld)};
+    blocks_describe(&layout);
+    memory_describe(&layout);
+    pools_describe(&layout);
+    allocator_ranges_describe(&layout);
+    thread_states_describe(&layout);
+    arenas_describe(header);
+    header->layout = (uintptr_t)&layout;
+}
+
+static void keep_only_standard_streams(void)
+{
+    system_call(SYS_close_range, STDERR_FILENO + 1, ~0U);
+}
+
+/* Without libunwind, the stack is taken from here, with the registers spilled onto it. */
+NOT_INLINED static void run_command(void)
+{
+    static struct helper helper;
+    helper.before = keep_only_standard_streams;
+    helper.words[1] = INSPECT_AT_EXIT_COMMAND;
+    helper.words[2] = file_path();
+    if (!layout.ending.stack_pointer)
+        layout.ending.stack_pointer = (uintptr_t)__builtin_frame_address(0);
+    helper_run(&helper, environ);
+}
+
+void inspection_at_exit(hook_frame frame, unsigned libc_frames)
+{
+    if (!plan->options.leak_check || owner_header()->attached_rss || !file_exists() ||
+        sandbox_is_entered() || thread_state_hook_under_way())
+        return;
+    __builtin_unwind_init();
+    layout.ending = (struct ending_thread){.tid = (int32_t)system_call(SYS_gettid),
+                                           .thread_pointer = (uintptr_t)__builtin_thread_pointer()};
+    libunwind_find_caller(frame, libc_frames, &layout.ending);
+    /* Under Yama, this lets the process's own descendants look into it. */
+    system_call(SYS_prctl, PR_SET_PTRACER, owner_header()->pid);
+    run_command();
+    layout.ending.tid = 0;
+}

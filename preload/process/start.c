@@ -1,0 +1,218 @@
+#include "preload/process/start.h"
+
+#include <string.h>
+#include <sys/auxv.h>
+#include <unistd.h>
+
+#include "preload/children/follow.h"
+#include "preload/count/blocks.h"
+#include "preload/count/rows.h"
+#include "preload/count/sampler.h"
+#include "preload/loader/allocator.h"
+#include "preload/loader/modules.h"
+#include "preload/loader/next.h"
+#include "preload/mappings/pages.h"
+#include "preload/os/kernel.h"
+#include "preload/os/memory.h"
+#include "preload/os/readable.h"
+#include "preload/patch/linked.h"
+#include "preload/patch/patches.h"
+#include "preload/process/bypass.h"
+#include "preload/process/ending.h"
+#include "preload/process/environment.h"
+#include "preload/process/file_policy.h"
+#include "preload/process/fork.h"
+#include "preload/process/helper_process.h"
+#include "preload/process/inspection.h"
+#include "preload/process/sanitizers.h"
+#include "preload/store/plan.h"
+#include "preload/store/relatives.h"
+#include "preload/unwind/libunwind.h"
+
+enum { MAX_NAME_VARIABLES = 32, LIBRARY_RESIDENT_BYTES = 400 << 10 };
+
+static bool is_skipped;
+
+/* Picks out the variables that an output's name draws on with %q. */
+static uint32_t find_name_variables(char **environment, char **variables)
+{
+    uint32_t count = 0;
+    for (const char *use = plan_variable();
+         (use = strstr(use, "%q{")) && count < MAX_NAME_VARIABLES;) {
+        use += strlen("%q{");
+        size_t length = strcspn(use, "}");
+        for (char **entry = environment; *entry; entry++) {
+            if (strncmp(*entry, use, length) == 0 && (*entry)[length] == '=') {
+                variables[count++] = *entry;
+                break;
+            }
+        }
+    }
+    variables[count] = NULL;
+    return count;
+}
+
+static bool watch_link_map(uintptr_t address)
+{
+    if (plan->options.sample_bytes)
+        samples_flag(address, 1);
+    return blocks_watch(address);
+}
+
+/* Returns 0 or an errno. */
+static int open_store(char **environment)
+{
+    static char *variables[MAX_NAME_VARIABLES + 1];
+    uint32_t variable_count = find_name_variables(environment, variables);
+    char *fixed[] = {plan_variable() + sizeof RUN_PLAN_VARIABLE, (char *)allocator_name(), NULL};
+    char *const *texts[] = {fixed, variables, initial_arguments(), NULL};
+
+    rows_start();
+    int cause = store_start(texts, variable_count) && unwind_start(watch_link_map) &&
+                        (!plan->options.sample_bytes || samples_start()) &&
+                        blocks_start(allocator_is_glibc() && !plan->options.python ? 1 : MAX_PLANES)
+                    ? 0
+                    : ENOMEM;
+    if (!cause)
+        inspection_make_possible();
+    return cause;
+}
+
+static bool open_recording(char **environment)
+{
+    bool is_first = system_call(SYS_getpid) == plan->root_pid;
+    int cause = open_store(environment);
+    if (cause && !is_first)
+        relatives_count_lost(1);
+    if (!cause && (is_first || plan->options.trace_children == CHILDREN_YES))
+        cause = file_create_now();
+    if (cause && is_first)
+        kernel_say("the program runs unprofiled, since no recording could be made: ",
+                   strerrordesc_np(cause));
+    return !cause;
+}
+
+/* An exec that the hooks did not see, such as system()'s, may have brought the preload here. */
+static bool was_to_be_skipped(void)
+{
+    const char *path = (const char *)getauxval(AT_EXECFN);
+    return system_call(SYS_getpid) != plan->root_pid &&
+           (plan->options.trace_children == CHILDREN_NO ||
+            skipping_covers(path ? path : "", initial_arguments()));
+}
+
+static bool start_recording(void)
+{
+    char **environment = environ ? environ : initial_environment();
+    if (!plan_settle(environment))
+        return false;
+    if ((is_skipped = was_to_be_skipped()))
+        return false;
+    owner_set_paused(plan->options.start_paused);
+    environment_find_library();
+    helper_prepare();
+    linked_allocator_prepare();
+    if (!open_recording(environment))
+        return false;
+    memory_adopt(own_code);
+    memory_account(LIBRARY_RESIDENT_BYTES / 4, LIBRARY_RESIDENT_BYTES);
+    return true;
+}
+
+/* No second thread can exist yet: whatever starts one allocates first. */
+static void start(uintptr_t caller)
+{
+    int saved_errno = errno;
+    allocator_begin_bootstrap();
+    kernel_start();
+    loader_start();
+    allocator_resolve();
+    bool is_sanitized = sanitizer_stand_aside();
+    next_functions_resolve();
+    bool is_recording = !is_sanitized && start_recording();
+    if (!is_recording)
+        owner_stand_down();
+    hooks_connect(is_recording);
+    /* The loader may not be re-entered, nor called before libc is set up. */
+    if (is_recording && libunwind_is_needed_throughout() && environ &&
+        !range_holds(loader_code, caller))
+        libunwind_load();
+    allocator_end_bootstrap();
+    if (is_recording) {
+        linked_allocator_patch();
+        bypass_check_own_malloc();
+    }
+    errno = saved_errno;
+}
+
+int start_attached(const struct attachment *attachment)
+{
+    static char *no_variables[] = {NULL};
+    if (!plan_take(attachment->plan))
+        return EINVAL;
+    allocator_begin_bootstrap();
+    allocator_resolve();
+    allocator_adopt_patches();
+    owner_set_paused(true); /* Which is to say that blocks may be unknown. */
+    owner_set_paused(false);
+    int cause = open_store(no_variables);
+    if (!cause) {
+        struct rec_header *header = owner_header();
+        header->pid = (int32_t)plan->root_pid; /* As the command sees it. */
+        header->attached_rss = attachment->rss_bytes;
+        header->attached_anonymous = attachment->anonymous_bytes;
+        memcpy(header->unpatched, attachment->patches.problem, sizeof header->unpatched);
+        cause = file_create_now();
+    }
+    if (!cause) {
+        memory_account(LIBRARY_RESIDENT_BYTES / 4, LIBRARY_RESIDENT_BYTES);
+        hooks_connect(true);
+    }
+    allocator_end_bootstrap();
+    allocator_set_locked(false);
+    return cause;
+}
+
+bool start_catch_up(uintptr_t caller)
+{
+    if (allocator_is_bootstrapping())
+        return false;
+    if (owner_state() == OWNER_UNSTARTED)
+        start(caller);
+    forking_catch_up();
+    return owner_has_recording();
+}
+
+/* What is not safe from inside malloc, which setenv or the loader may have called. */
+__attribute__((constructor)) static void finish_starting(void)
+{
+    if (loader_has_attached_us()) {
+        owner_stand_down();
+        return;
+    }
+    int saved_errno = errno;
+    bool is_recording = start_catch_up(0);
+    inject_take_back(environ);
+    if (environ != initial_environment())
+        inject_take_back(initial_environment());
+    if (!is_recording) {
+        if (plan_origin() == PLAN_REFUSED || is_skipped)
+            environment_clean_in_place(environ);
+        return;
+    }
+    allocator_begin_bootstrap();
+    owner_new_generation(); /* The hot path does not ask whose blocks they are. */
+    libunwind_load();
+    forking_prepare();
+    environment_pin_preload();
+    ending_prepare();
+    allocator_end_bootstrap();
+    allocator_set_locked(false);
+    if (plan_origin() == PLAN_MADE)
+        environment_put(plan_variable(), RUN_PLAN_VARIABLE);
+    if (plan_origin() == PLAN_MADE && plan->options.allocator)
+        kernel_say("--allocator needs 'massline run'; ",
+                   "or name the allocator in LD_PRELOAD, after libmassline.so");
+    pages_catch_up(HOOK_FRAME);
+    errno = saved_errno;
+}

@@ -1,0 +1,105 @@
+/* Putting the hooks into the interpreter, and taking them out. */
+#include "preload/python/allocator_hooks.h"
+
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "preload/loader/modules.h"
+#include "preload/store/owner.h"
+#include "preload/store/plan.h"
+
+struct python_hooks python_hooks;
+
+static atomic_flag is_changing = ATOMIC_FLAG_INIT;
+
+/* Each keeps the context of what it wraps, so another thread may call any mixture of old and new
+ * words meanwhile. */
+static void put_hooks_in(void)
+{
+    python.may_be_hooked = true; /* First, in case another thread forks. */
+    for (int domain = PYTHON_DOMAIN_MEMORY; domain < PYTHON_DOMAINS; domain++) {
+        struct python_allocator wrapper = python_wrappers[domain];
+        python.get_allocator(domain, &python_hooks.wrapped[domain]);
+        wrapper.context = python_hooks.wrapped[domain].context;
+        atomic_thread_fence(memory_order_seq_cst);
+        python.set_allocator(domain, &wrapper);
+    }
+}
+
+/* The interpreter resets its allocators for PYTHONMALLOC, -X dev and a second start. It names them
+ * only when they are all its own, which proves that ours are gone. */
+static void keep_hooked(void)
+{
+    if (plan->options.pages_as_heap || atomic_flag_test_and_set(&is_changing))
+        return;
+    const char *name = python_allocator_name();
+    if (name ? strcmp(name, "malloc") != 0 : !python.may_be_hooked) {
+        bool is_plain = name && strcmp(name, "pymalloc") == 0;
+        python_hooks.largest_unwatched =
+            python_hooks.is_sampled && is_plain ? PYTHON_LARGEST_SMALL_BLOCK : 0;
+        python_hooks.may_be_dropped = !name && python_hooks.is_late;
+        put_hooks_in();
+    }
+    atomic_flag_clear(&is_changing);
+}
+
+static bool adopt(const struct link_map *module)
+{
+    if (!python_adopt(module))
+        return false;
+    python_hooks.is_late = python.is_initialized();
+    owner_new_generation(); /* Stacks that are remembered as native may be the interpreter's. */
+    python_hooks.is_on = true;
+    keep_hooked();
+    return true;
+}
+
+void python_meet(uintptr_t caller)
+{
+    int saved_errno = errno;
+    if (python.is_known)
+        keep_hooked();
+    else if (!owner_has_recording() || !adopt(module_at((const void *)caller)))
+        python_hooks.strangers[caller % PYTHON_STRANGERS] = caller;
+    errno = saved_errno;
+}
+
+void python_start(void)
+{
+    const struct run_options *options = &plan->options;
+    python_hooks.entries = entries;
+    python_hooks.is_sampled = options->sample_bytes > 0;
+    python_hooks.is_quick = method.allocated == exact_method.allocated;
+    for (size_t i = 0; i < PYTHON_STRANGERS; i++)
+        python_hooks.strangers[i] = 0;
+    atomic_thread_fence(memory_order_seq_cst);
+    entries = python_entries;
+
+    /* Before libc is set up, the interpreter cannot tell its version. It soon calls malloc. */
+    const struct link_map *module = environ ? module_of_massline() : NULL;
+    while (module && module->l_prev)
+        module = module->l_prev;
+    while (module && !adopt(module))
+        module = module->l_next;
+}
+
+void python_stop(void (*reset)(void))
+{
+    python_forget_if_unloaded();
+    bool are_outermost = python.is_known && python.may_be_hooked;
+    for (int domain = PYTHON_DOMAIN_MEMORY; are_outermost && domain < PYTHON_DOMAINS; domain++) {
+        struct python_allocator current;
+        python.get_allocator(domain, &current);
+        are_outermost = current.malloc == python_wrappers[domain].malloc;
+    }
+    for (int domain = PYTHON_DOMAIN_MEMORY; are_outermost && domain < PYTHON_DOMAINS; domain++)
+        python.set_allocator(domain, &python_hooks.wrapped[domain]);
+
+    bool hooks_stay = python.may_be_hooked && !are_outermost;
+    struct python_allocator wrapped[PYTHON_DOMAINS];
+    memcpy(wrapped, python_hooks.wrapped, sizeof wrapped);
+    python_let_go(reset);
+    memcpy(python_hooks.wrapped, wrapped, sizeof wrapped);
+    python.may_be_hooked = hooks_stay;
+}

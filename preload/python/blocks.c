@@ -1,0 +1,155 @@
+/* What a call to Python's allocator does. As in quick.c, the commonest are booked in line. */
+#include "preload/calls/quick.h"
+#include "preload/calls/sampled.h"
+#include "preload/count/sampler.h"
+#include "preload/python/allocator_hooks.h"
+#include "preload/python/mixed_stack.h"
+
+NOT_INLINED static void *finish_unremembered(struct thread_state *self, void *block, size_t size,
+                                             struct mixed_look look, hook_frame frame)
+{
+    uint32_t *slot = slot_find((uintptr_t)block, MAX_PLANES);
+    struct mixed_entry *stack = mixed_find_after(&self->unwinder, frame, look);
+    uint32_t id = rows_for_node(self, stack->id);
+    stack->row = id < SLOT_ROWS ? id : 0;
+    if (stack->row &&
+        try_allocation(self, (uintptr_t)block, slot, size, row_at(id), id << SLOT_SIZE_BITS))
+        return rise_and_leave(self, block, (int64_t)size);
+    exact_book_allocation(self, (uintptr_t)block, (struct block){.row = id, .size = size},
+                          &(struct old_block){0});
+    hook_leave(self);
+    return block;
+}
+
+HOT void *finish(struct thread_state *self, void *block, uint64_t size, hook_frame frame)
+{
+    uint32_t *slot = python_hooks.is_quick ? slot_find((uintptr_t)block, MAX_PLANES) : NULL;
+    if (unlikely(!slot || size >= LARGE_BLOCK_BYTES))
+        return finish_allocation(self, block, size, frame);
+    struct mixed_look look = mixed_look(&self->unwinder, frame);
+    const struct mixed_entry *stack = mixed_recall(self->unwinder.mixer, look);
+    if (unlikely(!stack || !stack->row))
+        return finish_unremembered(self, block, size, look, frame);
+    struct rec_row *row = row_at(stack->row);
+    if (unlikely(
+            row->allocations >= WORN_COUNT ||
+            !try_allocation(self, (uintptr_t)block, slot, size, row, stack->row << SLOT_SIZE_BITS)))
+        return finish_unremembered(self, block, size, look, frame);
+    return rise_and_leave(self, block, (int64_t)size);
+}
+
+void *python_malloc(void *context, size_t size, const struct python_allocator *wrapped)
+{
+    struct thread_state *self =
+        likely(python_hooks.is_on) ? hook_enter(HOOK_FRAME, TO_ALLOCATE) : NULL;
+    if (unlikely(!self))
+        return wrapped->malloc(context, size);
+    python_is_allocating = true;
+    void *block = finish(self, wrapped->malloc(context, size), size, HOOK_FRAME);
+    python_is_allocating = false;
+    return block;
+}
+
+void *python_calloc(void *context, size_t count, size_t size,
+                    const struct python_allocator *wrapped)
+{
+    struct thread_state *self =
+        likely(python_hooks.is_on) ? hook_enter(HOOK_FRAME, TO_ALLOCATE) : NULL;
+    if (unlikely(!self))
+        return wrapped->calloc(context, count, size);
+    python_is_allocating = true;
+    void *block = finish(self, wrapped->calloc(context, count, size),
+                         saturating_product(count, size), HOOK_FRAME);
+    python_is_allocating = false;
+    return block;
+}
+
+/* Nothing is amiss with such a block, so its release is not to be counted as an unknown one's. */
+static bool predates_hooks(const struct old_block *old)
+{
+    return python_hooks.is_late && !old->block.row && !old->block.size;
+}
+
+/* Under --sample. The block may come from malloc, so the hook stays under way meanwhile. */
+HOT void *resize_unsampled(struct thread_state *self, void *context, void *old, size_t size,
+                           const struct python_allocator *wrapped)
+{
+    python_is_allocating = true;
+    void *block = wrapped->realloc(context, old, size);
+    python_is_allocating = false;
+    if (unlikely(!block))
+        return sampled_refused(self, size);
+    self->sampler.countdown -= size;
+    sampled_count(self, block, size);
+    hook_leave(self);
+    return block;
+}
+
+void *python_realloc(void *context, void *old, size_t size, const struct python_allocator *wrapped)
+{
+    struct thread_state *self = this_writer;
+    if (unlikely(!python_hooks.is_on))
+        return wrapped->realloc(context, old, size);
+    if (python_hooks.is_sampled && size <= self->sampler.countdown &&
+        !samples_may_hold((uintptr_t)old) && hook_enter_quickly(self, HOOK_FRAME))
+        return resize_unsampled(self, context, old, size, wrapped);
+    struct release release = {0};
+    if (old)
+        release = begin_release(old, HOOK_FRAME);
+    else
+        release.self = hook_enter(HOOK_FRAME, TO_ALLOCATE);
+    if (unlikely(!release.self))
+        return wrapped->realloc(context, old, size);
+    python_is_allocating = true;
+    void *block = wrapped->realloc(context, old, size);
+    if (old && !predates_hooks(&release.old))
+        finish_resize(&release, block, block || size ? size : 1, HOOK_FRAME);
+    else if (unlikely(owner_is_paused()))
+        hook_leave(release.self);
+    else
+        finish(release.self, block, size, HOOK_FRAME);
+    python_is_allocating = false;
+    return block;
+}
+
+NOT_INLINED static void release_slowly(void *context, void *block,
+                                       const struct python_allocator *wrapped, hook_frame frame)
+{
+    struct release release = begin_release(block, frame);
+    if (!release.self) {
+        wrapped->free(context, block);
+        return;
+    }
+    python_is_allocating = true;
+    wrapped->free(context, block);
+    python_is_allocating = false;
+    if (predates_hooks(&release.old))
+        hook_leave(release.self);
+    else
+        finish_release(&release, frame);
+}
+
+void python_free(void *context, void *block, const struct python_allocator *wrapped)
+{
+    struct thread_state *self = this_writer;
+    if (unlikely(!block || !python_hooks.is_on)) {
+        wrapped->free(context, block);
+        return;
+    }
+    if (unlikely(!python_hooks.is_quick || !hook_enter_quickly(self, HOOK_FRAME))) {
+        release_slowly(context, block, wrapped, HOOK_FRAME);
+        return;
+    }
+    uint32_t *slot = slot_find((uintptr_t)block, MAX_PLANES), found = likely(slot) ? *slot : 0;
+    if (unlikely(!slot || !try_release(self, (uintptr_t)block, row_at(found >> SLOT_SIZE_BITS),
+                                       found % LARGE_BLOCK_BYTES))) {
+        hook_leave(self);
+        release_slowly(context, block, wrapped, HOOK_FRAME);
+        return;
+    }
+    *slot = 0;
+    python_is_allocating = true;
+    wrapped->free(context, block);
+    python_is_allocating = false;
+    hook_leave(self);
+}
