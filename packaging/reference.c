@@ -4,8 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "analyzer/commands/help.h"
-#include "analyzer/commands/registry.h"
+#include "analyzer/commands/command.h"
 
 /* Keeps roff from reading text as requests, or from turning what users type into typography. */
 static void print_roff(const char *text)

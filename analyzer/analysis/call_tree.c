@@ -2,14 +2,15 @@
 
 #include <string.h>
 
-#include "analyzer/analysis/trails.h"
+#include "analyzer/analysis/site_groups.h"
 
 /* Both directions first make a draft, in which a node merely comes after its parent. */
 
-static uint32_t add_node(struct call_tree *draft, uint32_t parent, uint32_t place)
+static uint32_t add_node(struct call_tree *draft, uint32_t parent, uint32_t call_site)
 {
     uint32_t depth = parent == NO_ID ? 0 : draft->nodes.items[parent].depth + 1;
-    array_push(&draft->nodes, (struct call_node){.place = place, .parent = parent, .depth = depth});
+    array_push(&draft->nodes,
+               (struct call_node){.call_site = call_site, .parent = parent, .depth = depth});
     return (uint32_t)draft->nodes.count - 1;
 }
 
@@ -31,8 +32,8 @@ static int compare_siblings(const void *left, const void *right, void *context)
     const struct call_node *b = &order->nodes[*(const uint32_t *)right];
     if (a->total != b->total)
         return a->total < b->total ? -1 : 1;
-    return strcmp(blame_place_name(order->blame, b->place),
-                  blame_place_name(order->blame, a->place));
+    return strcmp(blame_function_name(order->blame, b->call_site),
+                  blame_function_name(order->blame, a->call_site));
 }
 
 /* Prunes the draft, puts it in order, and frees it. */
@@ -76,19 +77,19 @@ struct descent {
     struct id_map children; /* By parent and function. */
 };
 
-static uint32_t child_at(struct descent *descent, uint32_t parent, uint32_t place)
+static uint32_t child_at(struct descent *descent, uint32_t parent, uint32_t call_site)
 {
     uint32_t fresh = (uint32_t)descent->draft.nodes.count;
-    uint64_t key = id_pair(parent, descent->blame->places[place].function);
+    uint64_t key = id_pair(parent, descent->blame->call_sites[call_site].function);
     uint32_t child = id_map_intern(&descent->children, key, fresh);
-    return child == fresh ? add_node(&descent->draft, parent, place) : child;
+    return child == fresh ? add_node(&descent->draft, parent, call_site) : child;
 }
 
 /* Returns the node of every stack that leads to a value. */
 static uint32_t *descend_stacks(struct descent *descent, const struct weights *weights)
 {
     const struct profile *profile = descent->blame->profile;
-    const uint32_t *first_place = descent->blame->index.by_frame.first;
+    const uint32_t *first_call_site = descent->blame->index.by_frame.first;
     uint32_t *nodes = xcalloc(profile->stacks.count, sizeof *nodes);
     for (size_t i = 0; i < profile->sites.count; i++)
         for (uint32_t stack = weights->values[i] ? profile->sites.items[i].stack : 0;
@@ -99,9 +100,10 @@ static uint32_t *descend_stacks(struct descent *descent, const struct weights *w
             continue;
         struct stack stack = profile->stacks.items[i];
         nodes[i] = nodes[stack.caller];
-        for (uint32_t place = first_place[stack.frame + 1]; place-- > first_place[stack.frame];)
-            if (!descent->blame->places[place].folded)
-                nodes[i] = child_at(descent, nodes[i], place);
+        for (uint32_t call_site = first_call_site[stack.frame + 1];
+             call_site-- > first_call_site[stack.frame];)
+            if (!descent->blame->call_sites[call_site].folded)
+                nodes[i] = child_at(descent, nodes[i], call_site);
     }
     return nodes;
 }
@@ -118,7 +120,7 @@ struct call_tree call_tree_top_down(const struct blame *blame, const struct weig
         uint32_t stack = blame->profile->sites.items[i].stack;
         uint32_t node = stack_nodes[stack];
         if (!node)
-            node = child_at(&descent, 0, blame_first(blame, stack).place);
+            node = child_at(&descent, 0, blame_first(blame, stack).call_site);
         descent.draft.nodes.items[node].self += weights->values[i];
     }
     free(stack_nodes);
@@ -134,29 +136,30 @@ struct call_tree call_tree_top_down(const struct blame *blame, const struct weig
 struct call_tree call_tree_bottom_up(const struct blame *blame, const struct weights *weights,
                                      int64_t least)
 {
-    struct trail_splitter splitter = trails_start(blame, weights, false);
+    struct group_splitter splitter = group_splitter_start(blame, weights, false);
     struct call_tree draft = {0};
-    ARRAY(struct bundle) bundles = {0}; /* By node. */
+    ARRAY(struct site_group) groups = {0}; /* By node. */
     add_node(&draft, NO_ID, NO_ID);
-    array_push(&bundles, splitter.all);
-    for (uint32_t node = 0; node < bundles.count; node++) {
-        struct bundle bundle = bundles.items[node];
-        struct bundles parts =
-            node ? trails_split_callers(&splitter, &bundle) : trails_split(&splitter, &bundle);
-        draft.nodes.items[node].total = draft.nodes.items[node].self = bundle.value;
-        for (const struct bundle *part = parts.items; part < parts.items + parts.count; part++) {
+    array_push(&groups, splitter.all);
+    for (uint32_t node = 0; node < groups.count; node++) {
+        struct site_group group = groups.items[node];
+        struct site_groups parts =
+            node ? group_split_callers(&splitter, &group) : group_split(&splitter, &group);
+        draft.nodes.items[node].total = draft.nodes.items[node].self = group.value;
+        for (const struct site_group *part = parts.items; part < parts.items + parts.count;
+             part++) {
             draft.nodes.items[node].self -= part->value;
             if (part->value < least) {
                 prune(&draft.nodes.items[node], part->value);
             } else {
-                add_node(&draft, node, part->heaviest.at.place);
-                array_push(&bundles, *part);
+                add_node(&draft, node, part->heaviest.at.call_site);
+                array_push(&groups, *part);
             }
         }
         free(parts.items);
     }
-    array_free(&bundles);
-    trails_free(&splitter);
+    array_free(&groups);
+    group_splitter_free(&splitter);
     return finish(blame, &draft, least);
 }
 
@@ -210,17 +213,17 @@ struct call_graph call_graph_build(const struct blame *blame, const struct weigh
         if (!weights->values[i])
             continue;
         struct cursor callee = blame_first(blame, site->stack);
-        for (struct cursor caller = blame_next(blame, callee); caller.place != NO_ID;
+        for (struct cursor caller = blame_next(blame, callee); caller.call_site != NO_ID;
              callee = caller, caller = blame_next(blame, caller)) {
-            uint32_t from = blame->places[caller.place].function;
-            uint32_t to = blame->places[callee.place].function;
+            uint32_t from = blame->call_sites[caller.call_site].function;
+            uint32_t to = blame->call_sites[callee.call_site].function;
             if (from == to)
                 continue;
-            uint32_t id = id_map_intern(&ids, id_pair(by_line ? caller.place : from, to),
+            uint32_t id = id_map_intern(&ids, id_pair(by_line ? caller.call_site : from, to),
                                         (uint32_t)graph.edges.count);
             if (id >= graph.edges.count)
                 array_push(&graph.edges,
-                           (struct call_edge){caller.place, callee.place, NO_ID, 0, 0});
+                           (struct call_edge){caller.call_site, callee.call_site, NO_ID, 0, 0});
             struct call_edge *edge = &graph.edges.items[id];
             if (edge->last_site == i)
                 continue;

@@ -45,18 +45,18 @@ static struct flat_row named_row(const char *name, const char *otherwise)
                              .function = NO_ID};
 }
 
-static struct flat_row function_row(const struct blame *blame, uint32_t place, bool by_line)
+static struct flat_row function_row(const struct blame *blame, uint32_t call_site, bool by_line)
 {
-    const struct function *function = blame_place_function(blame, place);
-    const char *name = blame_place_name(blame, place);
+    const struct function *function = blame_function(blame, call_site);
+    const char *name = blame_function_name(blame, call_site);
     const char *home = function->file || function->nameless ? function->file : function->module;
-    const char *detail = blame->homes[blame->places[place].function];
+    const char *detail = blame->qualifiers[blame->call_sites[call_site].function];
     if (!detail)
         detail = home ? lbasename(home) : "";
     struct flat_row row = {
         .name = xstrdup(name),
-        .detail = by_line ? blame_place_text(blame, place) : xstrdup(detail),
-        .function = by_line ? NO_ID : blame->places[place].function,
+        .detail = by_line ? blame_location_text(blame, call_site) : xstrdup(detail),
+        .function = by_line ? NO_ID : blame->call_sites[call_site].function,
     };
     uint64_t hash = text_hash(id_pair(function->kind, function->line), function->name);
     row.identity = text_hash(text_hash(text_hash(hash, function->file), function->module),
@@ -64,14 +64,14 @@ static struct flat_row function_row(const struct blame *blame, uint32_t place, b
     return row;
 }
 
-static struct flat_row row_of_place(const struct blame *blame, uint32_t place,
-                                    enum grouping grouping)
+static struct flat_row row_of_call_site(const struct blame *blame, uint32_t call_site,
+                                        enum grouping grouping)
 {
     if (grouping == BY_FILE)
-        return named_row(blame->places[place].file, "(no source file)");
+        return named_row(blame->call_sites[call_site].file, "(no source file)");
     if (grouping == BY_LIBRARY)
-        return named_row(blame_place_function(blame, place)->module, "(unknown library)");
-    return function_row(blame, place, grouping == BY_LINE);
+        return named_row(blame_function(blame, call_site)->module, "(unknown library)");
+    return function_row(blame, call_site, grouping == BY_LINE);
 }
 
 /* Takes over the row. Returns the position of the table's row of that identity. */
@@ -88,34 +88,36 @@ static uint32_t intern_row(struct flat_table *table, struct id_map *ids, struct 
     return id;
 }
 
-/* Returns each place's row, or NO_ID. */
-static uint32_t *add_place_rows(struct flat_table *table, const struct blame *blame,
-                                enum grouping grouping)
+/* Returns each call site's row, or NO_ID. */
+static uint32_t *add_call_site_rows(struct flat_table *table, const struct blame *blame,
+                                    enum grouping grouping)
 {
-    uint32_t *rows = xcalloc(blame->place_count, sizeof *rows);
+    uint32_t *rows = xcalloc(blame->call_site_count, sizeof *rows);
     struct id_map ids = {0};
-    for (uint32_t place = 0; place < blame->place_count; place++) {
-        enum frame_kind kind = blame_place_function(blame, place)->kind;
-        rows[place] = grouping == BY_REGION && kind != FRAME_REGION
-                          ? NO_ID
-                          : intern_row(table, &ids, row_of_place(blame, place, grouping));
+    for (uint32_t call_site = 0; call_site < blame->call_site_count; call_site++) {
+        enum frame_kind kind = blame_function(blame, call_site)->kind;
+        rows[call_site] =
+            grouping == BY_REGION && kind != FRAME_REGION
+                ? NO_ID
+                : intern_row(table, &ids, row_of_call_site(blame, call_site, grouping));
     }
     id_map_free(&ids);
     return rows;
 }
 
 static void add_totals(struct flat_table *table, const struct blame *blame,
-                       const struct weights *weights, const uint32_t *place_rows)
+                       const struct weights *weights, const uint32_t *call_site_rows)
 {
     size_t frame_count = blame->profile->frames.count;
-    const uint32_t *first_place = blame->index.by_frame.first;
+    const uint32_t *first_call_site = blame->index.by_frame.first;
     struct frame_keys keys = {xcalloc(frame_count + 1, sizeof(uint32_t)),
-                              xcalloc(blame->place_count, sizeof(uint32_t))};
+                              xcalloc(blame->call_site_count, sizeof(uint32_t))};
     uint32_t count = 0;
     for (size_t frame = 0; frame < frame_count; frame++) {
-        for (uint32_t place = first_place[frame]; place < first_place[frame + 1]; place++)
-            if (!blame->places[place].folded && place_rows[place] != NO_ID)
-                keys.keys[count++] = place_rows[place];
+        for (uint32_t call_site = first_call_site[frame]; call_site < first_call_site[frame + 1];
+             call_site++)
+            if (!blame->call_sites[call_site].folded && call_site_rows[call_site] != NO_ID)
+                keys.keys[count++] = call_site_rows[call_site];
         keys.first[frame + 1] = count;
     }
     struct figures *totals =
@@ -128,20 +130,20 @@ static void add_totals(struct flat_table *table, const struct blame *blame,
 }
 
 static void add_selves(struct flat_table *table, const struct blame *blame,
-                       const struct weights *weights, const uint32_t *place_rows)
+                       const struct weights *weights, const uint32_t *call_site_rows)
 {
     for (size_t i = 0; i < blame->profile->sites.count; i++) {
         const struct site *site = &blame->profile->sites.items[i];
         if (!blame->included[i])
             continue;
         struct cursor at = blame_first(blame, site->stack);
-        while (at.place != NO_ID && place_rows[at.place] == NO_ID)
+        while (at.call_site != NO_ID && call_site_rows[at.call_site] == NO_ID)
             at = blame_next(blame, at);
-        if (at.place == NO_ID)
+        if (at.call_site == NO_ID)
             continue;
-        struct flat_row *row = &table->rows.items[place_rows[at.place]];
+        struct flat_row *row = &table->rows.items[call_site_rows[at.call_site]];
         figures_add_site(&row->self, site, weights->values[i]);
-        if (blame->places[at.place].folded)
+        if (blame->call_sites[at.call_site].folded)
             figures_add_site(&row->total, site, weights->values[i]);
     }
 }
@@ -178,12 +180,12 @@ struct flat_table flat_table_build(const struct blame *blame, const struct weigh
     if (grouping == BY_THREAD) {
         add_thread_rows(&table, blame, weights);
     } else {
-        uint32_t *place_rows = add_place_rows(&table, blame, grouping);
+        uint32_t *call_site_rows = add_call_site_rows(&table, blame, grouping);
         if (table.rows.count) {
-            add_totals(&table, blame, weights, place_rows);
-            add_selves(&table, blame, weights, place_rows);
+            add_totals(&table, blame, weights, call_site_rows);
+            add_selves(&table, blame, weights, call_site_rows);
         }
-        free(place_rows);
+        free(call_site_rows);
     }
     sort_rows(&table);
     return table;

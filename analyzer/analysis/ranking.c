@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "analyzer/analysis/trails.h"
+#include "analyzer/analysis/site_groups.h"
 
 enum {
     MAX_BREAKDOWN_DEPTH = 3,
@@ -11,32 +11,33 @@ enum {
     RUNTIME_RESERVE_BYTES = 128 << 10,
 };
 
-/* A bundle's sites and stacks lie far apart in memory, so they are fetched this many trails early.
+/* A group's sites and stacks lie far apart in memory, so they are fetched this many cursors early.
  */
 enum { NEAR_AHEAD = 8, FAR_AHEAD = 16 };
 
 struct ranker {
-    struct trail_splitter splitter;
+    struct group_splitter splitter;
     int64_t total;
     size_t limit;
     bool small_entries_matter;
 };
 
-static struct ranking rank_bundles(struct ranker *ranker, struct bundles bundles, int depth);
+static struct ranking rank_groups(struct ranker *ranker, struct site_groups groups, int depth);
 
-/* The line of the bundle's function that has most of its value. */
-static struct trail heaviest_line(const struct ranker *ranker, const struct bundle *bundle)
+/* The line of the group's function that has most of its value. */
+static struct site_cursor heaviest_line(const struct ranker *ranker, const struct site_group *group)
 {
-    const struct place *places = ranker->splitter.blame->places;
+    const struct call_site *call_sites = ranker->splitter.blame->call_sites;
     const int64_t *values = ranker->splitter.values;
     ARRAY(int64_t) sums = {0};
     struct id_map lines = {0};
-    struct trail best = bundle->heaviest;
+    struct site_cursor best = group->heaviest;
     int64_t most = 0;
-    for (const struct trail *at = bundle->trails; at < bundle->trails + bundle->count; at++) {
+    for (const struct site_cursor *at = group->cursors; at < group->cursors + group->count; at++) {
         if (!values[at->site])
             continue;
-        uint32_t line = id_map_intern(&lines, places[at->at.place].line, (uint32_t)sums.count);
+        uint32_t line =
+            id_map_intern(&lines, call_sites[at->at.call_site].line, (uint32_t)sums.count);
         if (line >= sums.count)
             array_push(&sums, 0);
         sums.items[line] += values[at->site];
@@ -47,29 +48,30 @@ static struct trail heaviest_line(const struct ranker *ranker, const struct bund
     }
     array_free(&sums);
     id_map_free(&lines);
-    return places[best.at.place].line == places[bundle->heaviest.at.place].line ? bundle->heaviest
-                                                                                : best;
+    return call_sites[best.at.call_site].line == call_sites[group->heaviest.at.call_site].line
+               ? group->heaviest
+               : best;
 }
 
 static uint32_t region_around(const struct blame *blame, struct cursor at)
 {
-    for (at = blame_next(blame, at); at.place != NO_ID; at = blame_next(blame, at))
-        if (blame_place_function(blame, at.place)->kind == FRAME_REGION)
-            return blame->places[at.place].function;
+    for (at = blame_next(blame, at); at.call_site != NO_ID; at = blame_next(blame, at))
+        if (blame_function(blame, at.call_site)->kind == FRAME_REGION)
+            return blame->call_sites[at.call_site].function;
     return NO_ID;
 }
 
 struct cursor ranking_outer_caller(const struct blame *blame, struct cursor at)
 {
-    uint32_t function = blame->places[at.place].function;
+    uint32_t function = blame->call_sites[at.call_site].function;
     struct cursor nearest = {0, NO_ID};
     for (int skipped = 0; skipped <= MAX_NAMELESS_SKIPPED;) {
         at = blame_next(blame, at);
-        if (at.place == NO_ID)
+        if (at.call_site == NO_ID)
             break;
-        if (blame->places[at.place].function == function)
+        if (blame->call_sites[at.call_site].function == function)
             continue;
-        const struct function *caller = blame_place_function(blame, at.place);
+        const struct function *caller = blame_function(blame, at.call_site);
         if (!blame->selectors->fold || (!caller->nameless && caller->kind == FRAME_CODE))
             return at;
         if (skipped++ == 0)
@@ -78,156 +80,159 @@ struct cursor ranking_outer_caller(const struct blame *blame, struct cursor at)
     return nearest;
 }
 
-static struct bundles split_outer_callers(struct ranker *ranker, const struct bundle *bundle)
+static struct site_groups split_outer_callers(struct ranker *ranker, const struct site_group *group)
 {
     const struct blame *blame = ranker->splitter.blame;
     const struct stack *stacks = blame->profile->stacks.items;
-    struct trail *trails = bundle->trails;
-    for (size_t i = 0; i < bundle->count; i++) {
-        if (i + FAR_AHEAD < bundle->count) {
-            __builtin_prefetch(&stacks[trails[i + FAR_AHEAD].at.stack]);
-            __builtin_prefetch(&stacks[stacks[trails[i + NEAR_AHEAD].at.stack].caller]);
+    struct site_cursor *cursors = group->cursors;
+    for (size_t i = 0; i < group->count; i++) {
+        if (i + FAR_AHEAD < group->count) {
+            __builtin_prefetch(&stacks[cursors[i + FAR_AHEAD].at.stack]);
+            __builtin_prefetch(&stacks[stacks[cursors[i + NEAR_AHEAD].at.stack].caller]);
         }
-        trails[i].at = ranking_outer_caller(blame, trails[i].at);
+        cursors[i].at = ranking_outer_caller(blame, cursors[i].at);
     }
-    return trails_split(&ranker->splitter, bundle);
+    return group_split(&ranker->splitter, group);
 }
 
-static bool is_main(const struct blame *blame, uint32_t place)
+static bool is_main(const struct blame *blame, uint32_t call_site)
 {
-    return strcmp(blame_place_name(blame, place), "main") == 0;
+    return strcmp(blame_function_name(blame, call_site), "main") == 0;
 }
 
-/* Moves the trails without a value out of the bundle, so that they are followed no further. */
-static void drop_weightless(const struct ranker *ranker, struct bundle *bundle)
+/* Moves the cursors without a value out of the group, so that they are followed no further. */
+static void drop_weightless(const struct ranker *ranker, struct site_group *group)
 {
     size_t kept = 0;
-    for (size_t i = 0; i < bundle->count; i++)
-        if (ranker->splitter.values[bundle->trails[i].site])
-            bundle->trails[kept++] = bundle->trails[i];
-    bundle->count = kept;
+    for (size_t i = 0; i < group->count; i++)
+        if (ranker->splitter.values[group->cursors[i].site])
+            group->cursors[kept++] = group->cursors[i];
+    group->count = kept;
 }
 
 /* Takes over `callers`. */
-static void follow_chain(struct ranker *ranker, struct culprit *culprit, struct bundles callers)
+static void follow_chain(struct ranker *ranker, struct ranking_entry *entry,
+                         struct site_groups callers)
 {
     const struct blame *blame = ranker->splitter.blame;
-    uint32_t place = culprit->place;
-    while (callers.count && callers.items[0].value && !is_main(blame, place)) {
-        struct bundle heaviest = callers.items[0];
+    uint32_t call_site = entry->call_site;
+    while (callers.count && callers.items[0].value && !is_main(blame, call_site)) {
+        struct site_group heaviest = callers.items[0];
         drop_weightless(ranker, &heaviest);
-        place = heaviest_line(ranker, &heaviest).at.place;
-        if (blame_place_function(blame, place)->kind == FRAME_REGION)
+        call_site = heaviest_line(ranker, &heaviest).at.call_site;
+        if (blame_function(blame, call_site)->kind == FRAME_REGION)
             break;
-        if (culprit->chain_length == CHAIN_LIMIT) {
-            culprit->chain_continues = true;
+        if (entry->chain_length == CHAIN_LIMIT) {
+            entry->chain_continues = true;
             break;
         }
-        culprit->chain[culprit->chain_length++] = (struct chain_link){place, heaviest.value};
+        entry->chain[entry->chain_length++] = (struct chain_link){call_site, heaviest.value};
         free(callers.items);
         callers = split_outer_callers(ranker, &heaviest);
     }
     free(callers.items);
 }
 
-static bool dominates(const struct ranker *ranker, const struct bundle *bundle, int depth)
+static bool dominates(const struct ranker *ranker, const struct site_group *group, int depth)
 {
     const struct blame *blame = ranker->splitter.blame;
     return blame->selectors->fold && depth < MAX_BREAKDOWN_DEPTH &&
-           !is_main(blame, bundle->heaviest.at.place) &&
-           bundle->value >= ranker->total / (depth ? 2 : DOMINANT_FRACTION);
+           !is_main(blame, group->heaviest.at.call_site) &&
+           group->value >= ranker->total / (depth ? 2 : DOMINANT_FRACTION);
 }
 
 /* A wrapper may have one caller that matters for this metric, but it has others that do not. A
  * caller is broken down in turn only if that tells its value apart. */
-static bool callers_tell_more(const struct ranker *ranker, const struct bundle *bundle,
-                              struct bundles callers, int depth)
+static bool callers_tell_more(const struct ranker *ranker, const struct site_group *group,
+                              struct site_groups callers, int depth)
 {
     if (callers.count < 2 || !callers.items[0].value)
         return false;
-    int64_t negligible = ranker->small_entries_matter ? 0 : bundle->value / MINOR_CALLER_FRACTION;
+    int64_t negligible = ranker->small_entries_matter ? 0 : group->value / MINOR_CALLER_FRACTION;
     return depth == 0 || callers.items[1].value > negligible;
 }
 
-static struct figures sum_figures(const struct ranker *ranker, const struct bundle *bundle)
+static struct figures sum_figures(const struct ranker *ranker, const struct site_group *group)
 {
     const struct site *sites = ranker->splitter.blame->profile->sites.items;
     struct figures figures = {0};
-    for (size_t i = 0; i < bundle->count; i++) {
-        if (i + FAR_AHEAD < bundle->count) {
-            const struct site *later = &sites[bundle->trails[i + FAR_AHEAD].site];
+    for (size_t i = 0; i < group->count; i++) {
+        if (i + FAR_AHEAD < group->count) {
+            const struct site *later = &sites[group->cursors[i + FAR_AHEAD].site];
             __builtin_prefetch(later->measures);
             __builtin_prefetch(&later->measures[MEASURE_COUNT - 1]);
         }
-        uint32_t site = bundle->trails[i].site;
+        uint32_t site = group->cursors[i].site;
         figures_add_site(&figures, &sites[site], ranker->splitter.values[site]);
     }
     return figures;
 }
 
-static struct culprit accuse(struct ranker *ranker, const struct bundle *bundle, int depth)
+static struct ranking_entry make_entry(struct ranker *ranker, const struct site_group *group,
+                                       int depth)
 {
     const struct blame *blame = ranker->splitter.blame;
     const struct site *sites = blame->profile->sites.items;
-    struct trail line = heaviest_line(ranker, bundle);
-    struct culprit culprit = {.place = line.at.place,
-                              .via = depth ? NO_ID : blame_via(blame, sites[line.site].stack),
-                              .region = region_around(blame, bundle->heaviest.at),
-                              .figures = sum_figures(ranker, bundle)};
-    struct bundle followed = *bundle;
-    bool may_break_down = dominates(ranker, bundle, depth);
+    struct site_cursor line = heaviest_line(ranker, group);
+    struct ranking_entry entry = {.call_site = line.at.call_site,
+                                  .via = depth ? NO_ID : blame_via(blame, sites[line.site].stack),
+                                  .region = region_around(blame, group->heaviest.at),
+                                  .figures = sum_figures(ranker, group)};
+    struct site_group followed = *group;
+    bool may_break_down = dominates(ranker, group, depth);
     if (!may_break_down)
         drop_weightless(ranker, &followed);
-    struct bundles callers = split_outer_callers(ranker, &followed);
-    if (may_break_down && callers_tell_more(ranker, bundle, callers, depth))
-        culprit.callers = rank_bundles(ranker, callers, depth + 1);
+    struct site_groups callers = split_outer_callers(ranker, &followed);
+    if (may_break_down && callers_tell_more(ranker, group, callers, depth))
+        entry.callers = rank_groups(ranker, callers, depth + 1);
     else
-        follow_chain(ranker, &culprit, callers);
-    return culprit;
+        follow_chain(ranker, &entry, callers);
+    return entry;
 }
 
-/* Takes over `bundles`. */
-static struct ranking rank_bundles(struct ranker *ranker, struct bundles bundles, int depth)
+/* Takes over `groups`. */
+static struct ranking rank_groups(struct ranker *ranker, struct site_groups groups, int depth)
 {
     struct ranking ranking = {0};
-    size_t room = bundles.count < ranker->limit ? bundles.count : ranker->limit;
+    size_t room = groups.count < ranker->limit ? groups.count : ranker->limit;
     ranking.items = xcalloc(room, sizeof *ranking.items);
-    for (size_t i = 0; i < bundles.count && bundles.items[i].value > 0; i++) {
+    for (size_t i = 0; i < groups.count && groups.items[i].value > 0; i++) {
         if (ranking.count < room) {
-            ranking.items[ranking.count++] = accuse(ranker, &bundles.items[i], depth);
+            ranking.items[ranking.count++] = make_entry(ranker, &groups.items[i], depth);
         } else {
             ranking.hidden_count++;
-            ranking.hidden_value += bundles.items[i].value;
+            ranking.hidden_value += groups.items[i].value;
         }
     }
-    free(bundles.items);
+    free(groups.items);
     return ranking;
 }
 
 /* libstdc++ keeps 71 KiB for exceptions in every program. That must not outrank a real leak. */
-static void demote_runtime_reserves(const struct blame *blame, struct bundles bundles)
+static void demote_runtime_reserves(const struct blame *blame, struct site_groups groups)
 {
     size_t end = 0;
-    while (end < bundles.count && bundles.items[end].value > 0)
+    while (end < groups.count && groups.items[end].value > 0)
         end++;
     for (size_t i = end; i-- > 0;) {
-        struct bundle bundle = bundles.items[i];
-        if (bundle.value > RUNTIME_RESERVE_BYTES || !blame->places[bundle.heaviest.at.place].folded)
+        struct site_group group = groups.items[i];
+        if (group.value > RUNTIME_RESERVE_BYTES ||
+            !blame->call_sites[group.heaviest.at.call_site].folded)
             continue;
-        memmove(&bundles.items[i], &bundles.items[i + 1], (--end - i) * sizeof bundle);
-        bundles.items[end] = bundle;
+        memmove(&groups.items[i], &groups.items[i + 1], (--end - i) * sizeof group);
+        groups.items[end] = group;
     }
 }
 
 struct ranking ranking_build(const struct blame *blame, const struct weights *weights, size_t limit)
 {
-    struct ranker ranker = {trails_start(blame, weights, true), weights->total, limit,
+    struct ranker ranker = {group_splitter_start(blame, weights, true), weights->total, limit,
                             small_entries_matter(weights)};
-    struct bundles bundles = trails_split(&ranker.splitter, &ranker.splitter.all);
+    struct site_groups groups = group_split(&ranker.splitter, &ranker.splitter.all);
     if (weights->metric == METRIC_LIVE)
-        demote_runtime_reserves(blame, bundles);
-    struct ranking ranking = rank_bundles(&ranker, bundles, 0);
-    trails_free(&ranker.splitter);
+        demote_runtime_reserves(blame, groups);
+    struct ranking ranking = rank_groups(&ranker, groups, 0);
+    group_splitter_free(&ranker.splitter);
     return ranking;
 }
 
@@ -239,27 +244,62 @@ void ranking_free(struct ranking *ranking)
     *ranking = (struct ranking){0};
 }
 
-static size_t insert_suspects(const struct ranking *ranking, const struct culprit **suspects,
-                              size_t count, size_t limit)
+static size_t insert_top_entries(const struct ranking *ranking, const struct ranking_entry **top,
+                                 size_t count, size_t limit)
 {
-    for (const struct culprit *at = ranking->items; at < ranking->items + ranking->count; at++) {
+    for (const struct ranking_entry *at = ranking->items; at < ranking->items + ranking->count;
+         at++) {
         if (at->callers.count > 0) {
-            count = insert_suspects(&at->callers, suspects, count, limit);
+            count = insert_top_entries(&at->callers, top, count, limit);
             continue;
         }
         size_t slot = count;
-        for (; slot > 0 && suspects[slot - 1]->figures.value < at->figures.value; slot--)
+        for (; slot > 0 && top[slot - 1]->figures.value < at->figures.value; slot--)
             if (slot < limit)
-                suspects[slot] = suspects[slot - 1];
+                top[slot] = top[slot - 1];
         if (slot < limit)
-            suspects[slot] = at;
+            top[slot] = at;
         count += count < limit;
     }
     return count;
 }
 
-size_t ranking_suspects(const struct ranking *ranking, const struct culprit **suspects,
-                        size_t limit)
+size_t ranking_top_entries(const struct ranking *ranking, const struct ranking_entry **top,
+                           size_t limit)
 {
-    return insert_suspects(ranking, suspects, 0, limit);
+    return insert_top_entries(ranking, top, 0, limit);
+}
+
+/* With no memory left, the exception that says so is refused some too. */
+static bool is_aftermath(const struct profile *profile, const struct failure *failure)
+{
+    for (uint32_t at = failure->stack; at != 0; at = profile->stacks.items[at].caller) {
+        const struct frame *frame = &profile->frames.items[profile->stacks.items[at].frame];
+        const char *name =
+            frame->location_count ? profile->locations.items[frame->first_location].function : NULL;
+        if (name &&
+            (strcmp(name, "__cxa_allocate_exception") == 0 || strcmp(name, "__cxa_throw") == 0))
+            return true;
+    }
+    return false;
+}
+
+const struct failure *failure_most_telling(const struct profile *profile)
+{
+    int kind = FAILURE_LAST;
+    while (kind != FAILURE_FIRST && is_aftermath(profile, &profile->failures[kind]))
+        kind = kind == FAILURE_LAST ? FAILURE_LARGEST : FAILURE_FIRST;
+    return &profile->failures[kind];
+}
+
+struct ranking_entry failure_entry(const struct blame *blame, const struct failure *failure)
+{
+    struct cursor at = blame_first(blame, failure->stack);
+    struct ranking_entry entry = {.call_site = at.call_site,
+                                  .via = blame_via(blame, failure->stack)};
+    for (at = blame_next(blame, at); at.call_site != NO_ID && entry.chain_length < CHAIN_LIMIT;
+         at = blame_next(blame, at))
+        entry.chain[entry.chain_length++].call_site = at.call_site;
+    entry.chain_continues = at.call_site != NO_ID;
+    return entry;
 }

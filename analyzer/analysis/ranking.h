@@ -11,7 +11,7 @@ enum {
 };
 
 struct ranking {
-    struct culprit *items; /* Largest first, but for a run-time library's reserves. */
+    struct ranking_entry *items; /* Largest first, but for a run-time library's reserves. */
     size_t count;
     size_t hidden_count; /* Those past the limit. */
     int64_t hidden_value;
@@ -19,12 +19,12 @@ struct ranking {
 
 /* A step on the heaviest path outwards. */
 struct chain_link {
-    uint32_t place;
-    int64_t value; /* How much of the culprit's value came this way. */
+    uint32_t call_site;
+    int64_t value; /* How much of the entry's value came this way. */
 };
 
-struct culprit {
-    uint32_t place;         /* The line with most of the value. */
+struct ranking_entry {
+    uint32_t call_site;     /* The line with most of the value. */
     uint32_t via;           /* The folded function that it called, or NO_ID. */
     uint32_t region;        /* The function id of the region around most of it, or NO_ID. */
     struct figures figures; /* Of all its sites; `value` is the metric. */
@@ -50,7 +50,15 @@ struct ranking ranking_build(const struct blame *blame, const struct weights *we
                              size_t limit);
 void ranking_free(struct ranking *ranking);
 
-/* For a short list: the largest culprits, in order, with the callers of one that is broken down in
- * its place. Returns how many it stored. */
-size_t ranking_suspects(const struct ranking *ranking, const struct culprit **suspects,
-                        size_t limit);
+/* For a short list: the largest entries, in order, with the callers of one that is broken down in
+ * its call site. Returns how many it stored. */
+size_t ranking_top_entries(const struct ranking *ranking, const struct ranking_entry **top,
+                           size_t limit);
+
+/* Requests that the allocator refused. Both take a profile that has some. */
+
+/* The last request to fail is the one that a program dies of, unless its death made that one. */
+const struct failure *failure_most_telling(const struct profile *profile);
+
+/* Who asked, and how it was reached. It has no figures. */
+struct ranking_entry failure_entry(const struct blame *blame, const struct failure *failure);

@@ -113,7 +113,8 @@ static bool weights_of_inspection(struct weights *weights, const struct blame *b
     int64_t *values = xcalloc(blame->profile->sites.count, sizeof *values);
     for (size_t i = 0; metric == METRIC_LOST && i < inspection->findings.count; i++) {
         const struct finding *finding = &inspection->findings.items[i];
-        values[finding->site] += fate_is_lost(finding_fate(finding)) ? finding->amount.bytes : 0;
+        values[finding->site] +=
+            leak_kind_is_lost(finding_leak_kind(finding)) ? finding->amount.bytes : 0;
     }
     for (size_t i = 0; metric == METRIC_PINNED && i < inspection->pins.count; i++)
         values[inspection->pins.items[i].site] += inspection->pins.items[i].bytes;

@@ -19,3 +19,14 @@ void error_print(const struct error *error);
 
 /* Writes "massline: " and one line to stderr, without control characters. */
 __attribute__((format(printf, 1, 2))) void notice(const char *format, ...);
+
+/* massline's own exit statuses. Those from 125 up are the ones that env and timeout use. */
+
+enum {
+    STATUS_OK = 0,
+    STATUS_FAILED = 1,
+    STATUS_USAGE = 2,
+    STATUS_LAUNCHER_FAILED = 125,
+    STATUS_CANNOT_RUN = 126,
+    STATUS_NOT_FOUND = 127,
+};

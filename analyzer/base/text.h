@@ -29,3 +29,13 @@ void text_make_printable(char *text);
 
 /* Returns the word as a shell needs it, quoted only if it must be. The caller frees it. */
 char *text_shell_word(const char *word);
+
+/* One line on a terminal's stderr, for work that has taken over a second. */
+
+void progress_begin(void);
+
+/* Cheap enough to call a few thousand times a second. */
+void progress_show(const char *doing, uint64_t done, uint64_t whole);
+
+/* Wipes the line. */
+void progress_end(void);

@@ -2,6 +2,7 @@
  */
 #pragma once
 
+#include <limits.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
@@ -49,3 +50,11 @@ const char *text_set_add(struct text_set *set, const char *text);
 bool text_set_has(const struct text_set *set, const char *text);
 void text_set_remove(struct text_set *set, const char *text);
 void text_set_free(struct text_set *set);
+
+/* Paths as compilers record them, which may spell one file in several ways. */
+
+enum { WHOLE_PATH = INT_MAX };
+
+/* Extends the hash by the path's last few names; "a/./b" and "a/c/../b" count as "a/b". The path
+ * may be NULL. */
+uint64_t path_hash(uint64_t hash, const char *path, int name_count);

@@ -3,7 +3,6 @@
 #include <fnmatch.h>
 #include <string.h>
 
-#include "analyzer/base/path.h"
 #include "analyzer/base/text_set.h"
 #include "analyzer/blame/library_code.h"
 #include "analyzer/blame/namesakes.h"
@@ -85,30 +84,31 @@ static void merge_clones(struct blame *blame)
     free(originals);
 }
 
-static void list_places(struct blame *blame, const bool *folded)
+static void list_call_sites(struct blame *blame, const bool *folded)
 {
     const struct profile *profile = blame->profile;
     const struct frame_keys *by_frame = &blame->index.by_frame;
-    blame->place_count = by_frame->first[profile->frames.count] + 1;
-    blame->places = xcalloc(blame->place_count, sizeof *blame->places);
+    blame->call_site_count = by_frame->first[profile->frames.count] + 1;
+    blame->call_sites = xcalloc(blame->call_site_count, sizeof *blame->call_sites);
     for (size_t i = 0; i < profile->frames.count; i++) {
         const struct frame *frame = &profile->frames.items[i];
-        for (uint32_t place = by_frame->first[i]; place < by_frame->first[i + 1]; place++) {
+        for (uint32_t call_site = by_frame->first[i]; call_site < by_frame->first[i + 1];
+             call_site++) {
             struct location location = {0};
             if (frame->location_count)
-                location =
-                    profile->locations.items[frame->first_location + place - by_frame->first[i]];
-            uint32_t function = by_frame->keys[place];
-            bool inlined = place + 1 < by_frame->first[i + 1];
-            blame->places[place] =
-                (struct place){location.file, location.line, function,
-                               folded[function] || (blame->selectors->fold &&
-                                                    is_library_location(&location, inlined))};
+                location = profile->locations
+                               .items[frame->first_location + call_site - by_frame->first[i]];
+            uint32_t function = by_frame->keys[call_site];
+            bool inlined = call_site + 1 < by_frame->first[i + 1];
+            blame->call_sites[call_site] =
+                (struct call_site){location.file, location.line, function,
+                                   folded[function] || (blame->selectors->fold &&
+                                                        is_library_location(&location, inlined))};
         }
     }
     /* Counted as folded, since no walk over the stack tree meets it. */
-    blame->places[blame->place_count - 1] =
-        (struct place){.function = (uint32_t)blame->index.functions.count - 1, .folded = true};
+    blame->call_sites[blame->call_site_count - 1] =
+        (struct call_site){.function = (uint32_t)blame->index.functions.count - 1, .folded = true};
 }
 
 static bool find_named_functions(const struct blame *blame, const char *pattern, bool *found)
@@ -207,8 +207,8 @@ struct blame *blame_new(const struct profile *profile, const struct selectors *s
     bool *folded = name_functions(blame);
     if (selectors->short_names)
         merge_clones(blame);
-    blame->homes = namesake_homes(&blame->index, blame->names);
-    list_places(blame, folded);
+    blame->qualifiers = namesake_qualifiers(&blame->index, blame->names);
+    list_call_sites(blame, folded);
     free(folded);
     memset(blame->included, true, profile->sites.count);
     if (selectors->focus.count)
@@ -224,11 +224,11 @@ void blame_free(struct blame *blame)
         return;
     for (size_t i = 0; i < blame->index.functions.count; i++) {
         free(blame->names[i]);
-        free(blame->homes[i]);
+        free(blame->qualifiers[i]);
     }
     free(blame->names);
-    free(blame->homes);
-    free(blame->places);
+    free(blame->qualifiers);
+    free(blame->call_sites);
     free(blame->included);
     function_index_free(&blame->index);
     free(blame);
@@ -246,8 +246,8 @@ bool blame_check_focus(const struct blame *blame, struct error *error)
 
 void blame_unfold(struct blame *blame, const bool *functions)
 {
-    for (uint32_t place = 0; place + 1 < blame->place_count; place++)
-        blame->places[place].folded &= !functions[blame->places[place].function];
+    for (uint32_t call_site = 0; call_site + 1 < blame->call_site_count; call_site++)
+        blame->call_sites[call_site].folded &= !functions[blame->call_sites[call_site].function];
 }
 
 static struct cursor innermost(const struct blame *blame, uint32_t stack)
@@ -261,7 +261,7 @@ static struct cursor innermost(const struct blame *blame, uint32_t stack)
 static struct cursor step_outwards(const struct blame *blame, struct cursor cursor)
 {
     struct stack stack = blame->profile->stacks.items[cursor.stack];
-    if (cursor.stack && ++cursor.place < blame->index.by_frame.first[stack.frame + 1])
+    if (cursor.stack && ++cursor.call_site < blame->index.by_frame.first[stack.frame + 1])
         return cursor;
     return innermost(blame, stack.caller);
 }
@@ -270,24 +270,24 @@ struct cursor blame_next(const struct blame *blame, struct cursor cursor)
 {
     do
         cursor = step_outwards(blame, cursor);
-    while (cursor.place != NO_ID && blame->places[cursor.place].folded);
+    while (cursor.call_site != NO_ID && blame->call_sites[cursor.call_site].folded);
     return cursor;
 }
 
 struct cursor blame_first(const struct blame *blame, uint32_t stack)
 {
     if (!stack)
-        return (struct cursor){0, blame->place_count - 1};
+        return (struct cursor){0, blame->call_site_count - 1};
     struct cursor first = innermost(blame, stack);
-    if (!blame->places[first.place].folded)
+    if (!blame->call_sites[first.call_site].folded)
         return first;
     struct cursor caller = blame_next(blame, first);
-    if (caller.place != NO_ID)
+    if (caller.call_site != NO_ID)
         return caller;
     /* An installed program is all library code, but its lines say more than the interpreter's. */
-    for (struct cursor at = first; blame->has_python && at.place != NO_ID;
+    for (struct cursor at = first; blame->has_python && at.call_site != NO_ID;
          at = step_outwards(blame, at))
-        if (blame_place_function(blame, at.place)->is_python)
+        if (blame_function(blame, at.call_site)->is_python)
             return at;
     return first;
 }
@@ -295,28 +295,28 @@ struct cursor blame_first(const struct blame *blame, uint32_t stack)
 uint32_t blame_via(const struct blame *blame, uint32_t stack)
 {
     uint32_t via = NO_ID;
-    for (struct cursor at = innermost(blame, stack); at.place != NO_ID;
+    for (struct cursor at = innermost(blame, stack); at.call_site != NO_ID;
          at = step_outwards(blame, at)) {
-        if (!blame->places[at.place].folded)
+        if (!blame->call_sites[at.call_site].folded)
             return via;
-        const struct function *function = blame_place_function(blame, at.place);
+        const struct function *function = blame_function(blame, at.call_site);
         if (!function->nameless &&
             !(blame->has_python && is_python_interpreter(function->module, NULL)))
-            via = blame->places[at.place].function;
+            via = blame->call_sites[at.call_site].function;
     }
     return NO_ID;
 }
 
 char *blame_unique_name(const struct blame *blame, uint32_t function)
 {
-    const char *home = blame->homes[function];
+    const char *home = blame->qualifiers[function];
     return concat(blame->names[function], home ? " [" : NULL, home, "]", NULL);
 }
 
-char *blame_place_text(const struct blame *blame, uint32_t place)
+char *blame_location_text(const struct blame *blame, uint32_t call_site)
 {
-    const struct place *where = &blame->places[place];
-    const struct function *function = blame_place_function(blame, place);
+    const struct call_site *where = &blame->call_sites[call_site];
+    const struct function *function = blame_function(blame, call_site);
     if (where->file && where->line)
         return xasprintf("%s:%u", lbasename(where->file), where->line);
     if (where->file)

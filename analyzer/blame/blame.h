@@ -13,23 +13,23 @@
 #include "analyzer/model/functions.h"
 
 /* One function of one frame, at the line of its call. */
-struct place {
+struct call_site {
     const char *file; /* Or NULL. */
     uint32_t line;    /* Or 0. */
     uint32_t function;
     bool folded;
 };
 
-/* The arrays by function and by place end with an extra "(unknown)", which stands for the empty
+/* The arrays by function and by call site end with an extra "(unknown)", which stands for the empty
  * stack. Names are users' text, not yet made safe for anything. */
 struct blame {
     const struct profile *profile;
     const struct selectors *selectors;
     struct function_index index;
-    char **names; /* By function: short, unless --short-names=no. */
-    char **homes; /* By function: what tells it from its namesakes, or NULL (namesakes.h). */
-    struct place *places; /* Parallel to index.by_frame.keys. */
-    uint32_t place_count;
+    char **names;      /* By function: short, unless --short-names=no. */
+    char **qualifiers; /* By function: what tells it from its namesakes, or NULL (namesakes.h). */
+    struct call_site *call_sites; /* Parallel to index.by_frame.keys. */
+    uint32_t call_site_count;
     bool has_python;
     bool *included;              /* By site: --focus and --hide let it through. */
     bool filtered;               /* One of those two was given. */
@@ -50,32 +50,32 @@ bool blame_find_functions(const struct blame *blame, const char *pattern, bool *
 /* Shows these functions, flagged by id, even if they would be folded. */
 void blame_unfold(struct blame *blame, const bool *functions);
 
-/* Walks a stack outwards over the places that are not folded:
- *     for (struct cursor at = blame_first(b, stack); at.place != NO_ID; at = blame_next(b, at))
+/* Walks a stack outwards over the call sites that are not folded:
+ *     for (struct cursor at = blame_first(b, stack); at.call site != NO_ID; at = blame_next(b, at))
  * There is always a first, which takes the blame: in a stack that is folded away altogether, it is
- * the innermost place, or the innermost of Python's. */
+ * the innermost call site, or the innermost of Python's. */
 struct cursor {
-    uint32_t stack, place;
+    uint32_t stack, call_site;
 };
 
 struct cursor blame_first(const struct blame *blame, uint32_t stack);
 struct cursor blame_next(const struct blame *blame, struct cursor cursor);
 
-/* The folded function that the blamed place called, such as strdup; or NO_ID. */
+/* The folded function that the blamed call site called, such as strdup; or NO_ID. */
 uint32_t blame_via(const struct blame *blame, uint32_t stack);
 
-static inline const char *blame_place_name(const struct blame *blame, uint32_t place)
+static inline const char *blame_function_name(const struct blame *blame, uint32_t call_site)
 {
-    return blame->names[blame->places[place].function];
+    return blame->names[blame->call_sites[call_site].function];
 }
 
-static inline const struct function *blame_place_function(const struct blame *blame, uint32_t place)
+static inline const struct function *blame_function(const struct blame *blame, uint32_t call_site)
 {
-    return &blame->index.functions.items[blame->places[place].function];
+    return &blame->index.functions.items[blame->call_sites[call_site].function];
 }
 
 /* For formats that know a function by its name alone: "init [a.c]". The caller frees it. */
 char *blame_unique_name(const struct blame *blame, uint32_t function);
 
 /* "cache.c:42", else the library's name, else "". The caller frees it. */
-char *blame_place_text(const struct blame *blame, uint32_t place);
+char *blame_location_text(const struct blame *blame, uint32_t call_site);

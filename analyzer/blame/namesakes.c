@@ -1,6 +1,5 @@
 #include "analyzer/blame/namesakes.h"
 
-#include "analyzer/base/path.h"
 #include "analyzer/base/text_set.h"
 
 /* Which keys have been seen with more than one value. */
@@ -20,26 +19,26 @@ static bool is_contested(const struct contests *contests, uint64_t key)
     return id_map_get(&contests->contested, key) != NO_ID;
 }
 
-struct home_keys {
+struct qualifier_keys {
     uint64_t name, file_name, path;
 };
 
-static struct home_keys keys_of(const struct function *function, const char *name)
+static struct qualifier_keys keys_of(const struct function *function, const char *name)
 {
     uint64_t key = text_hash(0, name);
-    return (struct home_keys){key, text_hash(key, lbasename(function->file)),
-                              path_hash(key + 1, function->file, WHOLE_PATH)};
+    return (struct qualifier_keys){key, text_hash(key, lbasename(function->file)),
+                                   path_hash(key + 1, function->file, WHOLE_PATH)};
 }
 
-char **namesake_homes(const struct function_index *index, char *const *names)
+char **namesake_qualifiers(const struct function_index *index, char *const *names)
 {
-    char **homes = xcalloc(index->functions.count, sizeof *homes);
+    char **qualifiers = xcalloc(index->functions.count, sizeof *qualifiers);
     struct contests contests = {0};
     for (size_t i = 0; i < index->functions.count; i++) {
         const struct function *function = &index->functions.items[i];
         if (!function->file)
             continue;
-        struct home_keys keys = keys_of(function, names[i]);
+        struct qualifier_keys keys = keys_of(function, names[i]);
         enter(&contests, keys.name, keys.path);
         enter(&contests, keys.file_name, keys.path);
         if (function->line)
@@ -49,15 +48,15 @@ char **namesake_homes(const struct function_index *index, char *const *names)
         const struct function *function = &index->functions.items[i];
         if (!function->file)
             continue;
-        struct home_keys keys = keys_of(function, names[i]);
+        struct qualifier_keys keys = keys_of(function, names[i]);
         const char *file =
             is_contested(&contests, keys.file_name) ? function->file : lbasename(function->file);
         if (function->line && is_contested(&contests, keys.path))
-            homes[i] = xasprintf("%s:%u", file, function->line);
+            qualifiers[i] = xasprintf("%s:%u", file, function->line);
         else if (is_contested(&contests, keys.name))
-            homes[i] = xstrdup(file);
+            qualifiers[i] = xstrdup(file);
     }
     id_map_free(&contests.first_values);
     id_map_free(&contests.contested);
-    return homes;
+    return qualifiers;
 }

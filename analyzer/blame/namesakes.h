@@ -6,4 +6,4 @@
 /* Returns a text for each function: "a.c", "/src/net/util.c" or "main.rs:12" for one that has a
  * namesake defined elsewhere, and NULL for the rest. `names` is by function. The caller frees them
  * all. */
-char **namesake_homes(const struct function_index *index, char *const *names);
+char **namesake_qualifiers(const struct function_index *index, char *const *names);

@@ -4,7 +4,7 @@
 #include "analyzer/check/whole_run.h"
 #include "analyzer/commands/command.h"
 #include "analyzer/compare/print.h"
-#include "analyzer/leaks/suppress.h"
+#include "analyzer/leaks/suppressions.h"
 #include "analyzer/leaks/words.h"
 #include "analyzer/model/estimates.h"
 #include "analyzer/render/ranking_print.h"
@@ -86,7 +86,7 @@ static const enum metric budget_metrics[BUDGET_RSS] = {METRIC_PEAK, METRIC_LIVE,
 struct check {
     const struct check_options *options;
     struct subject subjects[SIDES]; /* The baseline, and the profile to judge. */
-    struct run_files runs[SIDES];   /* In their place, with --whole-run. */
+    struct run_files runs[SIDES];   /* In their call site, with --whole-run. */
     struct checked checked[SIDES];
     struct weights weights[BUDGET_KINDS][SIDES]; /* Without values if only the total is known. */
     struct terminal terminal;

@@ -72,8 +72,8 @@ static bool open_larger(struct checked *checked, const struct subject *wrapper,
     return is_fit(checked, error);
 }
 
-/* Returns the process to judge in the given one's place, if that has lost nothing itself: the one
- * that has lost most, or else `larger`. */
+/* Returns the process to judge in the given one's call site, if that has lost nothing itself: the
+ * one that has lost most, or else `larger`. */
 static const struct other_process *choose_by_losses(struct checked *checked,
                                                     const struct profile *profile,
                                                     const struct other_process *larger)

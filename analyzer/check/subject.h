@@ -1,7 +1,7 @@
 /* Which profile `check` judges when it is given a file, and whether it can. */
 #pragma once
 
-#include "analyzer/commands/subject.h"
+#include "analyzer/render/subject.h"
 
 struct checked {
     struct subject *subject; /* The caller's. */

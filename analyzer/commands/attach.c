@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "analyzer/attach/tracer.h"
-#include "analyzer/base/status.h"
+#include "analyzer/base/error.h"
 #include "analyzer/base/text.h"
 #include "analyzer/commands/command.h"
 #include "analyzer/launch/log.h"

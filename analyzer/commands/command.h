@@ -1,8 +1,9 @@
 /* A command is one of these, in a file of its own, listed in registry.c. */
 #pragma once
 
-#include "analyzer/base/status.h"
+#include "analyzer/base/error.h"
 #include "common/options.h"
+#include <stdio.h>
 
 struct invocation {
     void *options;   /* The command's own struct: defaults, then what was parsed. */
@@ -25,3 +26,36 @@ struct command {
     size_t options_size;
     int (*run)(const struct invocation *invocation); /* Returns the exit status. */
 };
+
+/* The commands in the order of the help; NULL past the last. */
+const struct command *command_at(size_t index);
+
+/* NULL for a name that is no command's. */
+const struct command *command_named(const char *name);
+
+/* --help, from the commands' tables. */
+
+void help_print_overview(FILE *out);
+void help_print_command(const struct command *command, FILE *out);
+
+/* False for an option that the command parses only to say that it cannot serve it. */
+bool help_lists(const struct command *command, const struct option_spec *spec);
+
+/* What follows an option's "=": "FILE", "yes|no". NULL if it takes no value. */
+const char *help_value_name(const struct option_spec *spec);
+
+/* The library's helper under --leak-check; see include/process_layout.h. It is not for users. */
+
+/* Returns the exit status. */
+int run_inspect_at_exit(char **words);
+
+/* The library's question under --ignore-fn; see include/verdicts.h. It is not for users. */
+
+/* Returns the exit status. */
+int judge_module(char **words);
+
+/* The library's question about an allocator inside a program; see include/patches.h. It is not for
+ * users. */
+
+/* Returns the exit status. */
+int run_plan_patches(char **words);

@@ -1,10 +1,10 @@
 #include <inttypes.h>
 
 #include "analyzer/commands/command.h"
-#include "analyzer/commands/subject.h"
 #include "analyzer/compare/print.h"
 #include "analyzer/render/notices.h"
 #include "analyzer/render/quantities.h"
+#include "analyzer/render/subject.h"
 #include "analyzer/render/view_json.h"
 
 enum { USUAL_TOP = 10, USUAL_METRICS = 3 };

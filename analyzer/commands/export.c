@@ -3,10 +3,10 @@
 #include "analyzer/analysis/flat.h"
 #include "analyzer/base/output.h"
 #include "analyzer/commands/command.h"
-#include "analyzer/commands/subject.h"
 #include "analyzer/exports/exports.h"
 #include "analyzer/render/notices.h"
 #include "analyzer/render/quantities.h"
+#include "analyzer/render/subject.h"
 
 enum format {
     FORMAT_NOT_GIVEN = -1,
@@ -60,8 +60,8 @@ static void keep_top_functions(const struct blame *blame, struct weights *weight
         kept[table.rows.items[i].function] = true;
     int64_t dropped = 0;
     for (size_t i = 0; i < blame->profile->sites.count; i++) {
-        uint32_t place = blame_first(blame, blame->profile->sites.items[i].stack).place;
-        if (!kept[blame->places[place].function]) {
+        uint32_t call_site = blame_first(blame, blame->profile->sites.items[i].stack).call_site;
+        if (!kept[blame->call_sites[call_site].function]) {
             dropped += weights->values[i];
             weights->values[i] = 0;
         }

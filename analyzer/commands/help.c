@@ -1,8 +1,7 @@
-#include "analyzer/commands/help.h"
 
 #include <string.h>
 
-#include "analyzer/commands/registry.h"
+#include "analyzer/commands/command.h"
 
 enum { LINE_WIDTH = 80, HELP_COLUMN = 30 };
 

@@ -3,9 +3,9 @@
 
 #include "analyzer/base/output.h"
 #include "analyzer/commands/command.h"
-#include "analyzer/commands/subject.h"
 #include "analyzer/html/page.h"
 #include "analyzer/render/notices.h"
+#include "analyzer/render/subject.h"
 
 struct html_options {
     const char *output, *baseline;

@@ -1,11 +1,10 @@
-#include "analyzer/commands/internal.h"
+#include "analyzer/commands/command.h"
 
 #include <libiberty/libiberty.h>
 #include <stdio.h>
 #include <unistd.h>
 
 #include "analyzer/base/error.h"
-#include "analyzer/base/status.h"
 #include "analyzer/launch/finish.h"
 #include "analyzer/leaks/inspect.h"
 #include "analyzer/patching/planner.h"

@@ -10,9 +10,7 @@
 
 #include "analyzer/base/error.h"
 #include "analyzer/base/text.h"
-#include "analyzer/commands/help.h"
-#include "analyzer/commands/internal.h"
-#include "analyzer/commands/registry.h"
+#include "analyzer/commands/command.h"
 #include "common/options.h"
 #include "common/version.h"
 #include "include/verdicts.h"

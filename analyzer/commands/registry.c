@@ -1,4 +1,4 @@
-#include "analyzer/commands/registry.h"
+#include "analyzer/commands/command.h"
 
 #include <string.h>
 

@@ -1,11 +1,10 @@
+#include "analyzer/report/report.h"
 #include "analyzer/commands/command.h"
 #include "analyzer/formats/files.h"
 #include "analyzer/launch/folder.h"
-#include "analyzer/leaks/suppress.h"
+#include "analyzer/leaks/suppressions.h"
 #include "analyzer/render/notices.h"
 #include "analyzer/render/view_json.h"
-#include "analyzer/report/newest_run.h"
-#include "analyzer/report/parts.h"
 #include "analyzer/whole_run/files.h"
 #include "common/run_options.h"
 

@@ -7,7 +7,7 @@
 #include "analyzer/base/output.h"
 #include "analyzer/commands/command.h"
 #include "analyzer/launch/finish.h"
-#include "analyzer/leaks/suppress.h"
+#include "analyzer/leaks/suppressions.h"
 #include "analyzer/recording/live.h"
 
 struct snapshot_options {

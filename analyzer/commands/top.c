@@ -42,12 +42,12 @@ static bool show(struct watch *watch, const struct top_options *options, struct 
                             .lists_processes = options->whole_run,
                             .limit = selectors_limit(watch->selectors, SIZE_MAX)};
     bool is_plain = options->once || !isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO);
-    if (!family_open(&watch->family, watch->target, error))
+    if (!process_list_open(&watch->process_list, watch->target, error))
         return false;
     if (is_plain && options->whole_run) {
         struct terminal terminal = terminal_open(stdout);
         terminal.colour = false;
-        family_print(&terminal, &watch->family, 0);
+        process_list_print(&terminal, &watch->process_list, 0);
         return true;
     }
     if (!watch_read(watch, error))
@@ -86,7 +86,7 @@ static int run_top(const struct invocation *invocation)
     if (!shown)
         error_print(&error);
     watch_clear(&watch);
-    family_close(&watch.family);
+    process_list_close(&watch.process_list);
     symbolizer_free(watch.symbolizer);
     live_target_close(watch.target);
     return shown ? STATUS_OK : STATUS_FAILED;

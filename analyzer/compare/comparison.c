@@ -41,9 +41,9 @@ static void add_site(struct merger *merger, const struct blame *blame, const str
     uint32_t id = NO_ID;
     uint32_t previous_match = NO_ID;
     int level = 0;
-    for (struct cursor at = blame_first(blame, taken->stack); at.place != NO_ID && level < LEVELS;
-         at = blame_next(blame, at)) {
-        uint32_t function = blame->places[at.place].function;
+    for (struct cursor at = blame_first(blame, taken->stack);
+         at.call_site != NO_ID && level < LEVELS; at = blame_next(blame, at)) {
+        uint32_t function = blame->call_sites[at.call_site].function;
         if (matches[function].id == previous_match)
             continue;
         previous_match = matches[function].id;
@@ -63,10 +63,10 @@ static void add_site(struct merger *merger, const struct blame *blame, const str
         difference->blocks[side] += blocks;
         if (comparison->margin != UNMEASURED)
             add_variances(merger, side, taken, value, difference->variances);
-        if (!difference->place || side != difference->heaviest_side ||
+        if (!difference->where || side != difference->heaviest_side ||
             value > difference->heaviest_site) {
-            free(difference->place);
-            difference->place = blame_place_text(blame, at.place);
+            free(difference->where);
+            difference->where = blame_location_text(blame, at.call_site);
             difference->heaviest_site = value;
             difference->heaviest_side = side;
         }
@@ -186,7 +186,7 @@ void comparison_free(struct comparison *comparison)
 {
     for (size_t i = 0; i < comparison->differences.count; i++) {
         free(comparison->differences.items[i].name);
-        free(comparison->differences.items[i].place);
+        free(comparison->differences.items[i].where);
     }
     array_free(&comparison->differences);
 }

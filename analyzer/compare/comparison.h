@@ -7,7 +7,7 @@
 /* A function, or a caller of its parent. */
 struct difference {
     char *name;
-    char *place;     /* In the newer profile, if it has a value there. */
+    char *where;     /* In the newer profile, if it has a value there. */
     uint32_t parent; /* NO_ID for a blamed function. */
     int64_t values[SIDES];
     int64_t blocks[SIDES];              /* 0 unless `has_blocks`. */
@@ -15,7 +15,7 @@ struct difference {
     int64_t weight;                     /* The size of the change, by which siblings are ordered. */
     bool broken_down;                   /* It dominates, and several of its callers changed. */
     uint32_t first_child, next_sibling; /* Among those that changed; or NO_ID. */
-    int64_t heaviest_site;              /* The value that lent it `place`. */
+    int64_t heaviest_site;              /* The value that lent it `where`. */
     enum side heaviest_side;
 };
 

@@ -3,7 +3,6 @@
 
 #include <string.h>
 
-#include "analyzer/base/path.h"
 #include "analyzer/base/text_set.h"
 #include "analyzer/blame/short_name.h"
 

@@ -1,5 +1,5 @@
 /* Which function of one profile is which of another. A rebuild moves addresses, lines and folders,
- * and may rename the program. So names decide, and places only tell namesakes apart. */
+ * and may rename the program. So names decide, and call sites only tell namesakes apart. */
 #pragma once
 
 #include "analyzer/blame/blame.h"

@@ -85,7 +85,7 @@ static void print_difference(const struct printer *printer, const struct differe
     terminal_move_to(terminal, terminal->column + 2 * (depth ? depth : 1));
     if (depth)
         terminal_print(terminal, STYLE_FAINT, "%s ", terminal_glyph(terminal, "←", "<-"));
-    print_name_and_place(terminal, STYLE_STRONG, difference->name, difference->place);
+    print_name_and_location(terminal, STYLE_STRONG, difference->name, difference->where);
     if (!difference->broken_down)
         print_sole_callers(printer, difference);
     terminal_end_line(terminal);
@@ -153,7 +153,7 @@ static void put_siblings(struct json_object *array, const struct comparison *com
     for (uint32_t id = first; id != NO_ID && count++ < limit; id = differences[id].next_sibling) {
         struct json_object *object = put_object(array, NULL);
         put_text(object, "name", differences[id].name);
-        put_text(object, "where", *differences[id].place ? differences[id].place : NULL);
+        put_text(object, "where", *differences[id].where ? differences[id].where : NULL);
         put_sides(object, comparison, differences[id].values, differences[id].blocks);
         put_siblings(put_array(object, "callers"), comparison, differences[id].first_child, limit);
     }

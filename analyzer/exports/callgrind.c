@@ -27,11 +27,11 @@ static void write_text(const struct writer *writer, const char *key, struct id_m
     free(clean);
 }
 
-/* Returns the place's line, or 0 if that lies in another file than its function. */
-static uint32_t write_function(struct writer *writer, uint32_t place, bool called)
+/* Returns the call site's line, or 0 if that lies in another file than its function. */
+static uint32_t write_function(struct writer *writer, uint32_t call_site, bool called)
 {
-    const struct function *function = blame_place_function(writer->blame, place);
-    const struct place *where = &writer->blame->places[place];
+    const struct function *function = blame_function(writer->blame, call_site);
+    const struct call_site *where = &writer->blame->call_sites[call_site];
     write_text(writer, called ? "cob" : "ob", &writer->modules, function->module);
     write_text(writer, called ? "cfi" : "fl", &writer->files, function->file);
     char *name = blame_unique_name(writer->blame, where->function);
@@ -44,14 +44,15 @@ static uint32_t write_function(struct writer *writer, uint32_t place, bool calle
 static void write_own_costs(struct writer *writer, const struct weights *weights)
 {
     const struct blame *blame = writer->blame;
-    int64_t *costs = xcalloc(blame->place_count, sizeof *costs);
+    int64_t *costs = xcalloc(blame->call_site_count, sizeof *costs);
     for (size_t i = 0; i < blame->profile->sites.count; i++)
-        costs[blame_first(blame, blame->profile->sites.items[i].stack).place] += weights->values[i];
-    for (uint32_t place = 0; place < blame->place_count; place++) {
-        if (!costs[place])
+        costs[blame_first(blame, blame->profile->sites.items[i].stack).call_site] +=
+            weights->values[i];
+    for (uint32_t call_site = 0; call_site < blame->call_site_count; call_site++) {
+        if (!costs[call_site])
             continue;
-        uint32_t line = write_function(writer, place, false);
-        fprintf(writer->stream, "%" PRIu32 " %" PRId64 "\n\n", line, costs[place]);
+        uint32_t line = write_function(writer, call_site, false);
+        fprintf(writer->stream, "%" PRIu32 " %" PRId64 "\n\n", line, costs[call_site]);
     }
     free(costs);
 }

@@ -99,8 +99,8 @@ static void write_edges(FILE *stream, const struct blame *blame, const struct we
     bool *reached = xcalloc(blame->index.functions.count, sizeof *reached);
     for (size_t i = 0, count = 0; i < graph.edges.count; i++) {
         const struct call_edge *edge = &graph.edges.items[i];
-        uint32_t caller = blame->places[edge->caller].function;
-        uint32_t callee = blame->places[edge->callee].function;
+        uint32_t caller = blame->call_sites[edge->caller].function;
+        uint32_t callee = blame->call_sites[edge->callee].function;
         bool crowded = count / EDGES_PER_NODE >= node_limit;
         if (!drawn[caller] || !drawn[callee] || (crowded && reached[callee]))
             continue;

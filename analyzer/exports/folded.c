@@ -32,7 +32,7 @@ void export_folded(const struct blame *blame, const struct weights *weights, FIL
     for (size_t i = 1; i < tree.nodes.count; i++) {
         const struct call_node *node = &tree.nodes.items[i];
         path.count = node->depth - 1;
-        array_push(&path, texts[blame->places[node->place].function]);
+        array_push(&path, texts[blame->call_sites[node->call_site].function]);
         if (!node->self)
             continue;
         for (size_t level = 0; level < path.count; level++) {

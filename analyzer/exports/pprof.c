@@ -124,19 +124,20 @@ static void write_head(struct writer *writer, const struct weights *weights)
     finish_record(writer, PROFILE_MAPPING);
 }
 
-/* Each place is a location with a function of its own, as pprof keeps the file in the function. */
-static void write_place(struct writer *writer, uint32_t place)
+/* Each call site is a location with a function of its own, as pprof keeps the file in the function.
+ */
+static void write_call_site(struct writer *writer, uint32_t call_site)
 {
-    const struct place *where = &writer->blame->places[place];
-    add_number(&writer->outer, FUNCTION_ID, place + 1);
+    const struct call_site *where = &writer->blame->call_sites[call_site];
+    add_number(&writer->outer, FUNCTION_ID, call_site + 1);
     char *name = blame_unique_name(writer->blame, where->function);
     add_text(writer, &writer->outer, FUNCTION_NAME, name);
     free(name);
     add_text(writer, &writer->outer, FUNCTION_FILE, where->file);
     finish_record(writer, PROFILE_FUNCTION);
-    add_number(&writer->inner, LINE_FUNCTION, place + 1);
+    add_number(&writer->inner, LINE_FUNCTION, call_site + 1);
     add_number(&writer->inner, LINE_NUMBER, where->line);
-    add_number(&writer->outer, LOCATION_ID, place + 1);
+    add_number(&writer->outer, LOCATION_ID, call_site + 1);
     add_number(&writer->outer, LOCATION_MAPPING, ONLY_MAPPING);
     add_message(&writer->outer, LOCATION_LINE, &writer->inner);
     finish_record(writer, PROFILE_LOCATION);
@@ -145,10 +146,10 @@ static void write_place(struct writer *writer, uint32_t place)
 static void write_sample(struct writer *writer, const struct site *site, int64_t value, bool *used)
 {
     const struct blame *blame = writer->blame;
-    for (struct cursor at = blame_first(blame, site->stack); at.place != NO_ID;
+    for (struct cursor at = blame_first(blame, site->stack); at.call_site != NO_ID;
          at = blame_next(blame, at)) {
-        add_varint(&writer->inner, at.place + 1);
-        used[at.place] = true;
+        add_varint(&writer->inner, at.call_site + 1);
+        used[at.call_site] = true;
     }
     add_message(&writer->outer, SAMPLE_LOCATIONS, &writer->inner);
     add_number(&writer->outer, SAMPLE_VALUE, (uint64_t)value);
@@ -175,13 +176,13 @@ void export_pprof(const struct blame *blame, const struct weights *weights, FILE
     write_head(&writer, weights);
     if (weights->margin != UNMEASURED)
         add_text(&writer, &writer.profile, PROFILE_COMMENT, "Sampled: these are estimates");
-    bool *used = xcalloc(blame->place_count, sizeof *used);
+    bool *used = xcalloc(blame->call_site_count, sizeof *used);
     for (size_t i = 0; i < blame->profile->sites.count; i++)
         if (weights->values[i])
             write_sample(&writer, &blame->profile->sites.items[i], weights->values[i], used);
-    for (uint32_t place = 0; place < blame->place_count; place++)
-        if (used[place])
-            write_place(&writer, place);
+    for (uint32_t call_site = 0; call_site < blame->call_site_count; call_site++)
+        if (used[call_site])
+            write_call_site(&writer, call_site);
     compress_pending(&writer, Z_FINISH);
     deflateEnd(&writer.gzip);
     free(used);

@@ -1,6 +1,7 @@
 /* The offline page: the files of page/, and the profile's data, as one HTML file. */
 #pragma once
 
+#include <json-c/json_object.h>
 #include <stdio.h>
 
 #include "analyzer/compare/matching.h"
@@ -16,3 +17,5 @@ void page_write(const struct page_request *request, FILE *out);
 
 /* The page of a whole run. */
 void page_write_run(const struct run_files *files, const struct selectors *selectors, FILE *out);
+
+struct json_object *run_page_data(const struct run_files *files, const struct selectors *selectors);

@@ -1,8 +1,8 @@
 /* The method is that of model/tally.c, over just the stacks that a series touches: a snapshot
  * changes few of them. */
-#include "analyzer/html/page_calls.h"
+#include "analyzer/html/page_data.h"
 
-#include "analyzer/html/ledger.h"
+#include "analyzer/html/series.h"
 
 enum {
     MOST_FUNCTIONS = 2000,
@@ -40,7 +40,7 @@ struct page_calls {
     int64_t running;
     bool ranking;               /* The series is importance, and no cell has been given out yet. */
     ARRAY(uint32_t) kept_calls; /* By cell. */
-    struct ledger self, total, of_calls;
+    struct series_table self, total, of_calls;
 };
 
 static void credit(struct page_calls *calls, uint32_t id, int64_t value)
@@ -49,7 +49,7 @@ static void credit(struct page_calls *calls, uint32_t id, int64_t value)
     if (calls->ranking)
         account->importance += value;
     else if (account->cell != NO_ID)
-        ledger_add(id < calls->page->functions.count ? &calls->total : &calls->of_calls,
+        series_add(id < calls->page->functions.count ? &calls->total : &calls->of_calls,
                    account->cell, value);
 }
 
@@ -81,11 +81,11 @@ static uint32_t call_account(struct page_calls *calls, uint32_t callee)
 
 static void enter_frame(struct page_calls *calls, const struct page_side *side, uint32_t frame)
 {
-    const uint32_t *first_place = side->blame->index.by_frame.first;
-    for (uint32_t place = first_place[frame + 1]; place-- > first_place[frame];) {
-        if (side->blame->places[place].folded)
+    const uint32_t *first_call_site = side->blame->index.by_frame.first;
+    for (uint32_t call_site = first_call_site[frame + 1]; call_site-- > first_call_site[frame];) {
+        if (side->blame->call_sites[call_site].folded)
             continue;
-        struct step step = {.function = page_id_of_place(side, place)};
+        struct step step = {.function = page_id_of_call_site(side, call_site)};
         step.call = call_account(calls, step.function);
         enter(calls, step.function);
         enter(calls, step.call);
@@ -95,9 +95,10 @@ static void enter_frame(struct page_calls *calls, const struct page_side *side, 
 
 static void leave_frame(struct page_calls *calls, const struct page_side *side, uint32_t frame)
 {
-    const uint32_t *first_place = side->blame->index.by_frame.first;
-    for (uint32_t place = first_place[frame]; place < first_place[frame + 1]; place++) {
-        if (side->blame->places[place].folded)
+    const uint32_t *first_call_site = side->blame->index.by_frame.first;
+    for (uint32_t call_site = first_call_site[frame]; call_site < first_call_site[frame + 1];
+         call_site++) {
+        if (side->blame->call_sites[call_site].folded)
             continue;
         struct step step = calls->path.items[--calls->path.count];
         leave(calls, step.function);
@@ -131,11 +132,12 @@ void page_calls_add(struct page_calls *calls, size_t side, uint32_t site, int64_
 {
     const struct blame *blame = calls->page->sides[side].blame;
     uint32_t stack = blame->profile->sites.items[site].stack;
-    uint32_t place = blame_first(blame, stack).place;
-    uint32_t blamed = page_id_of_place(&calls->page->sides[side], place);
+    uint32_t call_site = blame_first(blame, stack).call_site;
+    uint32_t blamed = page_id_of_call_site(&calls->page->sides[side], call_site);
     if (!calls->ranking && calls->accounts.items[blamed].cell != NO_ID)
-        ledger_add(&calls->self, calls->accounts.items[blamed].cell, value);
-    if (blame->places[place].folded) { /* So is all the rest, and the walk meets none of it. */
+        series_add(&calls->self, calls->accounts.items[blamed].cell, value);
+    if (blame->call_sites[call_site]
+            .folded) { /* So is all the rest, and the walk meets none of it. */
         credit(calls, blamed, value);
         return;
     }
@@ -152,9 +154,9 @@ void page_calls_add(struct page_calls *calls, size_t side, uint32_t site, int64_
 void page_calls_close_series(struct page_calls *calls, size_t side)
 {
     walk_touched(calls, &calls->page->sides[side]);
-    ledger_close_series(&calls->self);
-    ledger_close_series(&calls->total);
-    ledger_close_series(&calls->of_calls);
+    series_close(&calls->self);
+    series_close(&calls->total);
+    series_close(&calls->of_calls);
 }
 
 static int compare_importance(const void *left, const void *right, void *accounts)
@@ -219,9 +221,9 @@ struct page_calls *page_calls_start(struct page *page)
     }
     keep_most_important(calls);
     calls->ranking = false;
-    calls->self = ledger_new(json_object_array_length(page->listed));
-    calls->total = ledger_new(json_object_array_length(page->listed));
-    calls->of_calls = ledger_new(calls->kept_calls.count);
+    calls->self = series_table_new(json_object_array_length(page->listed));
+    calls->total = series_table_new(json_object_array_length(page->listed));
+    calls->of_calls = series_table_new(calls->kept_calls.count);
     return calls;
 }
 
@@ -242,8 +244,8 @@ static uint32_t calls_that_fit(const struct page_calls *calls)
 void page_calls_finish(struct page_calls *calls, struct json_object *data)
 {
     struct page *page = calls->page;
-    json_object_object_add(data, "self", ledger_json(&calls->self, NO_ID));
-    json_object_object_add(data, "total", ledger_json(&calls->total, NO_ID));
+    json_object_object_add(data, "self", series_table_json(&calls->self, NO_ID));
+    json_object_object_add(data, "total", series_table_json(&calls->total, NO_ID));
     uint32_t count = calls_that_fit(calls);
     page->pruned_calls |= count < calls->kept_calls.count;
     struct json_object *object = put_object(data, "calls");
@@ -254,11 +256,11 @@ void page_calls_finish(struct page_calls *calls, struct json_object *data)
         page_append_number(callers, page_list_function(page, call->caller));
         page_append_number(callees, page_list_function(page, call->callee));
     }
-    json_object_object_add(object, "figures", ledger_json(&calls->of_calls, count));
+    json_object_object_add(object, "figures", series_table_json(&calls->of_calls, count));
     put_flag(object, "pruned", page->pruned_calls);
-    ledger_free(&calls->self);
-    ledger_free(&calls->total);
-    ledger_free(&calls->of_calls);
+    series_table_free(&calls->self);
+    series_table_free(&calls->total);
+    series_table_free(&calls->of_calls);
     array_free(&calls->accounts);
     array_free(&calls->path);
     array_free(&calls->kept_calls);

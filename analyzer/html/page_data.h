@@ -41,9 +41,9 @@ void page_number_functions(struct page *page);
 /* Returns the index in the script's list of the function with this id, listing it if need be. */
 uint32_t page_list_function(struct page *page, uint32_t id);
 
-static inline uint32_t page_id_of_place(const struct page_side *side, uint32_t place)
+static inline uint32_t page_id_of_call_site(const struct page_side *side, uint32_t call_site)
 {
-    return side->ids[side->blame->places[place].function];
+    return side->ids[side->blame->call_sites[call_site].function];
 }
 
 /* Each of these adds its keys to `data`, from the file of its name. */
@@ -58,3 +58,16 @@ static inline void page_append_number(struct json_object *list, int64_t number)
 {
     json_object_array_add(list, json_object_new_int64(number));
 }
+
+/* The figures of functions (self, and with callees) and of the calls between them. As in `report`,
+ * a stack counts once for each, however often it recurs, and a function's calls to itself are none.
+ */
+
+/* Lists the most important functions and calls. Any other must have been listed before. */
+struct page_calls *page_calls_start(struct page *page);
+
+void page_calls_add(struct page_calls *calls, size_t side, uint32_t site, int64_t value);
+void page_calls_close_series(struct page_calls *calls, size_t side);
+
+/* Adds "self", "total" and "calls" to the data, and frees the rest. */
+void page_calls_finish(struct page_calls *calls, struct json_object *data);

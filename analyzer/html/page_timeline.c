@@ -1,8 +1,8 @@
 /* The snapshots, and the bands of the stacked chart. A band is a function that `report` would
  * blame, so one that dominates is broken down by its callers here too. */
-#include "analyzer/analysis/plot.h"
 #include "analyzer/analysis/ranking.h"
 #include "analyzer/html/page_data.h"
+#include "analyzer/render/chart.h"
 #include "analyzer/render/quantities.h"
 
 enum { MOST_BANDS = 20 };
@@ -13,7 +13,7 @@ struct band {
     uint32_t under;  /* See named_caller(). */
     bool broken_down;
     int64_t weight;    /* Of the sites that no caller's band takes. */
-    uint32_t shown_as; /* Its place in the chart, or NO_ID. */
+    uint32_t shown_as; /* Its call site in the chart, or NO_ID. */
 };
 
 struct bands {
@@ -56,15 +56,15 @@ static struct weights weigh_for_chart(const struct blame *blame)
 }
 
 /* For a nameless function, the nearest named one that nine tenths of it come from; else NO_ID. */
-static uint32_t named_caller(const struct blame *blame, const struct culprit *culprit)
+static uint32_t named_caller(const struct blame *blame, const struct ranking_entry *entry)
 {
-    if (!blame_place_function(blame, culprit->place)->nameless)
+    if (!blame_function(blame, entry->call_site)->nameless)
         return NO_ID;
-    for (size_t i = 0; i < culprit->chain_length; i++) {
-        struct chain_link link = culprit->chain[i];
-        if (link.value >= culprit->figures.value / 10 * 9 &&
-            !blame_place_function(blame, link.place)->nameless)
-            return blame->places[link.place].function;
+    for (size_t i = 0; i < entry->chain_length; i++) {
+        struct chain_link link = entry->chain[i];
+        if (link.value >= entry->figures.value / 10 * 9 &&
+            !blame_function(blame, link.call_site)->nameless)
+            return blame->call_sites[link.call_site].function;
     }
     return NO_ID;
 }
@@ -73,22 +73,22 @@ static void add_bands(struct bands *bands, const struct blame *blame, const stru
                       uint32_t callee)
 {
     for (size_t i = 0; i < ranking->count; i++) {
-        const struct culprit *culprit = &ranking->items[i];
-        uint32_t function = blame->places[culprit->place].function;
+        const struct ranking_entry *entry = &ranking->items[i];
+        uint32_t function = blame->call_sites[entry->call_site].function;
         uint32_t id = (uint32_t)bands->list.count;
         id_map_intern(&bands->by_callee_and_function, id_pair(callee, function), id);
-        array_push(&bands->list, (struct band){function, callee, named_caller(blame, culprit),
-                                               culprit->callers.count > 0, .shown_as = NO_ID});
-        add_bands(bands, blame, &culprit->callers, id);
+        array_push(&bands->list, (struct band){function, callee, named_caller(blame, entry),
+                                               entry->callers.count > 0, .shown_as = NO_ID});
+        add_bands(bands, blame, &entry->callers, id);
     }
 }
 
 static uint32_t band_of_stack(const struct bands *bands, const struct blame *blame, uint32_t stack)
 {
     uint32_t band = NO_ID;
-    for (struct cursor at = blame_first(blame, stack); at.place != NO_ID;
+    for (struct cursor at = blame_first(blame, stack); at.call_site != NO_ID;
          at = ranking_outer_caller(blame, at)) {
-        uint32_t function = blame->places[at.place].function;
+        uint32_t function = blame->call_sites[at.call_site].function;
         uint32_t next = id_map_get(&bands->by_callee_and_function, id_pair(band, function));
         if (next == NO_ID)
             break;

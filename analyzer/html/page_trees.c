@@ -1,7 +1,7 @@
 #include "analyzer/html/page_trees.h"
 
 #include "analyzer/formats/json/record.h"
-#include "analyzer/html/ledger.h"
+#include "analyzer/html/series.h"
 
 /* The sampled stacks have about this many frames in all. */
 enum { FRAME_BUDGET = 600000, REFINEMENTS = 4 };
@@ -9,11 +9,12 @@ enum { FRAME_BUDGET = 600000, REFINEMENTS = 4 };
 static uint32_t *stack_depths(const struct blame *blame)
 {
     const struct profile *profile = blame->profile;
-    const uint32_t *first_place = blame->index.by_frame.first;
+    const uint32_t *first_call_site = blame->index.by_frame.first;
     uint32_t *depths = xcalloc(profile->stacks.count, sizeof *depths);
     for (size_t i = 1; i < profile->stacks.count; i++) {
         struct stack stack = profile->stacks.items[i];
-        depths[i] = depths[stack.caller] + first_place[stack.frame + 1] - first_place[stack.frame];
+        depths[i] =
+            depths[stack.caller] + first_call_site[stack.frame + 1] - first_call_site[stack.frame];
     }
     return depths;
 }
@@ -73,27 +74,28 @@ struct draft page_draft_tree(const struct page *page, const struct tree_kind *ki
 {
     struct draft draft = {0};
     struct id_map children = {0};
-    ARRAY(uint32_t) places = {0};
-    array_push(&draft.nodes, (struct draft_node){.place = NO_ID});
+    ARRAY(uint32_t) call_sites = {0};
+    array_push(&draft.nodes, (struct draft_node){.call_site = NO_ID});
     for (size_t i = 0; i < sample->sites.count; i++) {
         struct sampled_site site = sample->sites.items[i];
         const struct blame *blame = page->sides[site.side].blame;
-        places.count = 0;
-        for (struct cursor at = blame_first(blame, site.stack); at.place != NO_ID;
+        call_sites.count = 0;
+        for (struct cursor at = blame_first(blame, site.stack); at.call_site != NO_ID;
              at = blame_next(blame, at))
-            array_push(&places, at.place);
+            array_push(&call_sites, at.call_site);
         uint32_t node = 0;
-        for (size_t j = 0; j < places.count; j++) {
-            uint32_t place = places.items[kind->top_down ? places.count - 1 - j : j];
+        for (size_t j = 0; j < call_sites.count; j++) {
+            uint32_t call_site = call_sites.items[kind->top_down ? call_sites.count - 1 - j : j];
             uint32_t parent = node;
-            node = id_map_intern(&children, id_pair(parent, kind->place_keys[site.side][place]),
+            node = id_map_intern(&children,
+                                 id_pair(parent, kind->call_site_keys[site.side][call_site]),
                                  (uint32_t)draft.nodes.count);
             if (node == draft.nodes.count)
-                array_push(&draft.nodes, (struct draft_node){parent, site.side, place, 0});
+                array_push(&draft.nodes, (struct draft_node){parent, site.side, call_site, 0});
             draft.nodes.items[node].weight += site.weight;
         }
     }
-    array_free(&places);
+    array_free(&call_sites);
     id_map_free(&children);
     return draft;
 }
@@ -111,8 +113,8 @@ enum { TOP_DOWN, BOTTOM_UP, BY_LINE, TREES };
 
 struct shape_node {
     uint32_t parent;
-    uint32_t side, place; /* NO_ID for the root, and for merged branches. */
-    uint32_t merged;      /* The child that holds those, or 0. */
+    uint32_t side, call_site; /* NO_ID for the root, and for merged branches. */
+    uint32_t merged;          /* The child that holds those, or 0. */
 };
 
 struct shape {
@@ -123,7 +125,7 @@ struct shape {
 
 struct tree {
     uint32_t *site_nodes[SIDES];
-    struct ledger ledger;
+    struct series_table series_table;
     struct json_object *json;
 };
 
@@ -147,23 +149,23 @@ static void choose_nodes(struct shape *shape, const struct draft *draft, size_t 
         weights[i] = draft->nodes.items[i].weight;
     qsort(weights, count, sizeof *weights, compare_descending);
     double cut = count > limit ? weights[limit] : -1;
-    size_t spare = 0; /* Places left for nodes that weigh exactly the cut. */
+    size_t spare = 0; /* Call sites left for nodes that weigh exactly the cut. */
     while (count > limit && spare < limit && weights[limit - 1 - spare] == cut)
         spare++;
     free(weights);
 
     uint32_t *kept_as = xcalloc(count, sizeof *kept_as);
-    array_push(&shape->nodes, (struct shape_node){.place = NO_ID});
+    array_push(&shape->nodes, (struct shape_node){.call_site = NO_ID});
     for (size_t i = 1; i < count; i++) {
         const struct draft_node *node = &draft->nodes.items[i];
         if (node->weight < cut || (node->weight == cut && spare == 0))
             continue;
         spare -= node->weight == cut;
         uint32_t parent = kept_as[node->parent];
-        uint32_t key = shape->kind->place_keys[node->side][node->place];
+        uint32_t key = shape->kind->call_site_keys[node->side][node->call_site];
         kept_as[i] = (uint32_t)shape->nodes.count;
         id_map_intern(&shape->children, id_pair(parent, key), kept_as[i]);
-        array_push(&shape->nodes, (struct shape_node){parent, node->side, node->place, 0});
+        array_push(&shape->nodes, (struct shape_node){parent, node->side, node->call_site, 0});
     }
     free(kept_as);
 }
@@ -179,14 +181,15 @@ static uint32_t descend(const struct shape *shape, uint32_t node, uint32_t key)
 static uint32_t *nodes_of_stacks_top_down(const struct shape *shape, const struct blame *blame,
                                           const uint32_t *keys)
 {
-    const uint32_t *first_place = blame->index.by_frame.first;
+    const uint32_t *first_call_site = blame->index.by_frame.first;
     uint32_t *nodes = xcalloc(blame->profile->stacks.count, sizeof *nodes);
     for (size_t i = 1; i < blame->profile->stacks.count; i++) {
         struct stack stack = blame->profile->stacks.items[i];
         nodes[i] = nodes[stack.caller];
-        for (uint32_t place = first_place[stack.frame + 1]; place-- > first_place[stack.frame];)
-            if (!blame->places[place].folded)
-                nodes[i] = descend(shape, nodes[i], keys[place]);
+        for (uint32_t call_site = first_call_site[stack.frame + 1];
+             call_site-- > first_call_site[stack.frame];)
+            if (!blame->call_sites[call_site].folded)
+                nodes[i] = descend(shape, nodes[i], keys[call_site]);
     }
     return nodes;
 }
@@ -195,9 +198,9 @@ static uint32_t node_of_stack_bottom_up(const struct shape *shape, const struct 
                                         const uint32_t *keys, uint32_t stack)
 {
     uint32_t node = 0;
-    for (struct cursor at = blame_first(blame, stack); at.place != NO_ID && !(node & GOES_ON);
+    for (struct cursor at = blame_first(blame, stack); at.call_site != NO_ID && !(node & GOES_ON);
          at = blame_next(blame, at))
-        node = descend(shape, node, keys[at.place]);
+        node = descend(shape, node, keys[at.call_site]);
     return node;
 }
 
@@ -205,14 +208,14 @@ static uint32_t merged_child(struct shape *shape, uint32_t parent)
 {
     if (!shape->nodes.items[parent].merged) {
         shape->nodes.items[parent].merged = (uint32_t)shape->nodes.count;
-        array_push(&shape->nodes, (struct shape_node){.parent = parent, .place = NO_ID});
+        array_push(&shape->nodes, (struct shape_node){.parent = parent, .call_site = NO_ID});
     }
     return shape->nodes.items[parent].merged;
 }
 
 /* Sites that are not included get the root, and never a figure. */
-static void place_sites(struct shape *shape, const struct blame *blame, const uint32_t *keys,
-                        uint32_t *site_nodes)
+static void assign_sites(struct shape *shape, const struct blame *blame, const uint32_t *keys,
+                         uint32_t *site_nodes)
 {
     const struct profile *profile = blame->profile;
     uint32_t *stack_nodes =
@@ -224,7 +227,7 @@ static void place_sites(struct shape *shape, const struct blame *blame, const ui
         uint32_t node =
             stack_nodes ? stack_nodes[stack] : node_of_stack_bottom_up(shape, blame, keys, stack);
         if (node == 0) /* All of it was folded. */
-            node = descend(shape, 0, keys[blame_first(blame, stack).place]);
+            node = descend(shape, 0, keys[blame_first(blame, stack).call_site]);
         site_nodes[i] = node & GOES_ON ? merged_child(shape, node & ~GOES_ON) : node;
     }
     free(stack_nodes);
@@ -258,13 +261,14 @@ static void put_nodes(struct page *page, const struct shape *shape, bool with_li
         const struct page_side *side = &page->sides[node.side];
         page->pruned_trees |= node.merged != 0;
         page_append_number(parents, node.parent);
-        if (node.place == NO_ID)
+        if (node.call_site == NO_ID)
             page_append_number(functions, -1); /* The script's MERGED. */
         else
-            page_append_number(functions,
-                               page_list_function(page, page_id_of_place(side, node.place)));
+            page_append_number(
+                functions, page_list_function(page, page_id_of_call_site(side, node.call_site)));
         if (lines) {
-            char *text = node.place == NO_ID ? NULL : blame_place_text(side->blame, node.place);
+            char *text =
+                node.call_site == NO_ID ? NULL : blame_location_text(side->blame, node.call_site);
             json_object_array_add(lines, json_text_new(text));
             free(text);
         }
@@ -282,13 +286,14 @@ static void shape_tree(struct page *page, const struct tree_kind *kind, const st
         struct shape shape = {.kind = kind};
         choose_nodes(&shape, &draft, limit);
         for (size_t i = 0; i < page->side_count; i++)
-            place_sites(&shape, page->sides[i].blame, kind->place_keys[i], tree->site_nodes[i]);
+            assign_sites(&shape, page->sides[i].blame, kind->call_site_keys[i],
+                         tree->site_nodes[i]);
         fits = limit <= FEWEST_NODES ||
                count_changes(page->sides[PROFILE].blame->profile, tree->site_nodes[PROFILE],
                              shape.nodes.count) <= MOST_CHANGES;
         if (fits) {
             put_nodes(page, &shape, with_lines, tree->json);
-            tree->ledger = ledger_new(shape.nodes.count);
+            tree->series_table = series_table_new(shape.nodes.count);
         }
         id_map_free(&shape.children);
         array_free(&shape.nodes);
@@ -296,14 +301,14 @@ static void shape_tree(struct page *page, const struct tree_kind *kind, const st
     array_free(&draft.nodes);
 }
 
-static uint32_t *key_places(const struct page_side *side, bool with_lines)
+static uint32_t *key_call_sites(const struct page_side *side, bool with_lines)
 {
-    uint32_t *keys = xcalloc(side->blame->place_count, sizeof *keys);
+    uint32_t *keys = xcalloc(side->blame->call_site_count, sizeof *keys);
     struct id_map lines = {0};
-    for (uint32_t i = 0; i < side->blame->place_count; i++) {
-        keys[i] = page_id_of_place(side, i);
+    for (uint32_t i = 0; i < side->blame->call_site_count; i++) {
+        keys[i] = page_id_of_call_site(side, i);
         if (with_lines)
-            keys[i] = id_map_intern(&lines, id_pair(keys[i], side->blame->places[i].line), i);
+            keys[i] = id_map_intern(&lines, id_pair(keys[i], side->blame->call_sites[i].line), i);
     }
     id_map_free(&lines);
     return keys;
@@ -319,11 +324,11 @@ struct page_trees *page_trees_start(struct page *page, struct json_object *data)
         bool with_lines = i == BY_LINE && page->side_count == 1;
         struct tree_kind kind = {.top_down = i == TOP_DOWN};
         for (size_t side = 0; side < page->side_count; side++)
-            kind.place_keys[side] = key_places(&page->sides[side], with_lines);
+            kind.call_site_keys[side] = key_call_sites(&page->sides[side], with_lines);
         trees->trees[i].json = put_object(data, keys[i]);
         shape_tree(page, &kind, &sample, with_lines, &trees->trees[i]);
-        free(kind.place_keys[PROFILE]);
-        free(kind.place_keys[BASELINE]);
+        free(kind.call_site_keys[PROFILE]);
+        free(kind.call_site_keys[BASELINE]);
     }
     array_free(&sample.sites);
     return trees;
@@ -332,20 +337,21 @@ struct page_trees *page_trees_start(struct page *page, struct json_object *data)
 void page_trees_add(struct page_trees *trees, size_t side, uint32_t site, int64_t value)
 {
     for (struct tree *tree = trees->trees; tree < trees->trees + TREES; tree++)
-        ledger_add(&tree->ledger, tree->site_nodes[side][site], value);
+        series_add(&tree->series_table, tree->site_nodes[side][site], value);
 }
 
 void page_trees_close_series(struct page_trees *trees)
 {
     for (struct tree *tree = trees->trees; tree < trees->trees + TREES; tree++)
-        ledger_close_series(&tree->ledger);
+        series_close(&tree->series_table);
 }
 
 void page_trees_finish(struct page_trees *trees)
 {
     for (struct tree *tree = trees->trees; tree < trees->trees + TREES; tree++) {
-        json_object_object_add(tree->json, "figures", ledger_json(&tree->ledger, NO_ID));
-        ledger_free(&tree->ledger);
+        json_object_object_add(tree->json, "figures",
+                               series_table_json(&tree->series_table, NO_ID));
+        series_table_free(&tree->series_table);
         free(tree->site_nodes[PROFILE]);
         free(tree->site_nodes[BASELINE]);
     }

@@ -6,7 +6,7 @@
 
 struct tree_kind {
     bool top_down;
-    uint32_t *place_keys[SIDES]; /* Places with one key share a node. */
+    uint32_t *call_site_keys[SIDES]; /* Call sites with one key share a node. */
 };
 
 struct sampled_site {
@@ -20,7 +20,7 @@ struct sample {
 
 struct draft_node {
     uint32_t parent;
-    uint32_t side, place; /* Where it was first met. */
+    uint32_t side, call_site; /* Where it was first met. */
     double weight;
 };
 

@@ -6,7 +6,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "analyzer/analysis/failures.h"
 #include "analyzer/analysis/ranking.h"
 #include "analyzer/base/text.h"
 #include "analyzer/leaks/words.h"
@@ -56,13 +55,13 @@ static char *describe_failure(const struct profile *profile)
     const struct failure *failure = failure_most_telling(profile);
     const struct selectors selectors = SELECTORS_DEFAULTS;
     struct blame *blame = blame_new(profile, &selectors);
-    uint32_t place = blame_first(blame, failure->stack).place;
-    char *where = blame_place_text(blame, place);
+    uint32_t call_site = blame_first(blame, failure->stack).call_site;
+    char *where = blame_location_text(blame, call_site);
     bool is_countable = failure->size_bytes <= INT64_MAX;
     char *text =
         xasprintf("allocation failed: %s%s in %s%s%s, with %s live", is_countable ? "" : "over ",
                   text_bytes(is_countable ? (int64_t)failure->size_bytes : INT64_MAX).text,
-                  blame_place_name(blame, place), where[0] ? " " : "", where,
+                  blame_function_name(blame, call_site), where[0] ? " " : "", where,
                   text_bytes(failure->live_bytes).text);
     if (failure->limit_bytes != UNMEASURED)
         text =
@@ -86,13 +85,13 @@ static char *describe_loser(const struct profile *profile)
     struct error none;
     weights_of_metric(&weights, blame, METRIC_LOST, &none);
     struct ranking ranking = ranking_build(blame, &weights, 1);
-    char *where = blame_place_text(blame, ranking.items->place);
+    char *where = blame_location_text(blame, ranking.items->call_site);
     char *text =
         xasprintf("%s of what is lost came from %s%s%s",
                   ranking.items->figures.value == weights.total
                       ? "all"
                       : text_bytes(ranking.items->figures.value).text,
-                  blame_place_name(blame, ranking.items->place), where[0] ? " " : "", where);
+                  blame_function_name(blame, ranking.items->call_site), where[0] ? " " : "", where);
     free(where);
     ranking_free(&ranking);
     weights_free(&weights);

@@ -15,7 +15,7 @@
 #include "analyzer/launch/others.h"
 #include "analyzer/launch/output_names.h"
 #include "analyzer/leaks/inspect.h"
-#include "analyzer/leaks/suppress.h"
+#include "analyzer/leaks/suppressions.h"
 #include "analyzer/whole_run/sampler.h"
 #include "common/keep_policy.h"
 #include "common/version.h"
@@ -112,8 +112,8 @@ static bool write_files(struct finisher *finisher, struct recording *recording, 
         holds_namesake(outputs.json, recording->plan->id))
         return true;
     struct profile *profile = is_named ? read_profile(finisher, recording, is_final, &error) : NULL;
-    if (profile && finisher->census)
-        run_sampler_annotate(finisher->census, profile);
+    if (profile && finisher->sampler)
+        run_sampler_annotate(finisher->sampler, profile);
     if (is_final && !recording_is_first(recording))
         others_note(finisher, recording, is_named ? &outputs : NULL, profile);
     else if (is_final && profile)
@@ -188,7 +188,7 @@ void finisher_free(struct finisher *finisher)
     for (size_t i = 0; i < finisher->left_behind.count; i++)
         free(finisher->left_behind.items[i]);
     array_free(&finisher->left_behind);
-    run_sampler_free(finisher->census);
+    run_sampler_free(finisher->sampler);
     if (finisher->symbolizer)
         symbolizer_free(finisher->symbolizer);
 }

@@ -30,7 +30,7 @@ struct finisher {
     const char *massif_out_file, *json_out_file; /* In place of the run's own; or NULL. */
     const struct run_plan *plan; /* Names the files, whatever a recording says; or NULL. */
     const struct option_list *suppressions; /* If given, a snapshot inspects the heap. */
-    struct run_sampler *census;             /* The launcher's, which this takes over; or NULL. */
+    struct run_sampler *sampler;            /* The launcher's, which this takes over; or NULL. */
     ARRAY(struct finished_process) processes;
     ARRAY(struct sibling) siblings; /* Those that this finisher has met. */
     ARRAY(char *) kept;             /* The paths of recordings whose files could not be written. */

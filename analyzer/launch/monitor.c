@@ -34,7 +34,7 @@ struct monitor {
     const struct run_plan *plan;
     struct symbolizer *symbolizer;
     struct namer *namer;
-    struct run_sampler *census;
+    struct run_sampler *sampler;
     ARRAY(struct watched) watched;
     struct text_set known_paths; /* Those watched, and those put aside for the end. */
     uint64_t start_ns, next_search_ns;
@@ -49,7 +49,7 @@ struct monitor *monitor_new(const struct run_plan *plan, enum keeping keeping)
     if (keeping == KEEPING_ATTACHED)
         symbolizer_look_into(monitor->symbolizer, (pid_t)plan->root_pid);
     monitor->namer = namer_new(monitor->symbolizer);
-    monitor->census = keeping == KEEPING_LAUNCHED ? run_sampler_new(plan) : NULL;
+    monitor->sampler = keeping == KEEPING_LAUNCHED ? run_sampler_new(plan) : NULL;
     monitor->start_ns = monotonic_ns();
     return monitor;
 }
@@ -189,7 +189,7 @@ static void keep_time(struct watched *watched)
 
 uint64_t monitor_tick(struct monitor *monitor)
 {
-    uint64_t until_run_sample = monitor->census ? run_sampler_tick(monitor->census) : UINT64_MAX;
+    uint64_t until_run_sample = monitor->sampler ? run_sampler_tick(monitor->sampler) : UINT64_MAX;
     uint64_t now = monotonic_ns();
     if (now >= monitor->next_search_ns) {
         review(monitor);
@@ -253,8 +253,8 @@ bool monitor_finish(struct monitor *monitor, int wait_status, struct finisher *f
 {
     const struct run_plan *plan = monitor->plan;
     uint64_t end_ns = monotonic_ns();
-    if (monitor->census)
-        run_sampler_close(monitor->census,
+    if (monitor->sampler)
+        run_sampler_close(monitor->sampler,
                           WIFSIGNALED(wait_status) && WTERMSIG(wait_status) == SIGKILL);
     review(monitor);
     if (WIFSIGNALED(wait_status)) {
@@ -267,13 +267,13 @@ bool monitor_finish(struct monitor *monitor, int wait_status, struct finisher *f
     namer_stop(monitor->namer);
     finisher->symbolizer = monitor->symbolizer;
     finisher->plan = plan;
-    finisher->census = monitor->census;
+    finisher->sampler = monitor->sampler;
     finisher->dropped = monitor->dropped;
     /* These are open, so they are whole even if the program has removed them. */
     for (size_t i = monitor->watched.count; i-- > 0;) {
         struct watched *watched = &monitor->watched.items[i];
         if (is_root(monitor, watched)) {
-            if (monitor->census)
+            if (monitor->sampler)
                 monitor_note_ending(plan, watched->recording->header, wait_status, end_ns);
             continue;
         }

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "analyzer/base/text.h"
-#include "analyzer/leaks/suppress.h"
+#include "analyzer/leaks/suppressions.h"
 #include "analyzer/symbols/debug_files.h"
 
 /* MASSLINE_OPTIONS, then the command line's options, which so win over them. */

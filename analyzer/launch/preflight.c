@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "analyzer/base/status.h"
+#include "analyzer/base/error.h"
 #include "analyzer/base/text_set.h"
 #include "common/elf_inspect.h"
 

@@ -9,7 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "analyzer/base/status.h"
+#include "analyzer/base/error.h"
 #include "analyzer/launch/log.h"
 #include "analyzer/launch/preflight.h"
 #include "common/system_call.h"

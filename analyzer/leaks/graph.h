@@ -2,6 +2,7 @@
  * are numbered in order of address. It takes about 13 bytes for each, and 1 to 5 for a pointer. */
 #pragma once
 
+#include "analyzer/symbols/symbolizer.h"
 #include <stdio.h>
 
 #include "analyzer/model/inspection.h"
@@ -22,8 +23,8 @@ struct huge_size {
     uint64_t block, bytes;
 };
 
-/* A pool's piece shares the fate of the block that it lies in, and one that lies elsewhere counts
- * as reachable. Pieces are thus never lost alone, and never falsely. */
+/* A pool's piece shares the leak kind of the block that it lies in, and one that lies elsewhere
+ * counts as reachable. Pieces are thus never lost alone, and never falsely. */
 struct piece {
     uint32_t block; /* Or NO_ID. */
     uint32_t origin;
@@ -172,3 +173,9 @@ bool graph_next_root(struct root_walk *walk);
 
 /* True for jemalloc, tcmalloc and mimalloc, in any version. */
 bool is_allocators_library(const char *path);
+
+/* Gives each block its leak kind, and sums them up by site. */
+
+/* Makes the profile's inspection. Every origin of the graph has its site. */
+void graph_classify(const struct graph *graph, struct profile *profile,
+                    struct symbolizer *symbolizer);

@@ -6,9 +6,9 @@
 #include <unistd.h>
 
 #include "analyzer/base/output.h"
-#include "analyzer/base/progress.h"
+#include "analyzer/base/text.h"
 #include "analyzer/leaks/capture/capture.h"
-#include "analyzer/leaks/marking.h"
+#include "analyzer/leaks/graph.h"
 #include "analyzer/tracing/tracer.h"
 
 static bool save(const struct graph *graph, const char *path, struct error *error)
@@ -114,7 +114,7 @@ struct profile *read_and_inspect(struct recording *recording, enum inspection_so
     if (profile && problem)
         profile_warn(profile, NO_LEAK_VERDICT, 1, "there is no verdict on leaks: %s", problem);
     else if (profile)
-        graph_judge(&graph, profile, symbolizer);
+        graph_classify(&graph, profile, symbolizer);
     progress_end();
     graph_free(&graph);
     return profile;

@@ -1,22 +1,23 @@
 #include "analyzer/leaks/retainers.h"
 
-static uint32_t intern(struct hop_tree *tree, uint64_t key, uint32_t group, struct hop hop)
+static uint32_t intern(struct path_tree *tree, uint64_t key, uint32_t group,
+                       struct path_node path_node)
 {
-    uint32_t id = id_map_intern(&tree->known, key, (uint32_t)tree->hops.count);
-    if (id == tree->hops.count) {
-        array_push(&tree->hops, hop);
+    uint32_t id = id_map_intern(&tree->known, key, (uint32_t)tree->path_nodes.count);
+    if (id == tree->path_nodes.count) {
+        array_push(&tree->path_nodes, path_node);
         array_push(&tree->groups, group);
     }
     return id;
 }
 
-uint32_t hop_of_root(struct hop_tree *tree, uint32_t root)
+uint32_t path_node_of_root(struct path_tree *tree, uint32_t root)
 {
-    return intern(tree, id_pair(NO_ID, root), NO_ID, (struct hop){NO_ID, root, NO_ID, false});
+    return intern(tree, id_pair(NO_ID, root), NO_ID, (struct path_node){NO_ID, root, NO_ID, false});
 }
 
-uint32_t hop_onwards(struct hop_tree *tree, uint32_t from, uint32_t group, uint32_t site,
-                     bool skips)
+uint32_t path_node_child(struct path_tree *tree, uint32_t from, uint32_t group, uint32_t site,
+                         bool skips)
 {
     const uint32_t skip_bit = UINT32_C(1) << 31;
     if (tree->groups.items[from] == group)
@@ -26,29 +27,31 @@ uint32_t hop_onwards(struct hop_tree *tree, uint32_t from, uint32_t group, uint3
     if (known != NO_ID)
         return known;
     int depth = 0;
-    for (uint32_t at = from; at != NO_ID; at = tree->hops.items[at].parent, depth++)
+    for (uint32_t at = from; at != NO_ID; at = tree->path_nodes.items[at].parent, depth++)
         if (tree->groups.items[at] == group)
             return id_map_intern(&tree->known, key, at);
-    const struct hop *last = &tree->hops.items[from];
-    if (depth <= MAX_HOPS)
-        return intern(tree, key, group, (struct hop){from, last->root, site, skips});
+    const struct path_node *last = &tree->path_nodes.items[from];
+    if (depth <= MAX_PATH_LENGTH)
+        return intern(tree, key, group, (struct path_node){from, last->root, site, skips});
     return id_map_intern(&tree->known, key,
                          intern(tree, id_pair(last->parent, group | skip_bit), group,
-                                (struct hop){last->parent, last->root, site, true}));
+                                (struct path_node){last->parent, last->root, site, true}));
 }
 
-void hop_tree_free(struct hop_tree *tree)
+void path_tree_free(struct path_tree *tree)
 {
-    array_free(&tree->hops);
+    array_free(&tree->path_nodes);
     array_free(&tree->groups);
     id_map_free(&tree->known);
 }
 
-static uint32_t hop_to_site(struct retainers *retainers, uint32_t from, uint32_t site, bool skips)
+static uint32_t path_node_to_site(struct retainers *retainers, uint32_t from, uint32_t site,
+                                  bool skips)
 {
     const struct blame *blame = retainers->blame;
-    uint32_t place = blame_first(blame, blame->profile->sites.items[site].stack).place;
-    return hop_onwards(&retainers->tree, from, blame->places[place].function, site, skips);
+    uint32_t call_site = blame_first(blame, blame->profile->sites.items[site].stack).call_site;
+    return path_node_child(&retainers->tree, from, blame->call_sites[call_site].function, site,
+                           skips);
 }
 
 static int larger_first(int64_t a, int64_t b)
@@ -60,7 +63,7 @@ static int compare_retainers(const void *left, const void *right)
 {
     const struct retainer *a = left, *b = right;
     return a->amount.bytes != b->amount.bytes ? larger_first(a->amount.bytes, b->amount.bytes)
-                                              : larger_first(b->hop, a->hop);
+                                              : larger_first(b->path_node, a->path_node);
 }
 
 static int compare_roots(const void *left, const void *right)
@@ -75,7 +78,7 @@ static void rank_roots(struct retainers *retainers, const struct inspection *ins
 {
     int64_t *bytes = xcalloc(inspection->roots.count, sizeof *bytes);
     for (size_t i = 0; i < retainers->list.count; i++)
-        bytes[retainers->tree.hops.items[retainers->list.items[i].hop].root] +=
+        bytes[retainers->tree.path_nodes.items[retainers->list.items[i].path_node].root] +=
             retainers->list.items[i].amount.bytes;
     for (uint32_t root = 0; root < inspection->roots.count; root++)
         if (bytes[root] > 0)
@@ -94,26 +97,27 @@ struct retainers retainers_build(const struct blame *blame)
     const struct inspection *inspection = blame->profile->inspection;
     if (!inspection)
         return retainers;
-    uint32_t *merged = xcalloc(inspection->hops.count, sizeof *merged);
-    for (size_t i = 0; i < inspection->hops.count; i++) {
-        const struct hop *hop = &inspection->hops.items[i];
-        merged[i] = hop->parent == NO_ID
-                        ? hop_of_root(&retainers.tree, hop->root)
-                        : hop_to_site(&retainers, merged[hop->parent], hop->site, hop->skips);
+    uint32_t *merged = xcalloc(inspection->path_nodes.count, sizeof *merged);
+    for (size_t i = 0; i < inspection->path_nodes.count; i++) {
+        const struct path_node *path_node = &inspection->path_nodes.items[i];
+        merged[i] = path_node->parent == NO_ID
+                        ? path_node_of_root(&retainers.tree, path_node->root)
+                        : path_node_to_site(&retainers, merged[path_node->parent], path_node->site,
+                                            path_node->skips);
     }
     struct id_map ids = {0};
     for (size_t i = 0; i < inspection->findings.count; i++) {
         const struct finding *finding = &inspection->findings.items[i];
-        if (fate_is_lost(finding->fate) || finding->rule != NO_ID ||
+        if (leak_kind_is_lost(finding->leak_kind) || finding->rule != NO_ID ||
             !blame->included[finding->site])
             continue;
-        const struct hop *own = &inspection->hops.items[finding->link];
-        uint32_t hop =
-            hop_to_site(&retainers, merged[own->parent == NO_ID ? finding->link : own->parent],
-                        finding->site, own->skips);
-        uint32_t id = id_map_intern(&ids, hop, (uint32_t)retainers.list.count);
+        const struct path_node *own = &inspection->path_nodes.items[finding->link];
+        uint32_t path_node = path_node_to_site(
+            &retainers, merged[own->parent == NO_ID ? finding->link : own->parent], finding->site,
+            own->skips);
+        uint32_t id = id_map_intern(&ids, path_node, (uint32_t)retainers.list.count);
         if (id == retainers.list.count)
-            array_push(&retainers.list, (struct retainer){.hop = hop});
+            array_push(&retainers.list, (struct retainer){.path_node = path_node});
         amount_add(&retainers.list.items[id].amount, finding->amount);
         retainers.total += finding->amount.bytes;
     }
@@ -128,7 +132,7 @@ struct retainers retainers_build(const struct blame *blame)
 
 void retainers_free(struct retainers *retainers)
 {
-    hop_tree_free(&retainers->tree);
+    path_tree_free(&retainers->tree);
     array_free(&retainers->list);
     array_free(&retainers->roots);
 }
@@ -136,7 +140,7 @@ void retainers_free(struct retainers *retainers)
 const struct retainer *retainers_largest_of(const struct retainers *retainers, uint32_t function)
 {
     for (size_t i = 0; i < retainers->list.count; i++)
-        if (retainers->tree.groups.items[retainers->list.items[i].hop] == function)
+        if (retainers->tree.groups.items[retainers->list.items[i].path_node] == function)
             return &retainers->list.items[i];
     return NULL;
 }

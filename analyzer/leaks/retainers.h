@@ -1,4 +1,5 @@
-/* Builds the tree of hops from roots (see struct hop). Blocks of one group on one way are one hop.
+/* Builds the tree of path nodes from roots (see struct path_node). Blocks of one group on one way
+ * are one path node.
  */
 #pragma once
 
@@ -6,28 +7,30 @@
 #include "analyzer/blame/blame.h"
 #include "analyzer/model/inspection.h"
 
-enum { MAX_HOPS = 24 }; /* From a root. Past these, a hop takes the place of the last. */
+enum {
+    MAX_PATH_LENGTH = 24
+}; /* From a root. Past these, a path node takes the place of the last. */
 
 /* A zeroed one is empty. */
-struct hop_tree {
-    ARRAY(struct hop) hops;
-    ARRAY(uint32_t) groups; /* By hop. */
+struct path_tree {
+    ARRAY(struct path_node) path_nodes;
+    ARRAY(uint32_t) groups; /* By path node. */
     struct id_map known;
 };
 
-uint32_t hop_of_root(struct hop_tree *tree, uint32_t root);
+uint32_t path_node_of_root(struct path_tree *tree, uint32_t root);
 
-/* The hop of a block of this group and site that one in `from` points to. */
-uint32_t hop_onwards(struct hop_tree *tree, uint32_t from, uint32_t group, uint32_t site,
-                     bool skips);
+/* The path node of a block of this group and site that one in `from` points to. */
+uint32_t path_node_child(struct path_tree *tree, uint32_t from, uint32_t group, uint32_t site,
+                         bool skips);
 
-void hop_tree_free(struct hop_tree *tree);
+void path_tree_free(struct path_tree *tree);
 
 /* What keeps reachable memory alive: the ways from roots, by the functions that a view blames. */
 
 /* The blocks at the end of one way. */
 struct retainer {
-    uint32_t hop;
+    uint32_t path_node;
     struct amount amount;
 };
 
@@ -39,7 +42,7 @@ struct root_share {
 
 struct retainers {
     const struct blame *blame;
-    struct hop_tree tree;           /* A group is a function. */
+    struct path_tree tree;          /* A group is a function. */
     ARRAY(struct retainer) list;    /* Largest first. */
     ARRAY(struct root_share) roots; /* Most sole bytes first. */
     int64_t total;

@@ -3,6 +3,7 @@
 
 #include "analyzer/base/array.h"
 #include "analyzer/base/error.h"
+#include "analyzer/model/profile.h"
 #include "common/options.h"
 
 enum pattern_kind {
@@ -20,7 +21,7 @@ struct frame_pattern {
 
 struct suppression {
     char *name;
-    unsigned fates; /* A bit for each that it hides. */
+    unsigned leak_kinds; /* A bit for each that it hides. */
     ARRAY(struct frame_pattern) patterns;
 };
 
@@ -31,3 +32,10 @@ typedef ARRAY(struct suppression) suppression_list;
 bool suppressions_read(suppression_list *rules, const struct option_list *paths, const char *folder,
                        struct error *error);
 void suppressions_free(suppression_list *rules);
+
+/* Applies suppressions to an inspection's findings. */
+
+/* What hangs from a hidden block is hidden too. A profile with no inspection stays as it is, and
+ * with NULL the files are only checked. See suppressions_read. */
+bool profile_suppress_by_files(struct profile *profile, const struct option_list *paths,
+                               const char *folder, struct error *error);

@@ -16,18 +16,18 @@ char *amount_text(struct amount amount)
 
 char *leaks_text(const struct inspection *inspection)
 {
-    static const char *const words[FATES] = {"definitely lost", "indirectly lost", "possibly lost",
-                                             "reachable", "suppressed"};
+    static const char *const words[LEAK_KINDS] = {"definitely lost", "indirectly lost",
+                                                  "possibly lost", "reachable", "suppressed"};
     char *text =
         xstrdup(inspection_lost(inspection).blocks                   ? ""
-                : inspection_total(inspection, FATE_POSSIBLE).blocks ? "nothing is definitely lost"
+                : inspection_total(inspection, LEAK_POSSIBLE).blocks ? "nothing is definitely lost"
                                                                      : "nothing is lost");
-    for (enum fate fate = 0; fate < FATES; fate++) {
-        struct amount total = inspection_total(inspection, fate);
-        char *amount =
-            fate_is_lost(fate) ? amount_text(total) : xstrdup(text_bytes(total.bytes).text);
+    for (enum leak_kind leak_kind = 0; leak_kind < LEAK_KINDS; leak_kind++) {
+        struct amount total = inspection_total(inspection, leak_kind);
+        char *amount = leak_kind_is_lost(leak_kind) ? amount_text(total)
+                                                    : xstrdup(text_bytes(total.bytes).text);
         if (total.blocks > 0)
-            text = reconcat(text, text, *text ? ", " : "", amount, " ", words[fate], NULL);
+            text = reconcat(text, text, *text ? ", " : "", amount, " ", words[leak_kind], NULL);
         free(amount);
     }
     return text;
@@ -69,13 +69,13 @@ char *root_text(const struct root *root)
                : xasprintf("%s (%s:%" PRId64 ")", root->name, lbasename(root->file), root->line);
 }
 
-char *way_text(const struct retainers *retainers, uint32_t id, const char *arrow)
+char *retaining_path_text(const struct retainers *retainers, uint32_t id, const char *arrow)
 {
-    const struct hop *hop = &retainers->tree.hops.items[id];
-    if (hop->parent == NO_ID)
-        return root_text(&retainers->blame->profile->inspection->roots.items[hop->root]);
-    char *text = way_text(retainers, hop->parent, arrow);
-    if (hop->skips)
+    const struct path_node *path_node = &retainers->tree.path_nodes.items[id];
+    if (path_node->parent == NO_ID)
+        return root_text(&retainers->blame->profile->inspection->roots.items[path_node->root]);
+    char *text = retaining_path_text(retainers, path_node->parent, arrow);
+    if (path_node->skips)
         text = reconcat(text, text, " ", arrow, " ...", NULL);
     return reconcat(text, text, " ", arrow, " ",
                     retainers->blame->names[retainers->tree.groups.items[id]], NULL);
@@ -89,13 +89,14 @@ void put_root(struct json_object *object, const struct root *root)
     put_figure(object, "line", root->line);
 }
 
-static void put_hops(struct json_object *array, const struct retainers *retainers, uint32_t id)
+static void put_path_nodes(struct json_object *array, const struct retainers *retainers,
+                           uint32_t id)
 {
-    const struct hop *hop = &retainers->tree.hops.items[id];
-    if (hop->parent == NO_ID)
+    const struct path_node *path_node = &retainers->tree.path_nodes.items[id];
+    if (path_node->parent == NO_ID)
         return;
-    put_hops(array, retainers, hop->parent);
-    if (hop->skips)
+    put_path_nodes(array, retainers, path_node->parent);
+    if (path_node->skips)
         put_text(array, NULL, "...");
     put_text(array, NULL, retainers->blame->names[retainers->tree.groups.items[id]]);
 }
@@ -105,8 +106,8 @@ void put_retainer(struct json_object *object, const struct retainers *retainers,
 {
     put_root(put_object(object, "root"),
              &retainers->blame->profile->inspection->roots
-                  .items[retainers->tree.hops.items[retainer->hop].root]);
-    put_hops(put_array(object, "chain"), retainers, retainer->hop);
+                  .items[retainers->tree.path_nodes.items[retainer->path_node].root]);
+    put_path_nodes(put_array(object, "chain"), retainers, retainer->path_node);
     put_number(object, "bytes", retainer->amount.bytes);
     put_number(object, "blocks", retainer->amount.blocks);
 }

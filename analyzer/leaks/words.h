@@ -18,7 +18,7 @@ char *suppressions_text(const struct inspection *inspection);
 char *root_text(const struct root *root);
 
 /* The root and each function on the way, with the arrow between. */
-char *way_text(const struct retainers *retainers, uint32_t hop, const char *arrow);
+char *retaining_path_text(const struct retainers *retainers, uint32_t path_node, const char *arrow);
 
 void put_root(struct json_object *object, const struct root *root);
 void put_retainer(struct json_object *object, const struct retainers *retainers,

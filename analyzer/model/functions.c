@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "analyzer/base/path.h"
 #include "analyzer/base/text_set.h"
 #include "analyzer/model/growth.h"
 #include "analyzer/model/python_frames.h"

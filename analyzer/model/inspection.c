@@ -2,8 +2,8 @@
 
 #include "analyzer/model/profile.h"
 
-const char *const fate_names[FATES] = {"definite", "indirect", "possible", "reachable",
-                                       "suppressed"};
+const char *const leak_kind_names[LEAK_KINDS] = {"definite", "indirect", "possible", "reachable",
+                                                 "suppressed"};
 
 void inspection_free(struct inspection *inspection)
 {
@@ -11,31 +11,31 @@ void inspection_free(struct inspection *inspection)
         return;
     array_free(&inspection->findings);
     array_free(&inspection->roots);
-    array_free(&inspection->hops);
+    array_free(&inspection->path_nodes);
     array_free(&inspection->sizes);
     array_free(&inspection->pins);
     array_free(&inspection->rules);
     free(inspection);
 }
 
-enum fate finding_fate(const struct finding *finding)
+enum leak_kind finding_leak_kind(const struct finding *finding)
 {
-    return finding->rule == NO_ID ? finding->fate : FATE_SUPPRESSED;
+    return finding->rule == NO_ID ? finding->leak_kind : LEAK_SUPPRESSED;
 }
 
-struct amount inspection_total(const struct inspection *inspection, enum fate fate)
+struct amount inspection_total(const struct inspection *inspection, enum leak_kind leak_kind)
 {
     struct amount sum = {0};
     for (size_t i = 0; i < inspection->findings.count; i++)
-        if (finding_fate(&inspection->findings.items[i]) == fate)
+        if (finding_leak_kind(&inspection->findings.items[i]) == leak_kind)
             amount_add(&sum, inspection->findings.items[i].amount);
     return sum;
 }
 
 struct amount inspection_lost(const struct inspection *inspection)
 {
-    struct amount sum = inspection_total(inspection, FATE_DEFINITE);
-    amount_add(&sum, inspection_total(inspection, FATE_INDIRECT));
+    struct amount sum = inspection_total(inspection, LEAK_DEFINITE);
+    amount_add(&sum, inspection_total(inspection, LEAK_INDIRECT));
     return sum;
 }
 
@@ -66,8 +66,10 @@ static bool findings_are_sound(const struct inspection *inspection, size_t site_
 {
     for (size_t i = 0; i < inspection->findings.count; i++) {
         const struct finding *finding = &inspection->findings.items[i];
-        if (finding->site >= site_count || (unsigned)finding->fate > FATE_REACHABLE ||
-            finding->link >= (fate_is_lost(finding->fate) ? site_count : inspection->hops.count) ||
+        if (finding->site >= site_count || (unsigned)finding->leak_kind > LEAK_REACHABLE ||
+            finding->link >= (leak_kind_is_lost(finding->leak_kind)
+                                  ? site_count
+                                  : inspection->path_nodes.count) ||
             (finding->rule != NO_ID && finding->rule >= inspection->rules.count) ||
             !spend(&budget, finding->amount.bytes) || !spend(&budget, finding->amount.blocks))
             return false;
@@ -75,10 +77,10 @@ static bool findings_are_sound(const struct inspection *inspection, size_t site_
     return true;
 }
 
-static bool hops_are_sound(const struct inspection *inspection, size_t site_count)
+static bool path_nodes_are_sound(const struct inspection *inspection, size_t site_count)
 {
-    for (size_t i = 0; i < inspection->hops.count; i++) {
-        const struct hop *step = &inspection->hops.items[i];
+    for (size_t i = 0; i < inspection->path_nodes.count; i++) {
+        const struct path_node *step = &inspection->path_nodes.items[i];
         if (step->root >= inspection->roots.count ||
             (step->parent != NO_ID && (step->parent >= i || step->site >= site_count)))
             return false;
@@ -103,5 +105,5 @@ bool inspection_is_sound(const struct inspection *inspection, size_t site_count,
         if (!spend(&budget, inspection->resident[part]))
             return false;
     return findings_are_sound(inspection, site_count, limit) &&
-           hops_are_sound(inspection, site_count);
+           path_nodes_are_sound(inspection, site_count);
 }

@@ -7,13 +7,13 @@
 #include "analyzer/base/array.h"
 
 /* As memcheck defines them. */
-enum fate {
-    FATE_DEFINITE, /* No pointer leads to the block. */
-    FATE_INDIRECT, /* Only those in lost blocks do. */
-    FATE_POSSIBLE, /* Every chain from a root has a pointer into the middle of a block. */
-    FATE_REACHABLE,
-    FATE_SUPPRESSED, /* In totals only: a finding keeps its own fate beside its rule. */
-    FATES
+enum leak_kind {
+    LEAK_DEFINITE, /* No pointer leads to the block. */
+    LEAK_INDIRECT, /* Only those in lost blocks do. */
+    LEAK_POSSIBLE, /* Every chain from a root has a pointer into the middle of a block. */
+    LEAK_REACHABLE,
+    LEAK_SUPPRESSED, /* In totals only: a finding keeps its own leak kind beside its rule. */
+    LEAK_KINDS
 };
 
 struct amount {
@@ -22,8 +22,9 @@ struct amount {
 
 struct finding {
     uint32_t site;
-    enum fate fate;
-    /* The hop that they are part of. If they are lost, the site of the block that they hang from.
+    enum leak_kind leak_kind;
+    /* The path node that they are part of. If they are lost, the site of the block that they hang
+     * from.
      */
     uint32_t link;
     uint32_t rule; /* The suppression that hides them, or NO_ID. */
@@ -42,12 +43,12 @@ struct root {
 };
 
 /* The blocks that one function allocated, on a shortest way from a root. A way that comes back to
- * a function goes on from that function's hop, so a list or a tree is one hop. */
-struct hop {
+ * a function goes on from that function's path node, so a list or a tree is one path node. */
+struct path_node {
     uint32_t parent; /* A lower id, or NO_ID for the root itself. */
     uint32_t root;
     uint32_t site;  /* One of its blocks', which names it; NO_ID for the root itself. */
-    uint32_t skips; /* 1 if hops were left out before it. */
+    uint32_t skips; /* 1 if path nodes were left out before it. */
 };
 
 /* A site's live blocks in one of the profile's buckets of size. */
@@ -80,7 +81,7 @@ struct inspection {
     int64_t resident[RESIDENT_PARTS];
     ARRAY(struct finding) findings;
     ARRAY(struct root) roots;
-    ARRAY(struct hop) hops;
+    ARRAY(struct path_node) path_nodes;
     ARRAY(struct live_size) sizes;
     ARRAY(struct pin) pins;
     ARRAY(const char *) rules; /* The names of the suppressions. */
@@ -90,7 +91,7 @@ struct inspection {
 #define NO_LEAK_VERDICT "no_leak_verdict"
 
 /* As JSON spells them. */
-extern const char *const fate_names[FATES];
+extern const char *const leak_kind_names[LEAK_KINDS];
 
 void inspection_free(struct inspection *inspection);
 
@@ -100,13 +101,13 @@ static inline void amount_add(struct amount *sum, struct amount more)
     sum->blocks += more.blocks;
 }
 
-static inline bool fate_is_lost(enum fate fate)
+static inline bool leak_kind_is_lost(enum leak_kind leak_kind)
 {
-    return fate == FATE_DEFINITE || fate == FATE_INDIRECT;
+    return leak_kind == LEAK_DEFINITE || leak_kind == LEAK_INDIRECT;
 }
 
-enum fate finding_fate(const struct finding *finding);
-struct amount inspection_total(const struct inspection *inspection, enum fate fate);
+enum leak_kind finding_leak_kind(const struct finding *finding);
+struct amount inspection_total(const struct inspection *inspection, enum leak_kind leak_kind);
 struct amount inspection_lost(const struct inspection *inspection);
 struct amount inspection_hidden_by(const struct inspection *inspection, uint32_t rule);
 int64_t inspection_resident_bytes(const struct inspection *inspection);

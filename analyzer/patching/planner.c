@@ -7,7 +7,7 @@
 #include "analyzer/base/text_set.h"
 #include "analyzer/patching/lookup.h"
 #include "analyzer/patching/trampoline.h"
-#include "analyzer/symbols/dwarf/entries.h"
+#include "analyzer/symbols/dwarf/unit_code.h"
 #include "native_calls.h"
 #include "operator_forms.h"
 
@@ -211,7 +211,7 @@ static bool has_inlined_copy(struct planner *planner, const struct call *calls)
     struct address_ranges copies = {0};
     if (planner->files->sources)
         source_index_list_inlined(planner->files->sources, is_among, calls, &copies);
-    struct source_places places = {0};
+    struct source_locations places = {0};
     bool has_copy = false;
     for (size_t i = 0; !has_copy && i < copies.list.count; i++) {
         const struct numbered_range *host =
@@ -254,7 +254,7 @@ static bool is_exported(const struct planner *planner, const char *name)
 
 static bool has_debug_information(struct planner *planner, uint64_t address)
 {
-    struct source_places places = {0};
+    struct source_locations places = {0};
     if (planner->files->sources)
         source_index_find(planner->files->sources, address, &places);
     bool has_any = places.list.count > 0;

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "analyzer/recording/reader.h"
-#include "analyzer/symbols/perf_map.h"
+#include "analyzer/symbols/symbolizer.h"
 #include "common/epochs.h"
 #include "common/system_call.h"
 

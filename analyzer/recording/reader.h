@@ -3,6 +3,7 @@
 #pragma once
 
 #include "analyzer/recording/log.h"
+#include "analyzer/recording/thinning.h"
 
 /* Figures are summed modulo 2^64, since damage may make them anything, and then kept to a range. */
 static inline int64_t wrapping_sum(int64_t a, int64_t b)
@@ -68,3 +69,7 @@ void read_history(struct reader *reader);
 
 /* Fills the ending and the warnings. */
 void read_notes(struct reader *reader);
+
+/* All the snapshots that a recording holds, with their totals, and the peak among them. */
+
+struct candidates timeline_candidates(const struct reader *reader);

@@ -1,4 +1,4 @@
-#include "analyzer/recording/timeline.h"
+#include "analyzer/recording/reader.h"
 
 #include <string.h>
 

@@ -1,8 +1,24 @@
-/* The heap over time, in text. */
+/* The heap over time, in as many bars as a chart has room for. */
 #pragma once
 
 #include "analyzer/model/profile.h"
 #include "analyzer/render/terminal.h"
+
+enum { MAX_BARS = 120 };
+
+struct plot {
+    int64_t bars[MAX_BARS];
+    size_t snapshots[MAX_BARS]; /* The one that each bar is as high as, or follows. */
+    int bar_count, peak_bar;
+    int64_t top_bytes, end_time;
+};
+
+/* The snapshot's time in the profile's unit: nanoseconds, bytes or instructions. */
+int64_t plot_time(const struct profile *profile, const struct snapshot *snapshot);
+
+struct plot plot_snapshots(const struct profile *profile, int bar_count);
+
+/* The heap over time, in text. */
 
 /* The lines of a chart besides its bars: one over them for the peak, and two for the time axis. */
 enum { CHART_FRAME_LINES = 3 };

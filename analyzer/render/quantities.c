@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "analyzer/analysis/plot.h"
+#include "analyzer/render/chart.h"
 
 struct short_text weights_title(const struct weights *weights)
 {

@@ -16,27 +16,29 @@ struct printer {
     struct retainers retainers;
 };
 
-void print_name_and_place(struct terminal *terminal, enum style style, const char *name,
-                          const char *place)
+void print_name_and_location(struct terminal *terminal, enum style style, const char *name,
+                             const char *location)
 {
-    int room = terminal_room(terminal) - (*place ? terminal_columns(place) + 2 : 0);
+    int room = terminal_room(terminal) - (*location ? terminal_columns(location) + 2 : 0);
     terminal_print_name(terminal, style, name, room > SHORTEST_NAME ? room : SHORTEST_NAME);
-    if (*place && terminal_room(terminal) > 8) {
+    if (*location && terminal_room(terminal) > 8) {
         terminal_move_to(terminal, terminal->column + 2);
-        terminal_print_name(terminal, STYLE_PLAIN, place, terminal_room(terminal));
+        terminal_print_name(terminal, STYLE_PLAIN, location, terminal_room(terminal));
     }
 }
 
 /* What follows a link's name: its line, and its share where the paths part. The caller frees it. */
-static char *link_details(const struct blame *blame, const struct culprit *culprit, size_t position)
+static char *link_details(const struct blame *blame, const struct ranking_entry *entry,
+                          size_t position)
 {
-    const struct chain_link *link = &culprit->chain[position];
-    int64_t whole = culprit->figures.value;
-    int64_t before = position ? culprit->chain[position - 1].value : whole;
-    char *place =
-        blame->places[link->place].file ? blame_place_text(blame, link->place) : xstrdup("");
-    char *details = concat(*place ? " " : "", place, NULL);
-    free(place);
+    const struct chain_link *link = &entry->chain[position];
+    int64_t whole = entry->figures.value;
+    int64_t before = position ? entry->chain[position - 1].value : whole;
+    char *location = blame->call_sites[link->call_site].file
+                         ? blame_location_text(blame, link->call_site)
+                         : xstrdup("");
+    char *details = concat(*location ? " " : "", location, NULL);
+    free(location);
     if (before - link->value > before / 20)
         details =
             reconcat(details, details, " (", text_percent(link->value, whole).text, ")", NULL);
@@ -44,14 +46,14 @@ static char *link_details(const struct blame *blame, const struct culprit *culpr
 }
 
 void chain_print(struct terminal *terminal, const struct blame *blame,
-                 const struct culprit *culprit, int column)
+                 const struct ranking_entry *entry, int column)
 {
     const char *arrow = terminal_glyph(terminal, "←", "<-");
     int arrow_columns = terminal_columns(arrow) + 2;
     size_t shown = 0;
-    for (bool fits = true; fits && shown < culprit->chain_length;) {
-        const char *name = blame_place_name(blame, culprit->chain[shown].place);
-        char *details = link_details(blame, culprit, shown);
+    for (bool fits = true; fits && shown < entry->chain_length;) {
+        const char *name = blame_function_name(blame, entry->chain[shown].call_site);
+        char *details = link_details(blame, entry, shown);
         int columns = terminal_columns(name) < LONGEST_LINK ? terminal_columns(name) : LONGEST_LINK;
         terminal_move_to(terminal, column - 1);
         int room = terminal_room(terminal) - arrow_columns - terminal_columns(details);
@@ -65,7 +67,7 @@ void chain_print(struct terminal *terminal, const struct blame *blame,
         }
         free(details);
     }
-    if ((shown < culprit->chain_length || culprit->chain_continues) &&
+    if ((shown < entry->chain_length || entry->chain_continues) &&
         terminal_room(terminal) >= arrow_columns + 3)
         terminal_print(terminal, STYLE_FAINT, " %s %s", arrow,
                        terminal_glyph(terminal, "…", "..."));
@@ -133,14 +135,14 @@ static char *figures_remark(const struct printer *printer, const struct figures 
 }
 
 /* A wrapper's first line should already say for whom it works. The caller frees the result. */
-static char *breakdown_remark(const struct blame *blame, const struct culprit *culprit)
+static char *breakdown_remark(const struct blame *blame, const struct ranking_entry *entry)
 {
-    const struct culprit *largest = &culprit->callers.items[0];
-    if (largest->figures.value <= culprit->figures.value / 2)
+    const struct ranking_entry *largest = &entry->callers.items[0];
+    if (largest->figures.value <= entry->figures.value / 2)
         return xstrdup("by caller:");
     return xasprintf(
-        "%s for %s:", largest->figures.value == culprit->figures.value ? "all" : "mostly",
-        blame_place_name(blame, largest->place));
+        "%s for %s:", largest->figures.value == entry->figures.value ? "all" : "mostly",
+        blame_function_name(blame, largest->call_site));
 }
 
 static void print_value(const struct printer *printer, int64_t value, enum style style, int depth,
@@ -159,19 +161,20 @@ static void print_value(const struct printer *printer, int64_t value, enum style
 }
 
 /* Not for a function that had freed most of it by the inspection. */
-static void print_retainer(const struct printer *printer, const struct culprit *culprit, int column)
+static void print_retainer(const struct printer *printer, const struct ranking_entry *entry,
+                           int column)
 {
-    const struct retainer *retainer =
-        retainers_largest_of(&printer->retainers, printer->blame->places[culprit->place].function);
-    if (!retainer || culprit->figures.value < printer->weights->total / LARGE_FRACTION ||
+    const struct retainer *retainer = retainers_largest_of(
+        &printer->retainers, printer->blame->call_sites[entry->call_site].function);
+    if (!retainer || entry->figures.value < printer->weights->total / LARGE_FRACTION ||
         (printer->weights->metric == METRIC_PEAK &&
-         retainer->amount.bytes < culprit->figures.value / 2))
+         retainer->amount.bytes < entry->figures.value / 2))
         return;
-    char *way =
-        way_text(&printer->retainers, retainer->hop, terminal_glyph(printer->terminal, "→", "->"));
+    char *way = retaining_path_text(&printer->retainers, retainer->path_node,
+                                    terminal_glyph(printer->terminal, "→", "->"));
     terminal_move_to(printer->terminal, column);
-    if (retainer->amount.bytes < culprit->figures.measures[MEASURE_LIVE_BYTES] -
-                                     culprit->figures.measures[MEASURE_LIVE_BYTES] / LARGE_FRACTION)
+    if (retainer->amount.bytes < entry->figures.measures[MEASURE_LIVE_BYTES] -
+                                     entry->figures.measures[MEASURE_LIVE_BYTES] / LARGE_FRACTION)
         terminal_print(printer->terminal, STYLE_FAINT, "%s ",
                        text_bytes(retainer->amount.bytes).text);
     terminal_print(printer->terminal, STYLE_FAINT, "kept by ");
@@ -179,37 +182,37 @@ static void print_retainer(const struct printer *printer, const struct culprit *
     free(way);
 }
 
-static void print_culprit(const struct printer *printer, const struct culprit *culprit, int depth)
+static void print_entry(const struct printer *printer, const struct ranking_entry *entry, int depth)
 {
     struct terminal *terminal = printer->terminal;
     const struct blame *blame = printer->blame;
     int column = NAME_COLUMN + (depth + 1) * INDENT;
-    char *place = blame_place_text(blame, culprit->place);
-    print_name_and_place(terminal, STYLE_STRONG, blame_place_name(blame, culprit->place), place);
-    free(place);
-    if (culprit->callers.count) {
-        add_remark(terminal, breakdown_remark(blame, culprit), column, false);
-    } else if (blame->places[culprit->place].folded &&
-               blame_place_function(blame, culprit->place)->kind == FRAME_CODE) {
+    char *location = blame_location_text(blame, entry->call_site);
+    print_name_and_location(terminal, STYLE_STRONG, blame_function_name(blame, entry->call_site),
+                            location);
+    free(location);
+    if (entry->callers.count) {
+        add_remark(terminal, breakdown_remark(blame, entry), column, false);
+    } else if (blame->call_sites[entry->call_site].folded &&
+               blame_function(blame, entry->call_site)->kind == FRAME_CODE) {
         add_remark(terminal, xstrdup("library code, with none of yours on the stack"), column,
                    false);
     } else {
-        char *remark = figures_remark(printer, &culprit->figures);
+        char *remark = figures_remark(printer, &entry->figures);
         bool must_show = printer->weights->metric == METRIC_LIVE;
-        if (culprit->region != NO_ID)
-            add_remark(terminal, xasprintf("[%s]", blame->names[culprit->region]), column, true);
+        if (entry->region != NO_ID)
+            add_remark(terminal, xasprintf("[%s]", blame->names[entry->region]), column, true);
         int room = terminal_room(terminal) - 6 - (remark ? terminal_columns(remark) + 2 : 0);
-        const char *via =
-            culprit->via == NO_ID ? NULL : fit_scopes(blame->names[culprit->via], room);
+        const char *via = entry->via == NO_ID ? NULL : fit_scopes(blame->names[entry->via], room);
         if (via && (!must_show || terminal_columns(via) <= room))
             add_remark(terminal, xasprintf("via %s", via), column, false);
         if (remark)
             add_remark(terminal, remark, column, must_show);
     }
     terminal_end_line(terminal);
-    chain_print(terminal, blame, culprit, column);
+    chain_print(terminal, blame, entry, column);
     if (depth == 0)
-        print_retainer(printer, culprit, column);
+        print_retainer(printer, entry, column);
 }
 
 /* Unless --top asks for them, specks get no line of their own past the first few functions. */
@@ -233,16 +236,16 @@ static void print_level(struct printer *printer, const struct ranking *ranking, 
     int64_t hidden_value = ranking->hidden_value;
     size_t limit = entries_worth_showing(printer, ranking, depth);
     for (size_t i = 0; i < ranking->count; i++) {
-        const struct culprit *culprit = &ranking->items[i];
+        const struct ranking_entry *entry = &ranking->items[i];
         if (i >= limit) {
             hidden_count++;
-            hidden_value += culprit->figures.value;
+            hidden_value += entry->figures.value;
             continue;
         }
-        print_value(printer, culprit->figures.value, depth ? STYLE_PLAIN : STYLE_STRONG, depth,
+        print_value(printer, entry->figures.value, depth ? STYLE_PLAIN : STYLE_STRONG, depth,
                     i + 1 == ranking->count && !hidden_count);
-        print_culprit(printer, culprit, depth);
-        print_level(printer, &culprit->callers, depth + 1);
+        print_entry(printer, entry, depth);
+        print_level(printer, &entry->callers, depth + 1);
     }
     if (!hidden_count)
         return;

@@ -9,13 +9,13 @@
 size_t ranking_print(struct terminal *terminal, const struct blame *blame,
                      const struct weights *weights, const struct ranking *ranking, size_t limit);
 
-/* Adds "name  file:line" to the line, shortening the name so that the place still fits. */
-void print_name_and_place(struct terminal *terminal, enum style style, const char *name,
-                          const char *place);
+/* Adds "name  file:line" to the line, shortening the name so that the location still fits. */
+void print_name_and_location(struct terminal *terminal, enum style style, const char *name,
+                             const char *location);
 
-/* Prints the callers of a culprit on a line of their own, if it has any. */
+/* Prints the callers of an entry on a line of their own, if it has any. */
 void chain_print(struct terminal *terminal, const struct blame *blame,
-                 const struct culprit *culprit, int column);
+                 const struct ranking_entry *entry, int column);
 
 /* The callers of callers get fewer lines, unless all were asked for. */
 static inline size_t nested_limit(size_t limit, int depth)

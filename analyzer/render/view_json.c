@@ -72,31 +72,31 @@ void put_metric(struct json_object *object, const struct weights *weights)
     put_figure(object, "margin", weights->margin);
 }
 
-void put_place(struct json_object *object, const struct blame *blame, uint32_t place)
+void put_call_site(struct json_object *object, const struct blame *blame, uint32_t call_site)
 {
-    const struct place *where = &blame->places[place];
-    put_text(object, "name", blame_place_name(blame, place));
+    const struct call_site *where = &blame->call_sites[call_site];
+    put_text(object, "name", blame_function_name(blame, call_site));
     put_text(object, "file", where->file);
     put_figure(object, "line", where->line ? where->line : UNMEASURED);
-    put_text(object, "module", blame_place_function(blame, place)->module);
+    put_text(object, "module", blame_function(blame, call_site)->module);
 }
 
-static void put_culprit(struct json_object *object, const struct blame *blame,
-                        const struct culprit *culprit)
+static void put_entry(struct json_object *object, const struct blame *blame,
+                      const struct ranking_entry *entry)
 {
-    put_place(object, blame, culprit->place);
-    put_number(object, "value", culprit->figures.value);
-    json_put_measures(object, blame->profile, culprit->figures.measures, 0);
-    put_text(object, "via", culprit->via == NO_ID ? NULL : blame->names[culprit->via]);
-    put_text(object, "region", culprit->region == NO_ID ? NULL : blame->names[culprit->region]);
+    put_call_site(object, blame, entry->call_site);
+    put_number(object, "value", entry->figures.value);
+    json_put_measures(object, blame->profile, entry->figures.measures, 0);
+    put_text(object, "via", entry->via == NO_ID ? NULL : blame->names[entry->via]);
+    put_text(object, "region", entry->region == NO_ID ? NULL : blame->names[entry->region]);
     struct json_object *chain = put_array(object, "reached_from");
-    for (size_t i = 0; i < culprit->chain_length; i++) {
+    for (size_t i = 0; i < entry->chain_length; i++) {
         struct json_object *link = put_object(chain, NULL);
-        put_place(link, blame, culprit->chain[i].place);
-        put_number(link, "value", culprit->chain[i].value);
+        put_call_site(link, blame, entry->chain[i].call_site);
+        put_number(link, "value", entry->chain[i].value);
     }
-    if (culprit->callers.count)
-        put_ranking(put_object(object, "by_caller"), blame, &culprit->callers);
+    if (entry->callers.count)
+        put_ranking(put_object(object, "by_caller"), blame, &entry->callers);
 }
 
 void put_ranking(struct json_object *object, const struct blame *blame,
@@ -104,7 +104,7 @@ void put_ranking(struct json_object *object, const struct blame *blame,
 {
     struct json_object *functions = put_array(object, "functions");
     for (size_t i = 0; i < ranking->count; i++)
-        put_culprit(put_object(functions, NULL), blame, &ranking->items[i]);
+        put_entry(put_object(functions, NULL), blame, &ranking->items[i]);
     put_number(object, "hidden_functions", (int64_t)ranking->hidden_count);
     put_number(object, "hidden_value", ranking->hidden_value);
 }

@@ -20,7 +20,7 @@ void put_profile(struct json_object *object, const struct profile *profile, cons
 /* The metric, its unit, the snapshot and the total. */
 void put_metric(struct json_object *object, const struct weights *weights);
 /* The name, file, line and module. */
-void put_place(struct json_object *object, const struct blame *blame, uint32_t place);
+void put_call_site(struct json_object *object, const struct blame *blame, uint32_t call_site);
 /* "functions", and what was hidden. */
 void put_ranking(struct json_object *object, const struct blame *blame,
                  const struct ranking *ranking);

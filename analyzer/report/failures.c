@@ -1,9 +1,9 @@
 /* Requests that the allocator refused. Their blocks never existed, so no other view has them. */
-#include "analyzer/analysis/failures.h"
+#include "analyzer/analysis/ranking.h"
 #include "analyzer/formats/json/record.h"
 #include "analyzer/render/ranking_print.h"
 #include "analyzer/render/view_json.h"
-#include "analyzer/report/parts.h"
+#include "analyzer/report/report.h"
 
 enum { NAME_COLUMN = 4 };
 
@@ -46,15 +46,16 @@ static void print_failure(const struct report *report, const struct failure *fai
     char *text = circumstances(report->profile, failure);
     terminal_paragraph(terminal, STYLE_PLAIN, "%s", text);
     free(text);
-    struct culprit culprit = failure_culprit(blame, failure);
-    char *place = blame_place_text(blame, culprit.place);
+    struct ranking_entry entry = failure_entry(blame, failure);
+    char *location = blame_location_text(blame, entry.call_site);
     terminal_move_to(terminal, NAME_COLUMN);
-    print_name_and_place(terminal, STYLE_STRONG, blame_place_name(blame, culprit.place), place);
-    free(place);
-    if (culprit.via != NO_ID)
-        terminal_print(terminal, STYLE_FAINT, "  via %s", blame->names[culprit.via]);
+    print_name_and_location(terminal, STYLE_STRONG, blame_function_name(blame, entry.call_site),
+                            location);
+    free(location);
+    if (entry.via != NO_ID)
+        terminal_print(terminal, STYLE_FAINT, "  via %s", blame->names[entry.via]);
     terminal_end_line(terminal);
-    chain_print(terminal, blame, &culprit, NAME_COLUMN + 2);
+    chain_print(terminal, blame, &entry, NAME_COLUMN + 2);
 }
 
 static bool same_request(const struct failure *a, const struct failure *b)
@@ -108,8 +109,8 @@ void put_failures(const struct report *report)
         put_figure(object, "limit_bytes", failure->limit_bytes);
         put_flag(object, "tipped_by_massline", failure->tipped_by_massline);
         struct json_object *stack = put_array(object, "stack");
-        for (struct cursor at = blame_first(report->blame, failure->stack); at.place != NO_ID;
+        for (struct cursor at = blame_first(report->blame, failure->stack); at.call_site != NO_ID;
              at = blame_next(report->blame, at))
-            put_place(put_object(stack, NULL), report->blame, at.place);
+            put_call_site(put_object(stack, NULL), report->blame, at.call_site);
     }
 }

@@ -1,6 +1,6 @@
 #include "analyzer/render/ranking_print.h"
 #include "analyzer/render/view_json.h"
-#include "analyzer/report/parts.h"
+#include "analyzer/report/report.h"
 
 static const char *const grouping_names[] = {
     [BY_FUNCTION] = "function", [BY_LINE] = "line",     [BY_FILE] = "file",
@@ -20,7 +20,7 @@ static void print_row(struct terminal *terminal, const struct flat_row *row,
         terminal_print(terminal, STYLE_PLAIN, " %10s",
                        text_count(row->self.measures[MEASURE_ALLOCATIONS]).text);
     terminal_move_to(terminal, terminal->column + 2);
-    print_name_and_place(terminal, STYLE_STRONG, row->name, row->detail);
+    print_name_and_location(terminal, STYLE_STRONG, row->name, row->detail);
     terminal_end_line(terminal);
 }
 

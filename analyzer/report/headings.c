@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "analyzer/render/notices.h"
-#include "analyzer/report/parts.h"
+#include "analyzer/report/report.h"
 
 static void print_process(const struct report *report)
 {

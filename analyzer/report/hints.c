@@ -2,7 +2,7 @@
 
 #include "analyzer/blame/library_code.h"
 #include "analyzer/model/python_frames.h"
-#include "analyzer/report/parts.h"
+#include "analyzer/report/report.h"
 
 enum { MODULES_NAMED = 3 };
 
@@ -61,10 +61,11 @@ void print_missing_names(const struct report *report)
     struct module_list lineless = {0};
     bool is_rust = is_rust_program(blame);
     print_run_time_hints(report);
-    for (uint32_t place = 0; place < blame->place_count; place++) {
-        const struct function *function = blame_place_function(blame, place);
+    for (uint32_t call_site = 0; call_site < blame->call_site_count; call_site++) {
+        const struct function *function = blame_function(blame, call_site);
         /* The main that rustc adds never has lines. */
-        if (function->module && !blame->places[place].folded && !blame->places[place].file &&
+        if (function->module && !blame->call_sites[call_site].folded &&
+            !blame->call_sites[call_site].file &&
             !(is_rust && strcmp(function->name, "main") == 0) &&
             !has_unreadable_debug_info(report->profile, function->module))
             add_module(function->nameless ? &nameless : &lineless, function->module);

@@ -5,7 +5,7 @@
 #include "analyzer/formats/json/record.h"
 #include "analyzer/render/ranking_print.h"
 #include "analyzer/render/view_json.h"
-#include "analyzer/report/parts.h"
+#include "analyzer/report/report.h"
 
 static int compare_pools(const void *left, const void *right)
 {
@@ -19,14 +19,14 @@ static int compare_pools(const void *left, const void *right)
 static void print_pool(const struct report *report, const struct pool *pool)
 {
     struct terminal *terminal = report->terminal;
-    uint32_t place = blame_first(report->blame, pool->stack).place;
-    char *where = blame_place_text(report->blame, place);
+    uint32_t call_site = blame_first(report->blame, pool->stack).call_site;
+    char *where = blame_location_text(report->blame, call_site);
     terminal_print(terminal, STYLE_PLAIN, "%12s%12s%12s%12s  ",
                    text_bytes(pool->most_used_bytes).text, text_bytes(pool->unused_bytes_then).text,
                    text_bytes(pool->used_bytes).text, text_bytes(pool->unused_bytes).text);
-    print_name_and_place(terminal, STYLE_STRONG,
-                         pool->stack ? blame_place_name(report->blame, place) : "(other pools)",
-                         where);
+    print_name_and_location(
+        terminal, STYLE_STRONG,
+        pool->stack ? blame_function_name(report->blame, call_site) : "(other pools)", where);
     terminal_end_line(terminal);
     free(where);
 }
@@ -59,7 +59,7 @@ void put_pools(const struct report *report)
     for (size_t i = 0; i < report->profile->pools.count; i++) {
         const struct pool *pool = &report->profile->pools.items[i];
         struct json_object *object = json_record_new(json_pool_fields, pool);
-        put_place(object, report->blame, blame_first(report->blame, pool->stack).place);
+        put_call_site(object, report->blame, blame_first(report->blame, pool->stack).call_site);
         json_object_array_add(array, object);
     }
 }

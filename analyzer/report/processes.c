@@ -6,7 +6,7 @@
 #include "analyzer/render/notices.h"
 #include "analyzer/render/ranking_print.h"
 #include "analyzer/render/view_json.h"
-#include "analyzer/report/parts.h"
+#include "analyzer/report/report.h"
 
 enum { USUAL_FUNCTIONS = 20, USUAL_PROCESSES = 40 };
 

@@ -4,6 +4,9 @@
 #include <json-c/json_object.h>
 
 #include "analyzer/analysis/flat.h"
+#include "analyzer/analysis/summary.h"
+#include "analyzer/base/error.h"
+#include "analyzer/render/quantities.h"
 #include "analyzer/render/terminal.h"
 
 enum view {
@@ -52,3 +55,73 @@ bool report_processes(const struct report *report, char *const *paths, struct er
 
 /* Likewise, for all processes of the runs of these files, on one clock. */
 bool report_whole_run(const struct report *report, char *const *paths, struct error *error);
+
+/* What several views of the report print. */
+
+/* headings.c */
+
+/* The notices, the failed request, and which process this is. */
+void print_opening(const struct report *report);
+/* A blank line, the title, and the text after it. */
+__attribute__((format(printf, 3, 4))) void
+print_heading(struct terminal *terminal, const char *title, const char *format, ...);
+/* "At the peak: 1.5 MiB", with what --focus and --hide left out. */
+void print_metric_heading(const struct report *report, const struct weights *weights,
+                          const char *remark);
+/* A command to paste: "massline VERB FILE", with the present selectors if `selected`. */
+void suggest_command(const struct report *report, const char *verb, bool selected,
+                     const char *more);
+
+/* summary_print.c */
+
+void summary_print(const struct report *report, const struct summary *summary);
+
+/* failures.c */
+
+void print_failures(const struct report *report);
+void put_failures(const struct report *report);
+
+/* resident.c: explains a large gap between RSS and the heap, if there is one. */
+
+void print_resident_gap(struct terminal *terminal, const struct profile *profile);
+
+/* pools.c */
+void print_pools(const struct report *report, size_t limit);
+void put_pools(const struct report *report);
+
+/* missing_names.c: says which libraries lack names, and how to get them. */
+
+void print_missing_names(const struct report *report);
+
+/* run_time_hints.c: says how to get the names of interpreted and generated functions. */
+void print_run_time_hints(const struct report *report);
+
+/* flat_view.c */
+
+struct flat_layout {
+    enum grouping grouping;
+    enum unit unit;
+    int64_t total;
+    size_t limit;
+    bool has_calls;
+};
+
+void print_flat_table(struct terminal *terminal, const struct flat_table *table,
+                      const struct flat_layout *layout);
+void put_flat_table(struct json_object *object, const struct flat_table *table,
+                    const struct flat_layout *layout);
+/* The table that the options ask for. Fails if the profile cannot be grouped that way. */
+bool select_flat_table(const struct report *report, const struct weights *weights,
+                       struct flat_table *table, struct flat_layout *layout, struct error *error);
+
+/* snapshots_view.c */
+
+void print_snapshot_table(struct terminal *terminal, const struct profile *profile,
+                          bool labelled_only, size_t limit);
+void put_snapshots(struct json_object *array, const struct profile *profile, bool labelled_only);
+
+/* Which profile `massline report` opens when it is given none. */
+
+/* Returns the name of the profile that matters most in the working folder's newest run, and that
+ * run's number of profiles. The caller frees the name. NULL if there is none. */
+char *newest_run_foremost_profile(int *profile_count, struct error *error);

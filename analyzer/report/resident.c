@@ -1,7 +1,7 @@
 /* Why RSS is not the heap. */
 #include "analyzer/analysis/resident.h"
 
-#include "analyzer/report/parts.h"
+#include "analyzer/report/report.h"
 #include <string.h>
 
 enum { SMALLEST_PART_FRACTION = 50 };

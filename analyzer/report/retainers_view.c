@@ -4,9 +4,9 @@
 #include "analyzer/render/quantities.h"
 #include "analyzer/render/ranking_print.h"
 #include "analyzer/render/view_json.h"
-#include "analyzer/report/parts.h"
+#include "analyzer/report/report.h"
 
-enum { USUAL_WAYS = 15 };
+enum { USUAL_PATHS = 15 };
 
 static void start_row(struct terminal *terminal, int64_t bytes, int64_t whole)
 {
@@ -33,7 +33,8 @@ static void print_retainers(const struct report *report, const struct retainers 
                   text_bytes(retainers->total).text);
     for (size_t i = 0; i < retainers->list.count && i < limit; i++) {
         const struct retainer *retainer = &retainers->list.items[i];
-        char *way = way_text(retainers, retainer->hop, terminal_glyph(terminal, "→", "->"));
+        char *way = retaining_path_text(retainers, retainer->path_node,
+                                        terminal_glyph(terminal, "→", "->"));
         start_row(terminal, retainer->amount.bytes, retainers->total);
         terminal_paragraph(terminal, STYLE_PLAIN, "%s  (%s block%s)", way,
                            text_count(retainer->amount.blocks).text,
@@ -43,8 +44,8 @@ static void print_retainers(const struct report *report, const struct retainers 
     print_rest(terminal, retainers->list.count, limit);
 
     const struct inspection *inspection = report->profile->inspection;
-    int64_t whole = inspection_total(inspection, FATE_REACHABLE).bytes +
-                    inspection_total(inspection, FATE_POSSIBLE).bytes;
+    int64_t whole = inspection_total(inspection, LEAK_REACHABLE).bytes +
+                    inspection_total(inspection, LEAK_POSSIBLE).bytes;
     print_heading(terminal, "Roots", "what would be freed without each%s",
                   report->blame->filtered ? ", selected or not" : "");
     for (size_t i = 0; i < retainers->roots.count && i < limit; i++) {
@@ -90,7 +91,7 @@ bool report_retainers(const struct report *report, struct error *error)
                                 "takes no --snapshot and no other --metric");
     struct retainers retainers = retainers_build(report->blame);
     (report->json ? put_retainers : print_retainers)(report, &retainers,
-                                                     selectors_limit(selectors, USUAL_WAYS));
+                                                     selectors_limit(selectors, USUAL_PATHS));
     retainers_free(&retainers);
     return true;
 }

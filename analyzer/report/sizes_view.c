@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "analyzer/render/view_json.h"
-#include "analyzer/report/parts.h"
+#include "analyzer/report/report.h"
 
 enum { LONGEST_BAR = 40 };
 

@@ -1,6 +1,6 @@
 /* The list of snapshots, from which to pick one for --snapshot. */
 #include "analyzer/render/view_json.h"
-#include "analyzer/report/parts.h"
+#include "analyzer/report/report.h"
 
 static void print_snapshot(struct terminal *terminal, const struct profile *profile, size_t number)
 {

@@ -10,7 +10,7 @@
 #include "analyzer/render/notices.h"
 #include "analyzer/render/ranking_print.h"
 #include "analyzer/render/view_json.h"
-#include "analyzer/report/parts.h"
+#include "analyzer/report/report.h"
 
 static void put_groups(const struct report *report, const char *key, const struct flat_table *table)
 {
@@ -211,7 +211,7 @@ static void print_groups(const struct report *report, const char *title, const c
                            report->profile->totals[measure] == UNMEASURED ? "-" : text.text);
         }
         terminal_move_to(terminal, terminal->column + 2);
-        print_name_and_place(terminal, STYLE_STRONG, row->name, row->detail);
+        print_name_and_location(terminal, STYLE_STRONG, row->name, row->detail);
         terminal_end_line(terminal);
     }
     if (table->rows.count <= limit)

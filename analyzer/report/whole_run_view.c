@@ -5,7 +5,7 @@
 #include "analyzer/render/notices.h"
 #include "analyzer/render/ranking_print.h"
 #include "analyzer/render/view_json.h"
-#include "analyzer/report/parts.h"
+#include "analyzer/report/report.h"
 #include "analyzer/whole_run/files.h"
 #include "analyzer/whole_run/print.h"
 
@@ -69,8 +69,8 @@ static void print_functions(const struct report *report, const struct run_files 
         for (size_t j = 0; j < functions.count; j++) {
             terminal_print(terminal, STYLE_STRONG, "%12s  ",
                            text_bytes(functions.items[j].bytes).text);
-            print_name_and_place(terminal, STYLE_PLAIN, functions.items[j].name,
-                                 functions.items[j].place);
+            print_name_and_location(terminal, STYLE_PLAIN, functions.items[j].name,
+                                    functions.items[j].where);
             terminal_end_line(terminal);
         }
         holding_functions_free(&functions);

@@ -29,7 +29,7 @@ struct symbolizer {
     struct text_set texts; /* Copies, since a file may be overwritten while it is mapped. */
     ARRAY(struct answer) answers;
     ARRAY(struct known_location) locations;
-    struct source_places scratch;
+    struct source_locations scratch;
 };
 
 struct known_module *symbolizer_open_module(struct symbolizer *symbolizer,

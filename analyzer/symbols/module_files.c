@@ -106,7 +106,8 @@ bool module_files_overwritten(const struct module_files *files)
            elf_file_overwritten(files->shared);
 }
 
-void module_files_find(struct module_files *files, uint64_t address, struct source_places *places)
+void module_files_find(struct module_files *files, uint64_t address,
+                       struct source_locations *places)
 {
     places->list.count = 0;
     places->line_problem = NULL;
@@ -122,5 +123,5 @@ void module_files_find(struct module_files *files, uint64_t address, struct sour
     if (symbol && places->list.count > 0)
         places->list.items[places->list.count - 1].function = symbol;
     else if (symbol)
-        array_push(&places->list, (struct source_place){.function = symbol});
+        array_push(&places->list, (struct source_location){.function = symbol});
 }

@@ -26,4 +26,5 @@ void module_files_close(struct module_files *files);
 bool module_files_overwritten(const struct module_files *files);
 
 /* Replaces `places` with those of the address. Their texts last until the files are closed. */
-void module_files_find(struct module_files *files, uint64_t address, struct source_places *places);
+void module_files_find(struct module_files *files, uint64_t address,
+                       struct source_locations *places);

@@ -1,4 +1,4 @@
-#include "analyzer/symbols/perf_map.h"
+#include "analyzer/symbols/symbolizer.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

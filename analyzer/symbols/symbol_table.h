@@ -1,6 +1,8 @@
 /* The function symbols of one program or library, sorted once. A zeroed one is empty. */
 #pragma once
 
+#include <stdbool.h>
+
 #include "analyzer/base/text_set.h"
 #include "analyzer/symbols/address_ranges.h"
 #include "analyzer/symbols/elf_file.h"
@@ -23,3 +25,13 @@ void symbol_table_read_exports(struct symbol_table *table, const struct elf_file
 const char *symbol_table_find(const struct symbol_table *table, uint64_t address);
 
 void symbol_table_free(struct symbol_table *table);
+
+/* Symbols as their authors wrote them: C++, Rust and Ada. */
+
+/* Returns NULL for a name that is not mangled; else the caller frees the result. An Ada symbol
+ * looks like a C one, so the caller must say which it is. A version ("@@V1") is kept. */
+char *demangle(const char *symbol, bool is_ada);
+
+/* Rust's older symbols call every closure "{{closure}}", whereas DWARF numbers them. Returns the
+ * name with DWARF's in place of that ending, which the caller frees; or NULL if it has none. */
+char *number_closure(const char *name, const char *dwarf_name);

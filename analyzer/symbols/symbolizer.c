@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "analyzer/base/text_set.h"
-#include "analyzer/symbols/demangle.h"
-#include "analyzer/symbols/dwarf/entries.h"
+#include "analyzer/symbols/dwarf/unit_code.h"
 #include "analyzer/symbols/known.h"
+#include "analyzer/symbols/symbol_table.h"
 
 #define SYSTEM_DEBUG_FOLDER "/usr/lib/debug"
 
@@ -125,7 +125,7 @@ static const char *keep_demangled(struct symbolizer *symbolizer, const char *sym
 /* Fills in all but the file and line. */
 static struct known_location describe_function(struct symbolizer *symbolizer,
                                                struct source_index *sources,
-                                               struct source_place *place, bool is_inlined,
+                                               struct source_location *place, bool is_inlined,
                                                bool is_ada)
 {
     const char *symbol = keep_text(symbolizer, place->function);
@@ -152,9 +152,9 @@ static struct known_location describe_function(struct symbolizer *symbolizer,
 
 /* A function has many addresses, but is demangled and looked for only once. */
 static void keep_place(struct symbolizer *symbolizer, struct known_module *module,
-                       struct source_places *places, size_t position)
+                       struct source_locations *places, size_t position)
 {
-    struct source_place *place = &places->list.items[position];
+    struct source_location *place = &places->list.items[position];
     bool is_inlined = position + 1 < places->list.count;
     uint64_t key = number_hash(number_hash(is_inlined, (uintptr_t)place->entry.addr),
                                (uintptr_t)place->function);
@@ -175,7 +175,7 @@ struct answer symbolizer_look_up(struct symbolizer *symbolizer, struct known_mod
     uint32_t fresh = (uint32_t)symbolizer->answers.count;
     uint32_t id = id_map_intern(&module->answer_by_offset, offset, fresh);
     if (id == fresh) {
-        struct source_places *places = &symbolizer->scratch;
+        struct source_locations *places = &symbolizer->scratch;
         module_files_find(&module->files, offset, places);
         array_push(&symbolizer->answers, (struct answer){(uint32_t)symbolizer->locations.count,
                                                          (uint32_t)places->list.count});

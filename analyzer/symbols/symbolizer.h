@@ -36,3 +36,9 @@ void symbolizer_name_frames(struct symbolizer *symbolizer, struct profile *profi
 
 /* True for the warnings that symbolizer_name_frames gives, and replaces each time. */
 bool symbolizer_owns_warning(const struct warning *warning);
+
+/* Names for generated code, from the /tmp/perf-PID.map that run times write for perf. */
+
+/* Names the frames that have no unwind tables and no names yet. Anyone can put a file at that
+ * path, so it must be `owner`'s or root's, and no older than the process. */
+void perf_map_name_frames(struct profile *profile, uid_t owner);

@@ -4,9 +4,9 @@
 #include <libiberty/libiberty.h>
 #include <string.h>
 
-#include "analyzer/symbols/demangle.h"
-#include "analyzer/symbols/dwarf/entries.h"
+#include "analyzer/symbols/dwarf/unit_code.h"
 #include "analyzer/symbols/known.h"
+#include "analyzer/symbols/symbol_table.h"
 
 struct variable {
     const char *symbol;

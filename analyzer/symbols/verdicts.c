@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "analyzer/model/alloc_fns.h"
-#include "analyzer/symbols/demangle.h"
 #include "analyzer/symbols/known.h"
+#include "analyzer/symbols/symbol_table.h"
 
 #define ALPHANUMERIC "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 

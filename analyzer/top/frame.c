@@ -105,10 +105,10 @@ static void print_cells(struct terminal *terminal, enum style style, const char 
         terminal_print(terminal, style, "%11s %13s ", blocks, calls);
 }
 
-static void print_culprit(struct table *table, const struct culprit *culprit, int depth)
+static void print_entry(struct table *table, const struct ranking_entry *entry, int depth)
 {
     struct terminal *terminal = table->terminal;
-    const struct figures *figures = &culprit->figures;
+    const struct figures *figures = &entry->figures;
     const struct weights *weights = table->weights;
     print_cells(terminal, STYLE_PLAIN, text_value(weights->unit, figures->value).text,
                 weights->metric == METRIC_GROWTH
@@ -117,12 +117,12 @@ static void print_culprit(struct table *table, const struct culprit *culprit, in
                 text_count(figures->measures[MEASURE_LIVE_BLOCKS]).text,
                 text_count(figures->measures[MEASURE_ALLOCATIONS]).text);
     terminal_print(terminal, STYLE_PLAIN, " %*s%s", 2 * depth, "", depth ? "from " : "");
-    terminal_print_name(terminal, STYLE_PLAIN, blame_place_name(table->blame, culprit->place),
+    terminal_print_name(terminal, STYLE_PLAIN, blame_function_name(table->blame, entry->call_site),
                         terminal_room(terminal));
-    char *place = blame_place_text(table->blame, culprit->place);
-    if (*place && terminal_columns(place) + 2 <= terminal_room(terminal))
-        terminal_print(terminal, STYLE_FAINT, "  %s", place);
-    free(place);
+    char *location = blame_location_text(table->blame, entry->call_site);
+    if (*location && terminal_columns(location) + 2 <= terminal_room(terminal))
+        terminal_print(terminal, STYLE_FAINT, "  %s", location);
+    free(location);
     terminal_end_line(terminal);
 }
 
@@ -136,7 +136,7 @@ static void print_ranking(struct table *table, const struct ranking *ranking, in
            ranking->items[count - 1].figures.value < table->weights->total / SPECK_FRACTION)
         count--;
     for (size_t i = 0; i < count && table->lines_left > floor; i++) {
-        print_culprit(table, &ranking->items[i], depth);
+        print_entry(table, &ranking->items[i], depth);
         int left = --table->lines_left - floor;
         int for_the_rest = (int)(count - i - 1);
         print_ranking(table, &ranking->items[i].callers, depth + 1,
@@ -191,8 +191,8 @@ struct top_layout top_frame_print(struct terminal *terminal, const struct watch 
     layout.children_heading = layout.table_heading;
     if (view->height == 0 || view->height >= LEAST_HEIGHT_WITH_CHART)
         layout.table_heading +=
-            family_print_children(terminal, &watch->family, watch->target->pid,
-                                  view->height ? view->height / 6 : PLAIN_CHILDREN);
+            process_list_print_children(terminal, &watch->process_list, watch->target->pid,
+                                        view->height ? view->height / 6 : PLAIN_CHILDREN);
     int lines = view->height ? view->height - layout.table_heading - 1 : INT_MAX;
     print_table(terminal, watch, view, lines > 1 ? lines : 1);
     return layout;

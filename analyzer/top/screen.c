@@ -61,15 +61,15 @@ static void print_keys(struct terminal *terminal, const struct display *display)
         terminal_print(terminal, STYLE_PLAIN, "w chart: whole run");
     else
         terminal_print(terminal, STYLE_PLAIN, "w chart: last %d s", RECENT_SECONDS);
-    if (display->watch->family.living.count > 1)
+    if (display->watch->process_list.living.count > 1)
         terminal_print(terminal, STYLE_PLAIN, "   c processes");
 }
 
 /* The cursor's row is drawn as a heading is. */
 static struct top_layout print_list(struct terminal *terminal, const struct display *display)
 {
-    struct family_layout list =
-        family_print(terminal, &display->watch->family, display->view->height);
+    struct process_list_layout list =
+        process_list_print(terminal, &display->watch->process_list, display->view->height);
     return (struct top_layout){list.chart, list.chart, list.table_heading, list.cursor};
 }
 
@@ -103,16 +103,16 @@ static void draw(const struct display *display)
 
 static void press_in_list(struct display *display, int key)
 {
-    struct family *family = &display->watch->family;
+    struct process_list *process_list = &display->watch->process_list;
     if (key == KEY_UP || key == 'k')
-        family_move_cursor(family, -1);
+        process_list_move_cursor(process_list, -1);
     else if (key == KEY_DOWN || key == 'j')
-        family_move_cursor(family, 1);
+        process_list_move_cursor(process_list, 1);
     if (key != ERR)
         display->refusal.message[0] = '\0';
     if (key == '\n' || key == KEY_ENTER || key == KEY_RIGHT)
         display->view->lists_processes =
-            !watch_switch(display->watch, (pid_t)family->chosen_pid, &display->refusal);
+            !watch_switch(display->watch, (pid_t)process_list->chosen_pid, &display->refusal);
 }
 
 static void press(struct display *display, int key)
@@ -138,7 +138,7 @@ static bool has_more_to_show(const struct display *display)
     const struct watch *watch = display->watch;
     if (display->has_listed && watch->profile->ended.how != ENDED_RUNNING)
         display->view->lists_processes = true;
-    return display->view->lists_processes ? watch->family.living.count > 0
+    return display->view->lists_processes ? watch->process_list.living.count > 0
                                           : watch->profile->ended.how == ENDED_RUNNING;
 }
 
@@ -146,7 +146,7 @@ static bool read_anew(const struct display *display, struct error *error)
 {
     if (!display->view->lists_processes)
         return watch_read(display->watch, error);
-    family_read(&display->watch->family);
+    process_list_read(&display->watch->process_list);
     return true;
 }
 

@@ -84,7 +84,7 @@ bool watch_read(struct watch *watch, struct error *error)
     watch->profile = profile;
     watch->blame = blame_new(profile, watch->selectors);
     extend_recent(watch);
-    family_read(&watch->family);
+    process_list_read(&watch->process_list);
     return true;
 }
 
@@ -96,7 +96,7 @@ bool watch_switch(struct watch *watch, pid_t pid, struct error *error)
     struct watch other = {.target = target,
                           .symbolizer = watch->symbolizer,
                           .selectors = watch->selectors,
-                          .family = watch->family};
+                          .process_list = watch->process_list};
     bool is_read = watch_read(&other, error);
     struct watch *unwanted = is_read ? watch : &other;
     watch_clear(unwanted);

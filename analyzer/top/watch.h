@@ -3,7 +3,7 @@
 
 #include "analyzer/analysis/weights.h"
 #include "analyzer/recording/live.h"
-#include "analyzer/top/family.h"
+#include "analyzer/top/process_list.h"
 
 enum { RECENT_SECONDS = 60 };
 
@@ -11,7 +11,7 @@ struct watch {
     struct live_target *target; /* A reading replaces it if the process has called exec. */
     struct symbolizer *symbolizer;
     const struct selectors *selectors;
-    struct family family; /* Each reading takes one of this too. */
+    struct process_list process_list; /* Each reading takes one of this too. */
 
     struct profile *profile; /* NULL before the first reading. */
     struct blame *blame;

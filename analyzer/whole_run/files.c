@@ -198,15 +198,15 @@ static struct weights weigh_near(const struct blame *blame, double time_ns, int6
     return best;
 }
 
-static void take_culprits(struct holding_functions *functions, const struct blame *blame,
-                          const struct ranking *ranking, int64_t least)
+static void take_entries(struct holding_functions *functions, const struct blame *blame,
+                         const struct ranking *ranking, int64_t least)
 {
-    const struct culprit *suspects[MOST_HOLDING_FUNCTIONS];
-    size_t count = ranking_suspects(ranking, suspects, MOST_HOLDING_FUNCTIONS);
-    for (size_t i = 0; i < count && suspects[i]->figures.value > least; i++) {
-        functions->items[i].name = xstrdup(blame_place_name(blame, suspects[i]->place));
-        functions->items[i].place = blame_place_text(blame, suspects[i]->place);
-        functions->items[i].bytes = suspects[i]->figures.value;
+    const struct ranking_entry *top[MOST_HOLDING_FUNCTIONS];
+    size_t count = ranking_top_entries(ranking, top, MOST_HOLDING_FUNCTIONS);
+    for (size_t i = 0; i < count && top[i]->figures.value > least; i++) {
+        functions->items[i].name = xstrdup(blame_function_name(blame, top[i]->call_site));
+        functions->items[i].where = blame_location_text(blame, top[i]->call_site);
+        functions->items[i].bytes = top[i]->figures.value;
         functions->count++;
     }
 }
@@ -229,7 +229,7 @@ struct holding_functions run_files_functions(const struct run_files *files,
         struct weights weights = weigh_near(blame, (double)moment->time_ns - lag_ns, bytes);
         struct ranking ranking = ranking_build(blame, &weights, MOST_HOLDING_FUNCTIONS);
         functions.snapshot = weights.snapshot;
-        take_culprits(&functions, blame, &ranking, bytes / 20);
+        take_entries(&functions, blame, &ranking, bytes / 20);
         ranking_free(&ranking);
         weights_free(&weights);
         blame_free(blame);
@@ -242,6 +242,6 @@ void holding_functions_free(struct holding_functions *functions)
 {
     for (size_t i = 0; i < functions->count; i++) {
         free(functions->items[i].name);
-        free(functions->items[i].place);
+        free(functions->items[i].where);
     }
 }

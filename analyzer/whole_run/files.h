@@ -34,7 +34,7 @@ struct holding_functions {
     int64_t snapshot;
     size_t count;
     struct {
-        char *name, *place;
+        char *name, *where;
         int64_t bytes;
     } items[MOST_HOLDING_FUNCTIONS];
 };

@@ -41,8 +41,8 @@ struct run_sampler {
 
 struct run_sampler *run_sampler_new(const struct run_plan *plan)
 {
-    struct run_sampler *census = xmalloc(sizeof *census);
-    *census = (struct run_sampler){
+    struct run_sampler *sampler = xmalloc(sizeof *sampler);
+    *sampler = (struct run_sampler){
         .roster = {.plan = plan,
                    .tracker = tracker_new(),
                    .lowest_pid = plan->launched_ns ? (pid_t)plan->root_pid : 0},
@@ -50,20 +50,20 @@ struct run_sampler *run_sampler_new(const struct run_plan *plan)
         .start_ns = plan->launched_ns ? plan->launched_ns : monotonic_ns(),
         .due_ns = FIRST_READING_NS,
     };
-    census->started_at_us = unix_time_us(census->start_ns);
-    census->oom_kills = cgroup_oom_kills(&census->cgroup);
-    return census;
+    sampler->started_at_us = unix_time_us(sampler->start_ns);
+    sampler->oom_kills = cgroup_oom_kills(&sampler->cgroup);
+    return sampler;
 }
 
-void run_sampler_free(struct run_sampler *census)
+void run_sampler_free(struct run_sampler *sampler)
 {
-    if (!census)
+    if (!sampler)
         return;
-    members_free(&census->roster);
-    tracker_free(census->roster.tracker);
-    cgroup_free(&census->cgroup);
-    array_free(&census->victims);
-    free(census);
+    members_free(&sampler->roster);
+    tracker_free(sampler->roster.tracker);
+    cgroup_free(&sampler->cgroup);
+    array_free(&sampler->victims);
+    free(sampler);
 }
 
 static int64_t larger(int64_t a, int64_t b)
@@ -83,7 +83,7 @@ static int64_t sane(int64_t bytes)
 }
 
 /* Returns what massline itself adds, which is taken to be shared as the rest of its kind is. */
-static int64_t read_resident(struct run_sampler *census, struct enrolled *process)
+static int64_t read_resident(struct run_sampler *sampler, struct enrolled *process)
 {
     struct shared_memory memory = {0};
     process->reading.resident_bytes = 0;
@@ -92,7 +92,7 @@ static int64_t read_resident(struct run_sampler *census, struct enrolled *proces
         return 0;
     char *title = process_title(process->pid, &process->state);
     if (title)
-        tracker_name(census->roster.tracker, process->member, title);
+        tracker_name(sampler->roster.tracker, process->member, title);
     free(title);
     const struct rec_header *header = process->header;
     int64_t own = 0;
@@ -104,36 +104,38 @@ static int64_t read_resident(struct run_sampler *census, struct enrolled *proces
     return own;
 }
 
-static void read_all_resident(struct run_sampler *census, int64_t now_ns)
+static void read_all_resident(struct run_sampler *sampler, int64_t now_ns)
 {
     int64_t before_ns = busy_ns(), total = 0, own = 0;
-    for (size_t i = 0; i < census->roster.processes.count; i++) {
-        own += read_resident(census, &census->roster.processes.items[i]);
-        total += census->roster.processes.items[i].reading.resident_bytes;
+    for (size_t i = 0; i < sampler->roster.processes.count; i++) {
+        own += read_resident(sampler, &sampler->roster.processes.items[i]);
+        total += sampler->roster.processes.items[i].reading.resident_bytes;
     }
-    if (total > census->highest_resident_bytes) {
-        census->highest_resident_bytes = total;
-        census->own_bytes = own;
+    if (total > sampler->highest_resident_bytes) {
+        sampler->highest_resident_bytes = total;
+        sampler->own_bytes = own;
     }
-    census->resident_gap_ns = larger(census->resident_gap_ns, now_ns - census->resident_read_at_ns);
-    census->resident_read_at_ns = now_ns;
-    census->resident_due_ns = now_ns + (busy_ns() - before_ns) * IDLE_PER_BUSY;
+    sampler->resident_gap_ns =
+        larger(sampler->resident_gap_ns, now_ns - sampler->resident_read_at_ns);
+    sampler->resident_read_at_ns = now_ns;
+    sampler->resident_due_ns = now_ns + (busy_ns() - before_ns) * IDLE_PER_BUSY;
 }
 
 /* Until a second process appears, the first one's RSS is free, and its page tables are left alone.
  */
-static void take_lone_rss(struct run_sampler *census, int64_t now_ns)
+static void take_lone_rss(struct run_sampler *sampler, int64_t now_ns)
 {
-    struct enrolled *process = census->roster.processes.items;
-    if (census->roster.processes.count > 0 && process->header)
+    struct enrolled *process = sampler->roster.processes.items;
+    if (sampler->roster.processes.count > 0 && process->header)
         process->reading.resident_bytes = sane(
             (int64_t)(process->header->latest.rss_anonymous + process->header->latest.rss_file));
-    census->resident_gap_ns = larger(census->resident_gap_ns, now_ns - census->resident_read_at_ns);
-    census->resident_read_at_ns = now_ns;
+    sampler->resident_gap_ns =
+        larger(sampler->resident_gap_ns, now_ns - sampler->resident_read_at_ns);
+    sampler->resident_read_at_ns = now_ns;
 }
 
 /* Returns the new height of a peak of its own that it has since left; else 0. */
-static int64_t read_heap(struct run_sampler *census, struct enrolled *process)
+static int64_t read_heap(struct run_sampler *sampler, struct enrolled *process)
 {
     struct process_reading *reading = &process->reading;
     const struct rec_header *header = process->header;
@@ -144,10 +146,10 @@ static int64_t read_heap(struct run_sampler *census, struct enrolled *process)
                                         .has_ended = members_has_gone(process)};
     if (!header)
         return 0;
-    census->is_incomplete |= header->stop != REC_NOT_STOPPED || header->bypassed_by[0];
+    sampler->is_incomplete |= header->stop != REC_NOT_STOPPED || header->bypassed_by[0];
     int64_t released = sane(header->released_inheritance);
     int64_t now = sane(smaller(header->level, INT64_MAX - released) + released);
-    struct member *member = tracker_member(census->roster.tracker, process->member);
+    struct member *member = tracker_member(sampler->roster.tracker, process->member);
     int64_t peak = larger(sane(worth_added_bytes(header)), now);
     int64_t spike = peak > larger(member->peak_bytes, 0) ? peak : 0;
     member->peak_bytes = larger(member->peak_bytes, peak);
@@ -171,11 +173,11 @@ static int64_t read_heap(struct run_sampler *census, struct enrolled *process)
 
 /* A process that peaked between two readings gets a moment of its own, in which each of the others
  * has the lower of its two readings. So the run's peak is never below one process's. */
-static void observe_spike(struct run_sampler *census, int64_t time_ns,
+static void observe_spike(struct run_sampler *sampler, int64_t time_ns,
                           struct process_reading *earlier, size_t spiked, int64_t bytes)
 {
-    const struct enrolled *processes = census->roster.processes.items;
-    for (size_t i = 0; i < census->roster.processes.count; i++) {
+    const struct enrolled *processes = sampler->roster.processes.items;
+    for (size_t i = 0; i < sampler->roster.processes.count; i++) {
         struct process_reading reading = processes[i].reading;
         reading.own_bytes = i == spiked ? bytes : smaller(reading.own_bytes, earlier[i].own_bytes);
         reading.floor_bytes = i == spiked ? bytes : 0;
@@ -184,143 +186,143 @@ static void observe_spike(struct run_sampler *census, int64_t time_ns,
         reading.has_ended &= i != spiked;
         earlier[i] = reading;
     }
-    tracker_observe(census->roster.tracker, time_ns, earlier, census->roster.processes.count);
+    tracker_observe(sampler->roster.tracker, time_ns, earlier, sampler->roster.processes.count);
 }
 
-static void count_kills(struct run_sampler *census, int64_t now_ns)
+static void count_kills(struct run_sampler *sampler, int64_t now_ns)
 {
-    int64_t kills = cgroup_oom_kills(&census->cgroup);
-    if (now_ns - census->killed_at_ns > OOM_DEATH_NS)
-        census->unexplained_kills = 0;
-    if (census->oom_kills != UNMEASURED && kills > census->oom_kills) {
-        census->unexplained_kills += kills - census->oom_kills;
-        census->killed_at_ns = now_ns;
+    int64_t kills = cgroup_oom_kills(&sampler->cgroup);
+    if (now_ns - sampler->killed_at_ns > OOM_DEATH_NS)
+        sampler->unexplained_kills = 0;
+    if (sampler->oom_kills != UNMEASURED && kills > sampler->oom_kills) {
+        sampler->unexplained_kills += kills - sampler->oom_kills;
+        sampler->killed_at_ns = now_ns;
     }
-    census->oom_kills = kills;
+    sampler->oom_kills = kills;
 }
 
 /* The kernel does not say whom it killed. It is taken to be a process that died at that time,
  * neither through exit nor of another signal. */
-static void note_death(struct run_sampler *census, const struct enrolled *process,
+static void note_death(struct run_sampler *sampler, const struct enrolled *process,
                        bool may_be_first)
 {
     const struct rec_header *header = process->header;
-    bool is_first = process->pid == census->roster.plan->root_pid;
+    bool is_first = process->pid == sampler->roster.plan->root_pid;
     bool was_killed =
         is_first ? may_be_first
                  : header && header->exec == REC_NO_EXEC && header->exit.how == REC_RUNNING &&
                        (header->reaped.how == REC_RUNNING ||
                         (header->reaped.how == REC_SIGNALLED && header->reaped.status == SIGKILL));
-    if (!was_killed || census->unexplained_kills == 0)
+    if (!was_killed || sampler->unexplained_kills == 0)
         return;
-    census->unexplained_kills--;
-    tracker_member(census->roster.tracker, process->member)->oom_killed = true;
-    array_push(&census->victims, process->pid);
+    sampler->unexplained_kills--;
+    tracker_member(sampler->roster.tracker, process->member)->oom_killed = true;
+    array_push(&sampler->victims, process->pid);
 }
 
-static void observe(struct run_sampler *census, int64_t now_ns, bool reads_resident)
+static void observe(struct run_sampler *sampler, int64_t now_ns, bool reads_resident)
 {
-    struct roster *roster = &census->roster;
+    struct roster *roster = &sampler->roster;
     size_t count = roster->processes.count, spiked = 0;
     struct process_reading *readings = xcalloc(count, sizeof *readings);
     for (size_t i = 0; i < count; i++)
         readings[i] = roster->processes.items[i].reading;
     if (count <= 1)
-        take_lone_rss(census, now_ns);
+        take_lone_rss(sampler, now_ns);
     else if (reads_resident)
-        read_all_resident(census, now_ns);
+        read_all_resident(sampler, now_ns);
     int64_t highest_spike = 0;
     for (size_t i = 0; i < count; i++) {
-        int64_t spike = read_heap(census, &roster->processes.items[i]);
+        int64_t spike = read_heap(sampler, &roster->processes.items[i]);
         spiked = spike > highest_spike ? i : spiked;
         highest_spike = larger(spike, highest_spike);
     }
     if (highest_spike > 0)
-        observe_spike(census, (census->read_at_ns + now_ns) / 2, readings, spiked, highest_spike);
+        observe_spike(sampler, (sampler->read_at_ns + now_ns) / 2, readings, spiked, highest_spike);
     for (size_t i = 0; i < count; i++)
         readings[i] = roster->processes.items[i].reading;
     tracker_observe(roster->tracker, now_ns, readings, count);
     free(readings);
-    census->heap_gap_ns = larger(census->heap_gap_ns, now_ns - census->read_at_ns);
-    census->read_at_ns = now_ns;
+    sampler->heap_gap_ns = larger(sampler->heap_gap_ns, now_ns - sampler->read_at_ns);
+    sampler->read_at_ns = now_ns;
 }
 
 /* The first process stays until the launcher has said how it ended. */
-static void take_reading(struct run_sampler *census, bool reads_resident)
+static void take_reading(struct run_sampler *sampler, bool reads_resident)
 {
-    struct roster *roster = &census->roster;
-    int64_t now_ns = (int64_t)(monotonic_ns() - census->start_ns);
-    observe(census, now_ns, reads_resident);
-    count_kills(census, now_ns);
+    struct roster *roster = &sampler->roster;
+    int64_t now_ns = (int64_t)(monotonic_ns() - sampler->start_ns);
+    observe(sampler, now_ns, reads_resident);
+    count_kills(sampler, now_ns);
     for (size_t i = roster->processes.count; i-- > 0;) {
         const struct enrolled *process = &roster->processes.items[i];
         if (process->pid == roster->plan->root_pid) {
-            census->saw_first_running |= !process->reading.has_ended;
+            sampler->saw_first_running |= !process->reading.has_ended;
         } else if (process->reading.has_ended) {
-            note_death(census, process, false);
+            note_death(sampler, process, false);
             members_remove(roster, i);
         }
     }
 }
 
-void run_sampler_read(struct run_sampler *census)
+void run_sampler_read(struct run_sampler *sampler)
 {
-    members_extend(&census->roster);
-    take_reading(census, true);
+    members_extend(&sampler->roster);
+    take_reading(sampler, true);
 }
 
-uint64_t run_sampler_tick(struct run_sampler *census)
+uint64_t run_sampler_tick(struct run_sampler *sampler)
 {
-    int64_t now_ns = (int64_t)(monotonic_ns() - census->start_ns);
-    if (now_ns < census->due_ns)
-        return (uint64_t)(census->due_ns - now_ns);
-    bool reads_resident = now_ns >= census->resident_due_ns;
+    int64_t now_ns = (int64_t)(monotonic_ns() - sampler->start_ns);
+    if (now_ns < sampler->due_ns)
+        return (uint64_t)(sampler->due_ns - now_ns);
+    bool reads_resident = now_ns >= sampler->resident_due_ns;
     int64_t before_ns = busy_ns();
     /* Meeting a process costs only once. A rest for that would miss what follows a burst. */
-    before_ns += members_extend(&census->roster);
-    take_reading(census, reads_resident);
-    bool is_lone = census->roster.processes.count <= 1;
+    before_ns += members_extend(&sampler->roster);
+    take_reading(sampler, reads_resident);
+    bool is_lone = sampler->roster.processes.count <= 1;
     int64_t gap_ns = now_ns / (is_lone ? LONE_READINGS_PER_RUN : READINGS_PER_RUN);
     int64_t rest_ns = (busy_ns() - before_ns) * IDLE_PER_BUSY;
     if (reads_resident && !is_lone) /* That part has a rest of its own. */
-        rest_ns -= census->resident_due_ns - census->read_at_ns;
+        rest_ns -= sampler->resident_due_ns - sampler->read_at_ns;
     gap_ns = larger(smaller(larger(gap_ns, SHORTEST_GAP_NS), LONGEST_GAP_NS), rest_ns);
-    census->due_ns = census->read_at_ns + gap_ns;
+    sampler->due_ns = sampler->read_at_ns + gap_ns;
     return (uint64_t)gap_ns;
 }
 
-void run_sampler_close(struct run_sampler *census, bool first_was_killed)
+void run_sampler_close(struct run_sampler *sampler, bool first_was_killed)
 {
-    if (!census->saw_first_running)
+    if (!sampler->saw_first_running)
         return;
-    run_sampler_read(census);
-    for (size_t i = 0; i < census->roster.processes.count; i++)
-        if (census->roster.processes.items[i].pid == census->roster.plan->root_pid)
-            note_death(census, &census->roster.processes.items[i], first_was_killed);
+    run_sampler_read(sampler);
+    for (size_t i = 0; i < sampler->roster.processes.count; i++)
+        if (sampler->roster.processes.items[i].pid == sampler->roster.plan->root_pid)
+            note_death(sampler, &sampler->roster.processes.items[i], first_was_killed);
 }
 
-struct whole_run *run_sampler_result(const struct run_sampler *census)
+struct whole_run *run_sampler_result(const struct run_sampler *sampler)
 {
-    struct whole_run *run = tracker_result(census->roster.tracker);
-    run->started_at_us = census->started_at_us;
-    run->heap_gap_ns = census->heap_gap_ns;
-    run->resident_gap_ns = census->resident_gap_ns;
-    run->own_bytes = census->own_bytes;
-    run->sampled = census->roster.plan->options.sample_bytes > 0;
-    run->complete = !census->is_incomplete;
+    struct whole_run *run = tracker_result(sampler->roster.tracker);
+    run->started_at_us = sampler->started_at_us;
+    run->heap_gap_ns = sampler->heap_gap_ns;
+    run->resident_gap_ns = sampler->resident_gap_ns;
+    run->own_bytes = sampler->own_bytes;
+    run->sampled = sampler->roster.plan->options.sample_bytes > 0;
+    run->complete = !sampler->is_incomplete;
     return run;
 }
 
-int64_t run_sampler_limit_bytes(const struct run_sampler *census)
+int64_t run_sampler_limit_bytes(const struct run_sampler *sampler)
 {
-    return census->cgroup.limit_bytes;
+    return sampler->cgroup.limit_bytes;
 }
 
-void run_sampler_annotate(const struct run_sampler *census, struct profile *profile)
+void run_sampler_annotate(const struct run_sampler *sampler, struct profile *profile)
 {
-    int64_t limit = profile->memory_limit_bytes = census->cgroup.limit_bytes;
-    for (size_t i = 0; i < census->victims.count; i++) {
-        if (census->victims.items[i] != profile->pid)
+    int64_t limit = profile->memory_limit_bytes = sampler->cgroup.limit_bytes;
+    for (size_t i = 0; i < sampler->victims.count; i++) {
+        if (sampler->victims.items[i] != profile->pid)
             continue;
         profile_warn(profile, "oom_killed", 1,
                      "the OOM killer ended this process: its cgroup%s%s counted a kill as it died",
@@ -328,9 +330,9 @@ void run_sampler_annotate(const struct run_sampler *census, struct profile *prof
                      limit == UNMEASURED ? "" : text_bytes(limit).text);
         profile->ended = (struct ended){.how = ENDED_SIGNAL, .signal = SIGKILL};
     }
-    if (profile->pid != census->roster.plan->root_pid || !census->saw_first_running)
+    if (profile->pid != sampler->roster.plan->root_pid || !sampler->saw_first_running)
         return;
-    struct whole_run *run = run_sampler_result(census);
+    struct whole_run *run = run_sampler_result(sampler);
     if (run->process_count > 1)
         profile->whole_run = run;
     else

@@ -1,6 +1,6 @@
 /* The Massif and JSON readers, which share their way in. Each is fuzzed from its own seeds. Views
  * trust the model, so they run on whatever the readers let through. */
-#include "analyzer/commands/registry.h"
+#include "analyzer/commands/command.h"
 #include "analyzer/formats/files.h"
 #include "tests/fuzz/exercise.h"
 

@@ -8,7 +8,7 @@
 #include <cmocka.h>
 
 #include "analyzer/formats/massif/label.h"
-#include "analyzer/formats/massif/tree.h"
+#include "analyzer/formats/massif/massif.h"
 #include "tests/unit/random_profile.h"
 
 enum { MOST_FRAMES = 200 };

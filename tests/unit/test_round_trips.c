@@ -11,8 +11,8 @@
 #include <unistd.h>
 
 #include "analyzer/formats/files.h"
-#include "analyzer/formats/json/column.h"
 #include "analyzer/formats/json/json.h"
+#include "analyzer/formats/json/record.h"
 #include "analyzer/formats/massif/massif.h"
 #include "tests/unit/random_profile.h"
 

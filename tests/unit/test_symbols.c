@@ -11,8 +11,8 @@
 #include <cmocka.h>
 
 #include "analyzer/symbols/address_ranges.h"
-#include "analyzer/symbols/demangle.h"
 #include "analyzer/symbols/elf_file.h"
+#include "analyzer/symbols/symbol_table.h"
 #include "analyzer/symbols/symbolizer.h"
 #include "tests/unit/between.h"
 

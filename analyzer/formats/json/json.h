@@ -1,6 +1,7 @@
 /* massline's JSON profile, as docs/formats.md and docs/profile.schema.json describe it. */
 #pragma once
 
+#include "analyzer/base/error.h"
 #include <json-c/json_object.h>
 #include <stdio.h>
 
@@ -26,3 +27,9 @@ struct json_object *json_suppression_new(const struct inspection *inspection, ui
 /* Adds the measures from `first` on, as null where the profile lacks them. */
 void json_put_measures(struct json_object *object, const struct profile *profile,
                        const int64_t *measures, enum measure first);
+
+/* What views take for granted about a profile, checked for one that came from a JSON file. */
+
+/* Checks every id, order and range. Also sums each of profile->totals that is not UNMEASURED, and
+ * adds a warning if a snapshot's sites do not add up to its heap. */
+bool profile_validate(struct profile *profile, struct error *error);

@@ -302,7 +302,7 @@ const struct json_field json_root_fields[] = {
 
 static const struct json_column finding_columns[] = {
     COLUMN(finding, site, "site", CODING_PLAIN),
-    COLUMN(finding, fate, "fate", CODING_PLAIN),
+    COLUMN(finding, leak_kind, "fate", CODING_PLAIN),
     COLUMN(finding, link, "link", CODING_PLAIN),
     COLUMN(finding, rule, "suppression", CODING_PLAIN),
     COLUMN(finding, amount.bytes, "bytes", CODING_PLAIN),
@@ -310,11 +310,11 @@ static const struct json_column finding_columns[] = {
     {0},
 };
 
-static const struct json_column hop_columns[] = {
-    COLUMN(hop, parent, "parent", CODING_PLAIN),
-    COLUMN(hop, root, "root", CODING_PLAIN),
-    COLUMN(hop, site, "site", CODING_PLAIN),
-    COLUMN(hop, skips, "skips", CODING_PLAIN),
+static const struct json_column path_node_columns[] = {
+    COLUMN(path_node, parent, "parent", CODING_PLAIN),
+    COLUMN(path_node, root, "root", CODING_PLAIN),
+    COLUMN(path_node, site, "site", CODING_PLAIN),
+    COLUMN(path_node, skips, "skips", CODING_PLAIN),
     {0},
 };
 
@@ -333,7 +333,7 @@ static const struct json_column pin_columns[] = {
 };
 
 const struct json_table json_findings = {"findings", sizeof(struct finding), finding_columns};
-const struct json_table json_hops = {"hops", sizeof(struct hop), hop_columns};
+const struct json_table json_path_nodes = {"hops", sizeof(struct path_node), path_node_columns};
 const struct json_table json_live_sizes = {"live_sizes", sizeof(struct live_size),
                                            live_size_columns};
 const struct json_table json_pins = {"pins", sizeof(struct pin), pin_columns};

@@ -78,7 +78,7 @@ extern const struct json_table json_moments, json_holdings;
 
 /* Optional: an inspection. */
 extern const struct json_field json_inspection_fields[], json_root_fields[];
-extern const struct json_table json_findings, json_hops, json_live_sizes, json_pins;
+extern const struct json_table json_findings, json_path_nodes, json_live_sizes, json_pins;
 extern const char *const json_root_kinds[];
 
 /* Optional: more columns of the locations. */

@@ -5,11 +5,9 @@
 #include <string.h>
 
 #include "analyzer/formats/input.h"
-#include "analyzer/formats/json/column.h"
 #include "analyzer/formats/json/json.h"
 #include "analyzer/formats/json/outline.h"
 #include "analyzer/formats/json/record.h"
-#include "analyzer/formats/json/validate.h"
 #include "analyzer/model/estimates.h"
 #include "analyzer/model/whole_run.h"
 
@@ -359,7 +357,7 @@ static void read_inspection(struct reader *reader)
     read_array(reader, "roots", LIMIT_RECORDS, read_root);
     read_array(reader, "suppressions", LIMIT_RECORDS, read_suppression);
     READ_TABLE(reader, &json_findings, &inspection->findings);
-    READ_TABLE(reader, &json_hops, &inspection->hops);
+    READ_TABLE(reader, &json_path_nodes, &inspection->path_nodes);
     READ_TABLE(reader, &json_live_sizes, &inspection->sizes);
     READ_TABLE(reader, &json_pins, &inspection->pins);
 }

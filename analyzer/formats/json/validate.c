@@ -1,4 +1,4 @@
-#include "analyzer/formats/json/validate.h"
+#include "analyzer/formats/json/json.h"
 
 #include <string.h>
 

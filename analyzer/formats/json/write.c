@@ -2,7 +2,6 @@
  * comes before the stacks, so that a file that was cut short is still of use. */
 #include <pthread.h>
 
-#include "analyzer/formats/json/column.h"
 #include "analyzer/formats/json/json.h"
 #include "analyzer/formats/json/record.h"
 #include "analyzer/model/estimates.h"
@@ -97,16 +96,16 @@ struct json_object *json_sampling_new(const struct profile *profile)
 
 static struct json_object *leaks_new(const struct inspection *inspection)
 {
-    static const char *const keys[FATES][2] = {{"definite_bytes", "definite_blocks"},
-                                               {"indirect_bytes", "indirect_blocks"},
-                                               {"possible_bytes", "possible_blocks"},
-                                               {"reachable_bytes", "reachable_blocks"},
-                                               {"suppressed_bytes", "suppressed_blocks"}};
+    static const char *const keys[LEAK_KINDS][2] = {{"definite_bytes", "definite_blocks"},
+                                                    {"indirect_bytes", "indirect_blocks"},
+                                                    {"possible_bytes", "possible_blocks"},
+                                                    {"reachable_bytes", "reachable_blocks"},
+                                                    {"suppressed_bytes", "suppressed_blocks"}};
     struct json_object *leaks = inspection ? json_object_new_object() : NULL;
-    for (enum fate fate = 0; leaks && fate < FATES; fate++) {
-        struct amount total = inspection_total(inspection, fate);
-        json_put(leaks, keys[fate][0], json_figure_new(total.bytes));
-        json_put(leaks, keys[fate][1], json_figure_new(total.blocks));
+    for (enum leak_kind leak_kind = 0; leaks && leak_kind < LEAK_KINDS; leak_kind++) {
+        struct amount total = inspection_total(inspection, leak_kind);
+        json_put(leaks, keys[leak_kind][0], json_figure_new(total.bytes));
+        json_put(leaks, keys[leak_kind][1], json_figure_new(total.blocks));
     }
     return leaks;
 }
@@ -339,7 +338,7 @@ static void write_inspection(struct writer *writer, const struct inspection *ins
         write_element(writer, json_suppression_new(inspection, i));
     end_array(writer);
     write_table(writer, &json_findings, ROWS(inspection->findings));
-    write_table(writer, &json_hops, ROWS(inspection->hops));
+    write_table(writer, &json_path_nodes, ROWS(inspection->path_nodes));
     write_table(writer, &json_live_sizes, ROWS(inspection->sizes));
     write_table(writer, &json_pins, ROWS(inspection->pins));
 }

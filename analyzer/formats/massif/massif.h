@@ -78,3 +78,12 @@ struct massif_tree massif_document_tree(struct massif_document *document, size_t
 
 /* Writes profile->massif_source if there is one, else the model. The caller checks the stream. */
 void massif_write(const struct profile *profile, FILE *stream);
+
+/* Builds Massif's trees from the model: stacks inverted, trimmed by the settings, and pruned. */
+
+/* Only reads the profile, which must outlive the builder. */
+struct massif_tree_builder *massif_tree_builder_new(const struct profile *profile);
+void massif_tree_builder_free(struct massif_tree_builder *builder);
+
+/* Ask in ascending order. The tree is valid until the next call. */
+struct massif_tree massif_tree_build(struct massif_tree_builder *builder, size_t snapshot);

@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "analyzer/formats/input.h"
+#include "analyzer/formats/massif/label.h"
 #include "analyzer/formats/massif/massif.h"
-#include "analyzer/formats/massif/trailer.h"
 
 #define BLANKS " \t\f\v\r"
 #define DIGITS "0123456789"

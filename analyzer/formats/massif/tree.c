@@ -2,7 +2,7 @@
  * pass the threshold. So it is grown lazily, like a radix sort: a branch is a range of the array of
  * sites, and the first time that it is significant, its range is split by each stack's next frame.
  * All snapshots share those splits. */
-#include "analyzer/formats/massif/tree.h"
+#include "analyzer/formats/massif/massif.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -5,8 +5,6 @@
 #include "analyzer/base/text.h"
 #include "analyzer/formats/massif/label.h"
 #include "analyzer/formats/massif/massif.h"
-#include "analyzer/formats/massif/trailer.h"
-#include "analyzer/formats/massif/tree.h"
 #include "analyzer/model/estimates.h"
 
 /* For those who read the file with ms_print, which hides the mark. */

@@ -1,4 +1,4 @@
-// The page of a whole run, from the data of analyzer/html/run_page.c.
+// The page of a whole run, from the data of analyzer/html/page.c.
 
 /**
  * @typedef {object} RunMeasure

@@ -1,7 +1,7 @@
 /* Reads the target's block table. */
 #include <string.h>
 
-#include "analyzer/base/progress.h"
+#include "analyzer/base/text.h"
 #include "analyzer/leaks/capture/block_index.h"
 #include "analyzer/leaks/capture/capturing.h"
 #include "recording.h"

@@ -3,7 +3,7 @@
 #include <libiberty/libiberty.h>
 #include <unistd.h>
 
-#include "analyzer/base/progress.h"
+#include "analyzer/base/text.h"
 #include "analyzer/leaks/capture/block_index.h"
 #include "analyzer/leaks/capture/capturing.h"
 #include "analyzer/leaks/capture/threads.h"

@@ -3,7 +3,7 @@
 #include <dwarf.h>
 #include <string.h>
 
-#include "analyzer/symbols/dwarf/entries.h"
+#include "analyzer/symbols/dwarf/unit_code.h"
 
 static struct dwarf_children children_of(struct scope_finder *finder, Dwarf_Die *parent)
 {

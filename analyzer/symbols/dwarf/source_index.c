@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "analyzer/symbols/dwarf/definitions.h"
-#include "analyzer/symbols/dwarf/entries.h"
 #include "analyzer/symbols/dwarf/unit_code.h"
 
 struct unit {
@@ -187,13 +186,14 @@ static enum source_language language_of(struct unit *unit)
     return language == DW_LANG_Ada83 || language == DW_LANG_Ada95 ? LANGUAGE_ADA : LANGUAGE_OTHER;
 }
 
-void source_index_find(struct source_index *index, uint64_t address, struct source_places *places)
+void source_index_find(struct source_index *index, uint64_t address,
+                       struct source_locations *places)
 {
     struct unit *unit = find_unit(index, address);
     if (!unit)
         return;
     places->language = language_of(unit);
-    struct source_place place = {.line = line_of_address(unit, address)};
+    struct source_location place = {.line = line_of_address(unit, address)};
     Dwarf_Lines *lines;
     size_t line_count;
     if (!place.line.file && dwarf_hasattr(&unit->die, DW_AT_stmt_list) &&

@@ -14,7 +14,7 @@ struct source_line {
     uint32_t number;
 };
 
-struct source_place {
+struct source_location {
     const char *function; /* A symbol, or an inlined function's bare name; or NULL. */
     struct source_line line;
     Dwarf_Die entry; /* What the function's copies share, for source_index_define(); or zeroed. */
@@ -22,8 +22,8 @@ struct source_place {
 
 enum source_language { LANGUAGE_UNKNOWN, LANGUAGE_ADA, LANGUAGE_OTHER };
 
-struct source_places {
-    ARRAY(struct source_place) list; /* Inlined functions, innermost first; then the real one. */
+struct source_locations {
+    ARRAY(struct source_location) list; /* Inlined functions, innermost first; then the real one. */
     enum source_language language;
     const char *line_problem; /* Why the line table there cannot be read; or NULL. */
 };
@@ -33,7 +33,8 @@ struct source_index *source_index_new(const struct elf_file *file);
 void source_index_free(struct source_index *index);
 
 /* Appends nothing for an address that the debug information does not cover. */
-void source_index_find(struct source_index *index, uint64_t address, struct source_places *places);
+void source_index_find(struct source_index *index, uint64_t address,
+                       struct source_locations *places);
 
 /* Returns the entry's definition_name(), which the caller frees; or NULL. */
 char *source_index_qualify(struct source_index *index, Dwarf_Die *entry);

@@ -1,5 +1,5 @@
 /* Outputs may have any name and be huge, so files are told apart by their first part alone. */
-#include "analyzer/report/newest_run.h"
+#include "analyzer/report/report.h"
 
 #include <dirent.h>
 #include <errno.h>

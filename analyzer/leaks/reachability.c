@@ -1,17 +1,17 @@
-#include "analyzer/leaks/marking.h"
+#include "analyzer/leaks/graph.h"
 
 #include <libiberty/libiberty.h>
 #include <string.h>
 
 #include "analyzer/analysis/ranking.h"
-#include "analyzer/base/progress.h"
+#include "analyzer/base/text.h"
 #include "analyzer/blame/blame.h"
 #include "analyzer/leaks/retainers.h"
 #include "analyzer/leaks/roots.h"
 
 enum {
-    FATE_MASK = 3, /* A block starts as definitely lost. */
-    IS_SHARED = 4, /* Several roots reach it. */
+    LEAK_KIND_MASK = 3, /* A block starts as definitely lost. */
+    IS_SHARED = 4,      /* Several roots reach it. */
     BLOCKS_PER_SHOWING = 1 << 16,
     LOOK_AHEAD = 8,
     PLACED_FRACTION = 1000, /* A root with this share of the heap gets its line. */
@@ -30,9 +30,9 @@ struct marker {
     struct inspection *inspection;
     struct root_namer *namer;
     struct maker *makers; /* By origin. */
-    struct hop_tree tree;
+    struct path_tree tree;
     unsigned char *states; /* By block. */
-    uint32_t *links;       /* By block: its hop; or, if it is lost, a block that it hangs from. */
+    uint32_t *links; /* By block: its path node; or, if it is lost, a block that it hangs from. */
     uint32_t *queue;
     size_t taken, queued;
     struct id_map findings, sizes;
@@ -68,9 +68,9 @@ static struct maker *describe_makers(const struct graph *graph, const struct pro
         uint32_t site = graph->origins.items[i].site, stack = profile->sites.items[site].stack;
         struct cursor first = blame_first(blame, stack),
                       caller = ranking_outer_caller(blame, first);
-        uint64_t key =
-            id_pair(blame->places[first.place].function,
-                    caller.place == NO_ID ? NO_ID : blame->places[caller.place].function);
+        uint64_t key = id_pair(
+            blame->call_sites[first.call_site].function,
+            caller.call_site == NO_ID ? NO_ID : blame->call_sites[caller.call_site].function);
         const char *module = innermost_module(profile, stack);
         makers[i] = (struct maker){site, id_map_intern(&groups, key, (uint32_t)groups.count),
                                    is_loader(module) || is_allocators_library(module),
@@ -86,23 +86,24 @@ static const struct maker *maker_of(const struct marker *marker, uint32_t block)
     return &marker->makers[marker->graph->origin_ids.items[block]];
 }
 
-static enum fate fate_of(const struct marker *marker, uint32_t block)
+static enum leak_kind leak_kind_of(const struct marker *marker, uint32_t block)
 {
-    return marker->states[block] & FATE_MASK;
+    return marker->states[block] & LEAK_KIND_MASK;
 }
 
-static bool leads_to_new_block(const struct marker *marker, struct pointer pointer, enum fate fate)
+static bool leads_to_new_block(const struct marker *marker, struct pointer pointer,
+                               enum leak_kind leak_kind)
 {
-    return fate_of(marker, pointer.block) == FATE_DEFINITE &&
-           (fate == FATE_POSSIBLE || graph_is_entrance(marker->graph, pointer) ||
+    return leak_kind_of(marker, pointer.block) == LEAK_DEFINITE &&
+           (leak_kind == LEAK_POSSIBLE || graph_is_entrance(marker->graph, pointer) ||
             maker_of(marker, pointer.block)->is_system);
 }
 
-static void reach(struct marker *marker, uint32_t block, uint32_t from, enum fate fate)
+static void reach(struct marker *marker, uint32_t block, uint32_t from, enum leak_kind leak_kind)
 {
     const struct maker *maker = maker_of(marker, block);
-    marker->states[block] = (unsigned char)fate;
-    marker->links[block] = hop_onwards(&marker->tree, from, maker->group, maker->site, false);
+    marker->states[block] = (unsigned char)leak_kind;
+    marker->links[block] = path_node_child(&marker->tree, from, maker->group, maker->site, false);
     marker->queue[marker->queued++] = block;
 }
 
@@ -121,7 +122,7 @@ static void fetch_pointers_ahead(const struct marker *marker, size_t taken)
 }
 
 /* Breadth first, so the block that first reaches another gives it its shortest way. */
-static void spread(struct marker *marker, enum fate fate)
+static void spread(struct marker *marker, enum leak_kind leak_kind)
 {
     while (marker->taken < marker->queued) {
         fetch_pointers_ahead(marker, marker->taken);
@@ -130,8 +131,8 @@ static void spread(struct marker *marker, enum fate fate)
              cursor.at < cursor.end;) {
             struct pointer pointer = stream_take_pointer(&cursor, block);
             fetch_block(marker, pointer.block);
-            if (leads_to_new_block(marker, pointer, fate))
-                reach(marker, pointer.block, marker->links[block], fate);
+            if (leads_to_new_block(marker, pointer, leak_kind))
+                reach(marker, pointer.block, marker->links[block], leak_kind);
         }
         if (marker->taken % BLOCKS_PER_SHOWING == 0)
             progress_show("following pointers", marker->taken, marker->graph->sizes.count);
@@ -146,7 +147,7 @@ static bool counts_as_root(const struct marker *marker, const struct root_area *
 }
 
 /* One kind of holder after the other, so a variable keeps what a thread is merely looking at. */
-static void mark(struct marker *marker, enum fate fate)
+static void mark(struct marker *marker, enum leak_kind leak_kind)
 {
     const struct graph *graph = marker->graph;
     marker->taken = 0;
@@ -156,15 +157,15 @@ static void mark(struct marker *marker, enum fate fate)
             const struct root_area *area = &graph->root_areas.items[i];
             for (struct root_walk walk = graph_roots_in(graph, area);
                  graph->holders.items[area->holder].kind == kind && graph_next_root(&walk);)
-                if (leads_to_new_block(marker, walk.pointer, fate) &&
+                if (leads_to_new_block(marker, walk.pointer, leak_kind) &&
                     counts_as_root(marker, area, walk.pointer.block))
                     reach(marker, walk.pointer.block,
-                          hop_of_root(
+                          path_node_of_root(
                               &marker->tree,
                               root_namer_find(marker->namer, (uint32_t)area->holder, walk.address)),
-                          fate);
+                          leak_kind);
         }
-        spread(marker, fate);
+        spread(marker, leak_kind);
     }
 }
 
@@ -176,16 +177,16 @@ static void excuse(struct marker *marker)
            graph->holders.items[holder].kind != HOLDER_OF_STALE_POINTERS)
         holder++;
     for (uint32_t block = 0; block < graph->sizes.count && holder < graph->holders.count; block++)
-        if (fate_of(marker, block) == FATE_DEFINITE && maker_of(marker, block)->is_excused)
+        if (leak_kind_of(marker, block) == LEAK_DEFINITE && maker_of(marker, block)->is_excused)
             reach(marker, block,
-                  hop_of_root(&marker->tree, root_namer_find(marker->namer, holder, 0)),
-                  FATE_REACHABLE);
-    spread(marker, FATE_REACHABLE);
+                  path_node_of_root(&marker->tree, root_namer_find(marker->namer, holder, 0)),
+                  LEAK_REACHABLE);
+    spread(marker, LEAK_REACHABLE);
 }
 
 static uint32_t root_of(const struct marker *marker, uint32_t block)
 {
-    return marker->tree.hops.items[marker->links[block]].root;
+    return marker->tree.path_nodes.items[marker->links[block]].root;
 }
 
 static void share_unless_of(struct marker *marker, uint32_t block, uint32_t root)
@@ -221,7 +222,7 @@ static void find_shared(struct marker *marker)
                     root_namer_find(marker->namer, (uint32_t)area->holder, walk.address));
     }
     for (uint32_t block = 0; block < graph->sizes.count; block++)
-        if (!fate_is_lost(fate_of(marker, block)))
+        if (!leak_kind_is_lost(leak_kind_of(marker, block)))
             share_targets_unless_of(marker, block, root_of(marker, block));
     for (size_t taken = 0; taken < marker->queued; taken++) {
         fetch_pointers_ahead(marker, taken);
@@ -233,7 +234,7 @@ static void find_shared(struct marker *marker)
 static void find_indirect(struct marker *marker)
 {
     for (uint32_t leader = 0; leader < marker->graph->sizes.count; leader++) {
-        if (fate_of(marker, leader) != FATE_DEFINITE)
+        if (leak_kind_of(marker, leader) != LEAK_DEFINITE)
             continue;
         marker->links[leader] = marker->queue[0] = leader;
         for (marker->queued = 1; marker->queued > 0;) {
@@ -241,9 +242,9 @@ static void find_indirect(struct marker *marker)
             for (struct stream_cursor cursor = graph_pointers_of(marker->graph, block);
                  cursor.at < cursor.end;) {
                 uint32_t target = stream_take_pointer(&cursor, block).block;
-                if (target == leader || fate_of(marker, target) != FATE_DEFINITE)
+                if (target == leader || leak_kind_of(marker, target) != LEAK_DEFINITE)
                     continue;
-                marker->states[target] = FATE_INDIRECT;
+                marker->states[target] = LEAK_INDIRECT;
                 marker->links[target] = leader;
                 marker->queue[marker->queued++] = target;
             }
@@ -260,9 +261,9 @@ static uint32_t find_leader(struct marker *marker, uint32_t block)
 
 static struct finding finding_of(struct marker *marker, uint32_t block)
 {
-    struct finding finding = {maker_of(marker, block)->site, fate_of(marker, block),
+    struct finding finding = {maker_of(marker, block)->site, leak_kind_of(marker, block),
                               marker->links[block], .rule = NO_ID};
-    if (fate_is_lost(finding.fate))
+    if (leak_kind_is_lost(finding.leak_kind))
         finding.link = maker_of(marker, find_leader(marker, block))->site;
     return finding;
 }
@@ -270,9 +271,9 @@ static struct finding finding_of(struct marker *marker, uint32_t block)
 static void add_finding(struct marker *marker, struct finding finding, struct amount amount)
 {
     struct inspection *inspection = marker->inspection;
-    uint32_t id =
-        id_map_intern(&marker->findings, id_pair(finding.site << 2 | finding.fate, finding.link),
-                      (uint32_t)inspection->findings.count);
+    uint32_t id = id_map_intern(&marker->findings,
+                                id_pair(finding.site << 2 | finding.leak_kind, finding.link),
+                                (uint32_t)inspection->findings.count);
     if (id == inspection->findings.count)
         array_push(&inspection->findings, finding);
     amount_add(&inspection->findings.items[id].amount, amount);
@@ -293,18 +294,19 @@ static void add_size(struct marker *marker, uint32_t site, uint64_t bytes, int64
 static void add_piece(struct marker *marker, const struct piece *piece)
 {
     const struct maker *maker = &marker->makers[piece->origin];
-    struct finding finding = {.fate = FATE_REACHABLE, .rule = NO_ID};
+    struct finding finding = {.leak_kind = LEAK_REACHABLE, .rule = NO_ID};
     if (piece->block != NO_ID) {
         finding = finding_of(marker, piece->block);
         add_finding(marker, finding, (struct amount){-(int64_t)piece->taken_bytes, 0});
     } else {
-        finding.link = hop_of_root(&marker->tree, root_namer_find_pools(marker->namer));
-        marker->inspection->roots.items[marker->tree.hops.items[finding.link].root].sole_bytes +=
-            (int64_t)piece->own_bytes;
+        finding.link = path_node_of_root(&marker->tree, root_namer_find_pools(marker->namer));
+        marker->inspection->roots.items[marker->tree.path_nodes.items[finding.link].root]
+            .sole_bytes += (int64_t)piece->own_bytes;
     }
     finding.site = maker->site;
-    if (!fate_is_lost(finding.fate))
-        finding.link = hop_onwards(&marker->tree, finding.link, maker->group, maker->site, false);
+    if (!leak_kind_is_lost(finding.leak_kind))
+        finding.link =
+            path_node_child(&marker->tree, finding.link, maker->group, maker->site, false);
     add_finding(marker, finding, (struct amount){(int64_t)piece->own_bytes, 1});
     add_size(marker, maker->site, piece->size, 1);
 }
@@ -328,7 +330,7 @@ static void sum_up(struct marker *marker)
         uint64_t bytes = graph_size(marker->graph, block);
         struct amount amount = {(int64_t)(bytes * alike), alike};
         struct finding finding = finding_of(marker, block);
-        if (!fate_is_lost(finding.fate) && !(marker->states[block] & IS_SHARED))
+        if (!leak_kind_is_lost(finding.leak_kind) && !(marker->states[block] & IS_SHARED))
             inspection->roots.items[root_of(marker, block)].sole_bytes += amount.bytes;
         add_finding(marker, finding, amount);
         add_size(marker, finding.site, bytes, alike);
@@ -339,8 +341,8 @@ static void sum_up(struct marker *marker)
         if (marker->graph->pinned_bytes.items[i])
             array_push(&inspection->pins,
                        (struct pin){marker->makers[i].site, marker->graph->pinned_bytes.items[i]});
-    for (size_t i = 0; i < marker->tree.hops.count; i++)
-        array_push(&inspection->hops, marker->tree.hops.items[i]);
+    for (size_t i = 0; i < marker->tree.path_nodes.count; i++)
+        array_push(&inspection->path_nodes, marker->tree.path_nodes.items[i]);
 }
 
 static void place_large_roots(struct marker *marker)
@@ -349,9 +351,9 @@ static void place_large_roots(struct marker *marker)
     int64_t *held = xcalloc(inspection->roots.count, sizeof *held), total = 0;
     for (size_t i = 0; i < inspection->findings.count; i++) {
         const struct finding *finding = &inspection->findings.items[i];
-        if (fate_is_lost(finding->fate))
+        if (leak_kind_is_lost(finding->leak_kind))
             continue;
-        held[inspection->hops.items[finding->link].root] += finding->amount.bytes;
+        held[inspection->path_nodes.items[finding->link].root] += finding->amount.bytes;
         total += finding->amount.bytes;
     }
     for (uint32_t root = 0; root < inspection->roots.count; root++)
@@ -360,7 +362,8 @@ static void place_large_roots(struct marker *marker)
     free(held);
 }
 
-void graph_judge(const struct graph *graph, struct profile *profile, struct symbolizer *symbolizer)
+void graph_classify(const struct graph *graph, struct profile *profile,
+                    struct symbolizer *symbolizer)
 {
     size_t count = graph->sizes.count;
     profile->inspection = xcalloc(1, sizeof *profile->inspection);
@@ -373,15 +376,15 @@ void graph_judge(const struct graph *graph, struct profile *profile, struct symb
                             .states = xcalloc(count, 1),
                             .links = xcalloc(count, sizeof(uint32_t)),
                             .queue = xcalloc(count, sizeof(uint32_t))};
-    mark(&marker, FATE_REACHABLE);
+    mark(&marker, LEAK_REACHABLE);
     excuse(&marker);
-    mark(&marker, FATE_POSSIBLE);
+    mark(&marker, LEAK_POSSIBLE);
     find_shared(&marker);
     find_indirect(&marker);
     sum_up(&marker);
     place_large_roots(&marker);
     root_namer_free(marker.namer);
-    hop_tree_free(&marker.tree);
+    path_tree_free(&marker.tree);
     id_map_free(&marker.findings);
     id_map_free(&marker.sizes);
     free(marker.makers);

@@ -1,4 +1,4 @@
-#include "analyzer/commands/subject.h"
+#include "analyzer/render/subject.h"
 
 #include "analyzer/base/text_set.h"
 #include "analyzer/formats/files.h"
@@ -19,9 +19,9 @@ bool subject_open(struct subject *subject, const char *path, const struct select
 static size_t count_names(const struct blame *blame)
 {
     struct id_map names = {0};
-    for (uint32_t place = 0; place < blame->place_count; place++)
-        if (!blame->places[place].folded)
-            id_map_intern(&names, text_hash(0, blame_place_name(blame, place)), 0);
+    for (uint32_t call_site = 0; call_site < blame->call_site_count; call_site++)
+        if (!blame->call_sites[call_site].folded)
+            id_map_intern(&names, text_hash(0, blame_function_name(blame, call_site)), 0);
     size_t count = names.count;
     id_map_free(&names);
     return count;
