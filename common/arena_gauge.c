@@ -48,7 +48,7 @@ static bool add_line(const char *line, void *context)
 void arena_gauge_read(struct rec_header *header, const char *status_path)
 {
     struct rec_gauges *latest = &header->latest;
-    int64_t live = header->level + (header->inherited_bytes > 0 ? header->inherited_bytes : 0);
+    int64_t live = header->live_bytes + (header->inherited_bytes > 0 ? header->inherited_bytes : 0);
     int64_t gap = (int64_t)latest->rss_anonymous - live;
     bool matters = header->arena_size && gap >= SMALLEST_GAP_BYTES && gap >= live / 4;
     if (matters && latest->arenas_kept &&

@@ -42,7 +42,7 @@ static int close_epoch(struct rec_header *header, uint64_t time_ns, uint64_t qui
 
     struct rec_epoch *epoch = &epochs[number];
     epoch->quiet_since_ns = quiet_since_ns;
-    epoch->highest_level = atomic_exchange(&header->highest_level, 0);
+    epoch->highest_live_bytes = atomic_exchange(&header->highest_live_bytes, 0);
     epoch->label = label;
     for (size_t i = 0; i < sizeof epoch->gauges / sizeof(uint64_t); i++)
         ((_Atomic uint64_t *)&epoch->gauges)[i] = ((_Atomic uint64_t *)&header->latest)[i];

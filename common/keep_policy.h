@@ -4,20 +4,20 @@
 #include "common/run_plan.h"
 #include "include/recording.h"
 
-enum { WORTH_KEEPING_BYTES = 1 << 20 }; /* What a child must add, by default. */
+enum { KEEP_POLICY_BYTES = 1 << 20 }; /* What a child must add, by default. */
 
 /* The most that the process has held of its own, as far as its header has been told. */
-static inline int64_t worth_added_bytes(const struct rec_header *header)
+static inline int64_t keep_policy_added_bytes(const struct rec_header *header)
 {
     int64_t added = header->added_bytes;
-    int64_t high = __atomic_load_n(&header->mark.high, __ATOMIC_RELAXED);
+    int64_t high = __atomic_load_n(&header->high_water.high, __ATOMIC_RELAXED);
     return added > high ? added : high;
 }
 
-static inline bool worth_keeping(const struct rec_header *header, const struct run_plan *plan)
+static inline bool keep_policy_keeps(const struct rec_header *header, const struct run_plan *plan)
 {
     bool keeps_all = plan->options.trace_children != CHILDREN_AUTO;
     return header->pid == plan->root_pid || (keeps_all && header->exec != REC_EXEC_SKIPPED) ||
-           worth_added_bytes(header) >= WORTH_KEEPING_BYTES || header->counts[REC_LABELS] ||
+           keep_policy_added_bytes(header) >= KEEP_POLICY_BYTES || header->counts[REC_LABELS] ||
            header->counts[REC_FAILED_ALLOCATIONS];
 }

@@ -40,7 +40,8 @@ struct attachment {
     int32_t is_in_use; /* From the first step until the last. */
     int32_t outcome;   /* Of STEP_START: 1, or an errno negated. */
     int32_t has_sockets, sockets[2];
-    int64_t writer_offset; /* From the thread pointer; each thread's is set back to `no_writer`. */
-    uint64_t no_writer, busy_offset;
+    int64_t
+        state_offset; /* From the thread pointer; each thread's is set back to `stand_in_state`. */
+    uint64_t stand_in_state, busy_offset;
     struct laid_patches laid;
 };

@@ -77,11 +77,11 @@ struct range_set {
 
 enum piece_kind { NO_PIECE, PIECE_IN_BLOCK, PIECE_IN_PIECE, PIECE_ELSEWHERE };
 
-/* The start of a struct parcel; see preload/pools/range_tree.h. */
+/* The start of a struct pool_range; see preload/pools/range_tree.h. */
 struct pool_piece {
     struct pool_piece *older; /* All that were ever made are on this list. */
     uintptr_t start;
-    uint64_t size, lent_bytes; /* To the pieces inside it. */
+    uint64_t size, carved_bytes; /* To the pieces inside it. */
     uint32_t row;
     uint8_t kind;
     uint8_t slack; /* A block may truly start this much later. */
@@ -106,7 +106,8 @@ struct process_layout {
     uintptr_t pieces;                              /* struct pool_piece *, the newest */
     uintptr_t environment; /* char **, which may lead into massline's memory */
     struct address_range own_library, bootstrap_arena, libc;
-    /* From the thread pointer to the pointer to its writer; from there to the hook under way. */
-    intptr_t writer_offset, busy_offset;
+    /* From the thread pointer to the pointer to its thread state; from there to the hook under way.
+     */
+    intptr_t state_offset, busy_offset;
     struct ending_thread ending;
 };

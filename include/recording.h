@@ -63,10 +63,10 @@ struct rec_gauges {
 /* The close of an epoch, which is a snapshot. Rows and the log hold its heap.
  * By whoever raised the header's epoch_stamp past it. */
 struct rec_epoch {
-    _Atomic uint64_t time_ns; /* Since the start, and never 0 once the rest is written. */
-    uint64_t quiet_since_ns;  /* When the program was last seen to be busy. */
-    int64_t highest_level;    /* The header's, as the epoch closed. */
-    uint32_t label;           /* A REC_TEXT record, or 0. */
+    _Atomic uint64_t time_ns;   /* Since the start, and never 0 once the rest is written. */
+    uint64_t quiet_since_ns;    /* When the program was last seen to be busy. */
+    int64_t highest_live_bytes; /* The header's, as the epoch closed. */
+    uint32_t label;             /* A REC_TEXT record, or 0. */
     uint32_t unused;
     struct rec_gauges gauges;
 };
@@ -117,8 +117,8 @@ enum rec_count {
     REC_COUNTS
 };
 
-/* The highest level that the heap has fallen from, and how many such peaks there have been. */
-union rec_mark {
+/* The greatest height that the heap has fallen from, and how many such peaks there have been. */
+union rec_high_water {
     struct {
         int64_t high;
         uint64_t peaks;
@@ -162,9 +162,9 @@ struct rec_header {
     _Atomic int64_t released_inheritance; /* The bytes of it that it has freed. */
     _Atomic int64_t added_bytes;          /* The most that it has held of its own. */
     _Atomic uint64_t peak_shortfall_bytes;
-    /* Under --sample, the level counts the allocator's own sizes of all blocks, if it can, and may
-     * have been this far above the mark. */
-    _Atomic uint32_t level_is_estimated, peak_step_bytes;
+    /* Under --sample, the live total counts the allocator's own sizes of all blocks, if it can, and
+     * may have been this far above the high-water mark. */
+    _Atomic uint32_t live_is_estimated, peak_step_bytes;
     _Atomic uint64_t own_anonymous, own_file, own_address_space;
     _Atomic uint64_t unlockable_bytes; /* What a failed mlockall would have needed. */
     _Atomic uint64_t used_ignore_fns;  /* Those that left a block out; see verdict_bit. */
@@ -194,18 +194,19 @@ struct rec_header {
 
     /* Raised by the owner's threads as they look at the clock, and taken by epoch_close. Only
      * charts use it, so a lost update does no harm. */
-    _Atomic int64_t highest_level;
+    _Atomic int64_t highest_live_bytes;
 
     /* By epoch_close, in whichever process wins its compare-and-swap. */
     _Atomic uint64_t next_time_bytes, next_time_ns;
     _Atomic uint32_t cuts_end; /* No later epoch has been a cut, so no later counts are logged. */
 
-    /* By the owner's threads: live bytes, counted from the fork in a child. See level.h. */
-    alignas(128) _Atomic int64_t level;
+    /* By the owner's threads: live bytes, counted from the fork in a child. See live.h. */
+    alignas(128) _Atomic int64_t live_bytes;
 
-    /* Every call reads these two, so they lie apart from the level, which threads write often. */
-    alignas(128) union rec_mark mark; /* By the owner's threads. */
-    _Atomic uint64_t epoch_stamp;     /* By epoch_close: the open epoch, shifted as in a stamp. */
+    /* Every call reads these two, so they lie apart from the live total, which threads write often.
+     */
+    alignas(128) union rec_high_water high_water; /* By the owner's threads. */
+    _Atomic uint64_t epoch_stamp; /* By epoch_close: the open epoch, shifted as in a stamp. */
 };
 
 static_assert(sizeof(struct rec_header) <= REC_HEADER_SIZE, "the text follows at a fixed place");
@@ -341,10 +342,10 @@ struct rec_row {
 
 enum rec_sum { REC_ALLOCATIONS, REC_FREES, REC_EXTRA, REC_TIME, REC_SUMS };
 
-/* What one writer has booked in all rows, saved just as a row's bytes are. */
+/* What one thread has booked in all rows, saved just as a row's bytes are. */
 struct rec_totals {
     struct rec_record record;
-    uint64_t apart[7]; /* Keeps these off the cache line of another writer's. */
+    uint64_t apart[7]; /* Keeps these off the cache line of another thread's. */
     _Atomic uint64_t stamp;
     int64_t now[REC_SUMS], at_peak[REC_SUMS];
     /* Under --sample all else is an estimate. These are exact, and are not saved. */

@@ -88,11 +88,11 @@ static bool is_in_library(const struct tracee *tracee, void *context)
                 address - patching->laid.areas[i] < patching->laid.area_bytes)
                 return true;
     }
-    uintptr_t offset = remote_word(remote, SESSION_FIELD(session, writer_offset)),
+    uintptr_t offset = remote_word(remote, SESSION_FIELD(session, state_offset)),
               writer = offset && !backtrace->is_whole
                            ? remote_word(remote, tracee->registers.thread_pointer + offset)
                            : 0;
-    return writer && writer != remote_word(remote, SESSION_FIELD(session, no_writer)) &&
+    return writer && writer != remote_word(remote, SESSION_FIELD(session, stand_in_state)) &&
            remote_word(remote, writer + remote_word(remote, SESSION_FIELD(session, busy_offset)));
 }
 
@@ -139,16 +139,16 @@ static bool release_library(struct patching *patching, struct halt *halt)
 {
     const struct session *session = patching->session;
     const struct host *host = session->host;
-    uintptr_t offset = remote_word(&host->remote, SESSION_FIELD(session, writer_offset)),
-              no_writer = remote_word(&host->remote, SESSION_FIELD(session, no_writer));
+    uintptr_t offset = remote_word(&host->remote, SESSION_FIELD(session, state_offset)),
+              stand_in_state = remote_word(&host->remote, SESSION_FIELD(session, stand_in_state));
     struct tracee *chosen = NULL;
     for (struct tracee *tracee = halt->threads.items;
          tracee < halt->threads.items + halt->threads.count; tracee++) {
         if (tracee->state != TRACEE_STOPPED)
             continue;
         if (offset)
-            remote_write(&host->remote, tracee->registers.thread_pointer + offset, &no_writer,
-                         sizeof no_writer);
+            remote_write(&host->remote, tracee->registers.thread_pointer + offset, &stand_in_state,
+                         sizeof stand_in_state);
         if (!chosen && has_stack_to_spare(host, tracee))
             chosen = tracee;
     }

@@ -36,7 +36,7 @@ static bool is_wrapper(const struct profile *profile)
     for (size_t i = 0; profile->settings.pages_as_heap && !at_start && i < profile->snapshots.count;
          i++)
         at_start = profile->snapshots.items[i].heap_bytes;
-    return profile_importance(profile).added_bytes - at_start < WORTH_KEEPING_BYTES;
+    return profile_importance(profile).added_bytes - at_start < KEEP_POLICY_BYTES;
 }
 
 static bool open_larger(struct checked *checked, const struct subject *wrapper,

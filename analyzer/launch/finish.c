@@ -44,7 +44,7 @@ struct symbolizer *symbolizer_for_run(const struct run_options *options)
 
 bool recording_is_wanted(const struct recording *recording)
 {
-    return worth_keeping(recording->header, recording->plan);
+    return keep_policy_keeps(recording->header, recording->plan);
 }
 
 struct saving {

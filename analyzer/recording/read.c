@@ -94,10 +94,11 @@ static void choose_last_moment(struct reader *reader, enum reading reading)
 /* Only a process that notes its own end has published all of its level. */
 static int64_t usable_peak(const struct rec_header *header)
 {
-    if (header->level_is_estimated || header->inherited_bytes >= 0 ||
+    if (header->live_is_estimated || header->inherited_bytes >= 0 ||
         header->exit.how == REC_RUNNING)
         return UNMEASURED;
-    return figure(figure(header->level > header->mark.high ? header->level : header->mark.high) +
+    return figure(figure(header->live_bytes > header->high_water.high ? header->live_bytes
+                                                                      : header->high_water.high) +
                   figure((int64_t)header->peak_shortfall_bytes) + header->peak_step_bytes);
 }
 
@@ -113,7 +114,7 @@ static bool read_rows_that_agree(struct reader *reader, struct error *error)
             (struct sampling){.interval_bytes = recording->plan->options.sample_bytes,
                               .usable_peak_bytes = usable_peak(recording->header)};
         read_rows(reader);
-        reader->peak_is_whole = reader->mark.peaks == recording->header->mark.peaks;
+        reader->peak_is_whole = reader->high_water.peaks == recording->header->high_water.peaks;
         if (!recording_refresh(recording, error))
             return false;
         if (!reader->is_cut || read_counts_at_cut(reader) || is_last_try)
@@ -143,7 +144,7 @@ static bool read_all(struct reader *reader, enum reading reading, struct symboli
     struct recording *recording = reader->recording;
     struct profile *profile = reader->profile;
     reader->is_running = recording_process_runs(recording);
-    reader->mark = recording->header->mark;
+    reader->high_water = recording->header->high_water;
     choose_last_moment(reader, reading);
     if (!read_rows_that_agree(reader, error))
         return false;

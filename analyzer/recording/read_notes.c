@@ -211,7 +211,7 @@ static void note_sampling(const struct reader *reader)
                      "this heap is too small to be sampled every %s; use --sample=%s",
                      text_bytes(profile->sampling.interval_bytes).text,
                      sample_option_text(better).text);
-    if (reader->recording->header->level_is_estimated)
+    if (reader->recording->header->live_is_estimated)
         profile_warn(
             profile, "peak_of_estimates", 1,
             "the peak is the highest of many estimates, and so tends to be too high: recording was "

@@ -34,7 +34,7 @@ static uint32_t find_site(struct profile *profile, struct site_finder *finder, u
 
 static bool saw_the_peak(const struct reader *reader, uint64_t stamp)
 {
-    return (stamp & REC_PEAKS_MASK) == (reader->mark.peaks & REC_PEAKS_MASK);
+    return (stamp & REC_PEAKS_MASK) == (reader->high_water.peaks & REC_PEAKS_MASK);
 }
 
 static uint32_t moment_of(uint64_t stamp)

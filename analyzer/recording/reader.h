@@ -38,8 +38,8 @@ struct reader {
     int given_cut; /* One that was closed before; or -1. */
     struct origin *origins;
     size_t origin_count;
-    union rec_mark mark; /* As it was before the rows were read. */
-    bool peak_is_whole;  /* It did not move meanwhile. */
+    union rec_high_water high_water; /* As it was before the rows were read. */
+    bool peak_is_whole;              /* It did not move meanwhile. */
 
     struct row_state *rows; /* By row id. */
     size_t row_count, read_site_count;

@@ -178,7 +178,7 @@ int64_t unix_time_us(uint64_t monotonic_time_ns)
 struct importance recording_importance(const struct recording *recording)
 {
     const struct rec_header *header = recording->header;
-    return (struct importance){worth_added_bytes(header),
+    return (struct importance){keep_policy_added_bytes(header),
                                header->counts[REC_FAILED_ALLOCATIONS] > 0};
 }
 

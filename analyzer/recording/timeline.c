@@ -89,9 +89,9 @@ static void append(struct candidates *candidates, struct candidate candidate)
 /* 0 if nothing is known. The level counts from the fork; under --sample it is in other terms. */
 static int64_t highest_in(const struct reader *reader, const struct rec_epoch *epoch)
 {
-    if (epoch->highest_level <= 0 || profile_is_sampled(reader->profile))
+    if (epoch->highest_live_bytes <= 0 || profile_is_sampled(reader->profile))
         return 0;
-    return figure(figure(epoch->highest_level) + figure(reader->profile->inherited_bytes));
+    return figure(figure(epoch->highest_live_bytes) + figure(reader->profile->inherited_bytes));
 }
 
 static void add_moment(const struct reader *reader, struct candidates *candidates, uint32_t moment,
@@ -191,14 +191,14 @@ static void place_peak(const struct reader *reader, struct candidates *candidate
     bool is_fullest = saved.heap == highest->heap_bytes && reader->profile->pools.count > 0;
     /* The highest of many estimates overstates the peak. The one at the level's peak does not. */
     bool is_by_level =
-        profile_is_sampled(reader->profile) && !reader->recording->header->level_is_estimated;
+        profile_is_sampled(reader->profile) && !reader->recording->header->live_is_estimated;
     if (reader->peak_is_whole &&
         (is_by_level || saved.heap > highest->heap_bytes || is_sooner || is_fullest)) {
         insert_peak(reader, candidates, &saved);
         return;
     }
     highest->peak = true;
-    int64_t mark = figure(reader->mark.high) + reader->profile->inherited_bytes;
+    int64_t mark = figure(reader->high_water.high) + reader->profile->inherited_bytes;
     if (!reader->peak_is_whole && mark > highest->heap_bytes)
         reader->profile->peak_shortfall_bytes += mark - highest->heap_bytes;
 }
@@ -226,7 +226,7 @@ struct candidates timeline_candidates(const struct reader *reader)
             add_moment(reader, &candidates, moment, totals, &recording->epochs[moment - 1]);
     struct rec_epoch end = {.time_ns = end_time(reader),
                             .quiet_since_ns = recording->header->busy_at_ns,
-                            .highest_level = recording->header->highest_level,
+                            .highest_live_bytes = recording->header->highest_live_bytes,
                             .gauges = recording->header->latest};
     add_moment(reader, &candidates, reader->last_moment, totals, &end);
     free(totals);

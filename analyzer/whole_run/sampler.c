@@ -148,9 +148,9 @@ static int64_t read_heap(struct run_sampler *sampler, struct enrolled *process)
         return 0;
     sampler->is_incomplete |= header->stop != REC_NOT_STOPPED || header->bypassed_by[0];
     int64_t released = sane(header->released_inheritance);
-    int64_t now = sane(smaller(header->level, INT64_MAX - released) + released);
+    int64_t now = sane(smaller(header->live_bytes, INT64_MAX - released) + released);
     struct member *member = tracker_member(sampler->roster.tracker, process->member);
-    int64_t peak = larger(sane(worth_added_bytes(header)), now);
+    int64_t peak = larger(sane(keep_policy_added_bytes(header)), now);
     int64_t spike = peak > larger(member->peak_bytes, 0) ? peak : 0;
     member->peak_bytes = larger(member->peak_bytes, peak);
     if (header->peak_rss)

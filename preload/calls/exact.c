@@ -23,7 +23,7 @@ static void book_release(struct thread_state *self, struct block block, bool is_
                          int64_t time)
 {
     int64_t size = (int64_t)block.size;
-    level_fall(&self->level, size);
+    live_fall(&self->live, size);
     ledger_book(self, block.row,
                 (struct entry){.bytes = -size,
                                .extra = size - block_footprint(self, block.size),
@@ -88,7 +88,7 @@ void exact_book_allocation(struct thread_state *self, uintptr_t address, struct 
         book_release(self, old->block, (uintptr_t)old->pointer == self->newest_block, 0);
     ledger_book(self, block.row,
                 (struct entry){size, footprint - size, time, .allocations = 1, .size = block.size});
-    level_rise(&self->level, size);
+    live_rise(&self->live, size);
     self->newest_block = address;
     if (is_due)
         timeline_after(self);

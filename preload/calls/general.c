@@ -1,7 +1,7 @@
 #include "preload/calls/general.h"
 
 #include "preload/calls/failure.h"
-#include "preload/pools/pools.h"
+#include "preload/process/feature.h"
 #include "preload/unwind/frames.h"
 
 static const struct old_block no_old_block;
@@ -18,14 +18,19 @@ void *finish_allocation(struct thread_state *self, void *block, uint64_t size, h
     return block;
 }
 
+COLD static void end_watch(struct thread_state *self, uintptr_t address)
+{
+    FEATURES_ANNOUNCE(watched_block_ends, (self, address));
+    frames_forget_module(address);
+}
+
 HOT struct release take(struct thread_state *self, void *pointer)
 {
     struct release release = {self, {.pointer = pointer}};
     if (likely(self))
         release.old.block = method.take(self, pointer);
     if (unlikely(release.old.block.is_watched)) {
-        pools_lose_block(self, (uintptr_t)pointer);
-        frames_forget_module((uintptr_t)pointer);
+        end_watch(self, (uintptr_t)pointer);
     }
     release.old.block.is_watched = false;
     return release;
@@ -97,12 +102,12 @@ void *resize_block(void *old, size_t size, hook_frame frame)
 void begin_unguarded_allocation(void)
 {
     if (thread_state_current() && !thread_state_hook_under_way())
-        this_writer->newest_block = 0;
+        this_thread->newest_block = 0;
 }
 
 void *finish_unguarded_allocation(void *block, uint64_t size, hook_frame frame)
 {
-    if (block && this_writer->newest_block == (uintptr_t)block)
+    if (block && this_thread->newest_block == (uintptr_t)block)
         return block;
     return finish_allocation(hook_enter(frame, TO_ALLOCATE), block, size, frame);
 }

@@ -86,7 +86,7 @@ static void allocated(struct thread_state *self, void *pointer, uint64_t size,
                       const struct old_block *old, hook_frame frame)
 {
     uint32_t node = is_ignored(old) ? 0 : unwind(&self->unwinder, frame);
-    if (!is_ignored(old) && !ignoring_covers(node))
+    if (!is_ignored(old) && !ignore_fn_covers(node))
         count(self, pointer, size, old, node);
     else if (old->block.row && size < old->block.size)
         count(self, pointer, size, old, row_at(old->block.row)->node);

@@ -2,7 +2,6 @@
 
 #include "preload/calls/general.h"
 #include "preload/calls/sampled.h"
-#include "preload/python/allocator_hooks.h"
 #include "preload/store/plan.h"
 
 struct method method;
@@ -11,9 +10,9 @@ struct entries entries = GENERAL_ENTRIES;
 void method_choose(void)
 {
     const struct run_options *options = &plan->options;
-    if (options->pages_as_heap) {
-        method = pages_method;
-    } else if (options->ignore_fns.count > 0) {
+    if (options->pages_as_heap)
+        return; /* The mappings feature has its own. */
+    if (options->ignore_fns.count > 0) {
         method = ignoring_method();
     } else if (options->sample_bytes) {
         method = sampled_method;
@@ -24,6 +23,4 @@ void method_choose(void)
             entries = allocator_is_glibc() && !options->python ? quick_entries
                                                                : quick_entries_with_planes;
     }
-    if (options->python)
-        python_start();
 }

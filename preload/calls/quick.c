@@ -44,7 +44,7 @@ COLD static void *allocate_unready(size_t size, hook_frame frame)
 
 HOT void *allocate(size_t size, hook_frame frame, unsigned planes)
 {
-    struct thread_state *self = this_writer;
+    struct thread_state *self = this_thread;
     if (unlikely(!hook_enter_quickly(self, frame)))
         return allocate_unready(size, frame);
     return finish(self, real.malloc(size), size, frame, planes);
@@ -72,7 +72,7 @@ HOT void *allocate_new(size_t size, hook_frame frame, unsigned planes)
 /* The way to the row is a chain of loads, so it is begun before anything is stored. */
 HOT void release(void *pointer, hook_frame frame, unsigned planes)
 {
-    struct thread_state *self = this_writer;
+    struct thread_state *self = this_thread;
     if (!pointer)
         return;
     uint32_t *slot = slot_find((uintptr_t)pointer, planes), found = likely(slot) ? *slot : 0;
@@ -101,12 +101,12 @@ HOT bool try_resize(struct thread_state *self, uintptr_t old_address, uint32_t o
     if (unlikely(!answer || *slot))
         return false;
     struct rec_row *old_row = row_at(old >> SLOT_SIZE_BITS), *row = answer->pointer;
-    int64_t old_size = old % LARGE_BLOCK_BYTES, room = self->level.room + old_size;
+    int64_t old_size = old % LARGE_BLOCK_BYTES, room = self->live.room + old_size;
     int64_t old_footprint = block_footprint(self, (uint64_t)old_size);
     int64_t footprint = block_footprint(self, size),
             time = __builtin_llabs(footprint - old_footprint);
-    level_mark_peak(&self->level);
-    if (unlikely(room - (int64_t)size > self->level.span || !ledger_ready_quickly(self, old_row) ||
+    live_note_peak(&self->live);
+    if (unlikely(room - (int64_t)size > self->live.span || !ledger_ready_quickly(self, old_row) ||
                  !ledger_ready_quickly(self, row) || (self->credit -= time) < 0))
         return false;
     *slot = answer->number | (uint32_t)size;
@@ -119,13 +119,13 @@ HOT bool try_resize(struct thread_state *self, uintptr_t old_address, uint32_t o
                                 .size = size},
                  false);
     self->newest_block = address;
-    level_rise(&self->level, (int64_t)size - old_size);
+    live_rise(&self->live, (int64_t)size - old_size);
     return true;
 }
 
 HOT void *resize(void *old, size_t size, hook_frame frame, unsigned planes)
 {
-    struct thread_state *self = this_writer;
+    struct thread_state *self = this_thread;
     if (unlikely(size - 1 >= LARGE_BLOCK_BYTES - 1 || !hook_enter_quickly(self, frame)))
         return resize_block(old, size, frame);
     if (!old)

@@ -25,7 +25,7 @@ HOT bool try_allocation(struct thread_state *self, uintptr_t address, uint32_t *
 NOT_INLINED __attribute__((unused)) static void *publish_and_leave(struct thread_state *self,
                                                                    void *block)
 {
-    level_publish(&self->level);
+    live_publish(&self->live);
     hook_leave(self);
     return block;
 }
@@ -33,7 +33,7 @@ NOT_INLINED __attribute__((unused)) static void *publish_and_leave(struct thread
 /* Every call out of line gives the block back, so that no register need be saved for it. */
 HOT void *rise_and_leave(struct thread_state *self, void *block, int64_t bytes)
 {
-    if (unlikely((self->level.room -= bytes) < 0))
+    if (unlikely((self->live.room -= bytes) < 0))
         return publish_and_leave(self, block);
     hook_leave(self);
     return block;
@@ -42,12 +42,12 @@ HOT void *rise_and_leave(struct thread_state *self, void *block, int64_t bytes)
 HOT bool try_release(struct thread_state *self, uintptr_t address, struct rec_row *row,
                      int64_t size)
 {
-    level_mark_peak(&self->level);
-    int64_t room = self->level.room + size, footprint = block_footprint(self, (uint64_t)size);
-    if (unlikely(room > self->level.span || !ledger_ready_quickly(self, row) ||
+    live_note_peak(&self->live);
+    int64_t room = self->live.room + size, footprint = block_footprint(self, (uint64_t)size);
+    if (unlikely(room > self->live.span || !ledger_ready_quickly(self, row) ||
                  (self->credit -= footprint) < 0))
         return false;
-    self->level.room = room;
+    self->live.room = room;
     ledger_write(self->totals, row,
                  (struct entry){-size, size - footprint, footprint, .frees = 1,
                                 .temporary = address == self->newest_block},

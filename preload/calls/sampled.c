@@ -36,16 +36,17 @@ static size_t size_unknown(void *block)
     return 0;
 }
 
-/* With no sizes to go by, or with blocks that went uncounted, the level must follow the estimate.
+/* With no sizes to go by, or with blocks that went uncounted, the live total must follow the
+ * estimate.
  */
-static bool level_is_estimated(void)
+static bool live_is_estimated(void)
 {
     if (unlikely(owner_has_been_paused()) && sampled_usable_size != size_unknown) {
         sampled_usable_size = size_unknown;
         entries = sampled_entries;
     }
     if (sampled_usable_size == size_unknown)
-        owner_header()->level_is_estimated = true;
+        owner_header()->live_is_estimated = true;
     return sampled_usable_size == size_unknown;
 }
 
@@ -58,7 +59,7 @@ void sampled_start(void)
     if (plan->options.python)
         sampled_usable_size = size_unknown;
     entries = sampled_usable_size == size_by_glibc ? sampled_entries_for_glibc : sampled_entries;
-    level_mark_in_steps(peak_step());
+    live_note_peaks_in_steps(peak_step());
     given_seed =
         environment_value(environ ? environ : initial_environment(), "MASSLINE_SAMPLE_SEED");
     seed = given_seed ? strtoull(given_seed, NULL, 10) : 0;
@@ -88,12 +89,12 @@ static bool draw(struct thread_state *self, uint64_t size)
     uint64_t gap = sampler->countdown + sampler->beyond_countdown;
     if (!sampler->state) {
         uint64_t start = given_seed ? seed : kernel_time_ns() * (uint64_t)owner_header()->pid;
-        sampler->state = chance_next(&start) ^ self->thread_stamp;
-        gap = chance_gap(&sampler->state, interval);
+        sampler->state = sampler_random(&start) ^ self->thread_stamp;
+        gap = sampler_gap(&sampler->state, interval);
         owner_header()->peak_step_bytes = peak_step();
     }
     bool is_picked = size < certain && gap < size;
-    gap = is_picked ? chance_gap(&sampler->state, interval) : size < certain ? gap - size : gap;
+    gap = is_picked ? sampler_gap(&sampler->state, interval) : size < certain ? gap - size : gap;
     sampler->countdown = gap < certain ? gap : certain - 1;
     sampler->beyond_countdown = gap - sampler->countdown;
     return is_picked || size >= certain;
@@ -103,8 +104,8 @@ static struct block take(struct thread_state *self, void *pointer)
 {
     if (is_bootstrap_block(pointer))
         return (struct block){0};
-    if (!level_is_estimated())
-        level_fall(&self->level, (int64_t)sampled_usable_size(pointer));
+    if (!live_is_estimated())
+        live_fall(&self->live, (int64_t)sampled_usable_size(pointer));
     if (!samples_may_hold((uintptr_t)pointer))
         return (struct block){0};
     struct block block = samples_take((uintptr_t)pointer);
@@ -118,8 +119,8 @@ static void book(struct thread_state *self, struct block block, int sign, bool i
 {
     struct weight weight = samples_weigh(block);
     timeline_before(self);
-    if (sign < 0 && level_is_estimated())
-        level_fall(&self->level, weight.bytes);
+    if (sign < 0 && live_is_estimated())
+        live_fall(&self->live, weight.bytes);
     ledger_book(self, block.row,
                 (struct entry){.bytes = sign * weight.bytes,
                                .extra = sign * weight.extra,
@@ -128,8 +129,8 @@ static void book(struct thread_state *self, struct block block, int sign, bool i
                                .frees = sign < 0 ? weight.blocks : 0,
                                .temporary = is_temporary ? weight.blocks : 0,
                                .size = block.size});
-    if (sign > 0 && level_is_estimated())
-        level_rise(&self->level, weight.bytes);
+    if (sign > 0 && live_is_estimated())
+        live_rise(&self->live, weight.bytes);
 }
 
 static void released(struct thread_state *self, const struct old_block *old, hook_frame frame)
@@ -146,12 +147,12 @@ static void kept(struct thread_state *self, const struct old_block *old, hook_fr
     (void)frame;
     if (old->block.row)
         samples_put((uintptr_t)old->pointer, old->block);
-    level_rise(&self->level, (int64_t)sampled_usable_size(old->pointer));
+    live_rise(&self->live, (int64_t)sampled_usable_size(old->pointer));
 }
 
 static void sample(struct thread_state *self, uintptr_t address, uint64_t size, hook_frame frame)
 {
-    uint64_t interval = (uint64_t)plan->options.sample_bytes, bytes = chance_weigh(size, interval);
+    uint64_t interval = (uint64_t)plan->options.sample_bytes, bytes = sampler_weigh(size, interval);
     uint32_t grain = (uint32_t)(((bytes - size) * REC_GRAINS + interval - 1) / interval);
     struct block stale = samples_take(address);
     if (stale.row) {
@@ -160,7 +161,7 @@ static void sample(struct thread_state *self, uintptr_t address, uint64_t size, 
     }
     uint32_t node = unwind(&self->unwinder, frame);
     struct block block = {.row = rows_for_node(self, node | grain << REC_GRAIN_SHIFT),
-                          .rounds_up = chance_next(&self->sampler.state) % size < bytes % size,
+                          .rounds_up = sampler_random(&self->sampler.state) % size < bytes % size,
                           .size = size};
     if (block.row && samples_put(address, block)) {
         book(self, block, 1, false);
@@ -179,8 +180,8 @@ static void allocated(struct thread_state *self, void *pointer, uint64_t size,
         sample(self, (uintptr_t)pointer, size, frame);
         arenas_note_block(owner_header(), pointer, size);
     }
-    if (!level_is_estimated())
-        level_rise(&self->level, (int64_t)sampled_usable_size(pointer));
+    if (!live_is_estimated())
+        live_rise(&self->live, (int64_t)sampled_usable_size(pointer));
     if (is_taken || old->block.row)
         timeline_after(self);
 }

@@ -1,7 +1,8 @@
-/* The method of --sample. Every call is counted, but only some blocks get a stack; see chance.h.
+/* The method of --sample. Every call is counted, but only some blocks get a stack; see sampler.h.
  *
- * The level follows the allocator's own sizes of all blocks, and not the estimate. The highest of
- * many noisy estimates would overstate the peak, whereas the estimate at the true peak does not. */
+ * The live total follows the allocator's own sizes of all blocks, and not the estimate. The highest
+ * of many noisy estimates would overstate the peak, whereas the estimate at the true peak does not.
+ */
 #pragma once
 
 #include "preload/calls/method.h"

@@ -16,7 +16,7 @@ HOT bool enter_unless_sampled(struct thread_state *self, uint64_t size, hook_fra
 
 NOT_INLINED static void *publish_and_leave(struct thread_state *self, void *block)
 {
-    level_publish(&self->level);
+    live_publish(&self->live);
     hook_leave(self);
     return block;
 }
@@ -26,7 +26,7 @@ HOT void *count_and_leave(struct thread_state *self, void *block, uint64_t size,
     int64_t usable = usable_size(block, is_glibc);
     self->sampler.countdown -= size;
     sampled_count(self, block, size);
-    if (unlikely((self->level.room -= usable) < 0))
+    if (unlikely((self->live.room -= usable) < 0))
         return publish_and_leave(self, block);
     hook_leave(self);
     return block;
@@ -34,7 +34,7 @@ HOT void *count_and_leave(struct thread_state *self, void *block, uint64_t size,
 
 HOT void *allocate(size_t size, hook_frame frame, bool is_glibc, bool is_new)
 {
-    struct thread_state *self = this_writer;
+    struct thread_state *self = this_thread;
     if (enter_unless_sampled(self, size, frame)) {
         void *block = real.malloc(is_new && !size ? 1 : size);
         if (likely(block))
@@ -46,7 +46,7 @@ HOT void *allocate(size_t size, hook_frame frame, bool is_glibc, bool is_new)
 
 HOT void *allocate_zeroed(size_t count, size_t size, hook_frame frame, bool is_glibc)
 {
-    struct thread_state *self = this_writer;
+    struct thread_state *self = this_thread;
     uint64_t whole = saturating_product(count, size);
     if (enter_unless_sampled(self, whole, frame)) {
         void *block = real.calloc(count, size);
@@ -57,23 +57,24 @@ HOT void *allocate_zeroed(size_t count, size_t size, hook_frame frame, bool is_g
     return general_calloc(count, size);
 }
 
-/* It writes only private memory, so a fork or a stop cannot harm, and the writer need not be busy.
+/* It writes only private memory, so a fork or a stop cannot harm, and the thread state need not be
+ * busy.
  */
 HOT bool try_fall(struct thread_state *self, void *pointer, bool is_glibc)
 {
     if (unlikely(samples_may_hold((uintptr_t)pointer)))
         return false;
     int64_t usable = usable_size(pointer, is_glibc);
-    if (unlikely(self->level.room + usable > self->level.span))
+    if (unlikely(self->live.room + usable > self->live.span))
         return false;
     keep_order(); /* A handler may have allocated since. */
-    self->level.room += usable;
+    self->live.room += usable;
     return true;
 }
 
 HOT void release(void *pointer, bool is_glibc)
 {
-    struct thread_state *self = this_writer;
+    struct thread_state *self = this_thread;
     if (!pointer)
         return;
     /* Other allocators may call free from inside their own functions. */
@@ -85,7 +86,7 @@ HOT void release(void *pointer, bool is_glibc)
 
 HOT void *resize(void *old, size_t size, hook_frame frame, bool is_glibc)
 {
-    struct thread_state *self = this_writer;
+    struct thread_state *self = this_thread;
     if (unlikely(!size) || !enter_unless_sampled(self, size, frame))
         return general_realloc(old, size);
     if (old && !try_fall(self, old, is_glibc)) {
@@ -95,7 +96,7 @@ HOT void *resize(void *old, size_t size, hook_frame frame, bool is_glibc)
     void *block = real.realloc(old, size);
     if (likely(block))
         return count_and_leave(self, block, size, is_glibc);
-    self->level.room -= old ? usable_size(old, is_glibc) : 0;
+    self->live.room -= old ? usable_size(old, is_glibc) : 0;
     return sampled_refused(self, size);
 }
 

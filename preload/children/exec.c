@@ -104,9 +104,9 @@ static char **with_borrowed_thread(char *const *environment, struct scratch *scr
     char **list = scratch->environment;
     for (size_t i = 0; i < count; i++)
         list[i] = environment[i];
-    struct loan loan = inject_make(environment, (char *)(list + count + 3));
-    list[count] = loan.preload;
-    list[count + 1] = loan.plan;
+    struct injection injection = inject_make(environment, (char *)(list + count + 3));
+    list[count] = injection.preload;
+    list[count + 1] = injection.plan;
     return list;
 }
 
@@ -138,7 +138,7 @@ enum treatment {
 static enum treatment choose_treatment(const struct launch *launch, const char *path, bool is_root)
 {
     if ((plan->options.trace_children == CHILDREN_NO && !is_root) ||
-        skipping_covers(path, launch->arguments))
+        follow_skips(path, launch->arguments))
         return SKIP;
     if (system_call(SYS_faccessat, AT_FDCWD, path, X_OK) == -ENOENT)
         return MISSING;
@@ -159,7 +159,7 @@ static int call_treated(const struct launch *launch, enum treatment treatment,
     int result = call_real(launch, with_borrowed_thread(given, scratch));
     if ((result < 0 ? errno : result) != E2BIG)
         return result;
-    relatives_count_lost(1); /* The loan may be what did not fit. */
+    relatives_count_lost(1); /* The injection may be what did not fit. */
     result = call_real(launch, given);
     if (result != 0)
         relatives_count_lost(-1);
@@ -296,5 +296,5 @@ void exec_calls_rebind(void)
         {"pidfd_spawn", (void *)hook_pidfd_spawn, &real_pidfd_spawn},
         {"pidfd_spawnp", (void *)hook_pidfd_spawnp, &real_pidfd_spawnp},
         {0}};
-    linkage_rebind(module_of_libc(), calls);
+    bindings_rebind(module_of_libc(), calls);
 }

@@ -2,13 +2,17 @@
 
 #include <fcntl.h>
 #include <string.h>
+#include <sys/auxv.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
+#include "preload/children/exec.h"
 #include "preload/loader/allocator.h"
 #include "preload/loader/modules.h"
 #include "preload/os/kernel.h"
 #include "preload/os/seccomp.h"
 #include "preload/process/environment.h"
+#include "preload/process/feature.h"
 #include "preload/store/plan.h"
 
 bool inject_is_needed(char *const *environment)
@@ -55,17 +59,17 @@ size_t inject_size(char *const *environment)
 {
     const char *given = environment_preloads(environment);
     return sizeof "LD_PRELOAD=::" + strlen(library_entry()) + (given ? strlen(given) : 0) +
-           strlen(allocator_entry()) + sizeof LENT_PLAN_VARIABLE "=" + strlen(plan_text());
+           strlen(allocator_entry()) + sizeof INJECTED_PLAN_VARIABLE "=" + strlen(plan_text());
 }
 
-struct loan inject_make(char *const *environment, char *room)
+struct injection inject_make(char *const *environment, char *room)
 {
     const char *given = environment_preloads(environment);
     char *end = stpcpy(stpcpy(room, "LD_PRELOAD="), library_entry());
     end = stpcpy(stpcpy(end, ":"), given ? given : "");
     end = stpcpy(stpcpy(end, ":"), allocator_entry()) + 1;
-    stpcpy(stpcpy(end, LENT_PLAN_VARIABLE "="), plan_text());
-    return (struct loan){room, end};
+    stpcpy(stpcpy(end, INJECTED_PLAN_VARIABLE "="), plan_text());
+    return (struct injection){room, end};
 }
 
 /* What is left behind the new end reads as one unknown entry of the auxiliary vector, which some
@@ -74,7 +78,7 @@ void inject_take_back(char **environment)
 {
     char **kept = environment;
     for (char **entry = environment; entry && *entry; entry++)
-        if (!environment_is_lent(entry))
+        if (!environment_is_injected(entry))
             *kept++ = *entry;
     if (kept && *kept)
         *kept = NULL;
@@ -111,7 +115,7 @@ static bool is_listed(const struct option_list *lists, const char *text)
     return false;
 }
 
-bool skipping_covers(const char *path, char *const *arguments)
+bool follow_skips(const char *path, char *const *arguments)
 {
     const struct run_options *options = &plan->options;
     const char *name = strrchr(path, '/');
@@ -123,3 +127,28 @@ bool skipping_covers(const char *path, char *const *arguments)
             return true;
     return false;
 }
+
+/* An exec that the hooks did not see, such as system()'s, may have brought the preload here. */
+static bool was_to_be_skipped(void)
+{
+    const char *path = (const char *)getauxval(AT_EXECFN);
+    return system_call(SYS_getpid) != plan->root_pid &&
+           (plan->options.trace_children == CHILDREN_NO ||
+            follow_skips(path ? path : "", initial_arguments()));
+}
+
+static void hook_spawning(void)
+{
+    if (!loader_has_attached_us())
+        exec_calls_rebind();
+}
+
+static void take_back_injected(void)
+{
+    inject_take_back(environ);
+    if (environ != initial_environment())
+        inject_take_back(initial_environment());
+}
+
+const struct feature children_feature = {
+    .declines = was_to_be_skipped, .start = hook_spawning, .loaded = take_back_injected};

@@ -1,7 +1,7 @@
 /* Follows a program whose environment would lose the library: one that is cleared, or whose
  * LD_PRELOAD is replaced, or has an allocator put in front.
  *
- * The program is lent two more entries at the end: a second LD_PRELOAD, which is the one that the
+ * The program is given two more entries at the end: a second LD_PRELOAD, which is the one that the
  * loader heeds, and the run's plan. It gives them back before its own code runs. */
 #pragma once
 
@@ -13,18 +13,18 @@ bool inject_is_needed(char *const *environment);
 /* False if the library could not start in a new program, whatever that is. */
 bool inject_library_can_start(void);
 
-struct loan {
+struct injection {
     char *preload, *plan; /* NAME=VALUE */
 };
 
 /* The texts go in `room`, which holds inject_size bytes. */
 size_t inject_size(char *const *environment);
-struct loan inject_make(char *const *environment, char *room);
+struct injection inject_make(char *const *environment, char *room);
 
-/* Takes every loan out of the list. */
+/* Takes every injection out of the list. */
 void inject_take_back(char **environment);
 
 /* --trace-children-skip and --trace-children-skip-by-arg. */
 
 /* True if they name this program. `arguments` may be NULL. */
-bool skipping_covers(const char *path, char *const *arguments);
+bool follow_skips(const char *path, char *const *arguments);

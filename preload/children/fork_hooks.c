@@ -19,7 +19,7 @@ EXPORT pid_t _Fork(void)
 {
     pid_t child = NEXT(_Fork)();
     if (child == 0)
-        forking_notice_child();
+        fork_notice_child();
     return child;
 }
 
@@ -31,7 +31,7 @@ struct helper {
 static int run_helper(void *copy)
 {
     const struct helper *helper = copy;
-    forking_notice_child();
+    fork_notice_child();
     return helper->function(helper->argument);
 }
 

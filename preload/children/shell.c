@@ -33,7 +33,7 @@ static char *put_quoted(char *out, const char *word)
 static void write_inner(char *out, const char *command)
 {
     const char *given = environment_preloads(environ);
-    out = stpcpy(out, "unset " LENT_PLAN_VARIABLE " LD_PRELOAD; ");
+    out = stpcpy(out, "unset " INJECTED_PLAN_VARIABLE " LD_PRELOAD; ");
     if (given)
         out = stpcpy(put_quoted(stpcpy(out, "export LD_PRELOAD="), given), "; ");
     stpcpy(out, command);
@@ -49,10 +49,10 @@ static char *write_outer(const char *command)
     if (!outer)
         return NULL;
     char *inner = outer + outer_size;
-    struct loan loan = inject_make(environ, inner + inner_size);
+    struct injection injection = inject_make(environ, inner + inner_size);
     write_inner(inner, command);
-    char *out = put_quoted(stpcpy(outer, "export "), loan.preload);
-    out = put_quoted(stpcpy(out, " "), loan.plan);
+    char *out = put_quoted(stpcpy(outer, "export "), injection.preload);
+    out = put_quoted(stpcpy(out, " "), injection.plan);
     out = stpcpy(put_quoted(stpcpy(out, "; exec " SHELL " -c "), inner), " sh");
     if (out - outer < LONGEST_ARGUMENT)
         return outer;
@@ -65,7 +65,7 @@ static char *with_borrowed_thread(const char *command)
 {
     if (!command || !(owner_has_recording() || owner_state() == OWNER_FORKED) ||
         plan->options.trace_children == CHILDREN_NO || !inject_is_needed(environ) ||
-        skipping_covers(SHELL, (char *const[]){"sh", "-c", (char *)command, NULL}))
+        follow_skips(SHELL, (char *const[]){"sh", "-c", (char *)command, NULL}))
         return NULL;
     char *outer = inject_library_can_start() ? write_outer(command) : NULL;
     if (!outer)

@@ -55,7 +55,7 @@ static struct epoch_span span_between(uint64_t then, uint64_t now)
 static bool may_hold_a_cut(const struct thread_state *self, struct epoch_span span)
 {
     atomic_thread_fence(memory_order_acquire);
-    return span.first < atomic_load_explicit(&self->level.header->cuts_end, memory_order_relaxed);
+    return span.first < atomic_load_explicit(&self->live.header->cuts_end, memory_order_relaxed);
 }
 
 static void ready_row(struct thread_state *self, uint32_t id, struct rec_row *row, uint64_t now)
@@ -156,8 +156,8 @@ void ledger_close_inheritance(void)
 void ledger_show_added_bytes(void)
 {
     struct rec_header *header = owner_header();
-    int64_t own =
-        atomic_load_explicit(&header->level, memory_order_relaxed) + header->released_inheritance;
+    int64_t own = atomic_load_explicit(&header->live_bytes, memory_order_relaxed) +
+                  header->released_inheritance;
     if (own > header->added_bytes)
         atomic_store_explicit(&header->added_bytes, own, memory_order_relaxed);
 }

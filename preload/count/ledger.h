@@ -1,5 +1,5 @@
-/* The ledger: books calls in rows, in the writer's totals and in the level, having first saved what
- * the last peak and snapshot need of them. See include/recording.h. */
+/* The ledger: books calls in rows, in the thread state's totals and in the live total, having first
+ * saved what the last peak and snapshot need of them. See include/recording.h. */
 #pragma once
 
 #include "preload/count/rows.h"
@@ -43,11 +43,11 @@ HOT void set_stamp(_Atomic uint64_t *stamp, uint64_t now)
 }
 
 /* Readies a row for ledger_write, if that is quickly done. False if an epoch has closed since it
- * was last touched, or it is not the writer's own. */
+ * was last touched, or it is not the thread state's own. */
 HOT bool ledger_ready_quickly(struct thread_state *self, struct rec_row *row)
 {
     uint64_t now = stamp_now(self), then = row_stamp(row);
-    /* The writer's totals were stamped along with the row, so they are at least as new. */
+    /* The thread state's totals were stamped along with the row, so they are at least as new. */
     if (likely(then == now))
         return true;
     if (unlikely((then ^ now) > REC_PEAKS_MASK))
@@ -85,7 +85,8 @@ HOT void ledger_write(struct rec_totals *totals, struct rec_row *row, struct ent
     totals->now[REC_FREES] += entry.frees;
 }
 
-/* Books the entry against the row, whoever's that is. The level is the caller's: see level.h. */
+/* Books the entry against the row, whoever's that is. The live total is the caller's: see live.h.
+ */
 void ledger_book(struct thread_state *self, uint32_t id, struct entry entry);
 
 /* A child learns what it inherited block by block: as each is released, and the rest when it gets a
@@ -95,7 +96,8 @@ void ledger_inherit(uint32_t origin, struct weight weight);
 /* Ends that: every block has now been seen. */
 void ledger_close_inheritance(void);
 
-/* Tells the header the most that this process has held of its own, by the level as published. */
+/* Tells the header the most that this process has held of its own, by the live total as published.
+ */
 void ledger_show_added_bytes(void);
 
 void ledger_after_fork(void);

@@ -59,7 +59,7 @@ uint32_t rows_for_node(struct thread_state *self, uint32_t node)
     while ((id = id_search_next(&search)))
         if (serves(self, id, node))
             return id;
-    /* No row may be newer than its writer's totals. */
+    /* No row may be newer than its thread state's totals. */
     id = new_row(&self->rows, node, (self->totals->stamp & ~REC_THREAD_MASK) | self->thread_stamp);
     if (id && !tree_set_hint(pen, node % MAX_ITEM_ID, id))
         id_table_add(&self->row_index, id, hash_of_own);

@@ -25,17 +25,17 @@ HOT bool row_is_own(const struct thread_state *self, const struct rec_row *row)
     return (row_stamp(row) & REC_THREAD_MASK) == self->thread_stamp;
 }
 
-/* What the writer's rows are stamped with now. */
+/* What the thread state's rows are stamped with now. */
 HOT uint64_t stamp_now(const struct thread_state *self)
 {
-    const struct rec_header *header = self->level.header;
+    const struct rec_header *header = self->live.header;
     return atomic_load_explicit(&header->epoch_stamp, memory_order_relaxed) |
-           __atomic_load_n(&header->mark.peaks, __ATOMIC_RELAXED) | self->thread_stamp;
+           __atomic_load_n(&header->high_water.peaks, __ATOMIC_RELAXED) | self->thread_stamp;
 }
 
 void rows_start(void);
 
-/* These return the id of a row of the writer's own, or 0 when there is no room for one. */
+/* These return the id of a row of the thread state's own, or 0 when there is no room for one. */
 
 /* `node` is as a row has it, and so may hold a grain. */
 uint32_t rows_for_node(struct thread_state *self, uint32_t node);

@@ -14,7 +14,7 @@ __extension__ typedef unsigned __int128 wide;
 enum { SERIES_TERMS = 24 };
 
 /* SplitMix64. */
-uint64_t chance_next(uint64_t *state)
+uint64_t sampler_random(uint64_t *state)
 {
     uint64_t bits = *state += 0x9E3779B97F4A7C15U;
     bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9U;
@@ -36,12 +36,12 @@ static uint64_t minus_log2(uint64_t bits)
     return (zeros + 1) * ONE - fraction;
 }
 
-uint64_t chance_gap(uint64_t *state, uint64_t interval)
+uint64_t sampler_gap(uint64_t *state, uint64_t interval)
 {
-    return (uint64_t)((wide)minus_log2(chance_next(state)) * LN_2 * interval >> 64);
+    return (uint64_t)((wide)minus_log2(sampler_random(state)) * LN_2 * interval >> 64);
 }
 
-uint64_t chance_weigh(uint64_t size, uint64_t interval)
+uint64_t sampler_weigh(uint64_t size, uint64_t interval)
 {
     if (size / CERTAIN_INTERVALS >= interval)
         return size;
@@ -147,7 +147,7 @@ void samples_visit(block_visitor *visit)
 
 struct weight samples_weigh(struct block block)
 {
-    uint64_t bytes = chance_weigh(block.size, (uint64_t)plan->options.sample_bytes);
+    uint64_t bytes = sampler_weigh(block.size, (uint64_t)plan->options.sample_bytes);
     uint32_t blocks = (uint32_t)(bytes / block.size) + block.rounds_up;
     return (struct weight){(int64_t)bytes, ledger_weigh(block.size).extra * blocks, blocks};
 }

@@ -11,13 +11,13 @@
 
 enum { CERTAIN_INTERVALS = 4 }; /* A block this many intervals long is always taken. */
 
-uint64_t chance_next(uint64_t *state);
+uint64_t sampler_random(uint64_t *state);
 
 /* Bytes until the next that is picked. */
-uint64_t chance_gap(uint64_t *state, uint64_t interval);
+uint64_t sampler_gap(uint64_t *state, uint64_t interval);
 
 /* The bytes that a block which was taken stands for. */
-uint64_t chance_weigh(uint64_t size, uint64_t interval);
+uint64_t sampler_weigh(uint64_t size, uint64_t interval);
 
 /* --sample: the blocks that were sampled, and what each stands for. They are few and far apart, so
  * they have a hash table of their own, and a filter by which `free` passes over all the others. */

@@ -15,88 +15,88 @@ enum {
     /* Past this many, threads that follow finished ones share an identity, so that a server with
      * a thread for each request stays bounded. */
     MAX_NAMED_THREADS = 1022,
-    /* Looking at a few writers for each new thread keeps the idle ones to a fixed share. */
+    /* Looking at a few thread states for each new thread keeps the idle ones to a fixed share. */
     PROBES_PER_CLAIM = 8,
 };
 
-static struct thread_state no_writer = {.busy = (hook_frame)&no_writer};
-_Thread_local struct thread_state *this_writer = &no_writer;
+static struct thread_state stand_in_state = {.busy = (hook_frame)&stand_in_state};
+_Thread_local struct thread_state *this_thread = &stand_in_state;
 
 /* Under the lock. Numbers go on in a child, so that its threads' rows are told from older ones. */
-static struct thread_state *writers, *next_to_probe;
+static struct thread_state *states, *next_to_probe;
 static uint32_t next_number = REC_THREAD_FIRST, first_own_number = REC_THREAD_FIRST;
 
 struct thread_state *thread_state_current(void)
 {
-    struct thread_state *self = this_writer;
+    struct thread_state *self = this_thread;
     return self->lineage == owner_lineage() && owner_has_recording() ? self : NULL;
 }
 
 hook_frame thread_state_hook_under_way(void)
 {
-    return this_writer == &no_writer ? NULL : this_writer->busy;
+    return this_thread == &stand_in_state ? NULL : this_thread->busy;
 }
 
-static struct thread_state *new_writer(void)
+static struct thread_state *new_state(void)
 {
     static const struct rec_totals no_totals = {.record.kind = REC_TOTALS};
-    struct thread_state *writer = memory_take(sizeof *writer);
-    if (!writer || !stream_extend(&writer->log, REC_CHUNK_LOG, 0) ||
-        !unwinder_prepare(&writer->unwinder) ||
-        !(writer->totals_id = store_add_record(&no_totals, sizeof no_totals, NULL)))
+    struct thread_state *state = memory_take(sizeof *state);
+    if (!state || !stream_extend(&state->log, REC_CHUNK_LOG, 0) ||
+        !unwinder_prepare(&state->unwinder) ||
+        !(state->totals_id = store_add_record(&no_totals, sizeof no_totals, NULL)))
         return NULL;
-    writer->totals = store_record(writer->totals_id);
-    writer->alignment_mask = (uint64_t)plan->options.alignment - 1;
-    writer->admin_bytes_and_one = (uint64_t)plan->options.heap_admin + 1;
-    writer->lineage = owner_lineage();
-    writer->next = writers;
-    writers = writer;
-    return writer;
+    state->totals = store_record(state->totals_id);
+    state->alignment_mask = (uint64_t)plan->options.alignment - 1;
+    state->admin_bytes_and_one = (uint64_t)plan->options.heap_admin + 1;
+    state->lineage = owner_lineage();
+    state->next = states;
+    states = state;
+    return state;
 }
 
-static bool thread_has_ended(const struct thread_state *writer)
+static bool thread_has_ended(const struct thread_state *state)
 {
-    if (writer->thread_id)
-        return system_call(SYS_tgkill, system_call(SYS_getpid), writer->thread_id, 0) == -ESRCH;
-    return __atomic_load_n(&writer->life.__data.__lock, __ATOMIC_ACQUIRE) & FUTEX_OWNER_DIED;
+    if (state->thread_id)
+        return system_call(SYS_tgkill, system_call(SYS_getpid), state->thread_id, 0) == -ESRCH;
+    return __atomic_load_n(&state->life.__data.__lock, __ATOMIC_ACQUIRE) & FUTEX_OWNER_DIED;
 }
 
 /* Emulators keep no robust lists, but there too a handle is used again only after its thread. */
-static struct thread_state *orphaned_writer(void)
+static struct thread_state *orphaned_state(void)
 {
-    for (unsigned probe = 0; probe < PROBES_PER_CLAIM && writers; probe++) {
-        struct thread_state *writer = next_to_probe ? next_to_probe : writers;
-        next_to_probe = writer->next;
-        if (thread_has_ended(writer) || pthread_equal(writer->handle, pthread_self()))
-            return writer;
+    for (unsigned probe = 0; probe < PROBES_PER_CLAIM && states; probe++) {
+        struct thread_state *state = next_to_probe ? next_to_probe : states;
+        next_to_probe = state->next;
+        if (thread_has_ended(state) || pthread_equal(state->handle, pthread_self()))
+            return state;
     }
     return NULL;
 }
 
-static void tie_to_thread(struct thread_state *writer)
+static void tie_to_thread(struct thread_state *state)
 {
-    writer->handle = pthread_self();
+    state->handle = pthread_self();
     /* A robust mutex stays on its thread's list, so its memory could never be given back. */
     if (loader_has_attached_us()) {
-        writer->thread_id = own_thread_id();
+        state->thread_id = own_thread_id();
         return;
     }
-    if (thread_has_ended(writer) && pthread_mutex_trylock(&writer->life) == EOWNERDEAD) {
-        pthread_mutex_consistent(&writer->life);
+    if (thread_has_ended(state) && pthread_mutex_trylock(&state->life) == EOWNERDEAD) {
+        pthread_mutex_consistent(&state->life);
         return;
     }
     pthread_mutexattr_t attributes;
     pthread_mutexattr_init(&attributes);
     pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
-    pthread_mutex_init(&writer->life, &attributes);
-    (void)pthread_mutex_trylock(&writer->life); /* It is new, so this cannot fail. */
+    pthread_mutex_init(&state->life, &attributes);
+    (void)pthread_mutex_trylock(&state->life); /* It is new, so this cannot fail. */
 }
 
-/* Rows belong to a number, so with a new one the writer starts on new rows. */
-static bool take_identity(struct thread_state *writer, bool is_reused)
+/* Rows belong to a number, so with a new one the thread state starts on new rows. */
+static bool take_identity(struct thread_state *state, bool is_reused)
 {
     bool is_named = !is_reused || (next_number - first_own_number) / 2 < MAX_NAMED_THREADS;
-    if (!is_named && !writer->identity)
+    if (!is_named && !state->identity)
         return true;
     if (next_number >= REC_THREAD_LIMIT) {
         owner_stop(REC_NO_MEMORY);
@@ -112,34 +112,34 @@ static bool take_identity(struct thread_state *writer, bool is_reused)
         system_call(SYS_prctl, PR_GET_NAME, identity.name);
         id = store_add_record(&identity, sizeof identity, NULL);
     }
-    writer->identity = id ? store_record(id) : NULL;
-    writer->thread_stamp = (uint64_t)(next_number + !id) << REC_THREAD_SHIFT;
+    state->identity = id ? store_record(id) : NULL;
+    state->thread_stamp = (uint64_t)(next_number + !id) << REC_THREAD_SHIFT;
     next_number += 2;
-    id_table_clear(&writer->row_index);
+    id_table_clear(&state->row_index);
     return true;
 }
 
 struct thread_state *thread_state_claim(void)
 {
-    struct thread_state *writer = orphaned_writer();
-    bool is_reused = writer != NULL;
-    if (!is_reused && !(writer = new_writer()))
+    struct thread_state *state = orphaned_state();
+    bool is_reused = state != NULL;
+    if (!is_reused && !(state = new_state()))
         return NULL;
-    tie_to_thread(writer);
-    level_join(&writer->level, writer->totals);
-    if (!take_identity(writer, is_reused))
+    tie_to_thread(state);
+    live_join(&state->live, state->totals);
+    if (!take_identity(state, is_reused))
         return NULL;
-    writer->newest_block = writer->generation = writer->unwinder_generation = 0;
-    writer->busy = NULL;
+    state->newest_block = state->generation = state->unwinder_generation = 0;
+    state->busy = NULL;
     /* The thread that forked stays in its regions. */
-    writer->unwinder.regions = this_writer->unwinder.regions;
-    unwinder_show_regions(&writer->unwinder);
-    return this_writer = writer;
+    state->unwinder.regions = this_thread->unwinder.regions;
+    unwinder_show_regions(&state->unwinder);
+    return this_thread = state;
 }
 
 struct thread_state *thread_states_only_one(void)
 {
-    return writers && !writers->next ? writers : NULL;
+    return states && !states->next ? states : NULL;
 }
 
 bool thread_states_is_ancestor(uint32_t thread)
@@ -149,13 +149,13 @@ bool thread_states_is_ancestor(uint32_t thread)
 
 struct thread_state *thread_state_stand_in(void)
 {
-    return &no_writer;
+    return &stand_in_state;
 }
 
 void thread_states_describe(struct process_layout *layout)
 {
     layout->first_own_thread = first_own_number;
-    layout->writer_offset = (intptr_t)&this_writer - (intptr_t)__builtin_thread_pointer();
+    layout->state_offset = (intptr_t)&this_thread - (intptr_t)__builtin_thread_pointer();
     layout->busy_offset = offsetof(struct thread_state, busy);
 }
 
@@ -164,10 +164,10 @@ void thread_states_rename(pthread_t handle, const char *name)
     lock_take();
     /* Handles are reused, and the newest thread to have had this one is the one that is meant. */
     struct thread_state *newest = NULL;
-    for (struct thread_state *writer = writers; writer; writer = writer->next)
-        if (pthread_equal(writer->handle, handle) && !thread_has_ended(writer) &&
-            (!newest || writer->thread_stamp > newest->thread_stamp))
-            newest = writer;
+    for (struct thread_state *state = states; state; state = state->next)
+        if (pthread_equal(state->handle, handle) && !thread_has_ended(state) &&
+            (!newest || state->thread_stamp > newest->thread_stamp))
+            newest = state;
     if (newest && newest->identity)
         strncpy(newest->identity->name, name, sizeof newest->identity->name - 1);
     lock_release();
@@ -182,9 +182,9 @@ static int64_t inherited_bytes(void)
 int64_t thread_states_live_bytes(void)
 {
     lock_take();
-    int64_t bytes = inherited_bytes() + owner_header()->level;
-    for (const struct thread_state *writer = writers; writer; writer = writer->next)
-        bytes += level_held_back(&writer->level);
+    int64_t bytes = inherited_bytes() + owner_header()->live_bytes;
+    for (const struct thread_state *state = states; state; state = state->next)
+        bytes += live_held_back(&state->live);
     lock_release();
     return bytes;
 }
@@ -193,13 +193,13 @@ int64_t thread_states_peak_bytes(void)
 {
     int64_t live = thread_states_live_bytes();
     int64_t high =
-        inherited_bytes() + __atomic_load_n(&owner_header()->mark.high, __ATOMIC_RELAXED);
+        inherited_bytes() + __atomic_load_n(&owner_header()->high_water.high, __ATOMIC_RELAXED);
     return high > live ? high : live;
 }
 
 void thread_states_after_fork(void)
 {
-    writers = next_to_probe = NULL;
+    states = next_to_probe = NULL;
     first_own_number = next_number;
-    level_after_fork();
+    live_after_fork();
 }

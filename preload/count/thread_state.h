@@ -1,11 +1,11 @@
-/* A writer: all that one thread needs to record on its own. It outlives the thread, because libc
- * still frees memory after every destructor, and passes to a new thread once the kernel says that
- * the old one is gone. Only its thread touches it, but for the fields marked. */
+/* A thread state: all that one thread needs to record on its own. It outlives the thread, because
+ * libc still frees memory after every destructor, and passes to a new thread once the kernel says
+ * that the old one is gone. Only its thread touches it, but for the fields marked. */
 #pragma once
 
 #include <pthread.h>
 
-#include "preload/count/level.h"
+#include "preload/count/live.h"
 #include "preload/unwind/unwind.h"
 #include "process_layout.h"
 
@@ -32,7 +32,7 @@ struct thread_state {
     int64_t credit; /* Bytes of Massif time until the next look at the clock. */
     uintptr_t newest_block;
     uint64_t alignment_mask, admin_bytes_and_one; /* How Massif counts extra bytes. */
-    struct level_share level;
+    struct live_share live;
     struct sampler sampler;
     struct unwinder unwinder;
 
@@ -59,18 +59,18 @@ struct thread_state {
 
 /* Never NULL. Until the thread has one of its own, it is a stand-in that is always busy, and is
  * never written. After a fork, it may be left from the parent's recording. */
-extern INTERNAL _Thread_local struct thread_state *this_writer;
+extern INTERNAL _Thread_local struct thread_state *this_thread;
 
-/* The calling thread's writer in this recording, or NULL. */
+/* The calling thread's thread state in this recording, or NULL. */
 struct thread_state *thread_state_current(void);
 
 /* The frame of the calling thread's hook, or NULL. */
 hook_frame thread_state_hook_under_way(void);
 
-/* Gives it a writer. NULL if that fails. The caller holds the lock. */
+/* Gives it a thread state. NULL if that fails. The caller holds the lock. */
 struct thread_state *thread_state_claim(void);
 
-/* The recording's first writer, if that is its only one. Under the lock. */
+/* The recording's first thread state, if that is its only one. Under the lock. */
 struct thread_state *thread_states_only_one(void);
 
 /* True for the number of a thread that ran before the fork. */
@@ -85,5 +85,5 @@ void thread_states_rename(pthread_t handle, const char *name);
 int64_t thread_states_live_bytes(void);
 int64_t thread_states_peak_bytes(void);
 
-/* The parent's writers point into its recording, so a child drops them all. */
+/* The parent's thread states point into its recording, so a child drops them all. */
 void thread_states_after_fork(void);

@@ -93,7 +93,7 @@ EXPORT void massline_api_leave_region(void)
     hook_leave(self);
 }
 
-static size_t read_level(int64_t (*read)(void), hook_frame frame)
+static size_t read_live_bytes(int64_t (*read)(void), hook_frame frame)
 {
     struct thread_state *self = hook_enter(frame, TO_RELEASE);
     if (!self)
@@ -107,12 +107,12 @@ static size_t read_level(int64_t (*read)(void), hook_frame frame)
 
 EXPORT size_t massline_api_current_bytes(void)
 {
-    return read_level(thread_states_live_bytes, HOOK_FRAME);
+    return read_live_bytes(thread_states_live_bytes, HOOK_FRAME);
 }
 
 EXPORT size_t massline_api_peak_bytes(void)
 {
-    return read_level(thread_states_peak_bytes, HOOK_FRAME);
+    return read_live_bytes(thread_states_peak_bytes, HOOK_FRAME);
 }
 
 EXPORT void massline_api_pool_alloc(const void *pool, const void *block, size_t size)

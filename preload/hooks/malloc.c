@@ -1,4 +1,4 @@
-/* The malloc family, but for its four commonest members, which are in jumping.c. */
+/* The malloc family, but for its four commonest members, which are in tail_calls.c. */
 #include <errno.h>
 #include <malloc.h>
 #include <stdlib.h>

@@ -2,9 +2,9 @@
 #include <stdlib.h>
 
 #include "preload/calls/method.h"
-#include "preload/hooks/operators.h"
-#include "preload/hooks/raw_calls.h"
+#include "preload/calls/operators.h"
 #include "preload/os/kernel.h"
+#include "preload/sandbox/raw_calls.h"
 
 EXPORT void *malloc(size_t size)
 {

@@ -6,7 +6,6 @@
 #include "preload/loader/next.h"
 #include "preload/loader/symbols.h"
 #include "preload/os/kernel.h"
-#include "preload/patch/patches.h"
 
 enum { BOOTSTRAP_SIZE = 128 << 10, BOOTSTRAP_ALIGNMENT = 16 };
 
@@ -20,6 +19,34 @@ static _Thread_local bool is_bootstrapping, is_locked_by_this_thread;
 static _Atomic bool has_started;
 static uintptr_t first_break;
 static int (*mallctl)(const char *name, void *old, size_t *old_size, void *new, size_t new_size);
+
+static const struct patch_plan no_patches, *patches = &no_patches;
+static void *(*find_original)(const char *name);
+
+void allocator_note_patches(const struct patch_plan *laid, void *(*original)(const char *name))
+{
+    find_original = original;
+    patches = laid;
+}
+
+void *allocator_unpatched(const char *name)
+{
+    return patches->count ? find_original(name) : NULL;
+}
+
+bool allocator_is_patched(void)
+{
+    return patches->count > 0;
+}
+
+/* True if some patches lead into another allocator than the main one. */
+static bool patches_have_rival(void)
+{
+    for (uint32_t i = 0; i < patches->count; i++)
+        if (!patches->patches[i].is_main)
+            return true;
+    return false;
+}
 
 struct address_range bootstrap_range(void)
 {
@@ -103,7 +130,7 @@ void allocator_end_bootstrap(void)
 
 #define ADOPT(name)                                                                                \
     (*(void **)&resolved.name =                                                                    \
-         patches_original(#name) ? patches_original(#name) : (void *)resolved.name)
+         allocator_unpatched(#name) ? allocator_unpatched(#name) : (void *)resolved.name)
 
 static void *allocator_symbol(const char *name)
 {
@@ -135,11 +162,11 @@ void allocator_resolve(void)
 
 void allocator_adopt_patches(void)
 {
-    const struct patch_plan *patched = patches_plan();
-    if (patches_original("malloc")) {
+
+    if (allocator_unpatched("malloc")) {
         ADOPT(malloc), ADOPT(calloc), ADOPT(realloc), ADOPT(free), ADOPT(memalign),
             ADOPT(aligned_alloc), ADOPT(posix_memalign), ADOPT(valloc), ADOPT(pvalloc);
-        module = module_at((void *)patched->patches[0].address);
+        module = module_at((void *)patches->patches[0].address);
         is_preempted = false;
         *(void **)&mallctl = symbol_of_module("mallctl");
     }
@@ -148,8 +175,8 @@ void allocator_adopt_patches(void)
 
 void *allocator_usable_size(void)
 {
-    return patches_have_rival()    ? NULL
-           : patches_plan()->count ? symbol_of_module("malloc_usable_size")
+    return patches_have_rival() ? NULL
+           : patches->count     ? symbol_of_module("malloc_usable_size")
            : module_at(next_definition("malloc_usable_size")) == module
                ? next_definition("malloc_usable_size")
                : NULL;
@@ -157,8 +184,8 @@ void *allocator_usable_size(void)
 
 const char *allocator_name(void)
 {
-    if (patches_plan()->allocator[0])
-        return patches_plan()->allocator;
+    if (patches->allocator[0])
+        return patches->allocator;
     bool is_checking = module && strstr(module->l_name, "libc_malloc_debug.so");
     return module == module_of_libc() || is_checking ? "glibc"
            : mallctl                                 ? "jemalloc"

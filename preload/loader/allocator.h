@@ -1,6 +1,7 @@
 /* The program's own allocator: the next definitions after ours. */
 #pragma once
 
+#include "include/patches.h"
 #include "include/recording.h"
 #include "preload/os/basics.h"
 
@@ -20,6 +21,13 @@ struct allocator {
 extern INTERNAL struct allocator real;
 
 void allocator_resolve(void);
+
+/* Tells of the patches that have been laid. The plan must last. */
+void allocator_note_patches(const struct patch_plan *laid, void *(*original)(const char *name));
+bool allocator_is_patched(void);
+
+/* The way past the patch on the main allocator's function of this name, or NULL if it has none. */
+void *allocator_unpatched(const char *name);
 
 /* Once patches are laid: a main allocator among them becomes the real one. */
 void allocator_adopt_patches(void);

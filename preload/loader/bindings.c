@@ -34,8 +34,8 @@ static void visit_relocations(const struct dl_phdr_info *module, const Elf64_Dyn
     }
 }
 
-void linkage_visit_module(const struct dl_phdr_info *module, const Elf64_Dyn *dynamic,
-                          import_visitor *visit)
+void bindings_visit_module(const struct dl_phdr_info *module, const Elf64_Dyn *dynamic,
+                           import_visitor *visit)
 {
     visit_relocations(module, dynamic, DT_JMPREL, DT_PLTRELSZ, visit);
     visit_relocations(module, dynamic, DT_RELA, DT_RELASZ, visit);
@@ -46,13 +46,13 @@ static int visit_module(struct dl_phdr_info *module, size_t size, void *visit)
     (void)size;
     for (int i = 0; i < module->dlpi_phnum; i++)
         if (module->dlpi_phdr[i].p_type == PT_DYNAMIC)
-            linkage_visit_module(module,
-                                 (const void *)(module->dlpi_addr + module->dlpi_phdr[i].p_vaddr),
-                                 *(import_visitor **)visit);
+            bindings_visit_module(module,
+                                  (const void *)(module->dlpi_addr + module->dlpi_phdr[i].p_vaddr),
+                                  *(import_visitor **)visit);
     return 0;
 }
 
-void linkage_visit_imports(import_visitor *visit)
+void bindings_visit_imports(import_visitor *visit)
 {
     dl_iterate_phdr(visit_module, &visit);
 }
@@ -83,7 +83,7 @@ static bool set_writable(const struct dl_phdr_info *module, struct address_range
                                                   protection | (is_open ? PROT_WRITE : 0)) == 0;
 }
 
-void linkage_write(const struct dl_phdr_info *module, void *place, uintptr_t value)
+void bindings_write(const struct dl_phdr_info *module, void *place, uintptr_t value)
 {
     struct address_range word = {(uintptr_t)place, (uintptr_t)place + sizeof value};
     if (word.start % sizeof value != 0 || !set_writable(module, word, true))
@@ -121,7 +121,7 @@ static struct dl_phdr_info segments_of(const struct link_map *module)
     return search.found;
 }
 
-void linkage_withdraw(const struct link_map *module, const char *const *names)
+void bindings_withdraw(const struct link_map *module, const char *const *names)
 {
     struct address_range symbols = {0};
     for (const char *const *name = names; *name; name++) {
@@ -149,7 +149,7 @@ static void rebind_import(const struct dl_phdr_info *module, const char *name, v
         return;
     for (const struct rebinding *at = rebindings; at->name; at++)
         if (*place == *at->original && strcmp(name, at->name) == 0)
-            linkage_write(module, place, (uintptr_t)at->replacement);
+            bindings_write(module, place, (uintptr_t)at->replacement);
 }
 
 static Elf64_Sym *function_in(const struct link_map *module, const char *name)
@@ -160,7 +160,7 @@ static Elf64_Sym *function_in(const struct link_map *module, const char *name)
                : NULL;
 }
 
-void linkage_rebind(const struct link_map *module, const struct rebinding *list)
+void bindings_rebind(const struct link_map *module, const struct rebinding *list)
 {
     struct address_range symbols = {0};
     rebound_code = (struct address_range){0};
@@ -184,5 +184,5 @@ void linkage_rebind(const struct link_map *module, const struct rebinding *list)
         set_writable(&segments, symbols, false);
     }
     rebindings = list;
-    linkage_visit_imports(rebind_import);
+    bindings_visit_imports(rebind_import);
 }

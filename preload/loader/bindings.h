@@ -6,15 +6,15 @@
 
 /* Calls `visit` for each place where a module keeps the address of a function that it imports. */
 typedef void import_visitor(const struct dl_phdr_info *module, const char *name, void **place);
-void linkage_visit_imports(import_visitor *visit);
-void linkage_visit_module(const struct dl_phdr_info *module, const Elf64_Dyn *dynamic,
-                          import_visitor *visit);
+void bindings_visit_imports(import_visitor *visit);
+void bindings_visit_module(const struct dl_phdr_info *module, const Elf64_Dyn *dynamic,
+                           import_visitor *visit);
 
 /* Changes a word of the module, even in a read-only segment. */
-void linkage_write(const struct dl_phdr_info *module, void *place, uintptr_t value);
+void bindings_write(const struct dl_phdr_info *module, void *place, uintptr_t value);
 
 /* Makes later lookups pass over functions that the module defines. `names` ends with NULL. */
-void linkage_withdraw(const struct link_map *module, const char *const *names);
+void bindings_withdraw(const struct link_map *module, const char *const *names);
 
 struct rebinding {
     const char *name;
@@ -24,4 +24,4 @@ struct rebinding {
 
 /* Makes all that is bound to these functions of the module, or will be, find the replacements:
  * imports, dlsym, and libraries that are loaded later. The list ends with a NULL name. */
-void linkage_rebind(const struct link_map *module, const struct rebinding *list);
+void bindings_rebind(const struct link_map *module, const struct rebinding *list);

@@ -1,20 +1,22 @@
 /* mmap and its kin: recorded under --pages-as-heap. They also tell the unwinder what has gone, and
  * note whose memory is whose. */
-#include "preload/mappings/hooks.h"
 
 #include <stdarg.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "preload/calls/method.h"
 #include "preload/loader/allocator.h"
 #include "preload/loader/bindings.h"
 #include "preload/loader/modules.h"
 #include "preload/loader/next.h"
 #include "preload/mappings/allocator_ranges.h"
 #include "preload/mappings/pages.h"
+#include "preload/mappings/stack_usage.h"
 #include "preload/os/kernel.h"
 #include "preload/os/lock.h"
 #include "preload/os/readable.h"
+#include "preload/process/feature.h"
 #include "preload/process/guard.h"
 #include "preload/store/plan.h"
 
@@ -126,11 +128,28 @@ static int hook_brk(void *end)
     return result;
 }
 
-void break_calls_rebind(void)
+static void start_mappings(void)
 {
     static const struct rebinding calls[] = {{"sbrk", (void *)hook_sbrk, &real_sbrk},
                                              {"__sbrk", (void *)hook_sbrk, &real_sbrk},
                                              {"brk", (void *)hook_brk, &real_brk},
                                              {0}};
-    linkage_rebind(module_of_libc(), calls);
+    if (plan->options.pages_as_heap)
+        method = pages_method;
+    if (!loader_has_attached_us())
+        bindings_rebind(module_of_libc(), calls);
 }
+
+static void measure_stacks(void)
+{
+    if (plan->options.stacks)
+        stack_usage_measure();
+}
+
+const struct feature mappings_feature = {.start = start_mappings,
+                                         .ready = pages_catch_up,
+                                         .forked = stack_usage_after_fork,
+                                         .inherit = pages_inherit,
+                                         .epoch = measure_stacks,
+                                         .ending = pages_catch_up,
+                                         .describe = allocator_ranges_describe};

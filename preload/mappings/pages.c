@@ -46,14 +46,14 @@ static void book(struct thread_state *self, uint32_t id, int64_t bytes, int64_t 
     if (!id)
         return;
     if (bytes < 0)
-        level_fall(&self->level, -bytes);
+        live_fall(&self->live, -bytes);
     ledger_book(self, id,
                 (struct entry){.bytes = bytes,
                                .time = __builtin_llabs(bytes),
                                .allocations = ranges > 0,
                                .frees = ranges<0, .size = bytes> 0 ? (uint64_t)bytes : 0});
     if (bytes > 0)
-        level_rise(&self->level, bytes);
+        live_rise(&self->live, bytes);
 }
 
 /* The first mapping that ends after the address. */
@@ -164,7 +164,7 @@ void pages_mapped(struct thread_state *self, struct address_range range, hook_fr
 {
     bool is_known = !owner_is_paused();
     uint32_t node = is_known ? unwind(&self->unwinder, frame) : 0;
-    uint32_t row = is_known && !ignoring_covers(node) ? rows_for_node(self, node) : 0;
+    uint32_t row = is_known && !ignore_fn_covers(node) ? rows_for_node(self, node) : 0;
     begin(self);
     remove_range(self, range);
     settle_other(self, is_known ? range_size(range) : 0);

@@ -13,7 +13,7 @@
 enum { SHORT_SLEEP_NS = 200000, MOST_SHORT_SLEEPS = 100, STORES_DRAINED_NS = 1000000 };
 
 uintptr_t page_size;
-struct wipe_on_fork wiped;
+struct wipe_on_fork wipe_on_fork;
 
 void kernel_start(void)
 {
@@ -29,11 +29,11 @@ static bool may_not_return(long number)
 long system_call6(long number, long a, long b, long c, long d, long e, long f)
 {
     int counted = !may_not_return(number);
-    wiped.calls_under_way += counted;
+    wipe_on_fork.calls_under_way += counted;
     long result = sandbox_allows(number, (const long[]){a, b, c, d, e, f})
                       ? system_call_unchecked(number, a, b, c, d, e, f)
                       : -FORBIDDEN;
-    wiped.calls_under_way -= counted;
+    wipe_on_fork.calls_under_way -= counted;
     return result;
 }
 
@@ -75,7 +75,7 @@ void kernel_barrier(void)
 
 void kernel_await_calls(void)
 {
-    for (int sleeps = 0; wiped.calls_under_way > 0 && sleeps < MOST_SHORT_SLEEPS; sleeps++)
+    for (int sleeps = 0; wipe_on_fork.calls_under_way > 0 && sleeps < MOST_SHORT_SLEEPS; sleeps++)
         kernel_sleep_ns(SHORT_SLEEP_NS);
 }
 

@@ -23,9 +23,9 @@ void lock_take(void)
         system_call(SYS_rt_sigprocmask, SIG_BLOCK, &all_signals, &mask, sizeof mask) != 0)
         mask = UINT64_MAX;
     uint32_t expected = UNLOCKED;
-    if (!atomic_compare_exchange_strong(&wiped.lock, &expected, LOCKED))
-        while (atomic_exchange(&wiped.lock, CONTENDED) != UNLOCKED)
-            system_call(SYS_futex, &wiped.lock, FUTEX_WAIT_PRIVATE, CONTENDED);
+    if (!atomic_compare_exchange_strong(&wipe_on_fork.lock, &expected, LOCKED))
+        while (atomic_exchange(&wipe_on_fork.lock, CONTENDED) != UNLOCKED)
+            system_call(SYS_futex, &wipe_on_fork.lock, FUTEX_WAIT_PRIVATE, CONTENDED);
     holders_signal_mask = mask;
     depth = 1;
 }
@@ -37,8 +37,8 @@ void lock_release(void)
     uint64_t mask = holders_signal_mask;
     /* A sandbox is proposed under the lock, and is not yet in force as that holder undoes this. */
     __typeof__(system_call6) *call = mask != UINT64_MAX ? system_call_unchecked : system_call6;
-    if (atomic_exchange(&wiped.lock, UNLOCKED) == CONTENDED)
-        call(SYS_futex, (long)&wiped.lock, FUTEX_WAKE_PRIVATE, 1, 0, 0, 0);
+    if (atomic_exchange(&wipe_on_fork.lock, UNLOCKED) == CONTENDED)
+        call(SYS_futex, (long)&wipe_on_fork.lock, FUTEX_WAKE_PRIVATE, 1, 0, 0, 0);
     if (mask != UINT64_MAX)
         call(SYS_rt_sigprocmask, SIG_SETMASK, (long)&mask, 0, sizeof mask, 0, 0);
 }

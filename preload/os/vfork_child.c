@@ -11,7 +11,7 @@ struct scratch {
     alignas(16) char bytes[];
 };
 
-/* Guests can have guests. */
+/* Vfork children can have vfork children. */
 static _Thread_local unsigned depth, confined_from;
 static _Thread_local struct scratch *newest_scratch;
 

@@ -15,4 +15,4 @@ struct wipe_on_fork {
     _Atomic int calls_under_way;                            /* kernel.c's */
 };
 
-extern INTERNAL struct wipe_on_fork wiped;
+extern INTERNAL struct wipe_on_fork wipe_on_fork;

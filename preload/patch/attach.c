@@ -15,9 +15,9 @@
 #include "preload/os/readable.h"
 #include "preload/patch/patches.h"
 #include "preload/patch/saved_globals.h"
+#include "preload/process/feature.h"
 #include "preload/process/fork.h"
 #include "preload/process/start.h"
-#include "preload/python/allocator_hooks.h"
 #include "preload/store/file.h"
 #include "preload/store/owner.h"
 #include "preload/unwind/libunwind.h"
@@ -35,11 +35,25 @@ static void close_sockets(void)
         system_call(SYS_close, attachment->sockets[i]);
 }
 
+static const struct feature *const *next_to_detach;
+
+/* Each feature's call encloses those of the rest, and the innermost resets the variables. */
+static void detach_features(void)
+{
+    while (*next_to_detach && !(*next_to_detach)->detach)
+        next_to_detach++;
+    if (*next_to_detach)
+        (*next_to_detach++)->detach(detach_features);
+    else
+        globals_restore();
+}
+
 static void release(void)
 {
     close_sockets();
     memory_unmap_all();
-    python_stop(globals_restore);
+    next_to_detach = features;
+    detach_features();
 }
 
 /* A child is not followed, and no command will come to clean up after it. Other threads run during
@@ -49,7 +63,7 @@ static void after_fork_in_child(void)
     if (!attachment->is_in_use || (attachment->outcome > 0 && !patches_write(false)) ||
         thread_state_hook_under_way())
         return;
-    this_writer = thread_state_stand_in();
+    this_thread = thread_state_stand_in();
     release();
 }
 
@@ -62,7 +76,7 @@ static bool settle_in(void)
     loader_start();
     readable_stop_caching();
     libunwind_load();
-    forking_prepare();
+    fork_prepare();
     pthread_atfork(NULL, NULL, after_fork_in_child);
     return globals_save();
 }
@@ -90,9 +104,9 @@ static int start(void)
     int cause = attachment->has_sockets ? receive_file() : 0;
     if (cause)
         return cause;
-    attachment->writer_offset = (intptr_t)&this_writer - (intptr_t)__builtin_thread_pointer();
+    attachment->state_offset = (intptr_t)&this_thread - (intptr_t)__builtin_thread_pointer();
     attachment->busy_offset = offsetof(struct thread_state, busy);
-    attachment->no_writer = (uintptr_t)thread_state_stand_in();
+    attachment->stand_in_state = (uintptr_t)thread_state_stand_in();
     return patches_lay(&attachment->patches, &attachment->laid) ? start_attached(attachment)
                                                                 : EACCES;
 }

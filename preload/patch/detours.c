@@ -5,13 +5,10 @@
 
 #include "preload/calls/general.h"
 #include "preload/calls/method.h"
-#include "preload/count/blocks.h"
-#include "preload/count/rows.h"
-#include "preload/hooks/native.h"
-#include "preload/hooks/operators.h"
+#include "preload/calls/native.h"
+#include "preload/calls/operators.h"
 #include "preload/patch/patches.h"
-#include "preload/pools/pieces.h"
-#include "preload/pools/pools.h"
+#include "preload/process/feature.h"
 #include "preload/process/guard.h"
 
 /* As detour_entry has pushed them. */
@@ -22,39 +19,18 @@ struct saved_registers {
 void detour_taken(const struct detour *detour, struct saved_registers *saved, hook_frame frame);
 _Unwind_Reason_Code detour_unwound(int version, _Unwind_Action actions);
 
-/* A program's own operator new may carve up a block from malloc, and is then a pool. Its first
- * result tells. */
-static _Atomic enum { UNDECIDED, CARVES, STANDS_APART } own_operators;
-
-static uintptr_t call_own_operator(const struct detour *detour, const uintptr_t *words,
-                                   hook_frame frame)
-{
-    bool is_delete = detour->patch->shape[0] == 'b';
-    struct thread_state *self = hook_enter(frame, is_delete ? TO_RELEASE : TO_ALLOCATE);
-    if (self && is_delete)
-        pools_free(self, (uintptr_t)&own_operators, words[0]);
-    void *block = ((operator_function *)detour->original)(words[0], words[1], words[2]);
-    if (self && !is_delete && block && own_operators == UNDECIDED)
-        own_operators = blocks_find_around((uintptr_t)block, 0).block.row ? CARVES : STANDS_APART;
-    if (self && !is_delete && block && own_operators == CARVES)
-        pools_allocate(self, (uintptr_t)&own_operators, (uintptr_t)block, words[0],
-                       rows_for_stack(self, frame));
-    else if (!is_delete)
-        return (uintptr_t)finish_allocation(self, block, words[0], frame);
-    if (self)
-        hook_leave(self);
-    return (uintptr_t)block;
-}
-
 /* A function that only frees may be known to leave the register of results alone. */
 void detour_taken(const struct detour *detour, struct saved_registers *saved, hook_frame frame)
 {
     const char *shape = detour->patch->shape;
-    bool may_carve =
-        own_operators != STANDS_APART && detour->patch->name[1] == 'Z' && pieces_are_followed();
-    uintptr_t result = may_carve
-                           ? call_own_operator(detour, saved->arguments, frame)
-                           : native_call_recorded(detour->original, shape, saved->arguments, frame);
+    uintptr_t result = 0;
+    bool is_taken = false;
+    FOR_EACH_FEATURE (each, takes_own_operator)
+        is_taken = is_taken || (detour->patch->name[1] == 'Z' &&
+                                (*each)->takes_own_operator(detour->original, shape[0] == 'b',
+                                                            saved->arguments, frame, &result));
+    if (!is_taken)
+        result = native_call_recorded(detour->original, shape, saved->arguments, frame);
     if (shape[0] != 'b' || shape[1] || detour->patch->is_main)
         saved->result = result;
 }

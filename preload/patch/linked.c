@@ -13,6 +13,7 @@
 #include "preload/loader/modules.h"
 #include "preload/loader/symbols.h"
 #include "preload/patch/patches.h"
+#include "preload/process/feature.h"
 #include "preload/process/helper_process.h"
 #include "preload/store/owner.h"
 #include "preload/store/plan.h"
@@ -145,3 +146,6 @@ void linked_allocator_patch(void)
     if (answer.count)
         patches_write(true);
 }
+
+const struct feature patch_feature = {.prepare = linked_allocator_prepare,
+                                      .started = linked_allocator_patch};

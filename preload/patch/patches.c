@@ -5,6 +5,7 @@
 #include <sys/syscall.h>
 
 #include "common/system_call.h"
+#include "preload/loader/allocator.h"
 #include "preload/os/kernel.h"
 #include "preload/os/memory.h"
 
@@ -106,6 +107,14 @@ static bool protect_areas(int protection)
     return is_done;
 }
 
+static void *original_named(const char *name)
+{
+    for (uint32_t i = 0; i < laid_plan->count; i++)
+        if (laid_plan->patches[i].is_main && strcmp(laid_plan->patches[i].name, name) == 0)
+            return landings[i]->trampoline;
+    return NULL;
+}
+
 bool patches_lay(const struct patch_plan *plan, struct laid_patches *into)
 {
     laid_plan = plan;
@@ -116,28 +125,8 @@ bool patches_lay(const struct patch_plan *plan, struct laid_patches *into)
         is_laid = lay(i, &plan->patches[i]);
     is_laid = is_laid && protect_areas(PROT_READ | PROT_EXEC);
     laid_plan = is_laid ? plan : &no_plan;
+    allocator_note_patches(laid_plan, original_named);
     return is_laid;
-}
-
-const struct patch_plan *patches_plan(void)
-{
-    return laid_plan;
-}
-
-void *patches_original(const char *name)
-{
-    for (uint32_t i = 0; i < laid_plan->count; i++)
-        if (laid_plan->patches[i].is_main && strcmp(laid_plan->patches[i].name, name) == 0)
-            return landings[i]->trampoline;
-    return NULL;
-}
-
-bool patches_have_rival(void)
-{
-    for (uint32_t i = 0; i < laid_plan->count; i++)
-        if (!laid_plan->patches[i].is_main)
-            return true;
-    return false;
 }
 
 static void write_stub(struct landing *landing, void *const *route)

@@ -14,14 +14,6 @@ struct detour {
 /* The plan and `laid` must last. False if no executable memory could be had. */
 bool patches_lay(const struct patch_plan *plan, struct laid_patches *laid);
 
-const struct patch_plan *patches_plan(void);
-
-/* The trampoline of the main allocator's function of this name, or NULL. */
-void *patches_original(const char *name);
-
-/* True if some lead into another allocator than the main one. */
-bool patches_have_rival(void);
-
 /* Has each go through the pointer that `choose` gives, or with NULL through detour_entry. */
 void patches_route(void *const *(*choose)(const struct patch *patch));
 

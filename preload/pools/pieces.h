@@ -6,5 +6,3 @@
 void piece_allocated(const void *pool, const void *piece, uint64_t size, hook_frame frame);
 void piece_freed(const void *pool, const void *piece, hook_frame frame);
 void pieces_cleared(const void *pool, hook_frame frame);
-
-bool pieces_are_followed(void);

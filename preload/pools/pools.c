@@ -15,14 +15,14 @@ static struct {
     /* A lock of their own, which leaves signals alone: a handler's call cannot get past the hook.
      */
     _Atomic(struct thread_state *) holder;
-    struct parcel *pools, *outermost;
+    struct pool_range *pools, *outermost;
     struct rec_pool *others;
     unsigned named_count;
     int64_t carved_bytes, carved_at_peak;
     uint64_t peaks_seen;
 } state;
 
-/* A writer finds itself the holder if a handler has jumped out of its last call. */
+/* A thread state finds itself the holder if a handler has jumped out of its last call. */
 static void take_turn(struct thread_state *self)
 {
     struct thread_state *seen = NULL;
@@ -37,75 +37,75 @@ static void end_turn(void)
     atomic_store_explicit(&state.holder, NULL, memory_order_release);
 }
 
-static struct parcel *exactly(struct parcel *tree, uintptr_t address)
+static struct pool_range *exactly(struct pool_range *tree, uintptr_t address)
 {
-    struct parcel *found = range_tree_up_to(tree, address);
+    struct pool_range *found = range_tree_up_to(tree, address);
     return found && found->piece.start == address ? found : NULL;
 }
 
-static struct parcel *holding(struct parcel *tree, uintptr_t address)
+static struct pool_range *holding(struct pool_range *tree, uintptr_t address)
 {
-    struct parcel *found = range_tree_up_to(tree, address);
+    struct pool_range *found = range_tree_up_to(tree, address);
     return found && (address == found->piece.start ||
                      address - found->piece.start < found->piece.size + found->piece.slack)
                ? found
                : NULL;
 }
 
-/* Carving leaves the level alone. Of the moments at the peak's height, the one with most carved
- * says most, so that becomes the peak. */
+/* Carving leaves the live total alone. Of the moments at the peak's height, the one with most
+ * carved says most, so that becomes the peak. */
 static void before_a_piece_ends(struct thread_state *self)
 {
-    level_mark_peak(&self->level);
-    const union rec_mark *mark = &self->level.header->mark;
+    live_note_peak(&self->live);
+    const union rec_high_water *mark = &self->live.header->high_water;
     if (mark->peaks != state.peaks_seen)
         state.carved_at_peak = -1;
     if (state.carved_bytes > state.carved_at_peak &&
-        (level_mark_again(&self->level) || state.carved_at_peak < 0))
+        (live_repeat_peak(&self->live) || state.carved_at_peak < 0))
         state.carved_at_peak = state.carved_bytes;
     state.peaks_seen = mark->peaks;
 }
 
-static void lend(struct thread_state *self, struct parcel *lender, int64_t bytes)
+static void carve(struct thread_state *self, struct pool_range *container, int64_t bytes)
 {
-    lender->piece.lent_bytes += (uint64_t)bytes;
-    lender->record->unused_bytes -= bytes;
+    container->piece.carved_bytes += (uint64_t)bytes;
+    container->record->unused_bytes -= bytes;
     state.carved_bytes += bytes;
-    ledger_book(self, lender->piece.row, (struct entry){.bytes = -bytes, .is_transfer = true});
+    ledger_book(self, container->piece.row, (struct entry){.bytes = -bytes, .is_transfer = true});
 }
 
-static void end_parcel(struct thread_state *self, struct parcel *parcel)
+static void end_range(struct thread_state *self, struct pool_range *range)
 {
-    int64_t size = (int64_t)parcel->piece.size;
-    while (parcel->inside)
-        end_parcel(self, parcel->inside);
-    if (parcel->record)
-        parcel->record->unused_bytes -= size;
-    range_tree_remove(parcel->around ? &parcel->around->inside : &state.outermost, parcel);
-    if (parcel->pool) {
-        if (parcel->around)
-            lend(self, parcel->around, -size);
+    int64_t size = (int64_t)range->piece.size;
+    while (range->inside)
+        end_range(self, range->inside);
+    if (range->record)
+        range->record->unused_bytes -= size;
+    range_tree_remove(range->around ? &range->around->inside : &state.outermost, range);
+    if (range->pool) {
+        if (range->around)
+            carve(self, range->around, -size);
         else
-            level_fall(&self->level, size);
-        ledger_book(self, parcel->piece.row,
+            live_fall(&self->live, size);
+        ledger_book(self, range->piece.row,
                     (struct entry){.bytes = -size, .time = size, .frees = 1});
-        parcel->pool->record->used_bytes -= size;
-        parcel->pool->record->pieces--;
-        parcel->previous->next = parcel->next;
-        if (parcel->next)
-            parcel->next->previous = parcel->previous;
+        range->pool->record->used_bytes -= size;
+        range->pool->record->pieces--;
+        range->previous->next = range->next;
+        if (range->next)
+            range->next->previous = range->previous;
     }
-    parcel_free(parcel);
+    pool_range_free(range);
 }
 
 /* One with no record of its own is forgotten while it is empty, so short-lived pools stay bounded.
  */
-static void forget_if_idle(struct parcel *pool)
+static void forget_if_idle(struct pool_range *pool)
 {
     if (!pool || pool->next || pool->record != state.others)
         return;
     range_tree_remove(&state.pools, pool);
-    parcel_free(pool);
+    pool_range_free(pool);
 }
 
 static struct rec_pool *new_record(uintptr_t name, uint32_t row)
@@ -122,11 +122,11 @@ static struct rec_pool *new_record(uintptr_t name, uint32_t row)
     return is_named ? record : (state.others = record);
 }
 
-static struct parcel *find_or_add_pool(uintptr_t name, uint32_t row)
+static struct pool_range *find_or_add_pool(uintptr_t name, uint32_t row)
 {
-    struct parcel *pool = exactly(state.pools, name);
+    struct pool_range *pool = exactly(state.pools, name);
     struct rec_pool *record = pool ? NULL : new_record(name, row);
-    if (!record || !(pool = parcel_new()))
+    if (!record || !(pool = pool_range_new()))
         return pool;
     pool->piece.start = name;
     pool->record = record;
@@ -134,78 +134,83 @@ static struct parcel *find_or_add_pool(uintptr_t name, uint32_t row)
     return pool;
 }
 
-/* No block that starts before another parcel reaches past that. */
-static struct parcel *adopt_block(uintptr_t address)
+/* No block that starts before another range reaches past that. */
+static struct pool_range *adopt_block(uintptr_t address)
 {
-    const struct parcel *before = range_tree_up_to(state.outermost, address);
+    const struct pool_range *before = range_tree_up_to(state.outermost, address);
     struct found_block found = blocks_find_around(address, before ? before->piece.start + 1 : 0);
-    struct parcel *parcel = found.block.row && blocks_watch(found.start) ? parcel_new() : NULL;
-    if (!parcel)
+    struct pool_range *range =
+        found.block.row && blocks_watch(found.start) ? pool_range_new() : NULL;
+    if (!range)
         return NULL;
-    parcel->piece = (struct pool_piece){parcel->piece.older, found.start, found.block.size,
-                                        .row = found.block.row, .slack = (uint8_t)found.slack};
-    range_tree_add(&state.outermost, parcel);
-    return parcel;
+    range->piece = (struct pool_piece){range->piece.older, found.start, found.block.size,
+                                       .row = found.block.row, .slack = (uint8_t)found.slack};
+    range_tree_add(&state.outermost, range);
+    return range;
 }
 
-/* The innermost parcel that holds the address, having ended any piece of the pool's own there. */
-static struct parcel *find_lender(struct thread_state *self, const struct parcel *pool,
-                                  uintptr_t address)
+/* The innermost range that holds the address, having ended any piece of the pool's own there. */
+static struct pool_range *find_container(struct thread_state *self, const struct pool_range *pool,
+                                         uintptr_t address)
 {
-    struct parcel *lender = NULL, *next = holding(state.outermost, address);
+    struct pool_range *container = NULL, *next = holding(state.outermost, address);
     next = next ? next : adopt_block(address);
-    for (int depth = 0; next; next = holding(lender->inside, address), depth++) {
+    for (int depth = 0; next; next = holding(container->inside, address), depth++) {
         if (next->pool == pool || depth == MAX_NESTING) {
             owner_count(REC_POOL_MISUSES);
             before_a_piece_ends(self);
-            end_parcel(self, next);
+            end_range(self, next);
             break;
         }
-        lender = next;
+        container = next;
     }
-    return lender;
+    return container;
 }
 
 /* Ends the pieces that the new one overlaps. False if it does not fit in what is around it. */
-static bool make_room(struct thread_state *self, struct parcel *lender, uintptr_t address,
+static bool make_room(struct thread_state *self, struct pool_range *container, uintptr_t address,
                       uint64_t size)
 {
     if (address + size < address || size > INT64_MAX / 2 ||
-        (lender && address + size > lender->piece.start + lender->piece.size + lender->piece.slack))
+        (container &&
+         address + size > container->piece.start + container->piece.size + container->piece.slack))
         return false;
-    for (struct parcel *other; size &&
-                               (other = range_tree_up_to(lender ? lender->inside : state.outermost,
-                                                         address + size - 1)) &&
-                               other->piece.start >= address;) {
+    for (struct pool_range *other;
+         size &&
+         (other = range_tree_up_to(container ? container->inside : state.outermost,
+                                   address + size - 1)) &&
+         other->piece.start >= address;) {
         if (!other->pool)
             return false;
         owner_count(REC_POOL_MISUSES);
-        end_parcel(self, other);
+        end_range(self, other);
     }
-    return !lender || size <= lender->piece.size - lender->piece.lent_bytes;
+    return !container || size <= container->piece.size - container->piece.carved_bytes;
 }
 
-static void add_piece(struct thread_state *self, struct parcel *pool, struct parcel *lender,
-                      struct parcel *parcel)
+static void add_piece(struct thread_state *self, struct pool_range *pool,
+                      struct pool_range *container, struct pool_range *range)
 {
-    int64_t size = (int64_t)parcel->piece.size;
-    parcel->piece.kind = !lender ? PIECE_ELSEWHERE : lender->pool ? PIECE_IN_PIECE : PIECE_IN_BLOCK;
-    parcel->around = lender;
-    parcel->previous = parcel->pool = pool;
-    parcel->next = pool->next;
+    int64_t size = (int64_t)range->piece.size;
+    range->piece.kind = !container        ? PIECE_ELSEWHERE
+                        : container->pool ? PIECE_IN_PIECE
+                                          : PIECE_IN_BLOCK;
+    range->around = container;
+    range->previous = range->pool = pool;
+    range->next = pool->next;
     if (pool->next)
-        pool->next->previous = parcel;
-    pool->next = parcel;
-    range_tree_add(lender ? &lender->inside : &state.outermost, parcel);
-    if (lender && !lender->record)
-        (lender->record = pool->record)->unused_bytes += (int64_t)lender->piece.size;
+        pool->next->previous = range;
+    pool->next = range;
+    range_tree_add(container ? &container->inside : &state.outermost, range);
+    if (container && !container->record)
+        (container->record = pool->record)->unused_bytes += (int64_t)container->piece.size;
     ledger_book(
-        self, parcel->piece.row,
-        (struct entry){.bytes = size, .time = size, .allocations = 1, .size = parcel->piece.size});
-    if (lender)
-        lend(self, lender, size);
+        self, range->piece.row,
+        (struct entry){.bytes = size, .time = size, .allocations = 1, .size = range->piece.size});
+    if (container)
+        carve(self, container, size);
     else
-        level_rise(&self->level, size);
+        live_rise(&self->live, size);
     struct rec_pool *record = pool->record;
     record->pieces++;
     if ((record->used_bytes += size) > record->most_used_bytes) {
@@ -218,15 +223,15 @@ void pools_allocate(struct thread_state *self, uintptr_t pool_name, uintptr_t ad
                     uint64_t size, uint32_t row)
 {
     take_turn(self);
-    struct parcel *pool = row ? find_or_add_pool(pool_name, row) : NULL;
-    struct parcel *lender = pool ? find_lender(self, pool, address) : NULL;
-    bool fits = pool && make_room(self, lender, address, size);
-    struct parcel *parcel = fits ? parcel_new() : NULL;
+    struct pool_range *pool = row ? find_or_add_pool(pool_name, row) : NULL;
+    struct pool_range *container = pool ? find_container(self, pool, address) : NULL;
+    bool fits = pool && make_room(self, container, address, size);
+    struct pool_range *range = fits ? pool_range_new() : NULL;
     if (pool && !fits)
         owner_count(REC_POOL_MISUSES);
-    if (parcel) {
-        parcel->piece = (struct pool_piece){parcel->piece.older, address, size, .row = row};
-        add_piece(self, pool, lender, parcel);
+    if (range) {
+        range->piece = (struct pool_piece){range->piece.older, address, size, .row = row};
+        add_piece(self, pool, container, range);
     }
     forget_if_idle(pool);
     end_turn();
@@ -235,14 +240,14 @@ void pools_allocate(struct thread_state *self, uintptr_t pool_name, uintptr_t ad
 bool pools_free(struct thread_state *self, uintptr_t pool_name, uintptr_t address)
 {
     take_turn(self);
-    struct parcel *pool = exactly(state.pools, pool_name),
-                  *parcel = pool ? holding(state.outermost, address) : NULL;
-    while (parcel && parcel->pool != pool)
-        parcel = holding(parcel->inside, address);
-    bool is_found = parcel && parcel->piece.start == address;
+    struct pool_range *pool = exactly(state.pools, pool_name),
+                      *range = pool ? holding(state.outermost, address) : NULL;
+    while (range && range->pool != pool)
+        range = holding(range->inside, address);
+    bool is_found = range && range->piece.start == address;
     if (is_found) {
         before_a_piece_ends(self);
-        end_parcel(self, parcel);
+        end_range(self, range);
         forget_if_idle(pool);
     }
     end_turn();
@@ -252,11 +257,11 @@ bool pools_free(struct thread_state *self, uintptr_t pool_name, uintptr_t addres
 void pools_clear(struct thread_state *self, uintptr_t pool_name)
 {
     take_turn(self);
-    struct parcel *pool = exactly(state.pools, pool_name);
+    struct pool_range *pool = exactly(state.pools, pool_name);
     if (pool)
         before_a_piece_ends(self);
     while (pool && pool->next)
-        end_parcel(self, pool->next);
+        end_range(self, pool->next);
     forget_if_idle(pool);
     end_turn();
 }
@@ -266,17 +271,12 @@ void pools_lose_block(struct thread_state *self, uintptr_t address)
     if (!__atomic_load_n(&state.named_count, __ATOMIC_RELAXED))
         return;
     take_turn(self);
-    struct parcel *parcel = holding(state.outermost, address);
-    if (parcel && !parcel->pool) {
+    struct pool_range *range = holding(state.outermost, address);
+    if (range && !range->pool) {
         before_a_piece_ends(self);
-        end_parcel(self, parcel);
+        end_range(self, range);
     }
     end_turn();
-}
-
-void pools_describe(struct process_layout *layout)
-{
-    range_tree_describe(layout);
 }
 
 void pools_after_fork(void)

@@ -2,52 +2,52 @@
 
 #include "preload/os/memory.h"
 
-static struct parcel *newest, *unused;
+static struct pool_range *newest, *unused;
 
-struct parcel *parcel_new(void)
+struct pool_range *pool_range_new(void)
 {
     enum { BATCH = 256 };
-    struct parcel *batch = unused ? NULL : memory_take(BATCH * sizeof *batch);
+    struct pool_range *batch = unused ? NULL : memory_take(BATCH * sizeof *batch);
     for (size_t i = BATCH; batch && i-- > 0;) {
         batch[i].piece.older = newest ? &newest->piece : NULL;
-        parcel_free(newest = &batch[i]);
+        pool_range_free(newest = &batch[i]);
     }
-    struct parcel *parcel = unused;
-    if (parcel) {
-        unused = parcel->next;
-        parcel->next = NULL;
+    struct pool_range *range = unused;
+    if (range) {
+        unused = range->next;
+        range->next = NULL;
     }
-    return parcel;
+    return range;
 }
 
-void parcel_free(struct parcel *parcel)
+void pool_range_free(struct pool_range *range)
 {
-    *parcel = (struct parcel){.piece.older = parcel->piece.older, .next = unused};
-    unused = parcel;
+    *range = (struct pool_range){.piece.older = range->piece.older, .next = unused};
+    unused = range;
 }
 
-struct parcel *range_tree_up_to(struct parcel *tree, uintptr_t address)
+struct pool_range *range_tree_up_to(struct pool_range *tree, uintptr_t address)
 {
-    struct parcel *found = NULL;
+    struct pool_range *found = NULL;
     for (; tree; tree = tree->sides[tree->piece.start <= address])
         if (tree->piece.start <= address)
             found = tree;
     return found;
 }
 
-static uint64_t rank(const struct parcel *parcel)
+static uint64_t rank(const struct pool_range *range)
 {
-    uint64_t hash = parcel->piece.start * 0x9E3779B97F4A7C15U;
+    uint64_t hash = range->piece.start * 0x9E3779B97F4A7C15U;
     return (hash ^ hash >> 32) * 0xD6E8FEB86659FD93U;
 }
 
-void range_tree_add(struct parcel **tree, struct parcel *parcel)
+void range_tree_add(struct pool_range **tree, struct pool_range *range)
 {
-    while (*tree && rank(*tree) > rank(parcel))
-        tree = &(*tree)->sides[(*tree)->piece.start < parcel->piece.start];
-    struct parcel *rest = *tree, **ends[2] = {&parcel->sides[0], &parcel->sides[1]};
-    for (*tree = parcel; rest;) {
-        bool side = rest->piece.start > parcel->piece.start;
+    while (*tree && rank(*tree) > rank(range))
+        tree = &(*tree)->sides[(*tree)->piece.start < range->piece.start];
+    struct pool_range *rest = *tree, **ends[2] = {&range->sides[0], &range->sides[1]};
+    for (*tree = range; rest;) {
+        bool side = rest->piece.start > range->piece.start;
         *ends[side] = rest;
         ends[side] = &rest->sides[!side];
         rest = *ends[side];
@@ -55,11 +55,11 @@ void range_tree_add(struct parcel **tree, struct parcel *parcel)
     *ends[0] = *ends[1] = NULL;
 }
 
-void range_tree_remove(struct parcel **tree, const struct parcel *parcel)
+void range_tree_remove(struct pool_range **tree, const struct pool_range *range)
 {
-    while (*tree != parcel)
-        tree = &(*tree)->sides[(*tree)->piece.start < parcel->piece.start];
-    struct parcel *halves[2] = {parcel->sides[0], parcel->sides[1]};
+    while (*tree != range)
+        tree = &(*tree)->sides[(*tree)->piece.start < range->piece.start];
+    struct pool_range *halves[2] = {range->sides[0], range->sides[1]};
     while (halves[0] && halves[1]) {
         bool side = rank(halves[1]) > rank(halves[0]);
         *tree = halves[side];

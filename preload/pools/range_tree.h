@@ -6,23 +6,23 @@
 #include "recording.h"
 
 /* A pool's piece, a block that has pieces, or a pool, whose address is then its name. */
-struct parcel {
+struct pool_range {
     struct pool_piece piece;
-    struct parcel *sides[2];
-    struct parcel *inside,
+    struct pool_range *sides[2];
+    struct pool_range *inside,
         *around; /* The tree of its pieces; and what it is a piece of, or NULL. */
-    struct parcel *pool, *previous, *next; /* A pool's `next` is the first of its pieces. */
+    struct pool_range *pool, *previous, *next; /* A pool's `next` is the first of its pieces. */
     struct rec_pool *record; /* A pool's own; else that of the first pool to carve from this. */
 };
 
 /* Zeroed; NULL when memory has run out. */
-struct parcel *parcel_new(void);
-void parcel_free(struct parcel *parcel);
+struct pool_range *pool_range_new(void);
+void pool_range_free(struct pool_range *range);
 
 /* The last that starts no later than the address, or NULL. */
-struct parcel *range_tree_up_to(struct parcel *tree, uintptr_t address);
-void range_tree_add(struct parcel **tree, struct parcel *parcel);
-void range_tree_remove(struct parcel **tree, const struct parcel *parcel);
+struct pool_range *range_tree_up_to(struct pool_range *tree, uintptr_t address);
+void range_tree_add(struct pool_range **tree, struct pool_range *range);
+void range_tree_remove(struct pool_range **tree, const struct pool_range *range);
 
 void range_tree_describe(struct process_layout *layout);
 void range_tree_forget_all(void);

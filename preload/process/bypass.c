@@ -7,7 +7,6 @@
 #include "preload/loader/bindings.h"
 #include "preload/loader/modules.h"
 #include "preload/os/memory.h"
-#include "preload/patch/patches.h"
 #include "preload/store/owner.h"
 #include "preload/store/plan.h"
 
@@ -50,7 +49,7 @@ static void note_bypass(const char *path)
 
 void bypass_check_own_malloc(void)
 {
-    if (allocator_is_preempted() && !patches_plan()->count && !owner_header()->unpatched[0])
+    if (allocator_is_preempted() && !allocator_is_patched() && !owner_header()->unpatched[0])
         note_bypass(module_path(module_preempting("malloc")));
     for (last_first_module = module_of_massline(); last_first_module->l_next;)
         last_first_module = last_first_module->l_next;
@@ -96,8 +95,8 @@ static bool examine(struct examined **list, const struct link_map *module)
     unused = fresh->next;
     *fresh = (struct examined){.module = module};
     *list = under_examination = fresh;
-    linkage_visit_module(&(struct dl_phdr_info){.dlpi_addr = module->l_addr}, module->l_ld,
-                         examine_import);
+    bindings_visit_module(&(struct dl_phdr_info){.dlpi_addr = module->l_addr}, module->l_ld,
+                          examine_import);
     return true;
 }
 

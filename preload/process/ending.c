@@ -7,10 +7,10 @@
 
 #include "common/bounded_text.h"
 #include "preload/loader/modules.h"
-#include "preload/mappings/pages.h"
 #include "preload/os/kernel.h"
 #include "preload/os/seccomp.h"
 #include "preload/process/bypass.h"
+#include "preload/process/feature.h"
 #include "preload/process/file_policy.h"
 #include "preload/process/guard.h"
 #include "preload/process/helper_process.h"
@@ -129,7 +129,7 @@ static void note_ending(enum rec_how how, int status, hook_frame frame)
     bool is_orderly = how == REC_EXITED && !thread_state_hook_under_way();
     if (is_orderly)
         bypass_check_deep_binding();
-    pages_catch_up(frame);
+    FEATURES_ANNOUNCE(ending, (frame));
     file_create_now();
     /* The allocator may allocate as it is asked for its figures. */
     struct thread_state *self =
@@ -156,8 +156,8 @@ void ending_now(enum rec_how how, int status, hook_frame frame)
     if (!start_catch_up(0) || !owner_is_caller() ||
         atomic_exchange(&ended_lineage, owner_lineage()) == owner_lineage())
         return;
-    if (thread_state_current() && !thread_state_hook_under_way() && level_is_kept_alone())
-        level_publish(&this_writer->level);
+    if (thread_state_current() && !thread_state_hook_under_way() && live_is_kept_alone())
+        live_publish(&this_thread->live);
     if (!file_policy_is_wanted()) {
         if (file_exists())
             file_unlink();

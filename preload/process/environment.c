@@ -80,10 +80,11 @@ bool environment_leads_with_preload(char *const *environment)
     return length > 0 && is_own_entry(value, length);
 }
 
-bool environment_is_lent(char *const *place)
+bool environment_is_injected(char *const *place)
 {
-    return is_variable(place[0], LENT_PLAN_VARIABLE "=") ||
-           (is_variable(place[0], "LD_PRELOAD=") && is_variable(place[1], LENT_PLAN_VARIABLE "="));
+    return is_variable(place[0], INJECTED_PLAN_VARIABLE "=") ||
+           (is_variable(place[0], "LD_PRELOAD=") &&
+            is_variable(place[1], INJECTED_PLAN_VARIABLE "="));
 }
 
 /* The launcher puts the library that --allocator names just after this one. */
@@ -110,7 +111,7 @@ void environment_copy_clean(char *const *environment, char **copy, char *preload
     char *const *preload_place = environment_find(environment, "LD_PRELOAD");
     char *const *plan_place = environment_find(environment, RUN_PLAN_VARIABLE);
     for (; *environment; environment++) {
-        if (environment_is_lent(environment))
+        if (environment_is_injected(environment))
             continue;
         if (environment == preload_place && copy_other_preloads(*environment, preload))
             *copy++ = preload;

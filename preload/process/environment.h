@@ -18,8 +18,8 @@ const char *environment_preloads(char *const *environment);
 bool environment_has_preload(char *const *environment);
 bool environment_leads_with_preload(char *const *environment);
 
-/* True for a place in a list that holds a part of a loan; see lending.h. */
-bool environment_is_lent(char *const *place);
+/* True for a place in a list that holds a part of an injection; see children/follow.h. */
+bool environment_is_injected(char *const *place);
 
 /* Copies the list without massline's entries. `preload` has room for the LD_PRELOAD entry, and
  * either may be the very memory that is copied. */

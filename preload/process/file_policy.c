@@ -2,8 +2,8 @@
 
 #include "common/keep_policy.h"
 #include "preload/count/sampler.h"
-#include "preload/mappings/pages.h"
 #include "preload/os/kernel.h"
+#include "preload/process/feature.h"
 #include "preload/process/start.h"
 #include "preload/process/threads.h"
 #include "preload/store/file.h"
@@ -43,7 +43,7 @@ int file_create_now(void)
         if (owner_header()->inherited_bytes >= 0) {
             blocks_visit(inherit_block);
             samples_visit(inherit_sample);
-            pages_inherit();
+            FEATURES_ANNOUNCE(inherit, ());
             ledger_close_inheritance();
         }
         refusal = file_create();
@@ -57,14 +57,14 @@ int file_create_now(void)
 bool file_policy_is_wanted(void)
 {
     ledger_show_added_bytes();
-    return worth_keeping(owner_header(), plan);
+    return keep_policy_keeps(owner_header(), plan);
 }
 
 void file_policy_review(uint64_t time_ns)
 {
     ledger_show_added_bytes();
     if (!file_policy_is_settled() && file_policy_is_wanted() &&
-        (time_ns >= GRACE_NS || worth_added_bytes(owner_header()) >= WORTH_KEEPING_BYTES))
+        (time_ns >= GRACE_NS || keep_policy_added_bytes(owner_header()) >= KEEP_POLICY_BYTES))
         file_create_now();
 }
 

@@ -3,17 +3,15 @@
 #include "preload/count/ledger.h"
 #include "preload/loader/allocator.h"
 #include "preload/loader/modules.h"
-#include "preload/mappings/stack_usage.h"
 #include "preload/os/kernel.h"
 #include "preload/os/lock.h"
 #include "preload/os/memory.h"
-#include "preload/pools/pools.h"
 #include "preload/process/ending.h"
+#include "preload/process/feature.h"
 #include "preload/process/file_policy.h"
 #include "preload/process/inspection.h"
 #include "preload/process/threads.h"
 #include "preload/process/timeline.h"
-#include "preload/python/interpreter.h"
 #include "preload/store/plan.h"
 #include "preload/store/relatives.h"
 #include "preload/unwind/libunwind.h"
@@ -43,13 +41,13 @@ static void restart(void)
     memory_after_fork();
     thread_states_after_fork();
     ledger_after_fork();
-    pools_after_fork();
     threads_after_fork();
     timeline_after_fork();
     file_policy_after_fork();
-    stack_usage_after_fork();
     libunwind_after_fork(true);
-    if (!store_restart(own_pid(), forked_at_ns ? forked_at_ns : kernel_time_ns())) {
+    bool is_started = store_restart(own_pid(), forked_at_ns ? forked_at_ns : kernel_time_ns());
+    FEATURES_ANNOUNCE(forked, ());
+    if (!is_started) {
         owner_stand_down();
         relatives_count_lost(1);
     } else {
@@ -57,11 +55,10 @@ static void restart(void)
         if (files_at_once)
             file_create_now();
     }
-    python_show();
     forked_at_ns = 0;
 }
 
-void forking_catch_up(void)
+void fork_catch_up(void)
 {
     if (owner_state() != OWNER_FORKED || thread_state_hook_under_way())
         return;
@@ -71,7 +68,7 @@ void forking_catch_up(void)
     lock_release();
 }
 
-void forking_notice_child(void)
+void fork_notice_child(void)
 {
     owner_notice_fork(own_pid());
     /* An earlier handler may have allocated. */
@@ -83,7 +80,7 @@ void forking_notice_child(void)
     if (thread_state_hook_under_way())
         store_part_from_parent();
     else if (files_forks_at_once())
-        forking_catch_up();
+        fork_catch_up();
 }
 
 static void before_fork(void)
@@ -104,10 +101,10 @@ static void after_fork_in_parent(void)
 static void after_fork_in_child(void)
 {
     allocator_set_locked(false);
-    forking_notice_child();
+    fork_notice_child();
 }
 
-void forking_prepare(void)
+void fork_prepare(void)
 {
     pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
 }

@@ -2,10 +2,10 @@
 #pragma once
 
 /* Registers the handlers for fork. */
-void forking_prepare(void);
+void fork_prepare(void);
 
 /* For a new child, however it was made. */
-void forking_notice_child(void);
+void fork_notice_child(void);
 
 /* Starts the child's recording, if the state is OWNER_FORKED and no hook is under way. */
-void forking_catch_up(void);
+void fork_catch_up(void);

@@ -23,8 +23,8 @@ void hook_set_aside(bool is_aside)
 /* What the hook left half done is not to be built on. */
 void hook_abandon(void)
 {
-    unwinder_forget(&this_writer->unwinder);
-    hook_leave(this_writer);
+    unwinder_forget(&this_thread->unwinder);
+    hook_leave(this_thread);
 }
 
 /* True if a longjmp or an exception has left the outer hook. */

@@ -13,8 +13,8 @@ HOT void hook_leave(struct thread_state *self)
     atomic_store_explicit(&self->busy, NULL, memory_order_release);
 }
 
-/* All that is rare fails one of these two tests. The writer is marked busy before the second, so a
- * fork or a stop either finds it busy, or is noticed. */
+/* All that is rare fails one of these two tests. The thread state is marked busy before the second,
+ * so a fork or a stop either finds it busy, or is noticed. */
 HOT bool hook_enter_quickly(struct thread_state *self, hook_frame frame)
 {
     if (unlikely(own_read(self->busy)))
@@ -32,7 +32,7 @@ struct thread_state *hook_enter_slowly(hook_frame frame, enum purpose purpose);
 /* Returns NULL if the call is only to be passed on. Otherwise hook_leave must follow. */
 HOT struct thread_state *hook_enter(hook_frame frame, enum purpose purpose)
 {
-    struct thread_state *self = this_writer;
+    struct thread_state *self = this_thread;
     return likely(hook_enter_quickly(self, frame)) ? self : hook_enter_slowly(frame, purpose);
 }
 

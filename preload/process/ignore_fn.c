@@ -128,7 +128,7 @@ static uint64_t judge_stack(uint32_t node)
     return verdict ? verdict->ignored_by : 0;
 }
 
-bool ignoring_covers(uint32_t node)
+bool ignore_fn_covers(uint32_t node)
 {
     uint64_t names = plan->options.ignore_fns.count > 0 ? judge_stack(node) : 0;
     struct rec_header *header = owner_header();

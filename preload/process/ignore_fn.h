@@ -6,4 +6,4 @@
 
 /* As in Massif, only the first named frame outside the allocation functions decides. Where the
  * command gives no answer, the stack counts, and the header says so. */
-bool ignoring_covers(uint32_t node);
+bool ignore_fn_covers(uint32_t node);

@@ -10,10 +10,9 @@
 #include "preload/loader/allocator.h"
 #include "preload/loader/glibc_arenas.h"
 #include "preload/loader/modules.h"
-#include "preload/mappings/allocator_ranges.h"
 #include "preload/os/memory.h"
 #include "preload/os/seccomp.h"
-#include "preload/pools/pools.h"
+#include "preload/process/feature.h"
 #include "preload/process/helper_process.h"
 #include "preload/store/file.h"
 #include "preload/store/owner.h"
@@ -33,8 +32,7 @@ void inspection_make_possible(void)
                                      .libc = module_range(module_of_libc()->l_ld)};
     blocks_describe(&layout);
     memory_describe(&layout);
-    pools_describe(&layout);
-    allocator_ranges_describe(&layout);
+    FEATURES_ANNOUNCE(describe, (&layout));
     thread_states_describe(&layout);
     arenas_describe(header);
     header->layout = (uintptr_t)&layout;

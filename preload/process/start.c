@@ -1,25 +1,21 @@
 #include "preload/process/start.h"
 
 #include <string.h>
-#include <sys/auxv.h>
 #include <unistd.h>
 
-#include "preload/children/follow.h"
 #include "preload/count/blocks.h"
 #include "preload/count/rows.h"
 #include "preload/count/sampler.h"
 #include "preload/loader/allocator.h"
 #include "preload/loader/modules.h"
 #include "preload/loader/next.h"
-#include "preload/mappings/pages.h"
 #include "preload/os/kernel.h"
 #include "preload/os/memory.h"
 #include "preload/os/readable.h"
-#include "preload/patch/linked.h"
-#include "preload/patch/patches.h"
 #include "preload/process/bypass.h"
 #include "preload/process/ending.h"
 #include "preload/process/environment.h"
+#include "preload/process/feature.h"
 #include "preload/process/file_policy.h"
 #include "preload/process/fork.h"
 #include "preload/process/helper_process.h"
@@ -92,26 +88,19 @@ static bool open_recording(char **environment)
     return !cause;
 }
 
-/* An exec that the hooks did not see, such as system()'s, may have brought the preload here. */
-static bool was_to_be_skipped(void)
-{
-    const char *path = (const char *)getauxval(AT_EXECFN);
-    return system_call(SYS_getpid) != plan->root_pid &&
-           (plan->options.trace_children == CHILDREN_NO ||
-            skipping_covers(path ? path : "", initial_arguments()));
-}
-
 static bool start_recording(void)
 {
     char **environment = environ ? environ : initial_environment();
     if (!plan_settle(environment))
         return false;
-    if ((is_skipped = was_to_be_skipped()))
+    FOR_EACH_FEATURE (each, declines)
+        is_skipped |= (*each)->declines();
+    if (is_skipped)
         return false;
     owner_set_paused(plan->options.start_paused);
     environment_find_library();
     helper_prepare();
-    linked_allocator_prepare();
+    FEATURES_ANNOUNCE(prepare, ());
     if (!open_recording(environment))
         return false;
     memory_adopt(own_code);
@@ -139,7 +128,7 @@ static void start(uintptr_t caller)
         libunwind_load();
     allocator_end_bootstrap();
     if (is_recording) {
-        linked_allocator_patch();
+        FEATURES_ANNOUNCE(started, ());
         bypass_check_own_malloc();
     }
     errno = saved_errno;
@@ -179,7 +168,7 @@ bool start_catch_up(uintptr_t caller)
         return false;
     if (owner_state() == OWNER_UNSTARTED)
         start(caller);
-    forking_catch_up();
+    fork_catch_up();
     return owner_has_recording();
 }
 
@@ -192,9 +181,7 @@ __attribute__((constructor)) static void finish_starting(void)
     }
     int saved_errno = errno;
     bool is_recording = start_catch_up(0);
-    inject_take_back(environ);
-    if (environ != initial_environment())
-        inject_take_back(initial_environment());
+    FEATURES_ANNOUNCE(loaded, ());
     if (!is_recording) {
         if (plan_origin() == PLAN_REFUSED || is_skipped)
             environment_clean_in_place(environ);
@@ -203,7 +190,7 @@ __attribute__((constructor)) static void finish_starting(void)
     allocator_begin_bootstrap();
     owner_new_generation(); /* The hot path does not ask whose blocks they are. */
     libunwind_load();
-    forking_prepare();
+    fork_prepare();
     environment_pin_preload();
     ending_prepare();
     allocator_end_bootstrap();
@@ -213,6 +200,6 @@ __attribute__((constructor)) static void finish_starting(void)
     if (plan_origin() == PLAN_MADE && plan->options.allocator)
         kernel_say("--allocator needs 'massline run'; ",
                    "or name the allocator in LD_PRELOAD, after libmassline.so");
-    pages_catch_up(HOOK_FRAME);
+    FEATURES_ANNOUNCE(ready, (HOOK_FRAME));
     errno = saved_errno;
 }

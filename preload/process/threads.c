@@ -14,7 +14,7 @@ void threads_lock_alone(void)
     bool is_nested = lock_is_held();
     lock_take();
     const struct thread_state *other = thread_states_only_one();
-    if (is_nested || !other || other == this_writer)
+    if (is_nested || !other || other == this_thread)
         return;
     uint64_t end_ns = kernel_time_ns() + LONGEST_WAIT_NS;
     wanted_until_ns = end_ns;
@@ -50,13 +50,13 @@ bool threads_give_way(struct thread_state *self)
 
 static bool is_ready_for_others(void)
 {
-    return !level_is_kept_alone() && file_policy_is_settled();
+    return !live_is_kept_alone() && file_policy_is_settled();
 }
 
 static void make_ready_for_others(void)
 {
     struct thread_state *first = thread_states_only_one();
-    level_expect_others(first ? &first->level : NULL);
+    live_expect_others(first ? &first->live : NULL);
     file_create_now();
 }
 

@@ -1,21 +1,23 @@
-/* From one thread to several. Alone, a thread keeps the level with plain stores, and may record in
- * private memory. Both must end before a second one records, and libc starts some unannounced. */
+/* From one thread to several. Alone, a thread keeps the live total with plain stores, and may
+ * record in private memory. Both must end before a second one records, and libc starts some
+ * unannounced. */
 #pragma once
 
 #include "preload/count/thread_state.h"
 
-/* Gives the calling thread a writer; NULL if that fails. */
+/* Gives the calling thread a thread state; NULL if that fails. */
 struct thread_state *threads_admit(void);
 
 /* For when the calling thread is about to start another, which spares that one a wait. */
 void threads_expect_another(void);
 
-/* Takes the lock once the recording's only writer, if it is another thread's, is outside the hooks.
- * It stays out until threads_unlock. A thread that is stuck inside is waited for only so long. */
+/* Takes the lock once the recording's only thread state, if it is another thread's, is outside the
+ * hooks. It stays out until threads_unlock. A thread that is stuck inside is waited for only so
+ * long. */
 void threads_lock_alone(void);
 void threads_unlock(void);
 
-/* For a writer that has just been marked busy. True if it had to wait for the above. */
+/* For a thread state that has just been marked busy. True if it had to wait for the above. */
 bool threads_give_way(struct thread_state *self);
 
 void threads_after_fork(void);

@@ -4,8 +4,8 @@
 #include "common/keep_policy.h"
 #include "preload/count/rows.h"
 #include "preload/loader/allocator.h"
-#include "preload/mappings/stack_usage.h"
 #include "preload/os/kernel.h"
+#include "preload/process/feature.h"
 #include "preload/process/file_policy.h"
 #include "preload/store/file.h"
 #include "preload/store/plan.h"
@@ -32,8 +32,7 @@ void timeline_read_gauges(bool may_call_allocator)
 {
     if (may_call_allocator)
         read_allocators_gauges();
-    if (plan->options.stacks)
-        stack_usage_measure();
+    FEATURES_ANNOUNCE(epoch, ());
     owner_header()->arenas_due_ns = 0;
     gauges_read(owner_header(), OWN_PROC "/status");
 }
@@ -41,8 +40,7 @@ void timeline_read_gauges(bool may_call_allocator)
 static void refresh_gauges(uint64_t now)
 {
     struct rec_header *header = owner_header();
-    if (plan->options.stacks)
-        stack_usage_measure();
+    FEATURES_ANNOUNCE(epoch, ());
     uint64_t due = next_gauges_ns;
     uint64_t gap = GAUGE_GAP_NS + now / header->resolution;
     if (now < due || !file_exists() ||
@@ -94,18 +92,18 @@ void timeline_before(struct thread_state *self)
 }
 
 /* Snapshots alone would catch a heap that rises and falls between them at random heights. */
-static void note_level(struct rec_header *header, const struct thread_state *self)
+static void note_live_bytes(struct rec_header *header, const struct thread_state *self)
 {
-    int64_t level = header->level + level_held_back(&self->level);
-    if (level > header->highest_level)
-        atomic_store_explicit(&header->highest_level, level, memory_order_relaxed);
+    int64_t live = header->live_bytes + live_held_back(&self->live);
+    if (live > header->highest_live_bytes)
+        atomic_store_explicit(&header->highest_live_bytes, live, memory_order_relaxed);
 }
 
 void timeline_after(struct thread_state *self)
 {
     struct rec_header *header = owner_header();
     struct pace *pace = &self->pace;
-    note_level(header, self);
+    note_live_bytes(header, self);
     uint64_t held_back = (uint64_t)(self->totals->now[REC_TIME] - pace->published_time);
     uint64_t published = atomic_load_explicit(&header->time_bytes, memory_order_relaxed);
     uint64_t due = atomic_load_explicit(&header->next_time_bytes, memory_order_relaxed);
@@ -122,9 +120,9 @@ void timeline_after(struct thread_state *self)
     self->credit =
         until_due < pace->stride_bytes && !owner_is_paused() ? until_due : pace->stride_bytes;
     rows_retire_worn(self);
-    if (level_is_kept_alone())
-        level_publish(&self->level);
-    if (level_is_kept_alone() || header->added_bytes < WORTH_KEEPING_BYTES)
+    if (live_is_kept_alone())
+        live_publish(&self->live);
+    if (live_is_kept_alone() || header->added_bytes < KEEP_POLICY_BYTES)
         file_policy_review(pace->ticked_ns);
 }
 

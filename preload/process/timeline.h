@@ -1,5 +1,6 @@
-/* When to take a snapshot. A writer has credit, in bytes of Massif time. The call that overdraws it
- * is booked between these two, so the clock is read seldom, but always around a large block. */
+/* When to take a snapshot. A thread state has credit, in bytes of Massif time. The call that
+ * overdraws it is booked between these two, so the clock is read seldom, but always around a large
+ * block. */
 #pragma once
 
 #include "preload/count/thread_state.h"

@@ -6,6 +6,8 @@
 #include <unistd.h>
 
 #include "preload/loader/modules.h"
+#include "preload/process/feature.h"
+#include "preload/python/mixed_stack.h"
 #include "preload/store/owner.h"
 #include "preload/store/plan.h"
 
@@ -65,9 +67,13 @@ void python_meet(uintptr_t caller)
     errno = saved_errno;
 }
 
-void python_start(void)
+/* The interpreter may be running, or yet to be loaded. */
+static void start(void)
 {
     const struct run_options *options = &plan->options;
+    if (!options->python)
+        return;
+    unwind_with_interpreter(&python_stacks);
     python_hooks.entries = entries;
     python_hooks.is_sampled = options->sample_bytes > 0;
     python_hooks.is_quick = method.allocated == exact_method.allocated;
@@ -84,7 +90,9 @@ void python_start(void)
         module = module->l_next;
 }
 
-void python_stop(void (*reset)(void))
+/* Hooks that the program has since wrapped in its own must stay, and so must what they need to pass
+ * calls on. */
+static void detach(void (*reset)(void))
 {
     python_forget_if_unloaded();
     bool are_outermost = python.is_known && python.may_be_hooked;
@@ -103,3 +111,13 @@ void python_stop(void (*reset)(void))
     memcpy(python_hooks.wrapped, wrapped, sizeof wrapped);
     python.may_be_hooked = hooks_stay;
 }
+
+/* An attached process's dlclose goes unseen, but the loader's record of the library is watched. */
+static void notice_unload(struct thread_state *self, uintptr_t address)
+{
+    (void)self, (void)address;
+    python_forget_if_unloaded();
+}
+
+const struct feature python_feature = {
+    .start = start, .forked = python_show, .watched_block_ends = notice_unload, .detach = detach};

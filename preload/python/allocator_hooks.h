@@ -5,16 +5,6 @@
 #include "preload/calls/method.h"
 #include "preload/python/interpreter.h"
 
-/* Follows the choice of a method. The interpreter may be running, or yet to be loaded. */
-void python_start(void);
-
-/* Takes the hooks out of the interpreter, and then calls `reset`, which puts all the library's
- * variables back as they were. Hooks that the program has since wrapped in its own must stay, and
- * so must what they need to pass calls on. It does no harm if python_start was never called. */
-void python_stop(void (*reset)(void));
-
-/* The rest is between this part's own files. */
-
 enum { PYTHON_DOMAINS = PYTHON_DOMAIN_OBJECTS + 1, PYTHON_STRANGERS = 256 };
 
 struct python_hooks {

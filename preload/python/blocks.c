@@ -87,7 +87,7 @@ HOT void *resize_unsampled(struct thread_state *self, void *context, void *old, 
 
 void *python_realloc(void *context, void *old, size_t size, const struct python_allocator *wrapped)
 {
-    struct thread_state *self = this_writer;
+    struct thread_state *self = this_thread;
     if (unlikely(!python_hooks.is_on))
         return wrapped->realloc(context, old, size);
     if (python_hooks.is_sampled && size <= self->sampler.countdown &&
@@ -131,7 +131,7 @@ NOT_INLINED static void release_slowly(void *context, void *block,
 
 void python_free(void *context, void *block, const struct python_allocator *wrapped)
 {
-    struct thread_state *self = this_writer;
+    struct thread_state *self = this_thread;
     if (unlikely(!block || !python_hooks.is_on)) {
         wrapped->free(context, block);
         return;

@@ -78,5 +78,5 @@ void python_show(void);
 /* For when some library may have gone. */
 void python_forget_if_unloaded(void);
 
-/* Undoes python_adopt, and calls `reset`; see python_stop. */
+/* Undoes python_adopt, and calls `reset`; see `detach` in process/feature.h. */
 void python_let_go(void (*reset)(void));

@@ -53,7 +53,7 @@ struct mixing {
     char text[PATH_MAX];
 };
 
-bool mixed_prepare(struct unwinder *unwinder)
+static bool prepare(struct unwinder *unwinder)
 {
     struct mixer *mixer = memory_take(sizeof *mixer);
     if (!mixer || !(mixer->scratch = memory_map_sparse(sizeof *mixer->scratch, 16 * page_size)) ||
@@ -309,7 +309,7 @@ static struct mixed_entry *find_entry(struct unwinder *unwinder, hook_frame fram
     return remember(mixer, key, node);
 }
 
-struct mixed_entry *mixed_find(struct unwinder *unwinder, hook_frame frame)
+static uint32_t find_node(struct unwinder *unwinder, hook_frame frame)
 {
     const struct memo_answer *known = memo_recall(&unwinder->mixer->memo, frame);
     struct memo_answer native = known ? *known : meet_native_stack(unwinder, frame);
@@ -317,7 +317,7 @@ struct mixed_entry *mixed_find(struct unwinder *unwinder, hook_frame frame)
     if (native.pointer && python.is_known)
         top = python_top_of_caller();
     struct mixed_look look = {mixed_hash(unwinder, top.frame, !python_is_allocating), known};
-    return find_entry(unwinder, frame, look, native.number, top);
+    return find_entry(unwinder, frame, look, native.number, top)->id;
 }
 
 struct mixed_entry *mixed_find_after(struct unwinder *unwinder, hook_frame frame,
@@ -326,3 +326,10 @@ struct mixed_entry *mixed_find_after(struct unwinder *unwinder, hook_frame frame
     uint32_t native = look.native ? look.native->number : meet_native_stack(unwinder, frame).number;
     return find_entry(unwinder, frame, look, native, python_top_of_running());
 }
+
+static void forget(struct unwinder *unwinder)
+{
+    memo_clear(&unwinder->mixer->memo);
+}
+
+const struct interpreter_stacks python_stacks = {prepare, forget, find_node};

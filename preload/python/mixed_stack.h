@@ -22,8 +22,7 @@ struct mixer {
     struct mixing *scratch;
 };
 
-/* Gives the unwinder a mixer. False when memory has run out. */
-bool mixed_prepare(struct unwinder *unwinder);
+extern INTERNAL const struct interpreter_stacks python_stacks;
 
 /* What a look at the stack has found. */
 struct mixed_look {
@@ -54,9 +53,7 @@ HOT struct mixed_entry *mixed_recall(const struct mixer *mixer, struct mixed_loo
     return likely(entry->key == key) ? entry : NULL;
 }
 
-/* The entry of the stack from the hook's caller outwards. It lasts until the next call. */
-struct mixed_entry *mixed_find(struct unwinder *unwinder, hook_frame frame);
-
-/* The same, after mixed_look. */
+/* The entry of the stack from the hook's caller outwards. It follows mixed_look, and lasts until
+ * the next call. */
 struct mixed_entry *mixed_find_after(struct unwinder *unwinder, hook_frame frame,
                                      struct mixed_look look);

@@ -65,7 +65,7 @@ const struct entries python_entries = {enter_malloc, enter_calloc, enter_realloc
 /* Under --sample, a small block that is not picked is only counted. */
 HOT bool count_unless_sampled(size_t size)
 {
-    struct thread_state *self = this_writer;
+    struct thread_state *self = this_thread;
     if (size - 1 >= python_hooks.largest_unwatched || unlikely(size > self->sampler.countdown) ||
         unlikely(!hook_enter_quickly(self, CALLER_STACK)))
         return false;

@@ -6,7 +6,6 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-#include "preload/hooks/raw_calls.h"
 #include "preload/loader/modules.h"
 #include "preload/loader/next.h"
 #include "preload/loader/symbols.h"
@@ -18,10 +17,11 @@
 #include "preload/process/ending.h"
 #include "preload/process/file_policy.h"
 #include "preload/process/fork.h"
+#include "preload/sandbox/raw_calls.h"
 
 enum { NEARBY_CODE_BYTES = 8192 };
 
-/* False for a guest, whose sandbox is not the process's. */
+/* False for a vfork child, whose sandbox is not the process's. */
 static bool prepare(hook_frame frame)
 {
     if (vfork_child_is_running()) {
@@ -50,7 +50,7 @@ static struct sandbox_rule *propose(const struct sock_filter *program, unsigned 
     return rule;
 }
 
-struct sandbox_rule *confinement_before_filter(const struct sock_fprog *filter, hook_frame frame)
+struct sandbox_rule *sandbox_before_filter(const struct sock_fprog *filter, hook_frame frame)
 {
     /* Libraries pass bad filters to learn what the kernel supports. */
     if (!filter || !prepare(frame))
@@ -63,12 +63,12 @@ struct sandbox_rule *confinement_before_filter(const struct sock_fprog *filter, 
     return NULL;
 }
 
-struct sandbox_rule *confinement_before_strict_mode(hook_frame frame)
+struct sandbox_rule *sandbox_before_strict_mode(hook_frame frame)
 {
     return prepare(frame) ? propose(NULL, 0) : NULL;
 }
 
-void confinement_after(struct sandbox_rule *rule, bool is_in_force)
+void sandbox_after_request(struct sandbox_rule *rule, bool is_in_force)
 {
     if (rule)
         sandbox_settle(rule, is_in_force);
@@ -99,7 +99,7 @@ static bool names_seccomp(uintptr_t caller)
     return false;
 }
 
-void confinement_is_possible(hook_frame frame)
+void sandbox_after_no_new_privs(hook_frame frame)
 {
     if (vfork_child_is_running() || owner_state() == OWNER_UNSTARTED || sandbox_is_entered())
         return;
@@ -125,16 +125,16 @@ NEXT_FUNCTION(setresuid);
 static struct sandbox_rule *before_prctl(long option, long mode, long filter, hook_frame frame)
 {
     if (option == PR_SET_SECCOMP && mode == SECCOMP_MODE_STRICT)
-        return confinement_before_strict_mode(frame);
+        return sandbox_before_strict_mode(frame);
     if (option == PR_SET_SECCOMP && mode == SECCOMP_MODE_FILTER)
-        return confinement_before_filter((const struct sock_fprog *)filter, frame);
+        return sandbox_before_filter((const struct sock_fprog *)filter, frame);
     return NULL;
 }
 
 static void after_prctl(long option, long first, hook_frame frame)
 {
     if (option == PR_SET_NO_NEW_PRIVS)
-        confinement_is_possible(frame);
+        sandbox_after_no_new_privs(frame);
     if (option == PR_SET_NAME && owner_is_caller())
         thread_states_rename(pthread_self(), (const char *)first);
 }
@@ -149,7 +149,7 @@ EXPORT int prctl(int option, ...)
     va_end(list);
     struct sandbox_rule *rule = before_prctl(option, words[0], words[1], HOOK_FRAME);
     int result = NEXT(prctl)(option, words[0], words[1], words[2], words[3]);
-    confinement_after(rule, result == 0);
+    sandbox_after_request(rule, result == 0);
     if (result == 0)
         after_prctl(option, words[0], HOOK_FRAME);
     return result;
@@ -159,9 +159,9 @@ static struct sandbox_rule *before_seccomp(unsigned operation, unsigned flags, l
                                            hook_frame frame)
 {
     if (operation == SECCOMP_SET_MODE_STRICT && !flags && !filter)
-        return confinement_before_strict_mode(frame);
+        return sandbox_before_strict_mode(frame);
     if (operation == SECCOMP_SET_MODE_FILTER)
-        return confinement_before_filter((const struct sock_fprog *)filter, frame);
+        return sandbox_before_filter((const struct sock_fprog *)filter, frame);
     return NULL;
 }
 
@@ -195,11 +195,12 @@ long raw_call_watched(long number, long a, long b, long c, long d, long e, long 
         forks = true;
     long result = raw_call_next(number, a, b, c, d, e, f);
     /* A positive result is a listener, or else a thread that could not be given the filter. */
-    confinement_after(rule, result == 0 || (result > 0 && b & SECCOMP_FILTER_FLAG_NEW_LISTENER));
+    sandbox_after_request(rule,
+                          result == 0 || (result > 0 && b & SECCOMP_FILTER_FLAG_NEW_LISTENER));
     if (number == SYS_prctl && result == 0)
         after_prctl((int)a, b, HOOK_FRAME);
     if (forks && result == 0)
-        forking_notice_child();
+        fork_notice_child();
     return result;
 }
 

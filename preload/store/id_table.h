@@ -1,4 +1,4 @@
-/* Finds nodes or rows by their ids, which run on through the chunks of every writer. */
+/* Finds nodes or rows by their ids, which run on through the chunks of every thread state. */
 #pragma once
 
 #include "preload/store/store.h"

@@ -23,7 +23,7 @@ static struct {
 
 enum owner_state owner_state(void)
 {
-    bool has_generation = wiped.generation != 0;
+    bool has_generation = wipe_on_fork.generation != 0;
     enum owner_state state = owner.state;
     return has_generation || state == OWNER_UNSTARTED || state == OWNER_PASSIVE ? state
                                                                                 : OWNER_FORKED;
@@ -71,14 +71,14 @@ void owner_take(struct rec_header *header)
     /* A child that was forked inside a hook may have passed calls on since. */
     header->counts[REC_SKIPPED_CALLS] = atomic_exchange(&blank.counts[REC_SKIPPED_CALLS], 0);
     if (owner.lineage++ == 0)
-        system_call(SYS_madvise, &wiped, sizeof wiped, MADV_WIPEONFORK);
+        system_call(SYS_madvise, &wipe_on_fork, sizeof wipe_on_fork, MADV_WIPEONFORK);
     owner.was_forked = owner_state() == OWNER_FORKED;
     owner.header = header;
     owner.pid = header->pid;
     header->stop = owner.cause;
     header->paused = owner.is_paused;
     owner.state = owner.cause == REC_NOT_STOPPED ? OWNER_RECORDING : OWNER_STOPPED;
-    wiped.generation = ++last_generation;
+    wipe_on_fork.generation = ++last_generation;
     memory_listen((struct memory_listener){show_memory, stop_for_memory});
     show_memory(memory_own());
 }
@@ -121,9 +121,9 @@ bool owner_has_been_paused(void)
 
 void owner_notice_fork(int pid)
 {
-    if (wiped.generation && pid != owner.pid) {
-        wiped.generation = 0;
-        wiped.lock = 0;
+    if (wipe_on_fork.generation && pid != owner.pid) {
+        wipe_on_fork.generation = 0;
+        wipe_on_fork.lock = 0;
     }
 }
 
@@ -140,8 +140,9 @@ bool owner_is_first_process(void)
 void owner_new_generation(void)
 {
     /* Only owner_take may end a 0, and a handler may fork at any instant. */
-    uint64_t seen = wiped.generation;
-    while (seen && !atomic_compare_exchange_weak(&wiped.generation, &seen, ++last_generation))
+    uint64_t seen = wipe_on_fork.generation;
+    while (seen &&
+           !atomic_compare_exchange_weak(&wipe_on_fork.generation, &seen, ++last_generation))
         continue;
 }
 

@@ -15,10 +15,11 @@ enum owner_state {
 
 enum owner_state owner_state(void);
 
-/* Recording or stopped. That also holds in a guest, which shares the owner's heap. */
+/* Recording or stopped. That also holds in a vfork child, which shares the owner's heap. */
 bool owner_has_recording(void);
 
-/* That, and the caller is the very process. What a guest does to itself is not the owner's. */
+/* That, and the caller is the very process. What a vfork child does to itself is not the owner's.
+ */
 bool owner_is_caller(void);
 
 /* Anyone but the owner gets a blank, which nobody reads and which has no room for epochs. */
@@ -54,7 +55,7 @@ bool owner_is_first_process(void);
 /* A thread stays on the hot path only while this is what it last saw. It is 0 after a fork. */
 HOT uint64_t owner_generation(void)
 {
-    return atomic_load_explicit(&wiped.generation, memory_order_relaxed);
+    return atomic_load_explicit(&wipe_on_fork.generation, memory_order_relaxed);
 }
 
 /* Sends every thread through the slow path once. */

@@ -11,7 +11,7 @@ const struct run_plan *const plan = &own_plan;
 const char *plan_in(char *const *environment)
 {
     const char *text = environment_value(environment, RUN_PLAN_VARIABLE);
-    return text && text[0] ? text : environment_value(environment, LENT_PLAN_VARIABLE);
+    return text && text[0] ? text : environment_value(environment, INJECTED_PLAN_VARIABLE);
 }
 
 bool plan_settle(char **environment)

@@ -4,7 +4,6 @@
 #include "preload/os/lock.h"
 #include "preload/os/memory.h"
 #include "preload/os/readable.h"
-#include "preload/python/interpreter.h"
 #include "preload/store/store.h"
 #include "preload/unwind/modules.h"
 #include "preload/unwind/processor.h"
@@ -205,7 +204,6 @@ uint32_t frames_region(const char *name)
 
 void frames_forget_module(uintptr_t link_map)
 {
-    python_forget_if_unloaded(); /* An attached process's dlclose goes unseen. */
     lock_take();
     const struct loaded_module *module = modules_unload(link_map);
     if (module) {

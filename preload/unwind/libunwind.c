@@ -127,7 +127,7 @@ static int mask_signals_unless_masked(int how, const sigset_t *set, sigset_t *ol
 static void rebind_sigprocmask(const struct dl_phdr_info *module, const char *name, void **place)
 {
     if (strcmp(name, "sigprocmask") == 0 && strstr(module->dlpi_name, LIBUNWIND_NAME))
-        linkage_write(module, place, (uintptr_t)mask_signals_unless_masked);
+        bindings_write(module, place, (uintptr_t)mask_signals_unless_masked);
 }
 
 static int refuse_pipe(void)
@@ -143,7 +143,7 @@ static void swap_pipe(const struct dl_phdr_info *module, const char *name, void 
         return;
     bool is_swapped = *place == (void *)refuse_pipe;
     original = is_swapped ? original : *place;
-    linkage_write(module, place, (uintptr_t)(is_swapped ? original : (void *)refuse_pipe));
+    bindings_write(module, place, (uintptr_t)(is_swapped ? original : (void *)refuse_pipe));
 }
 
 static void load_and_set_up(void)
@@ -160,16 +160,16 @@ static void load_and_set_up(void)
         !LOAD(set_register, set_reg) || !LOAD(search_table, dwarf_search_unwind_table))
         return;
     if (loader_has_attached_us())
-        linkage_visit_imports(swap_pipe);
+        bindings_visit_imports(swap_pipe);
     unw_addr_space_t space = library.create_address_space(&accessors, 0);
     /* This also sets libunwind up, which must happen now, while the pipe2 hook refuses it a pipe.
      */
     if (space && library.set_caching_policy(space, UNW_CACHE_GLOBAL) == 0)
         library.space = space;
     if (loader_has_attached_us())
-        linkage_visit_imports(swap_pipe);
+        bindings_visit_imports(swap_pipe);
     if (libunwind_is_needed_throughout())
-        linkage_visit_imports(rebind_sigprocmask);
+        bindings_visit_imports(rebind_sigprocmask);
 }
 
 void libunwind_load(void)

@@ -1,11 +1,17 @@
 #include "preload/unwind/unwind.h"
 
-#include "preload/python/mixed_stack.h"
 #include "preload/store/plan.h"
 #include "preload/unwind/frames.h"
 #include "preload/unwind/libunwind.h"
 #include "preload/unwind/modules.h"
 #include "preload/unwind/walk.h"
+
+static const struct interpreter_stacks *interpreter;
+
+void unwind_with_interpreter(const struct interpreter_stacks *stacks)
+{
+    interpreter = stacks;
+}
 
 bool unwind_start(bool (*watch)(uintptr_t link_map))
 {
@@ -18,14 +24,14 @@ bool unwinder_prepare(struct unwinder *unwinder)
 {
     memo_clear(&unwinder->memo);
     return (unwinder->last_walk = last_walk_new()) &&
-           (!plan->options.python || mixed_prepare(unwinder));
+           (!interpreter || interpreter->prepare(unwinder));
 }
 
 void unwinder_forget(struct unwinder *unwinder)
 {
     memo_clear(&unwinder->memo);
     if (unwinder->mixer)
-        memo_clear(&unwinder->mixer->memo);
+        interpreter->forget(unwinder);
     last_walk_forget(unwinder->last_walk);
     unwinder->pen.newest_leaf = 0;
 }
@@ -45,7 +51,7 @@ inline uint32_t unwind_natively(struct unwinder *unwinder, hook_frame frame)
 
 uint32_t unwind(struct unwinder *unwinder, hook_frame frame)
 {
-    return unlikely(unwinder->mixer) ? mixed_find(unwinder, frame)->id
+    return unlikely(unwinder->mixer) ? interpreter->unwind(unwinder, frame)
                                      : unwind_natively(unwinder, frame);
 }
 

@@ -34,6 +34,16 @@ struct unwinder {
  * that, frames_forget_module must be called. */
 bool unwind_start(bool (*watch)(uintptr_t link_map));
 
+/* What puts an interpreter's frames among the native ones. */
+struct interpreter_stacks {
+    bool (*prepare)(struct unwinder *unwinder); /* Gives it a mixer; false if memory has run out. */
+    void (*forget)(struct unwinder *unwinder);
+    uint32_t (*unwind)(struct unwinder *unwinder, hook_frame frame);
+};
+
+/* Must come before the first unwinder is prepared. */
+void unwind_with_interpreter(const struct interpreter_stacks *stacks);
+
 /* False when memory has run out. */
 bool unwinder_prepare(struct unwinder *unwinder);
 

@@ -36,7 +36,7 @@ static bool is_inside_hook(const struct tracee *tracee, void *context)
 {
     const struct capture *capture = context;
     uintptr_t writer = remote_word(&capture->remote, tracee->registers.thread_pointer +
-                                                         (uintptr_t)capture->layout.writer_offset);
+                                                         (uintptr_t)capture->layout.state_offset);
     uintptr_t frame =
         writer ? remote_word(&capture->remote, writer + (uintptr_t)capture->layout.busy_offset) : 0;
     return frame && frame != writer &&

@@ -263,7 +263,7 @@ static void add_pieces(struct listing *listing)
             array_push(&graph->entrances, (struct entrance){place.block, place.offset});
         array_push(&graph->pieces,
                    (struct piece){is_inside ? place.block : NO_ID, origin_of(listing, seen->row),
-                                  seen->size, seen->size - seen->lent_bytes,
+                                  seen->size, seen->size - seen->carved_bytes,
                                   seen->kind == PIECE_IN_BLOCK ? seen->size : 0});
     }
 }

@@ -4,7 +4,7 @@
  *
  * A program may replace some forms, and the runtime's other forms then lead to those. So wherever
  * a form might not end in malloc, it is only passed on, and the malloc hooks see the rest. */
-#include "preload/hooks/operators.h"
+#include "preload/calls/operators.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -13,7 +13,6 @@
 #include "preload/calls/general.h"
 #include "preload/loader/bindings.h"
 #include "preload/loader/modules.h"
-#include "preload/patch/patches.h"
 #include "preload/process/start.h"
 
 struct operator_form {
@@ -39,19 +38,19 @@ static void withdraw_operators(void)
     const char *names[FORM_COUNT + 1] = {0};
     for (int i = 0; i < FORM_COUNT; i++)
         names[i] = forms[i].name;
-    linkage_withdraw(module_of_massline(), names);
+    bindings_withdraw(module_of_massline(), names);
 }
 
 void operators_resolve(void)
 {
-    if (!patches_original("_Znwm") && !dlsym(RTLD_NEXT, "_Znwm")) {
+    if (!allocator_unpatched("_Znwm") && !dlsym(RTLD_NEXT, "_Znwm")) {
         if (!loader_has_attached_us())
             withdraw_operators();
         return;
     }
     bool any_replaced = allocator_is_preempted();
     for (struct operator_form *form = forms; form < forms + FORM_COUNT; form++) {
-        void *moved = patches_original(form->name),
+        void *moved = allocator_unpatched(form->name),
              *next = moved ? moved : dlsym(RTLD_NEXT, form->name);
         const struct link_map *module = next ? module_at(next) : NULL;
         *(void **)&form->next = next;

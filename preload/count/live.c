@@ -1,4 +1,4 @@
-#include "preload/count/level.h"
+#include "preload/count/live.h"
 
 #include "preload/store/plan.h"
 
@@ -32,13 +32,14 @@ static void state_shortfall(struct rec_header *header, uint64_t bytes)
             break;
 }
 
-static union rec_mark read_mark(const struct rec_header *header)
+static union rec_high_water read_high_water(const struct rec_header *header)
 {
-    return (union rec_mark){.high = __atomic_load_n(&header->mark.high, __ATOMIC_RELAXED),
-                            .peaks = __atomic_load_n(&header->mark.peaks, __ATOMIC_RELAXED)};
+    return (union rec_high_water){
+        .high = __atomic_load_n(&header->high_water.high, __ATOMIC_RELAXED),
+        .peaks = __atomic_load_n(&header->high_water.peaks, __ATOMIC_RELAXED)};
 }
 
-static void review_slack(struct level_share *share)
+static void review_slack(struct live_share *share)
 {
     double percent = plan->options.peak_inaccuracy;
     if (percent <= 0 || plan->options.pages_as_heap)
@@ -47,9 +48,11 @@ static void review_slack(struct level_share *share)
         share->is_busy = true;
         busy_threads++;
     }
-    /* Twice the pool is that share of the lowest peak that may be reported: the mark less the pool.
+    /* Twice the pool is that share of the lowest peak that may be reported: the high-water mark
+     * less the pool.
      */
-    int64_t pool = (int64_t)((double)read_mark(share->header).high * (percent / (200 + percent)));
+    int64_t pool =
+        (int64_t)((double)read_high_water(share->header).high * (percent / (200 + percent)));
     int64_t wanted = pool / shares, for_the_busy = busy_threads * BUSY_THREAD_SLACK;
     if (share->is_busy && wanted < BUSY_THREAD_SLACK)
         wanted = BUSY_THREAD_SLACK;
@@ -64,15 +67,16 @@ static void review_slack(struct level_share *share)
 }
 
 /* The height and the count change as one, so a thread that comes late cannot mark a lower heap. */
-static void raise_mark(struct rec_header *header, int64_t level)
+static void raise_high_water(struct rec_header *header, int64_t live)
 {
-    for (union rec_mark seen = read_mark(header); level > seen.high;) {
-        if (seen.peaks >= EXACT_PEAKS && level - seen.high <= seen.high >> COARSE_PEAK_SHIFT) {
-            state_shortfall(header, 2 * (uint64_t)all_slack + (uint64_t)(level - seen.high));
+    for (union rec_high_water seen = read_high_water(header); live > seen.high;) {
+        if (seen.peaks >= EXACT_PEAKS && live - seen.high <= seen.high >> COARSE_PEAK_SHIFT) {
+            state_shortfall(header, 2 * (uint64_t)all_slack + (uint64_t)(live - seen.high));
             return;
         }
-        union rec_mark expected = seen, wanted = {.high = level, .peaks = seen.peaks + 1};
-        seen.both = __sync_val_compare_and_swap(&header->mark.both, expected.both, wanted.both);
+        union rec_high_water expected = seen, wanted = {.high = live, .peaks = seen.peaks + 1};
+        seen.both =
+            __sync_val_compare_and_swap(&header->high_water.both, expected.both, wanted.both);
         if (seen.both == expected.both)
             return;
     }
@@ -81,84 +85,88 @@ static void raise_mark(struct rec_header *header, int64_t level)
 static void add_among_others(struct rec_header *header, int64_t bytes)
 {
     if (bytes >= 0) {
-        raise_mark(header, atomic_fetch_add(&header->level, bytes) + bytes);
+        raise_high_water(header, atomic_fetch_add(&header->live_bytes, bytes) + bytes);
         return;
     }
-    __builtin_prefetch(&header->level, 1); /* Fetches the line once, not to read and then write. */
-    /* Whoever raised the level may not have got to the mark, and a release must not overtake that.
+    __builtin_prefetch(&header->live_bytes,
+                       1); /* Fetches the line once, not to read and then write. */
+    /* Whoever raised the live total may not have got to the high-water mark, and a release must not
+     * overtake that.
      */
-    int64_t seen = atomic_load_explicit(&header->level, memory_order_relaxed);
+    int64_t seen = atomic_load_explicit(&header->live_bytes, memory_order_relaxed);
     do
-        raise_mark(header, seen);
-    while (!atomic_compare_exchange_weak(&header->level, &seen, seen + bytes));
+        raise_high_water(header, seen);
+    while (!atomic_compare_exchange_weak(&header->live_bytes, &seen, seen + bytes));
 }
 
-static void renew(struct level_share *share)
+static void renew(struct live_share *share)
 {
     const struct rec_header *header = share->header;
     bool is_alone = !has_others;
-    int64_t below_mark = is_alone ? header->mark.high - header->level : 0;
-    share->full_room = !is_alone ? share->slack : step < 0 ? ENDLESS_ROOM : below_mark + step;
+    int64_t below_high_water = is_alone ? header->high_water.high - header->live_bytes : 0;
+    share->full_room = !is_alone ? share->slack : step < 0 ? ENDLESS_ROOM : below_high_water + step;
     share->room = share->full_room;
     share->span = is_alone ? INT64_MAX : 2 * share->slack;
-    share->edge = is_alone && step < 0 ? ENDLESS_ROOM - below_mark : INT64_MIN;
+    share->edge = is_alone && step < 0 ? ENDLESS_ROOM - below_high_water : INT64_MIN;
 }
 
-void level_publish(struct level_share *share)
+void live_publish(struct live_share *share)
 {
     struct rec_header *header = share->header;
     if (has_others) {
-        add_among_others(header, level_held_back(share));
+        add_among_others(header, live_held_back(share));
         if (++share->publications % PUBLICATIONS_PER_REVIEW == 0)
             review_slack(share);
     } else {
-        atomic_store_explicit(&header->level, header->level + level_held_back(share),
+        atomic_store_explicit(&header->live_bytes, header->live_bytes + live_held_back(share),
                               memory_order_relaxed);
         if (share->room < 0)
-            raise_mark(header, header->level);
-        if (header->mark.peaks >= EXACT_PEAKS)
+            raise_high_water(header, header->live_bytes);
+        if (header->high_water.peaks >= EXACT_PEAKS)
             has_others = true;
     }
     renew(share);
 }
 
-bool level_mark_again(struct level_share *share)
+bool live_repeat_peak(struct live_share *share)
 {
     struct rec_header *header = share->header;
-    union rec_mark seen = read_mark(header), wanted = {.high = seen.high, .peaks = seen.peaks + 1};
-    return header->level + level_held_back(share) >= seen.high && wanted.peaks < EXACT_PEAKS / 2 &&
-           __sync_bool_compare_and_swap(&header->mark.both, seen.both, wanted.both);
+    union rec_high_water seen = read_high_water(header),
+                         wanted = {.high = seen.high, .peaks = seen.peaks + 1};
+    return header->live_bytes + live_held_back(share) >= seen.high &&
+           wanted.peaks < EXACT_PEAKS / 2 &&
+           __sync_bool_compare_and_swap(&header->high_water.both, seen.both, wanted.both);
 }
 
-void level_join(struct level_share *share, const struct rec_totals *totals)
+void live_join(struct live_share *share, const struct rec_totals *totals)
 {
     if (share->header)
-        add_among_others(share->header, level_held_back(share));
+        add_among_others(share->header, live_held_back(share));
     else
         shares++;
     all_slack -= share->slack;
-    *share = (struct level_share){.totals = totals, .earlier_calls = calls_in(totals)};
+    *share = (struct live_share){.totals = totals, .earlier_calls = calls_in(totals)};
     share->header = owner_header();
     renew(share);
 }
 
-void level_mark_in_steps(int64_t bytes)
+void live_note_peaks_in_steps(int64_t bytes)
 {
     step = bytes;
 }
 
-bool level_is_kept_alone(void)
+bool live_is_kept_alone(void)
 {
     return !has_others;
 }
 
-void level_expect_others(struct level_share *share)
+void live_expect_others(struct live_share *share)
 {
     if (!atomic_exchange(&has_others, true) && share)
-        level_publish(share);
+        live_publish(share);
 }
 
-void level_after_fork(void)
+void live_after_fork(void)
 {
     all_slack = 0;
     busy_threads = 0;

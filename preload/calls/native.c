@@ -1,4 +1,4 @@
-#include "preload/hooks/native.h"
+#include "preload/calls/native.h"
 
 #include <malloc.h>
 #include <string.h>
@@ -9,7 +9,6 @@
 #include "preload/loader/bindings.h"
 #include "preload/loader/modules.h"
 #include "preload/os/kernel.h"
-#include "preload/patch/patches.h"
 #include "preload/store/plan.h"
 
 enum { MAX_ARGUMENTS = 6 };
@@ -136,9 +135,9 @@ void native_calls_rebind(void)
 {
     static const struct rebinding libcs[] = {STANDARD_CALLS(LIBC_ROW){0}};
     static const struct rebinding others[] = {ALLOCATORS_CALLS(OTHER_ROW){0}};
-    if (allocator_module() != module_of_libc() && !patches_original("malloc"))
-        linkage_rebind(allocator_module(), others);
+    if (allocator_module() != module_of_libc() && !allocator_unpatched("malloc"))
+        bindings_rebind(allocator_module(), others);
     /* Sampling would ask the other allocator for the sizes of libc's blocks. */
     if (allocator_module() == module_of_libc() || !plan->options.sample_bytes)
-        linkage_rebind(module_of_libc(), libcs);
+        bindings_rebind(module_of_libc(), libcs);
 }

@@ -1,0 +1,28 @@
+/* The list of the library's features; see process/feature.h. */
+#include "preload/calls/method.h"
+#include "preload/calls/native.h"
+#include "preload/calls/operators.h"
+#include "preload/loader/modules.h"
+#include "preload/patch/detours.h"
+#include "preload/process/feature.h"
+#include "preload/process/start.h"
+
+extern INTERNAL const struct feature children_feature, mappings_feature, patch_feature,
+    pools_feature, python_feature;
+
+const struct feature *const features[] = {&children_feature, &mappings_feature, &pools_feature,
+                                          &python_feature,   &patch_feature,    NULL};
+
+void hooks_connect(bool is_recording)
+{
+    if (is_recording) {
+        method_choose();
+        FEATURES_ANNOUNCE(start, ());
+    }
+    operators_resolve();
+    if (!is_recording)
+        return;
+    detours_route();
+    if (!loader_has_attached_us())
+        native_calls_rebind();
+}

@@ -1,0 +1,55 @@
+/* How a feature takes part in the life of a process. The core names no feature: it announces these
+ * events to all that hooks/features.c lists, in that order. A feature fills in those that it needs.
+ * None is on the hot path. */
+#pragma once
+
+#include "preload/os/basics.h"
+#include "process_layout.h"
+
+struct thread_state;
+
+struct feature {
+    /* The start, which may be inside the program's first malloc. An attach has only `start`. */
+    bool (*declines)(void); /* The options are known. True if this process is to go unrecorded. */
+    void (*prepare)(void);  /* The recording is about to be opened. */
+    void (*start)(void);    /* It is open, and `entries` may still be wrapped. */
+    void (*started)(void);  /* All hooks are ready to be called. */
+
+    /* The library's constructor, where libc may be used. The first comes even with no recording. */
+    void (*loaded)(void);
+    void (*ready)(hook_frame frame);
+
+    void (*forked)(void);  /* A child's recording has begun. The lock is held. */
+    void (*inherit)(void); /* The child gets its file: pass what it holds to ledger_inherit. */
+    void (*epoch)(void);   /* A snapshot is about to be taken: update the header's gauges. */
+    void (*ending)(hook_frame frame);
+
+    /* Tells an inspection where the feature's tables are. */
+    void (*describe)(struct process_layout *layout);
+
+    /* A block that was given to blocks_watch, by any feature, is about to be freed or moved. */
+    void (*watched_block_ends)(struct thread_state *self, uintptr_t address);
+
+    /* A program's own operator new or delete was called. True if the feature has made the call and
+     * recorded it, and has left its result in `result`. */
+    bool (*takes_own_operator)(void *original, bool is_delete, const uintptr_t *arguments,
+                               hook_frame frame, uintptr_t *result);
+
+    /* Undoes what the feature changed in the program. It must call `reset`, which puts all the
+     * library's variables back, and may keep on its stack what has to outlast that. */
+    void (*detach)(void (*reset)(void));
+};
+
+/* Ends with NULL. */
+extern INTERNAL const struct feature *const features[];
+
+#define FOR_EACH_FEATURE(each, event)                                                              \
+    for (const struct feature *const *each = features; *each; each++)                              \
+        if ((*each)->event)
+
+/* As in FEATURES_ANNOUNCE(ending, (frame)). */
+#define FEATURES_ANNOUNCE(event, arguments)                                                        \
+    do {                                                                                           \
+        FOR_EACH_FEATURE (each, event)                                                             \
+            (*each)->event arguments;                                                              \
+    } while (0)
