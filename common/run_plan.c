@@ -9,9 +9,10 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#include "common/recording_place.h"
 #include "common/system_call.h"
 
-enum { FIXED_WORDS = 6 };
+enum { FIXED_WORDS = 7 };
 
 char *const *environment_find(char *const *environment, const char *name)
 {
@@ -150,27 +151,45 @@ bool run_plan_check_writable(const struct run_plan *plan, char path[PATH_MAX],
                                      : refuse(message, "write", path, ENAMETOOLONG);
 }
 
-/* Elsewhere a page fault inside malloc could wait for the network, or files may not be sparse. */
-static bool is_local(const char *folder)
+static bool names_full_path(const struct run_options *options)
 {
-    enum { ZFS_MAGIC = 0x2FC12FC1 };
-    static const uint32_t local[] = {EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC,  BTRFS_SUPER_MAGIC,
-                                     TMPFS_MAGIC,      F2FS_SUPER_MAGIC, OVERLAYFS_SUPER_MAGIC,
-                                     ZFS_MAGIC};
-    struct statfs system;
-    if (statfs(folder, &system) != 0)
-        return false;
-    for (size_t i = 0; i < sizeof local / sizeof *local; i++)
-        if ((uint32_t)system.f_type == local[i])
-            return true;
-    return false;
+    const char *name = options->json_out_file && strcmp(options->json_out_file, "none") != 0
+                           ? options->json_out_file
+                           : options->massif_out_file;
+    return name && name[0] == '/';
+}
+
+/* `output_dir` is empty if no output is a plain file. */
+static bool place_recordings(struct run_plan *plan, const char *output_dir, const char *tmpdir,
+                             char *message)
+{
+    char *named_dir = plan->dirs[2], *private_dir = plan->dirs[3];
+    const char *named = plan->options.recording_dir;
+    bool may_use_output =
+        output_dir[0] && !recording_place_avoids(output_dir, plan->start_dir,
+                                                 names_full_path(&plan->options), tmpdir);
+    const char *default_dir = output_dir;
+    if ((!may_use_output || (!named && !recording_place_is_safe(output_dir))) &&
+        recording_place_make_private(private_dir, plan->start_dir,
+                                     plan->is_attach ? NULL : output_dir, tmpdir))
+        default_dir = private_dir;
+    const char *chosen = named && named[0] ? named : default_dir[0] ? default_dir : "/tmp";
+    named_dir[0] = '\0';
+    if (!append(named_dir, chosen, strlen(chosen)) || !make_absolute(plan, named_dir))
+        return refuse(message, "record in", chosen, ENAMETOOLONG);
+    plan->recording_dir = named_dir;
+    plan->output_dir = output_dir[0] ? output_dir : named_dir;
+    plan->link_dir = may_use_output ? output_dir : default_dir[0] ? default_dir : named_dir;
+    bool is_folder = append(named_dir, "/", 1) && access(named_dir, W_OK | X_OK) == 0;
+    named_dir[strlen(named_dir) - 1] = '\0';
+    return is_folder || refuse(message, "record in", chosen, errno);
 }
 
 static bool choose_folders(struct run_plan *plan, char *const *environment, char *message)
 {
     static struct run_outputs outputs;
-    char *output_dir = plan->dirs[1], *recording_dir = plan->dirs[2];
-    output_dir[0] = recording_dir[0] = '\0';
+    char *output_dir = plan->dirs[1];
+    output_dir[0] = '\0';
     if (!run_plan_outputs(plan, plan->root_pid, environment, &outputs, message) ||
         !check_output(outputs.massif, output_dir, message) ||
         !check_output(outputs.json, output_dir, message))
@@ -180,20 +199,7 @@ static bool choose_folders(struct run_plan *plan, char *const *environment, char
                  outputs.json);
         return false;
     }
-    const char *chosen = plan->options.recording_dir;
-    if (!chosen && output_dir[0] && is_local(output_dir))
-        chosen = output_dir;
-    if (!chosen)
-        chosen = environment_value(environment, "TMPDIR");
-    if (!chosen || !chosen[0])
-        chosen = "/tmp";
-    if (!append(recording_dir, chosen, strlen(chosen)) || !make_absolute(plan, recording_dir))
-        return refuse(message, "record in", chosen, ENAMETOOLONG);
-    plan->recording_dir = recording_dir;
-    plan->output_dir = output_dir[0] ? output_dir : recording_dir;
-    bool is_folder = append(recording_dir, "/", 1) && access(recording_dir, W_OK | X_OK) == 0;
-    recording_dir[strlen(recording_dir) - 1] = '\0';
-    return is_folder || refuse(message, "record in", chosen, errno);
+    return place_recordings(plan, output_dir, environment_value(environment, "TMPDIR"), message);
 }
 
 /* The options follow `skipped` other words. */
@@ -252,6 +258,7 @@ bool run_plan_format(const struct run_plan *plan, char variable[RUN_PLAN_TEXT_SI
     out = put_quoted(out, limit, plan->start_dir);
     out = put_quoted(out, limit, plan->output_dir);
     out = put_quoted(out, limit, plan->recording_dir);
+    out = put_quoted(out, limit, plan->link_dir);
     for (char **word = plan->option_words; *word; word++)
         out = put_quoted(out, limit, *word);
     return out != NULL;
@@ -276,5 +283,6 @@ bool run_plan_parse(struct run_plan *plan, const char *text, char message[OPTION
     plan->start_dir = plan->words[3];
     plan->output_dir = plan->words[4];
     plan->recording_dir = plan->words[5];
+    plan->link_dir = plan->words[6];
     return true;
 }

@@ -16,15 +16,18 @@ struct run_plan {
     char id[20];
     int64_t root_pid, launcher_pid; /* launcher_pid is 0 when there is none. */
     uint64_t launched_ns;           /* Monotonic; only the launcher knows it. */
+    bool is_attach;                 /* Likewise. It is set before run_plan_make. */
     const char *start_dir;          /* Relative names start here. */
-    const char *output_dir;         /* Holds each recording, or a link to it. */
+    const char *output_dir;
     const char *recording_dir;
+    const char
+        *link_dir; /* Holds each recording, or a link to it, for `massline report` to find. */
     struct run_options options;
     char **option_words;
 
     char *words[RUN_PLAN_MAX_WORDS];
     char storage[RUN_PLAN_TEXT_SIZE];
-    char dirs[3][PATH_MAX];
+    char dirs[4][PATH_MAX];
 };
 
 /* Parses the options, checks that the outputs can be written, and picks the folders. The caller

@@ -1,7 +1,10 @@
 """Fixtures for all tests. Being here, this file also puts `harness` on the import path."""
+import contextlib
 import functools
 import os
+import shutil
 import signal
+import tempfile
 
 import pytest
 
@@ -15,6 +18,30 @@ def program_cache(tmp_path_factory):
     """One folder of compiled programs for the whole run, shared by xdist's workers."""
     base = tmp_path_factory.getbasetemp()
     harness.use_program_cache(base.parent if "PYTEST_XDIST_WORKER" in os.environ else base)
+
+
+@contextlib.contextmanager
+def temporary_folder():
+    """A new $TMPDIR, and so a new place for recordings. Its path is short enough for sockets."""
+    folder = tempfile.mkdtemp(prefix="ml")
+    os.chmod(folder, 0o1777)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TMPDIR", folder)
+        yield
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def shared_recordings():
+    """Keeps the recordings of fixtures that outlast a test out of the user's own place."""
+    with temporary_folder():
+        yield
+
+
+@pytest.fixture(autouse=True)
+def own_recordings():
+    with temporary_folder():
+        yield
 
 
 @pytest.fixture(autouse=True)

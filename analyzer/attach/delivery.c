@@ -5,17 +5,19 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <libiberty/libiberty.h>
+#include <linux/magic.h>
 #include <stdalign.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/sendfile.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include "analyzer/patching/lookup.h"
 #include "analyzer/proc/process.h"
-#include "common/recording_name.h"
+#include "analyzer/recording/discovery.h"
 
 enum { IDENTIFYING_BYTES = 4096 }; /* The headers, and the build ID. */
 
@@ -60,11 +62,31 @@ static int find_descriptor(const struct remote *remote)
     return found;
 }
 
+/* The process can put any file under that number at any time. So the file is first held without
+ * being opened, and only an empty one in memory, which no folder has, is then opened for writing.
+ */
+static int open_memory_file(const char *path)
+{
+    struct stat status;
+    struct statfs system;
+    int held = open(path, O_PATH | O_CLOEXEC), file = -1;
+    if (held < 0)
+        return -1;
+    char *held_path = xasprintf("/proc/self/fd/%d", held);
+    errno = EBADF;
+    if (fstat(held, &status) == 0 && S_ISREG(status.st_mode) && status.st_nlink == 0 &&
+        status.st_size == 0 && fstatfs(held, &system) == 0 && system.f_type == TMPFS_MAGIC)
+        file = open(held_path, O_WRONLY | O_CLOEXEC);
+    free(held_path);
+    close(held);
+    return file;
+}
+
 static bool fill_descriptor(const struct session *session, int number, struct error *error)
 {
     char *path = xasprintf("/proc/%d/fd/%d", (int)session->host->remote.thread, number);
     int from = open(session->library_path, O_RDONLY | O_CLOEXEC),
-        to = from < 0 ? -1 : open(path, O_WRONLY | O_TRUNC | O_CLOEXEC);
+        to = from < 0 ? -1 : open_memory_file(path);
     ssize_t count = -1;
     while (to >= 0 && (count = sendfile(to, from, NULL, INT32_MAX)) > 0)
         continue;
@@ -150,14 +172,15 @@ bool deliver_recording(struct session *session, struct loan *loan, const struct 
         !remote_read(remote, SESSION_FIELD(session, has_sockets), sockets, sizeof sockets) ||
         !sockets[0])
         return error_set(error, "it has no descriptors to spare, or may not make sockets");
-    char name[RECORDING_NAME_SIZE],
-        *path =
-            concat(plan->recording_dir, "/", recording_name(name, plan->id, remote->pid, 0), NULL);
+    char *path = discovery_path(plan, remote->pid);
     int process = (int)syscall(SYS_pidfd_open, remote->pid, 0),
         socket = process < 0 ? -1 : (int)syscall(SYS_pidfd_getfd, process, sockets[2], 0);
     int file = socket < 0 ? -1 : open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    bool is_sent = (file >= 0 && send_descriptor(socket, file)) ||
-                   error_set(error, "cannot hand '%s' to it: %s", path, strerror(errno));
+    /* The process will write all of the file, which must then not pass for root's own word. */
+    uid_t owner = geteuid() == 0 ? (uid_t)proc_status_number(remote->thread, "Uid") : (uid_t)-1;
+    bool is_sent =
+        (file >= 0 && fchown(file, owner, (gid_t)-1) == 0 && send_descriptor(socket, file)) ||
+        error_set(error, "cannot hand '%s' to it: %s", path, strerror(errno));
     const int opened[] = {process, socket, file};
     for (size_t i = 0; i < sizeof opened / sizeof *opened; i++)
         if (opened[i] >= 0)

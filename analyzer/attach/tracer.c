@@ -11,9 +11,9 @@
 
 #include "analyzer/attach/session.h"
 #include "analyzer/launch/finish.h"
-#include "analyzer/launch/folder.h"
 #include "analyzer/launch/preflight.h"
 #include "analyzer/proc/process.h"
+#include "analyzer/recording/discovery.h"
 #include "analyzer/tracing/tracer.h"
 #include "common/system_call.h"
 
@@ -72,7 +72,7 @@ static void note_ending(const struct recording *recording)
 static bool detach(struct session *session, const struct run_plan *plan, struct error *error)
 {
     struct recording *recording = NULL;
-    folder_visit_recordings(plan->recording_dir, plan->id, open_recording, &recording);
+    discovery_visit_run(plan, open_recording, &recording);
     if (!recording)
         return session_end(session, error);
     note_ending(recording);
@@ -99,7 +99,7 @@ static void guard(const struct run_plan *plan, int socket)
         host_open(&host, (pid_t)plan->root_pid, symbolizer_for_run(&plan->options), &news.error) &&
         session_begin(&session, plan, &news.error);
     if (!news.succeeded)
-        folder_visit_recordings(plan->recording_dir, plan->id, remove_recording, NULL);
+        discovery_visit_run(plan, remove_recording, NULL);
     send(socket, &news, sizeof news, MSG_NOSIGNAL);
     if (!news.succeeded)
         return;

@@ -1,12 +1,15 @@
 /* massline recover: finish a recording that nobody lived to finish. */
 #include <errno.h>
+#include <fnmatch.h>
 #include <stddef.h>
 #include <unistd.h>
 
+#include "analyzer/base/text_set.h"
 #include "analyzer/commands/command.h"
 #include "analyzer/launch/folder.h"
 #include "analyzer/launch/handover.h"
 #include "analyzer/launch/log.h"
+#include "analyzer/recording/discovery.h"
 
 struct recover_options {
     const char *massif_out_file, *json_out_file;
@@ -88,27 +91,75 @@ static bool recover_one(const char *path, const struct recover_options *options)
     return succeeded;
 }
 
-static int recover(const struct invocation *invocation)
+struct selection {
+    const char *pattern;
+    struct text_set names; /* A recording may be found both by a link and where it lies. */
+    ARRAY(char *) paths;
+};
+
+static void select_if_matching(const char *path, void *context)
 {
-    const struct recover_options *options = invocation->options;
-    if (invocation->operand_count > 1 && (options->massif_out_file || options->json_out_file)) {
+    struct selection *selection = context;
+    const char *name = lbasename(path);
+    if (fnmatch(selection->pattern, name, 0) != 0 || text_set_has(&selection->names, name))
+        return;
+    text_set_add(&selection->names, name);
+    array_push(&selection->paths, xstrdup(path));
+}
+
+/* A folder's recordings usually lie elsewhere, so the shell leaves "*.rec" to be matched here. */
+static void select_recordings(struct selection *selection, const char *operand)
+{
+    if (access(operand, F_OK) == 0)
+        return;
+    selection->pattern = lbasename(operand);
+    char *folder = xasprintf("%.*s.", (int)(selection->pattern - operand), operand);
+    discovery_visit_for_folder(folder, select_if_matching, selection);
+    free(folder);
+}
+
+static int recover_all(char *const *paths, size_t count, const struct recover_options *options)
+{
+    if (count == 0) {
+        notice("no recording is waiting to be finished for this folder");
+        return STATUS_FAILED;
+    }
+    if (count > 1 && (options->massif_out_file || options->json_out_file)) {
         notice("the files of several recordings cannot have one name; recover them one at a time");
         return STATUS_USAGE;
     }
     finishing_prepare_process();
     int status = STATUS_OK;
-    for (char **path = invocation->operands; *path; path++)
-        if (!recover_one(*path, options))
+    for (size_t i = 0; i < count; i++)
+        if (!recover_one(paths[i], options))
             status = STATUS_FAILED;
+    return status;
+}
+
+static int recover(const struct invocation *invocation)
+{
+    struct selection selection = {0};
+    if (invocation->operand_count == 0)
+        select_recordings(&selection, "*.rec");
+    for (char **operand = invocation->operands; *operand; operand++) {
+        size_t count = selection.paths.count;
+        select_recordings(&selection, *operand);
+        if (selection.paths.count == count)
+            array_push(&selection.paths, xstrdup(*operand));
+    }
+    int status = recover_all(selection.paths.items, selection.paths.count, invocation->options);
+    for (size_t i = 0; i < selection.paths.count; i++)
+        free(selection.paths.items[i]);
+    array_free(&selection.paths);
+    text_set_free(&selection.names);
     return status;
 }
 
 const struct command recover_command = {
     .name = "recover",
     .summary = "write the files of a recording that nobody lived to finish",
-    .example = "massline recover massline.*.rec",
-    .operands = "FILE.rec...",
-    .min_operands = 1,
+    .example = "massline recover    # all that are meant for this folder",
+    .operands = "[FILE.rec...]",
     .max_operands = -1,
     .groups = (const struct option_group[]){{specs, 0}, {0}},
     .defaults = &(const struct recover_options){0},

@@ -16,7 +16,7 @@
 #include "common/elf_inspect.h"
 
 #define STILL_RUNNING                                                                              \
-    "still running, to be written at exit (if killed, by 'massline recover' on the .rec file)"
+    "still running, to be written at exit (if killed, by 'massline recover')"
 
 /* Relative to the present folder, where it lies within that. NULL for an empty path. */
 static char *short_path(const char *path)

@@ -85,7 +85,7 @@ static bool save_both(struct profile *profile, const struct run_outputs *outputs
 static struct profile *read_profile(const struct finisher *finisher, struct recording *recording,
                                     bool is_final, struct error *error)
 {
-    const struct run_plan *plan = recording->plan;
+    const struct run_plan *plan = finisher->plan ? finisher->plan : recording->plan;
     if (is_final ? !plan->options.leak_check : !finisher->suppressions)
         return recording_read(recording, READ_AT_A_CUT, finisher->symbolizer, error);
     struct profile *profile = read_and_inspect(
@@ -105,7 +105,8 @@ static bool write_files(struct finisher *finisher, struct recording *recording, 
     struct error error;
     struct run_outputs outputs;
     if (!finisher->symbolizer)
-        finisher->symbolizer = symbolizer_for_run(&recording->plan->options);
+        finisher->symbolizer =
+            symbolizer_for_run(&(finisher->plan ? finisher->plan : recording->plan)->options);
     bool is_named = name_outputs(finisher, recording, &outputs, &error);
     /* An image that ran as another user may have been unable to remove the one before it. */
     if (is_named && recording->header->exec == REC_EXEC_FOLLOWED &&

@@ -1,42 +1,14 @@
 #include "analyzer/launch/folder.h"
 
-#include <dirent.h>
-#include <sys/stat.h>
 #include <unistd.h>
+
+#include "analyzer/recording/discovery.h"
 
 /* A recording cannot be read while it is being created. */
 enum { CREATION_WAIT_MICROSECONDS = 20000, MAX_CREATION_WAITS = 10 };
 
-void folder_visit_recordings(const char *folder, const char *run_id,
-                             void (*visit)(const char *path, void *context), void *context)
-{
-    DIR *listing = opendir(folder);
-    for (const struct dirent *entry; listing && (entry = readdir(listing));) {
-        if (!is_recording_name(entry->d_name, run_id))
-            continue;
-        char *path = concat(folder, "/", entry->d_name, NULL);
-        visit(path, context);
-        free(path);
-    }
-    if (listing)
-        closedir(listing);
-}
-
-bool recording_has_ended(const struct recording *recording)
-{
-    const struct rec_header *header = recording->header;
-    /* Whoever was attached has been killed, and is not going to finish it. */
-    if (header->attached_rss && !process_exists((pid_t)recording->plan->launcher_pid))
-        return true;
-    /* After exec, the process's next image may yet replace this recording with its own. */
-    return rec_has_ended(header) ||
-           !(header->exec == REC_EXEC_FOLLOWED ? process_exists(header->pid)
-                                               : recording_process_runs(recording));
-}
-
 struct sweep {
     struct finisher *finisher;
-    bool only_own; /* A recording says where its files go, so another user's must be named. */
     bool takes_first_processes;
 };
 
@@ -60,9 +32,6 @@ static struct recording *open_patiently(const struct sweep *sweep, const char *p
 static void finish_if_ended(const char *path, void *context)
 {
     const struct sweep *sweep = context;
-    struct stat status;
-    if (sweep->only_own && (stat(path, &status) != 0 || status.st_uid != geteuid()))
-        return;
     struct recording *recording = open_patiently(sweep, path);
     if (recording && recording_is_first(recording) == sweep->takes_first_processes) {
         if (recording_has_ended(recording))
@@ -75,21 +44,20 @@ static void finish_if_ended(const char *path, void *context)
 
 void folder_finish_others(struct finisher *finisher, const struct run_plan *plan)
 {
-    folder_visit_recordings(plan->recording_dir, plan->id, finish_if_ended,
-                            &(struct sweep){.finisher = finisher});
+    discovery_visit_run(plan, finish_if_ended, &(struct sweep){.finisher = finisher});
 }
 
 void folder_finish_first(struct finisher *finisher, const struct run_plan *plan)
 {
-    folder_visit_recordings(plan->recording_dir, plan->id, finish_if_ended,
-                            &(struct sweep){.finisher = finisher, .takes_first_processes = true});
+    discovery_visit_run(plan, finish_if_ended,
+                        &(struct sweep){.finisher = finisher, .takes_first_processes = true});
 }
 
 void folder_recover(const char *folder)
 {
     struct finisher finisher = {0};
-    folder_visit_recordings(folder, NULL, finish_if_ended, &(struct sweep){&finisher, true, false});
-    folder_visit_recordings(folder, NULL, finish_if_ended, &(struct sweep){&finisher, true, true});
+    discovery_visit_for_folder(folder, finish_if_ended, &(struct sweep){&finisher, false});
+    discovery_visit_for_folder(folder, finish_if_ended, &(struct sweep){&finisher, true});
     finisher_tell_leftovers(&finisher);
     for (size_t i = 0; i < finisher.processes.count; i++) {
         const struct finished_process *process = &finisher.processes.items[i];

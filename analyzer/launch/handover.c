@@ -9,6 +9,7 @@
 
 #include "analyzer/formats/files.h"
 #include "analyzer/launch/closing.h"
+#include "analyzer/recording/discovery.h"
 
 /* How many processes have files, and the foremost of them. */
 struct word {
@@ -39,10 +40,8 @@ static void put_path(char place[PATH_MAX], const char *path)
 /* Locked until it is closed; or NULL. */
 static struct recording *open_first_recording(const struct run_plan *plan)
 {
-    char name[RECORDING_NAME_SIZE];
     struct error ignored; /* The first process has ended. */
-    char *path =
-        concat(plan->recording_dir, "/", recording_name(name, plan->id, plan->root_pid, 0), NULL);
+    char *path = discovery_path(plan, plan->root_pid);
     struct recording *first = recording_open(path, &ignored);
     free(path);
     off_t offset = first ? (off_t)first->header->handover_offset : 0;

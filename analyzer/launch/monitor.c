@@ -8,6 +8,7 @@
 #include "analyzer/launch/folder.h"
 #include "analyzer/launch/namer.h"
 #include "analyzer/proc/process.h"
+#include "analyzer/recording/discovery.h"
 #include "analyzer/whole_run/sampler.h"
 #include "common/epochs.h"
 #include "common/system_call.h"
@@ -38,7 +39,7 @@ struct monitor {
     ARRAY(struct watched) watched;
     struct text_set known_paths; /* Those watched, and those put aside for the end. */
     uint64_t start_ns, next_search_ns;
-    size_t dropped;
+    size_t dropped, removed; /* Recordings that were too small to keep; all that were removed. */
 };
 
 struct monitor *monitor_new(const struct run_plan *plan, enum keeping keeping)
@@ -116,6 +117,7 @@ static void drop_the_smallest(struct monitor *monitor)
         if (count <= MAX_OTHER_PROCESSES)
             return;
         monitor->dropped++;
+        monitor->removed++;
         recording_remove(monitor->watched.items[smallest].recording);
         stop_watching(monitor, smallest, true);
     }
@@ -144,8 +146,7 @@ static void review(struct monitor *monitor)
     for (size_t i = monitor->watched.count; i-- > 0;)
         if (is_superseded(&monitor->watched.items[i]))
             stop_watching(monitor, i, true);
-    folder_visit_recordings(monitor->plan->recording_dir, monitor->plan->id, start_watching,
-                            monitor);
+    discovery_visit_run(monitor->plan, start_watching, monitor);
     bool keeps_all = monitor->plan->options.trace_children != CHILDREN_AUTO;
     for (size_t i = monitor->watched.count; i-- > 0;) {
         struct watched *watched = &monitor->watched.items[i];
@@ -154,6 +155,7 @@ static void review(struct monitor *monitor)
         if (!is_outdated && (!watched->has_ended || is_root(monitor, watched)))
             continue;
         bool is_wanted = !is_outdated && recording_is_wanted(watched->recording);
+        monitor->removed += !is_wanted;
         if (!is_wanted)
             recording_remove(watched->recording);
         if (!is_wanted || keeps_all)
@@ -192,12 +194,17 @@ uint64_t monitor_tick(struct monitor *monitor)
     uint64_t until_run_sample = monitor->sampler ? run_sampler_tick(monitor->sampler) : UINT64_MAX;
     uint64_t now = monotonic_ns();
     if (now >= monitor->next_search_ns) {
+        size_t removed = monitor->removed;
+        /* A review sees only so many recordings, and must outpace the children that make them. */
         review(monitor);
+        bool is_behind = monitor->removed - removed >= MAX_WATCHED / 2;
         uint64_t after = monotonic_ns();
         /* Until it is found, a process keeps its own time. */
         uint64_t gap = (after - monitor->start_ns) / 2;
         gap = gap < LONGEST_TICK_NS ? gap : LONGEST_TICK_NS;
-        monitor->next_search_ns = after + gap + (after - now) * IDLE_PER_BUSY;
+        /* Removing them is work that must be done some time, so it earns no rest. */
+        gap += monitor->removed > removed ? 0 : (after - now) * IDLE_PER_BUSY;
+        monitor->next_search_ns = is_behind ? after : after + gap;
         now = after;
     }
     for (size_t i = 0; i < monitor->watched.count; i++) {
@@ -211,6 +218,7 @@ uint64_t monitor_tick(struct monitor *monitor)
     uint64_t tick = (now - monitor->start_ns) / (uint64_t)monitor->plan->options.max_snapshots / 2;
     tick = tick < until_run_sample ? tick : until_run_sample;
     tick = tick > rest ? tick : rest;
+    tick = monitor->next_search_ns > now ? tick : 0;
     return tick < SHORTEST_TICK_NS  ? SHORTEST_TICK_NS
            : tick > LONGEST_TICK_NS ? LONGEST_TICK_NS
                                     : tick;

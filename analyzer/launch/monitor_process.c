@@ -7,8 +7,8 @@
 
 #include "analyzer/base/output.h"
 #include "analyzer/base/text.h"
-#include "analyzer/launch/folder.h"
 #include "analyzer/launch/monitor.h"
+#include "analyzer/recording/discovery.h"
 #include "common/system_call.h"
 
 static void keep(const struct run_plan *plan, int socket)
@@ -83,6 +83,5 @@ void monitor_process_give_up(const struct run_plan *plan, int wait_status)
     notice("the files could not be written; to get them, run: massline recover %s/%s", folder,
            recording_name(name, plan->id, RECORDING_OF_ANY_PROCESS, 0));
     free(folder);
-    folder_visit_recordings(plan->recording_dir, plan->id, leave_for_recovery,
-                            &(struct last_word){plan, wait_status});
+    discovery_visit_run(plan, leave_for_recovery, &(struct last_word){plan, wait_status});
 }

@@ -4,9 +4,9 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "analyzer/launch/folder.h"
 #include "analyzer/launch/handover.h"
 #include "analyzer/launch/output_names.h"
+#include "analyzer/recording/discovery.h"
 
 static struct sibling sibling_of(const struct recording *recording,
                                  const struct run_outputs *outputs, struct importance importance)
@@ -86,9 +86,7 @@ void others_list(struct finisher *finisher, const struct recording *first,
                  const struct run_outputs *outputs, struct profile *profile)
 {
     /* In this order, since a process leaves word before its recording goes. */
-    char *folder = xstrndup(first->path, (size_t)(lbasename(first->path) - first->path));
-    folder_visit_recordings(folder, first->plan->id, note_unfinished, finisher);
-    free(folder);
+    discovery_visit_beside(first, note_unfinished, finisher);
     struct sibling largest;
     if (handover_largest_sibling(first, &largest))
         note_once(finisher, &largest);

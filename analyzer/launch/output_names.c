@@ -42,7 +42,9 @@ bool name_outputs(const struct finisher *finisher, struct recording *recording,
     plan->start_dir = given->start_dir;
     char *const *environment = recording->variables.items;
     int64_t pid = recording->header->pid;
-    if (finisher->massif_out_file || finisher->json_out_file) {
+    /* Another user's recording does not choose a folder, so its files go into this one. */
+    if (finisher->massif_out_file || finisher->json_out_file ||
+        (recording->is_foreign && !finisher->plan)) {
         plan->options.massif_out_file = finisher->massif_out_file;
         plan->options.json_out_file = finisher->json_out_file;
         plan->root_pid = pid;

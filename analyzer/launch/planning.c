@@ -50,6 +50,7 @@ bool make_plan(struct run_plan *plan, char *const *words, const char *end, struc
 {
     char message[OPTION_MESSAGE_SIZE];
     char *text = gather_options(words, end);
+    plan->is_attach = !end; /* No program follows the options. */
     bool is_made = check_environment_options(error) &&
                    (run_plan_make(plan, text, environ, message) || error_set(error, "%s", message));
     free(text);

@@ -1,77 +1,12 @@
-/* Finds the recording of a running process among the files that it, or its launcher, maps. */
-#include <dirent.h>
-#include <errno.h>
+#include "analyzer/recording/live.h"
+
 #include <stdio.h>
-#include <string.h>
-#include <unistd.h>
 
 #include "analyzer/base/text.h"
 #include "analyzer/proc/process.h"
-#include "analyzer/recording/live.h"
+#include "analyzer/recording/discovery.h"
 #include "analyzer/recording/read.h"
 #include "common/epochs.h"
-
-enum { START_WAIT_MICROSECONDS = 20000, MAX_START_WAITS = 50 };
-
-struct search {
-    struct recording *best;
-    pid_t launcher;    /* Any process of this launcher's will do; or 0. */
-    bool has_massline; /* The library, or the command. */
-    bool is_command;
-};
-
-/* A launcher stands for the process of its run that matters most. */
-static void consider(struct search *search, const char *path, pid_t pid)
-{
-    struct error ignored;
-    struct recording *recording = recording_open(path, &ignored);
-    bool fits = recording && recording_process_runs(recording) &&
-                (search->launcher ? recording->plan->launcher_pid == search->launcher
-                                  : recording->header->pid == pid);
-    if (fits && (!search->best || matters_more(recording_importance(recording),
-                                               recording_importance(search->best)))) {
-        recording_close(search->best);
-        search->best = recording;
-    } else {
-        recording_close(recording);
-    }
-}
-
-static bool search_process(struct search *search, pid_t pid)
-{
-    char *name = proc_path(pid, "maps"), *line = NULL;
-    size_t size = 0;
-    FILE *maps = fopen(name, "re");
-    free(name);
-    while (maps && getline(&line, &size, maps) > 0) {
-        line[strcspn(line, "\n")] = '\0';
-        const char *path = strchr(line, '/');
-        if (!path)
-            continue;
-        const char *base = lbasename(path);
-        search->is_command |= strcmp(base, "massline") == 0;
-        search->has_massline |= search->is_command || strcmp(base, "libmassline.so") == 0;
-        if (strstr(line, "s 00000000 ") && is_recording_name(base, NULL))
-            consider(search, path, pid);
-    }
-    free(line);
-    return maps && fclose(maps) == 0;
-}
-
-/* The launcher maps no recording itself, but its monitor, in the same group, maps them all. */
-static struct recording *largest_of_launcher(pid_t launcher)
-{
-    struct search search = {.launcher = launcher};
-    DIR *processes = opendir("/proc");
-    for (const struct dirent *entry; processes && (entry = readdir(processes));) {
-        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
-        if (pid > 0 && getpgid(pid) == getpgid(launcher))
-            search_process(&search, pid);
-    }
-    if (processes)
-        closedir(processes);
-    return search.best;
-}
 
 static char *command_line(const struct recording *recording)
 {
@@ -85,46 +20,9 @@ static char *command_line(const struct recording *recording)
     return line;
 }
 
-static struct recording *find_by_pid(pid_t pid, struct error *error)
-{
-    struct search search = {0};
-    for (int waits = 0; !search.best && waits < MAX_START_WAITS; waits++) {
-        if (!search_process(&search, pid)) {
-            error_set(error, "cannot look into process %d: %s", (int)pid,
-                      errno == ENOENT ? "there is no such process" : strerror(errno));
-            return NULL;
-        }
-        if (!search.has_massline)
-            break;
-        if (!search.best && search.is_command)
-            search.best = largest_of_launcher(pid);
-        if (!search.best)
-            usleep(START_WAIT_MICROSECONDS); /* It may only just have been started. */
-    }
-    if (search.best)
-        return search.best;
-    error_set(error,
-              search.has_massline ? "process %d has no recording"
-                                  : "process %d is not being profiled",
-              (int)pid);
-    error->hint = search.has_massline
-                      ? "a child gets one once it holds 1 MiB, or with --trace-children=yes"
-                      : "use 'massline attach PID', or start it with 'massline run PROGRAM'";
-    return NULL;
-}
-
 static struct recording *find_the_only_one(struct error *error)
 {
-    ARRAY(struct recording *) found = {0};
-    DIR *processes = opendir("/proc");
-    for (const struct dirent *entry; processes && (entry = readdir(processes));) {
-        struct search search = {0};
-        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
-        if (pid > 0 && search_process(&search, pid) && search.best)
-            array_push(&found, search.best);
-    }
-    if (processes)
-        closedir(processes);
+    recording_list found = discovery_open_running();
     struct recording *only = found.count == 1 ? found.items[0] : NULL;
     for (size_t i = 0; !only && i < found.count; i++) {
         char *line = command_line(found.items[i]);
@@ -151,7 +49,8 @@ bool live_parse_pid(const char *text, pid_t *pid, struct error *error)
 
 struct live_target *live_target_open(pid_t pid, struct error *error)
 {
-    struct recording *recording = pid ? find_by_pid(pid, error) : find_the_only_one(error);
+    struct recording *recording =
+        pid ? discovery_open_process(pid, error) : find_the_only_one(error);
     if (!recording)
         return NULL;
     struct live_target target = {recording->header->pid, command_line(recording), recording};

@@ -75,20 +75,52 @@ static bool read_texts(struct recording *recording, struct error *error)
     return true;
 }
 
+/* Its owner could have written anything in it, so it chooses no file to read and no server. */
+static void distrust(struct recording *recording)
+{
+    struct run_options *options = &recording->plan->options;
+    options->debug_dirs.count = options->suppressions.count = 0;
+    options->debuginfod = false;
+    options->massif_out_file = options->json_out_file = options->log_file = NULL;
+    /* The values go into the names of files, and must not lead to another folder. */
+    char **kept = recording->variables.items;
+    for (char **variable = kept; *variable; variable++)
+        if (!strchr(*variable, '/') && !strstr(*variable, ".."))
+            *kept++ = *variable;
+    *kept++ = NULL;
+    recording->variables.count = (size_t)(kept - recording->variables.items);
+}
+
+/* Merely opening a device can set it going, so the file is looked at first. */
+static bool open_file(struct recording *recording, const char *path, struct error *error)
+{
+    const int flags = O_CLOEXEC | O_NONBLOCK | O_NOCTTY;
+    struct stat status;
+    if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
+        return error_set(error, "'%s' is not a massline recording", path);
+    recording->file = open(path, O_RDWR | flags);
+    recording->is_writable = recording->file >= 0;
+    if (recording->file < 0)
+        recording->file = open(path, O_RDONLY | flags);
+    if (recording->file < 0 || fstat(recording->file, &status) != 0)
+        return error_set(error, "cannot read '%s': %s", path, strerror(errno));
+    recording->is_foreign = status.st_uid != geteuid() && status.st_uid != 0;
+    return true;
+}
+
 struct recording *recording_open(const char *path, struct error *error)
 {
     struct recording *recording = xcalloc(1, sizeof *recording);
-    recording->file = open(path, O_RDWR | O_CLOEXEC | O_NONBLOCK);
-    recording->is_writable = recording->file >= 0;
-    if (recording->file < 0)
-        recording->file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (recording->file < 0)
-        error_set(error, "cannot read '%s': %s", path, strerror(errno));
+    recording->file = -1;
     recording->path = lrealpath(path);
-    if (recording->file >= 0 && map_head(recording, error) && read_texts(recording, error))
-        return recording;
-    recording_close(recording);
-    return NULL;
+    if (!open_file(recording, path, error) || !map_head(recording, error) ||
+        !read_texts(recording, error)) {
+        recording_close(recording);
+        return NULL;
+    }
+    if (recording->is_foreign)
+        distrust(recording);
+    return recording;
 }
 
 void recording_close(struct recording *recording)
@@ -149,6 +181,18 @@ bool recording_process_runs(const struct recording *recording)
     return is_locked && process_exists(recording->header->pid);
 }
 
+bool recording_has_ended(const struct recording *recording)
+{
+    const struct rec_header *header = recording->header;
+    /* Whoever was attached has been killed, and is not going to finish it. */
+    if (header->attached_rss && !process_exists((pid_t)recording->plan->launcher_pid))
+        return true;
+    /* After exec, the process's next image may yet replace this recording with its own. */
+    return rec_has_ended(header) ||
+           !(header->exec == REC_EXEC_FOLLOWED ? process_exists(header->pid)
+                                               : recording_process_runs(recording));
+}
+
 bool recording_may_be_here(const struct recording *recording)
 {
     char *path = proc_path(recording->header->pid, "maps"), *line = NULL;
@@ -197,9 +241,9 @@ void recording_remove(const struct recording *recording)
 {
     if (!recording_is_linked(recording))
         return; /* The name may be a later image's by now. */
-    char *link = concat(recording->plan->output_dir, "/", lbasename(recording->path), NULL);
+    char *link = concat(recording->plan->link_dir, "/", lbasename(recording->path), NULL);
     char *target = lrealpath(link);
-    if (strcmp(target, recording->path) == 0)
+    if (is_recording_name(lbasename(link), NULL) && strcmp(target, recording->path) == 0)
         unlink(link);
     char *heap = recording_heap_path(recording);
     unlink(heap);

@@ -8,7 +8,7 @@
 #include "analyzer/base/error.h"
 #include "analyzer/model/importance.h"
 #include "analyzer/model/profile.h"
-#include "common/recording_name.h"
+#include "common/recording_place.h"
 #include "common/run_plan.h"
 #include "include/recording.h"
 
@@ -16,6 +16,7 @@ struct recording {
     char *path; /* Links resolved. */
     int file;
     bool is_writable;
+    bool is_foreign; /* It is another user's, so its plan has been cleared of files and servers. */
     struct rec_header *header; /* Mapped together with the text and the epochs. */
     const struct rec_epoch *epochs;
     uint32_t epoch_capacity;
@@ -42,6 +43,9 @@ bool process_exists(pid_t pid);
 
 bool recording_process_runs(const struct recording *recording);
 
+/* True once nothing more will be recorded that matters: the process has gone, or is exiting. */
+bool recording_has_ended(const struct recording *recording);
+
 /* True unless the process with the recording's id is seen not to be its writer. */
 bool recording_may_be_here(const struct recording *recording);
 
@@ -57,7 +61,7 @@ bool recording_is_linked(const struct recording *recording);
 /* Where an inspection at exit leaves what it saw. The caller frees it. */
 char *recording_heap_path(const struct recording *recording);
 
-/* Removes the file, that one, and the link to it from the output folder. */
+/* Removes the file, that one, and any link to it. */
 void recording_remove(const struct recording *recording);
 
 /* The written part of a chunk, after its header. */

@@ -15,5 +15,5 @@ static const short own_calls[] = {
     SYS_pread64,      SYS_prlimit64,      SYS_pwrite64,    SYS_read,       SYS_readlinkat,
     SYS_rt_sigaction, SYS_rt_sigprocmask, SYS_sigaltstack, SYS_statfs,     SYS_symlinkat,
     SYS_truncate,     SYS_unlinkat,       SYS_recvmsg,     SYS_socketpair, SYS_tgkill,
-    SYS_wait4,        SYS_writev,
+    SYS_wait4,        SYS_writev,         SYS_mkdirat,     SYS_fchownat,   SYS_statx,
 };

@@ -10,7 +10,7 @@
 #include "common/bounded_text.h"
 #include "common/epochs.h"
 #include "common/populate.h"
-#include "common/recording_name.h"
+#include "common/recording_place.h"
 #include "preload/os/kernel.h"
 #include "preload/os/lock.h"
 #include "preload/os/memory.h"
@@ -183,7 +183,7 @@ static long open_new(void)
         char name[RECORDING_NAME_SIZE];
         recording_name(name, plan->id, owner_header()->pid, repeat);
         if (!join_path(file.path, plan->recording_dir, name) ||
-            !join_path(file.link_path, plan->output_dir, name))
+            !join_path(file.link_path, plan->link_dir, name))
             return -ENAMETOOLONG;
         int flags = O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC;
         descriptor = system_call(SYS_openat, AT_FDCWD, file.path, flags, 0600);

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "common/recording_name.h"
+#include "common/recording_place.h"
 #include "preload/os/kernel.h"
 #include "preload/store/extent.h"
 #include "preload/store/plan.h"

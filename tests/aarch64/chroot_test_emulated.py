@@ -1,9 +1,9 @@
 """A cross build under qemu-user. `make check-aarch64` prepares the chroot in which this runs."""
-from pathlib import Path
 
 import pytest
 
 import harness
+from harness import recorded
 
 AARCH64 = 183
 SAMPLES = sorted([*harness.SAMPLES.glob("*.c"), *harness.SAMPLES.glob("*.cc")])
@@ -17,7 +17,7 @@ def emulate(command, env=None, **options):
 def profile(command):
     """One emulated program cannot exec another, so `recover` finishes the recording."""
     result = emulate(command, harness.preload_environment("--json-out-file=profile.json"))
-    for recording in Path().glob("*.rec"):
+    for recording in recorded.recordings():
         emulate([harness.MASSLINE, "recover", recording])
     return result, harness.load_json("profile.json")
 

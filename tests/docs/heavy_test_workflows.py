@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import harness
-from harness import massif_file, prefork
+from harness import massif_file, prefork, recorded
 from harness import function_named, load_json, massline
 
 ON_PATH = {"PATH": f"{harness.MASSLINE.parent}:{os.environ['PATH']}"}
@@ -68,7 +68,7 @@ def test_ros_node_after_ctrl_c(tmp_path):
     assert bytes_at_peak(profile, "load_map") == 7000000
     timeline = massif_file.parse(only(files.glob("massif.out.*")))
     assert timeline.peak.heap == profile["summary"]["peak_bytes"]
-    assert not list(files.glob("*.rec"))
+    assert not recorded.recordings(files)
 
 
 def test_ros_node_after_sigkill(tmp_path):

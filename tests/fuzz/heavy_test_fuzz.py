@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import harness
-from harness import valgrind_massif
+from harness import recorded, valgrind_massif
 
 FUZZ_BUILD = harness.BUILD / "fuzz"
 STORED = harness.ROOT / "tests" / "stored"
@@ -33,7 +33,7 @@ def recording_seeds():
     for options in ((), ("--pages-as-heap=yes",), ("--stacks=yes", "--ignore-fn=work")):
         harness.run([program], status=-signal.SIGKILL, env=harness.preload_environment(*options),
                     preexec_fn=limit_file_size)
-    recordings = sorted(Path().glob("*.rec"))
+    recordings = recorded.recordings()
     assert len(recordings) == 3
     return recordings
 

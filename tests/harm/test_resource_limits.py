@@ -96,10 +96,14 @@ def on_small_disk(size, script, *words):
         "sh", "-ec", f"mount -t tmpfs -o size={size} tmpfs disk; {script}", "sh", *words))
 
 
+def recording_in(folder, preload):
+    return [f"{word} --recording-dir={folder}" if "OPTIONS" in str(word) else word
+            for word in prefix(preload)]
+
+
 @both_ways
 def test_the_recordings_disk_fills_up(out_of_room, preload):
-    words = [word + " --recording-dir=disk" if "OPTIONS" in str(word) else word
-             for word in prefix(preload)]
+    words = recording_in("disk", preload)
     assert on_small_disk("512k", '"$@"', *words, out_of_room, "many_stacks", 16).stdout == "done\n"
     assert_stopped("disk was full")
     assert not recordings()
@@ -111,7 +115,7 @@ def test_a_full_disk_keeps_the_recordings_for_later(out_of_room, preload):
         for file in *.rec; do
             "{harness.MASSLINE}" recover --massif-out-file=none --json-out-file=../%p.json $file
         done'''
-    result = on_small_disk("1m", script, *prefix(preload), out_of_room, "in_child", 16)
+    result = on_small_disk("1m", script, *recording_in(".", preload), out_of_room, "in_child", 16)
     assert result.stdout == "done\n" and "the recording is kept" in result.stderr
     child, = [path for path in Path().glob("*.json") if figure(harness.load_json(path), "early")]
     assert_stopped("disk was full", child)
@@ -120,7 +124,7 @@ def test_a_full_disk_keeps_the_recordings_for_later(out_of_room, preload):
 @both_ways
 def test_a_disk_that_is_full_from_the_start(out_of_room, preload):
     result = on_small_disk("8k", 'cd disk; head -c 8192 /dev/zero >filler; "$@"; ls',
-                           *prefix(preload), out_of_room, "many_stacks", 4)
+                           *recording_in(".", preload), out_of_room, "many_stacks", 4)
     assert result.stdout == "done\nfiller\n" and "No space left" in result.stderr
 
 

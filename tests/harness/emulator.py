@@ -4,6 +4,7 @@ import tempfile
 from pathlib import Path
 
 import harness
+from harness import recorded
 
 BUILD = harness.BUILD / "aarch64"
 LIBRARY = BUILD / "lib" / "libmassline.so"
@@ -33,6 +34,6 @@ def profile(command, *options, cpu=SIGNING_CPU):
     folder = Path(tempfile.mkdtemp(prefix="run-", dir=Path.cwd()))
     env = preload_environment("--json-out-file=profile.json", *options)
     harness.run(command_line(command, env, cpu), cwd=folder)
-    (recording,) = folder.glob("*.rec")
+    (recording,) = recorded.recordings(folder)
     harness.massline("recover", recording, cwd=folder)
     return harness.load_json(folder / "profile.json")

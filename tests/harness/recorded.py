@@ -1,6 +1,7 @@
 """What the tests of the recorder ask of a run and its profiles."""
 import contextlib
 import os
+import shlex
 import subprocess
 from pathlib import Path
 
@@ -31,8 +32,24 @@ def ending(profile):
     return ended["how"], ended["signal"] or ended["status"]
 
 
+def private_folder():
+    """Where this test's recordings go, unless their outputs lie outside the working folder."""
+    return Path(os.environ["TMPDIR"], f"massline-{os.geteuid()}")
+
+
+def output_folder(recording):
+    """Where the recording's plan sends its files; None while it is being made, or once gone."""
+    with contextlib.suppress(OSError, ValueError, IndexError), open(recording, "rb") as file:
+        plan = os.pread(file.fileno(), 1 << 16, 4096).partition(b"\0")[0]
+        return Path(shlex.split(os.fsdecode(plan))[4]).resolve()
+
+
 def recordings(folder="."):
-    return sorted(Path(folder).glob("*.rec"))
+    """The recordings that lie in the folder, or whose files are to be written there."""
+    temporary = Path(os.environ["TMPDIR"])
+    elsewhere = [path for path in [*temporary.glob("*.rec"), *temporary.glob("massline-*/*.rec")]
+                 if output_folder(path) == Path(folder).resolve()]
+    return sorted([*Path(folder).glob("*.rec"), *elsewhere])
 
 
 def assert_whole(profile):

@@ -1,5 +1,6 @@
 """--leak-check: which blocks are lost, what keeps it alive, and what fills RSS."""
 import functools
+import os
 import signal
 import subprocess
 from pathlib import Path
@@ -74,7 +75,7 @@ def test_a_bare_preload_and_a_forked_child(profile_both_ways):
     assert totals(result.json) == NOTHING
     assert totals(harness.load_json(child))[1:] == LEAK_KINDS[1:]
     assert ranked(child, "lost")["reachable"] == 77, "it has overwritten the inherited pointer"
-    assert not list(result.folder.glob("*.rec*"))
+    assert not os.listdir(recorded.private_folder())
 
 
 def test_a_wrapper_does_not_hide_a_leak():

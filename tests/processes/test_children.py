@@ -223,9 +223,11 @@ def test_a_child_born_in_confinement_is_counted(children, how):
 
 
 @pytest.mark.parametrize("preload", [False, True])
-def test_a_wrapper_that_becomes_another_user(children, preload):
+@pytest.mark.parametrize("mode, owner", [(0o1777, -1), (0o755, os.geteuid() or 65534)])
+def test_a_wrapper_that_becomes_another_user(children, preload, mode, owner):
     with tempfile.TemporaryDirectory(dir="/tmp") as folder:
-        os.chmod(folder, 0o1777)
+        os.chmod(folder, mode)
+        os.chown(folder, owner, -1)
         for path in (harness.MASSLINE, harness.LIBRARY, children):
             os.mkdir(f"{folder}/{path.parent.name}")
             shutil.copy(path, f"{folder}/{path.parent.name}")

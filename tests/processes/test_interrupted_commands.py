@@ -55,14 +55,14 @@ def test_an_interrupted_snapshot_leaves_nothing():
     with running(lingering()) as process:
         harness.massline("snapshot", process.target, env=interrupted(signal.SIGTERM),
                          status=-signal.SIGTERM)
-        assert list(Path().iterdir()) == recordings()
+        assert not os.listdir()
 
 
 @pytest.mark.recorder
 def test_a_run_whose_writer_is_killed_leaves_only_its_recording():
     result = harness.massline("run", "true", env=interrupted(signal.SIGKILL))
     assert "massline recover" in result.stderr
-    assert list(Path().iterdir()) == recordings() != []
+    assert not os.listdir() and recordings()
 
 
 @pytest.mark.recorder
@@ -75,7 +75,7 @@ def test_eight_snapshots_at_once_give_eight_profiles():
         for command in commands:
             command.stdin.close()
         assert [command.wait() for command in commands] == [0] * 8
-        assert len(os.listdir()) == 8 + 8 + len(recordings())
+        assert len(os.listdir()) == 8 + 8
         for number in range(1, 9):
             profile = harness.load_json(f"massline.{pid}.{number}.json")
             assert profile["summary"]["live_bytes"] == 3 * MIB

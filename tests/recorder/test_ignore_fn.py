@@ -64,7 +64,7 @@ def test_a_library_without_its_command_lets_the_program_run():
     library = shutil.copy(harness.LIBRARY, Path.cwd())
     result = harness.profile(program(), "--ignore-fn=noise", preload=True,
                              env={"LD_PRELOAD": library})
-    harness.massline("recover", *result.folder.glob("*.rec"))
+    harness.massline("recover", *recorded.recordings(result.folder))
     assert codes(result) == ["ignore_fn_unapplied"] and not result.json["complete"]
 
 
