@@ -9,24 +9,17 @@
 #include "analyzer/render/notices.h"
 #include "common/keep_policy.h"
 
-static bool is_fit(struct checked *checked, struct error *error)
+static void note_ending(struct checked *checked)
 {
     const struct profile *profile = checked->subject->profile;
-    if (!profile->complete)
-        return error_set(error, "%s is incomplete, so it cannot be checked", checked->path);
-    if (!profile->settings.heap)
-        return error_set(error, "%s was made with --heap=no, so it cannot be checked",
-                         checked->path);
-    if (profile_tells_ending(profile) && !ended_cleanly(profile)) {
-        char *ending = ending_text(profile);
-        bool is_passive = profile->ended.how == ENDED_SIGNAL || profile->ended.how == ENDED_RUNNING;
-        char *note =
-            concat(checked->path, ": the program ", is_passive ? "was " : "", ending, NULL);
-        array_push(&checked->notes, note);
-        checked->unclean = checked->unclean ? checked->unclean : note;
-        free(ending);
-    }
-    return true;
+    if (!profile_tells_ending(profile) || ended_cleanly(profile))
+        return;
+    char *ending = ending_text(profile);
+    bool is_passive = profile->ended.how == ENDED_SIGNAL || profile->ended.how == ENDED_RUNNING;
+    char *note = concat(checked->path, ": the program ", is_passive ? "was " : "", ending, NULL);
+    array_push(&checked->notes, note);
+    checked->unclean = checked->unclean ? checked->unclean : note;
+    free(ending);
 }
 
 /* Every program starts with some MiB of pages, which the first snapshot that has any shows. */
@@ -62,58 +55,38 @@ static bool open_larger(struct checked *checked, const struct subject *wrapper,
         return false;
     }
     array_push(&checked->notes,
-               xasprintf("judged %s, of %s (pid %" PRId64 "), %s: %s is of one that added only %s",
-                         checked->path, larger->program, larger->pid,
-                         larger == profile_larger_process(wrapper->profile)
-                             ? "the run's largest process"
-                             : "which lost most",
-                         wrapper->path,
+               xasprintf("judged %s, of %s (pid %" PRId64
+                         "), the run's largest process: %s is of one that added only %s",
+                         checked->path, larger->program, larger->pid, wrapper->path,
                          text_bytes(profile_importance(wrapper->profile).added_bytes).text));
-    return is_fit(checked, error);
-}
-
-/* Returns the process to judge in the given one's call site, if that has lost nothing itself: the
- * one that has lost most, or else `larger`. */
-static const struct other_process *choose_by_losses(struct checked *checked,
-                                                    const struct profile *profile,
-                                                    const struct other_process *larger)
-{
-    const struct other_process *worst = NULL;
-    for (const struct other_process *other = profile->others.items;
-         other < profile->others.items + profile->others.count; other++) {
-        if (other->lost_bytes <= 0)
-            continue;
-        array_push(&checked->notes,
-                   xasprintf("%s (pid %" PRId64 "), of the same run, lost %s", other->program,
-                             other->pid, text_bytes(other->lost_bytes).text));
-        worst = worst && worst->lost_bytes >= other->lost_bytes ? worst : other;
-    }
-    return profile->inspection && inspection_lost(profile->inspection).blocks > 0 ? NULL
-           : worst                                                                ? worst
-                                                                                  : larger;
+    note_ending(checked);
+    return true;
 }
 
 bool checked_open(struct checked *checked, struct subject *subject, const char *path,
-                  const struct selectors *selectors, bool is_about_leaks, struct error *error)
+                  const struct selectors *selectors, bool unwraps, struct error *error)
 {
     *checked = (struct checked){.subject = subject, .path = xstrdup(path)};
-    if (!subject_open(checked->subject, path, selectors, error) || !is_fit(checked, error))
+    if (!subject_open(subject, path, selectors, error))
         return false;
-    struct subject given = *subject;
-    const struct other_process *larger = profile_larger_process(given.profile);
-    if (is_about_leaks && is_wrapper(given.profile))
-        larger = choose_by_losses(checked, given.profile, larger);
-    else if (is_about_leaks)
-        choose_by_losses(checked, given.profile, NULL);
-    if (larger && !is_wrapper(given.profile))
-        array_push(&checked->notes, larger_process_text(given.profile, path));
-    if (!larger || !is_wrapper(given.profile))
+    note_ending(checked);
+    if (!unwraps)
         return true;
+    const struct profile *given = subject->profile;
+    const struct other_process *larger = profile_larger_process(given);
+    if (!is_wrapper(given)) {
+        if (larger)
+            array_push(&checked->notes, larger_process_text(given, path));
+        return true;
+    }
+    checked->may_miss_program =
+        larger ? !given->complete : profile_warning(given, "lost_children") != NULL;
+    if (!larger)
+        return true;
+    checked->wrapper = *subject;
     *subject = (struct subject){0};
     free(checked->path);
-    bool is_open = open_larger(checked, &given, larger, error);
-    subject_close(&given);
-    return is_open;
+    return open_larger(checked, &checked->wrapper, larger, error);
 }
 
 void checked_close(struct checked *checked)
@@ -122,4 +95,5 @@ void checked_close(struct checked *checked)
         free(checked->notes.items[i]);
     array_free(&checked->notes);
     free(checked->path);
+    subject_close(&checked->wrapper);
 }

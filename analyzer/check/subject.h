@@ -5,13 +5,22 @@
 
 struct checked {
     struct subject *subject; /* The caller's. */
+    struct subject wrapper;  /* What was given, if another is judged in its place; else zeroed. */
     char *path;
-    ARRAY(char *) notes; /* What the reader of the verdict must know. */
-    char *unclean;       /* The first note that says that the program did not end well; or NULL. */
+    bool may_miss_program; /* It is a wrapper that may have run the real program unprofiled. */
+    ARRAY(char *) notes;   /* What the reader of the verdict must know. */
+    char *unclean; /* The first note that says that the program did not end well; or NULL. */
 };
 
-/* Opens the file; or, if that is a wrapper's, the largest process's of its run. Fails unless it is
- * fit to be judged. Close both in any case. */
+/* Opens the file; or, with `unwraps`, if that is a wrapper's, the largest process's of its run.
+ * Borrows the path. Close both in any case. */
 bool checked_open(struct checked *checked, struct subject *subject, const char *path,
-                  const struct selectors *selectors, bool is_about_leaks, struct error *error);
+                  const struct selectors *selectors, bool unwraps, struct error *error);
+
+/* The profile of the file that was named. */
+static inline const struct subject *checked_given(const struct checked *checked)
+{
+    return checked->wrapper.profile ? &checked->wrapper : checked->subject;
+}
+
 void checked_close(struct checked *checked);

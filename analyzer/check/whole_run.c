@@ -89,12 +89,17 @@ bool checked_open_run(struct checked *checked, struct run_files *files, char *co
     return true;
 }
 
-void checked_qualify_run(struct checked *checked, const struct whole_run *run,
-                         enum holding_kind kind, int64_t limit)
+struct figure whole_run_figure(const struct whole_run *run, enum holding_kind kind)
 {
-    if (kind == HELD_HEAP && whole_run_peak_bytes(run, kind) <= limit &&
-        run->heap_ceiling_bytes > limit)
-        array_push(&checked->notes,
-                   xasprintf("between two readings the total may have reached %s, over the limit",
-                             text_bytes(run->heap_ceiling_bytes).text));
+    int64_t highest = whole_run_peak_bytes(run, kind);
+    if (kind != HELD_HEAP)
+        return figure_exact(highest);
+    struct figure figure =
+        figure_exact(highest > run->heap_floor_bytes ? highest : run->heap_floor_bytes);
+    if (run->sampled)
+        figure_widen(&figure, 0, UNBOUNDED, CAUSE_SAMPLING);
+    else
+        figure_widen(&figure, run->heap_floor_bytes, run->heap_ceiling_bytes,
+                     CAUSE_BETWEEN_READINGS);
+    return figure;
 }

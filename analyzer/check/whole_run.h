@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analyzer/check/subject.h"
+#include "analyzer/model/figure.h"
 #include "analyzer/whole_run/files.h"
 
 /* Joins the runs of these files, which end with NULL. Fills in the notes of `checked`, which has no
@@ -9,6 +10,5 @@
 bool checked_open_run(struct checked *checked, struct run_files *files, char *const *paths,
                       struct error *error);
 
-/* Adds a note if a total that is within its limit may not truly be. */
-void checked_qualify_run(struct checked *checked, const struct whole_run *run,
-                         enum holding_kind kind, int64_t limit);
+/* The highest total of that kind. */
+struct figure whole_run_figure(const struct whole_run *run, enum holding_kind kind);

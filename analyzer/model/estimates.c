@@ -62,6 +62,22 @@ int64_t profile_peak_margin(const struct profile *profile)
     return ceiling != UNMEASURED && widest < margin ? widest : margin;
 }
 
+int64_t margin_among(int64_t margin, size_t count)
+{
+    double deviations = sqrt(DEVIATIONS * DEVIATIONS + 2 * log(fmax(1, (double)count)));
+    return (int64_t)fmin((double)margin * deviations / DEVIATIONS, 0x1p60);
+}
+
+struct figure profile_peak_figure(const struct profile *profile)
+{
+    struct figure figure =
+        figure_estimate(profile->snapshots.items[profile_peak_snapshot(profile)].heap_bytes,
+                        profile_peak_margin(profile));
+    if (profile_is_sampled(profile) && profile->sampling.usable_peak_bytes != UNMEASURED)
+        figure_cap(&figure, profile->sampling.usable_peak_bytes);
+    return figure;
+}
+
 int64_t interval_for_margin(int64_t interval_bytes, int64_t margin, int64_t wanted)
 {
     double ratio = fmin((double)wanted / fmax(1, (double)margin), 1);

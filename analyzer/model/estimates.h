@@ -2,7 +2,7 @@
 #pragma once
 
 #include "analyzer/base/text.h"
-#include "analyzer/model/profile.h"
+#include "analyzer/model/figure.h"
 
 static inline bool profile_is_sampled(const struct profile *profile)
 {
@@ -24,6 +24,12 @@ double site_grain_at(const struct site *site, int64_t interval_bytes);
 /* `unseen` is what one more sample might have stood for. It keeps the margin of a figure with few
  * samples, or none, from being too narrow. */
 int64_t estimate_margin(double variance, double unseen);
+
+/* The margin of the highest of this many estimates, each of which has the given one. */
+int64_t margin_among(int64_t margin, size_t count);
+
+/* The peak, with the range that sampling leaves. */
+struct figure profile_peak_figure(const struct profile *profile);
 
 /* UNMEASURED for an exact profile. */
 int64_t profile_peak_margin(const struct profile *profile);

@@ -35,6 +35,17 @@ struct short_text text_margin(enum unit unit, int64_t margin)
     return result;
 }
 
+char *figure_range_text(enum unit unit, struct figure figure)
+{
+    struct short_text low = text_value(unit, figure.low);
+    if (figure.high == UNBOUNDED)
+        return figure.low == figure.value ? xstrdup("or more")
+                                          : concat("at least ", low.text, NULL);
+    return figure.low == figure.high
+               ? xstrdup("")
+               : concat(low.text, " to ", text_value(unit, figure.high).text, NULL);
+}
+
 struct short_text text_percent(int64_t part, int64_t whole)
 {
     double percent = whole ? 100 * (double)part / (double)whole : 0;

@@ -1,0 +1,15 @@
+/* From one process's profile to figures that can be judged: see model/figure.h. */
+#pragma once
+
+#include "analyzer/analysis/weights.h"
+#include "analyzer/model/figure.h"
+
+/* The weights' total, with the margin of sampling and all that the profile missed. */
+struct figure bounds_of_weights(const struct blame *blame, const struct weights *weights);
+
+/* The most that the selected stacks held at any one time, which need not be the time of the
+ * process's peak. `weights` gets what they held then, as far as that was seen. */
+struct figure bounds_of_selected_peak(const struct blame *blame, struct weights *weights);
+
+/* The peak of resident memory, which the profile must have. */
+struct figure bounds_of_rss(const struct profile *profile);
