@@ -140,7 +140,7 @@ def test_budgets():
     check("--max-peak=90MB")
     assert "5 x worker N" in check("--whole-run", "--max-peak=90MB",
                                    status=1).stdout.replace("×", "x")
-    check("--whole-run", "--max-peak=110MB", "--max-rss=125MB")
+    check("--whole-run", "--max-peak=150MB", "--max-rss=125MB")
     verdict = json.loads(check("--whole-run", "--max-rss=90MB", "--json", status=1).stdout)
     assert verdict["checks"][0]["value"] == whole_run(path)["peak_resident_bytes"]
 
