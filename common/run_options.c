@@ -163,9 +163,6 @@ static bool settle_sampling(struct run_options *options, char *message)
         (!option_parse_size(given, &options->sample_bytes) ||
          options->sample_bytes < FEWEST_BYTES || options->sample_bytes > MOST_BYTES))
         return refuse(message, "--sample takes yes, no or a size from 64 to 1GiB, not ", given, "");
-    if (options->ignore_fns.count > 0)
-        return refuse(message, "--sample cannot go with ", "--ignore-fn",
-                      ", which needs every block's stack; use 'report --hide'");
     return !options->pages_as_heap || refuse(message, "--sample cannot go with ",
                                              "--pages-as-heap=yes", ", which counts no blocks");
 }

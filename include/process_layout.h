@@ -38,7 +38,10 @@ enum {
     SLOT_ELSEWHERE = 1,
 };
 
-#define ROW_IS_WATCHED (UINT32_C(1) << 31) /* In the row of either kind of entry. */
+/* The row of either kind of entry is below ROW_FLAGS, and these lie above it. */
+#define ROW_FLAGS (UINT32_C(1) << 30)
+#define ROW_HAS_IGNORED_BYTES ROW_FLAGS /* With row 0, --ignore-fn leaves out the whole block. */
+#define ROW_IS_WATCHED (UINT32_C(1) << 31)
 
 struct wide_entry {
     uint32_t row, size;

@@ -7,9 +7,17 @@
 
 enum { SHORTEST_USEFUL_INTERVAL = 1024 };
 
+/* A call that is not sampled has no stack, so it is counted even if --ignore-fn would leave it out.
+ */
+static bool has_exact_calls(const struct profile *profile)
+{
+    return profile->settings.ignore_fns.count == 0;
+}
+
 int64_t profile_total(const struct profile *profile, enum measure measure)
 {
-    if (!profile_is_sampled(profile) || profile->totals[measure] == UNMEASURED)
+    if (!profile_is_sampled(profile) || !has_exact_calls(profile) ||
+        profile->totals[measure] == UNMEASURED)
         return profile->totals[measure];
     return measure == MEASURE_ALLOCATIONS       ? profile->sampling.allocations
            : measure == MEASURE_ALLOCATED_BYTES ? profile->sampling.allocated_bytes
@@ -106,7 +114,7 @@ char *estimate_text(const struct profile *profile)
         text_count(profile->sampling.samples).text, profile->sampling.samples == 1 ? "" : "s",
         text_bytes(profile->snapshots.items[profile_peak_snapshot(profile)].heap_bytes).text,
         text_bytes(profile_peak_margin(profile)).text,
-        profile->totals[MEASURE_ALLOCATIONS] == UNMEASURED
+        profile->totals[MEASURE_ALLOCATIONS] == UNMEASURED || !has_exact_calls(profile)
             ? ""
             : "; the totals of calls and bytes allocated are exact");
 }

@@ -30,8 +30,7 @@ static const struct {
      "amiss: a piece that was freed was none of that pool's, or a new one overlapped another or "
      "the end of its block"},
     {REC_POOL_CALLS_IGNORED, "pools_ignored", "or more calls about pools were",
-     "or more calls about pools were",
-     "ignored, as they are under --sample, --ignore-fn and --pages-as-heap"},
+     "or more calls about pools were", "ignored, as they are under --sample and --pages-as-heap"},
     {REC_NULL_NAMES, "null_name", "label or region name was", "labels or region names were",
      "null"},
     {REC_DEEP_REGIONS, "deep_regions", "region lay inside 64 others, and is",

@@ -1,7 +1,15 @@
 #include "preload/calls/general.h"
 
-#include "preload/calls/failure.h"
+#include <sys/resource.h>
+
+#include "common/epochs.h"
+#include "preload/count/thread_state.h"
+#include "preload/loader/allocator.h"
+#include "preload/os/kernel.h"
+#include "preload/os/lock.h"
+#include "preload/os/memory.h"
 #include "preload/process/feature.h"
+#include "preload/process/file_policy.h"
 #include "preload/unwind/frames.h"
 
 static const struct old_block no_old_block;
@@ -10,7 +18,7 @@ void *finish_allocation(struct thread_state *self, void *block, uint64_t size, h
 {
     if (likely(self)) {
         if (likely(block))
-            method.allocated(self, block, size, &no_old_block, frame);
+            pipeline_allocated(self, block, size, &no_old_block, frame);
         hook_leave(self);
     }
     if (unlikely(!block) && size)
@@ -28,7 +36,7 @@ HOT struct release take(struct thread_state *self, void *pointer)
 {
     struct release release = {self, {.pointer = pointer}};
     if (likely(self))
-        release.old.block = method.take(self, pointer);
+        pipeline_take(self, &release.old);
     if (unlikely(release.old.block.is_watched)) {
         end_watch(self, (uintptr_t)pointer);
     }
@@ -51,7 +59,7 @@ void finish_release(const struct release *release, hook_frame frame)
     if (unlikely(!release->self))
         return;
     if (!is_from_bootstrap(&release->old))
-        method.released(release->self, &release->old, frame);
+        pipeline_released(release->self, &release->old, frame);
     hook_leave(release->self);
 }
 
@@ -75,14 +83,14 @@ void *finish_resize(const struct release *release, void *block, uint64_t size, h
     bool is_ours = is_from_bootstrap(&release->old);
     if (unlikely(!block && size)) {
         if (self && !is_ours)
-            method.kept(self, &release->old, frame);
+            pipeline_kept(self, &release->old, frame);
         return finish_allocation(self, NULL, size, frame);
     }
     if (unlikely(!self || !block || owner_is_paused())) {
         finish_release(release, frame);
         return block;
     }
-    method.allocated(self, block, size, is_ours ? &no_old_block : &release->old, frame);
+    pipeline_allocated(self, block, size, is_ours ? &no_old_block : &release->old, frame);
     hook_leave(self);
     return block;
 }
@@ -110,6 +118,17 @@ void *finish_unguarded_allocation(void *block, uint64_t size, hook_frame frame)
     if (block && this_thread->newest_block == (uintptr_t)block)
         return block;
     return finish_allocation(hook_enter(frame, TO_ALLOCATE), block, size, frame);
+}
+
+void *refused_without_frame(struct thread_state *self, uint64_t size)
+{
+    return finish_allocation(self, NULL, size, HOOK_FRAME);
+}
+
+void *new_refused_without_frame(struct thread_state *self, uint64_t size)
+{
+    hook_leave(self);
+    return new_after_failure(size, HOOK_FRAME);
 }
 
 void *general_malloc(size_t size)
@@ -141,4 +160,50 @@ void *general_new(size_t size)
     void *block = real.malloc(size ? size : 1);
     finish_allocation(self, block, block ? size : 0, HOOK_FRAME);
     return likely(block) ? block : new_after_failure(size, HOOK_FRAME);
+}
+
+static uint64_t memory_limit(void)
+{
+    uint64_t space = kernel_limit(RLIMIT_AS), data = kernel_limit(RLIMIT_DATA);
+    return space < data ? space : data;
+}
+
+/* Making a stack may take the last of the reserve. */
+static uint32_t failure_stack(struct thread_state *self, hook_frame frame)
+{
+    memory_open_reserve(true);
+    unwinder_forget(&self->unwinder);
+    uint32_t node = unwind(&self->unwinder, frame);
+    memory_open_reserve(false);
+    return node;
+}
+
+COLD void failure_note(uint64_t size, hook_frame frame)
+{
+    if (!owner_has_recording() || thread_state_hook_under_way() || allocator_is_bootstrapping() ||
+        owner_header()->stop == REC_SANDBOXED)
+        return;
+    bool is_first = owner_count(REC_FAILED_ALLOCATIONS) == 0;
+    file_create_now();
+    lock_take();
+    struct rec_header *header = owner_header();
+    struct thread_state *self = thread_state_current();
+    struct rec_failure failure = {
+        .size_bytes = size,
+        .time_ns = owner_time_ns(),
+        .limit_bytes = memory_limit(),
+        .node = self ? failure_stack(self, frame) : 0,
+        .thread = self ? rec_stamp_thread(self->thread_stamp) : REC_THREAD_OTHERS,
+        .live_bytes = thread_states_live_bytes(),
+    };
+    if (failure.limit_bytes != RLIM_INFINITY)
+        gauges_read(header, OWN_PROC "/status");
+    failure.own_bytes = header->own_address_space;
+    failure.address_space = header->latest.address_space;
+    if (is_first)
+        header->failures[REC_FAILED_FIRST] = failure;
+    if (size >= header->failures[REC_FAILED_LARGEST].size_bytes)
+        header->failures[REC_FAILED_LARGEST] = failure;
+    header->failures[REC_FAILED_LAST] = failure;
+    lock_release();
 }

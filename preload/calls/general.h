@@ -1,9 +1,10 @@
-/* The three shapes of a hook, around a call to the real allocator. They serve every method and
+/* The three shapes of a hook, around a call to the real allocator. They serve every selection and
  * every state. */
 #pragma once
 
-#include "preload/calls/method.h"
+#include "preload/calls/pipeline.h"
 #include "preload/loader/allocator.h"
+#include "preload/os/basics.h"
 #include "preload/process/guard.h"
 
 /* `self` is what hook_enter returned before the real call, and `block` is the call's result. */
@@ -49,7 +50,16 @@ void *general_realloc(void *old, size_t size);
 void general_free(void *pointer);
 void *general_new(size_t size);
 
+/* These end a quick call that the allocator refused, for a caller that has no frame to pass. */
+void *refused_without_frame(struct thread_state *self, uint64_t size);
+void *new_refused_without_frame(struct thread_state *self, uint64_t size);
+
 #define GENERAL_ENTRIES                                                                            \
     {                                                                                              \
         general_malloc, general_calloc, general_realloc, general_free, general_new                 \
     }
+
+/* Requests that the allocator refused. */
+
+/* Call it outside the hook. It works even after recording has stopped. */
+void failure_note(uint64_t size, hook_frame frame);

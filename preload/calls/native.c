@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "native_calls.h"
-#include "preload/calls/failure.h"
 #include "preload/calls/general.h"
 #include "preload/loader/bindings.h"
 #include "preload/loader/modules.h"
@@ -69,7 +68,7 @@ static uintptr_t record_change(const struct request *request, hook_frame frame)
             failure_note(request->size, frame);
     } else if (!block && is_in_place) { /* That is no lack of memory. */
         if (release.self)
-            method.kept(release.self, &release.old, frame);
+            pipeline_kept(release.self, &release.old, frame);
         finish_allocation(release.self, NULL, 0, frame);
     } else {
         finish_resize(&release, block, request->size, frame);

@@ -9,7 +9,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "preload/calls/failure.h"
 #include "preload/calls/general.h"
 #include "preload/loader/bindings.h"
 #include "preload/loader/modules.h"

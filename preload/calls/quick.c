@@ -1,10 +1,8 @@
-/* The exact method's hot path: a small block, from a remembered stack, freed by its own thread. It
- * takes no lock, makes no system call, and writes no line that another thread uses. Every test
- * comes before the first change, so that at any of them the general path can take over from the
- * start. */
+/* The quick path when every block is selected: a small block, from a remembered stack, freed by its
+ * own thread. It takes no lock, makes no system call, and writes no line that another thread uses.
+ * Nothing is booked until every test has passed, so the general path can take over at any of them.
+ * Only the credit is spent early, and an overdrawn credit is what sends that path to the clock. */
 #include "preload/calls/quick.h"
-
-static const struct old_block no_old_block;
 
 NOT_INLINED static void *finish_unremembered(struct thread_state *self, void *block, size_t size,
                                              uint32_t *slot, hook_frame frame)
@@ -14,8 +12,7 @@ NOT_INLINED static void *finish_unremembered(struct thread_state *self, void *bl
     if (likely(id < SLOT_ROWS && try_allocation(self, (uintptr_t)block, slot, size, row_at(id),
                                                 id << SLOT_SIZE_BITS)))
         return rise_and_leave(self, block, (int64_t)size);
-    exact_book_allocation(self, (uintptr_t)block, (struct block){.row = id, .size = size},
-                          &no_old_block);
+    pipeline_book(self, block, size, id);
     hook_leave(self);
     return block;
 }
@@ -138,35 +135,11 @@ HOT void *resize(void *old, size_t size, hook_frame frame, unsigned planes)
     *slot = 0;
     void *block = real.realloc(old, size);
     if (unlikely(!try_resize(self, (uintptr_t)old, found, (uintptr_t)block, size, frame, planes)))
-        return finish_resize(&(struct release){self, {old, block_in_slot(found)}}, block, size,
-                             frame);
+        return finish_resize(&(struct release){self, {old, .block = block_in_slot(found)}}, block,
+                             size, frame);
     hook_leave(self);
     return block;
 }
 
-#define QUICK_ENTRIES(name, planes)                                                                \
-    static void *name##_malloc(size_t size)                                                        \
-    {                                                                                              \
-        return allocate(size, HOOK_FRAME, planes);                                                 \
-    }                                                                                              \
-    static void *name##_calloc(size_t count, size_t size)                                          \
-    {                                                                                              \
-        return allocate_zeroed(count, size, HOOK_FRAME, planes);                                   \
-    }                                                                                              \
-    static void *name##_realloc(void *old, size_t size)                                            \
-    {                                                                                              \
-        return resize(old, size, HOOK_FRAME, planes);                                              \
-    }                                                                                              \
-    static void name##_free(void *pointer)                                                         \
-    {                                                                                              \
-        release(pointer, HOOK_FRAME, planes);                                                      \
-    }                                                                                              \
-    static void *name##_new(size_t size)                                                           \
-    {                                                                                              \
-        return allocate_new(size, HOOK_FRAME, planes);                                             \
-    }                                                                                              \
-    const struct entries name = {name##_malloc, name##_calloc, name##_realloc, name##_free,        \
-                                 name##_new};
-
-QUICK_ENTRIES(quick_entries, 1)
-QUICK_ENTRIES(quick_entries_with_planes, MAX_PLANES)
+DEFINE_ENTRIES(quick_entries, 1)
+DEFINE_ENTRIES(quick_entries_with_planes, MAX_PLANES)

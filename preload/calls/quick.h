@@ -1,9 +1,10 @@
-/* The steps of the exact method's hot path; see quick.c. */
+/* The steps that the quick paths share: quick.c's, sampled_quick.c's and Python's. */
 #pragma once
 
-#include "preload/calls/exact.h"
 #include "preload/calls/general.h"
+#include "preload/calls/pipeline.h"
 #include "preload/count/ledger.h"
+#include "preload/count/sampler.h"
 
 HOT bool try_allocation(struct thread_state *self, uintptr_t address, uint32_t *slot, size_t size,
                         struct rec_row *row, uint32_t shifted_id)
@@ -53,4 +54,10 @@ HOT bool try_release(struct thread_state *self, uintptr_t address, struct rec_ro
                                 .temporary = address == self->newest_block},
                  false);
     return true;
+}
+
+/* Enters the hook, unless the sampler may pick a block of this size. */
+HOT bool enter_unless_sampled(struct thread_state *self, uint64_t size, hook_frame frame)
+{
+    return likely(size <= self->sampler.countdown) && likely(hook_enter_quickly(self, frame));
 }

@@ -1,11 +1,111 @@
 #include "preload/count/blocks.h"
 
+#include "preload/os/memory.h"
+#include "preload/store/plan.h"
+
+#include <limits.h>
+
 static const struct radix_shape large_shape = {SLOT_SIZE_BITS, sizeof(struct large_entry), 1};
 
 struct radix block_slots;
 static struct radix wide_entries, large_entries;
 static unsigned planes;
 static _Atomic uint64_t largest_bytes; /* Of any block so far. */
+
+/* If not, the hash table holds only the counted sizes of blocks that are partly ignored. */
+static bool is_all_hashed;
+
+enum { FEWEST_CHAIN_BITS = 14, MOST_CHAIN_BITS = 22, USUAL_HEAP_BITS = 33, CLAIMED = 1 };
+
+/* Entries never leave their chain, so it can be searched with no lock. A free one has address 0. */
+struct hashed_entry {
+    _Atomic uintptr_t address;
+    struct block block;
+    struct hashed_entry *next;
+};
+
+_Atomic unsigned char block_filter[BLOCK_FILTER_SIZE];
+
+static _Atomic(struct hashed_entry *) *chains;
+static unsigned chain_bits, spacing_bits;
+
+/* Entries are expected to lie about `spacing` bytes apart. */
+static bool start_hashing(uint64_t spacing)
+{
+    spacing_bits = 63 - (unsigned)__builtin_clzll(spacing);
+    int bits = USUAL_HEAP_BITS - (int)spacing_bits;
+    chain_bits = bits < FEWEST_CHAIN_BITS ? FEWEST_CHAIN_BITS
+                 : bits > MOST_CHAIN_BITS ? MOST_CHAIN_BITS
+                                          : (unsigned)bits;
+    chains = memory_map_sparse(sizeof *chains << chain_bits, 0);
+    return chains != NULL;
+}
+
+/* A place that has overflowed stays full. */
+static void change_filter(uintptr_t address, int change)
+{
+    _Atomic unsigned char *place = block_filter_place(address);
+    for (unsigned char seen = *place; seen != UCHAR_MAX;)
+        if (atomic_compare_exchange_weak(place, &seen, (unsigned char)(seen + change)))
+            break;
+}
+
+/* Neighbours share a chain, so only as much of the table is touched as the heap needs.
+ */
+static _Atomic(struct hashed_entry *) *chain_of(uintptr_t address)
+{
+    return &chains[(address >> spacing_bits) % ((size_t)1 << chain_bits)];
+}
+
+static struct hashed_entry *claim(_Atomic(struct hashed_entry *) *chain)
+{
+    for (struct hashed_entry *entry = *chain; entry; entry = entry->next) {
+        uintptr_t none = 0;
+        if (!entry->address && atomic_compare_exchange_strong(&entry->address, &none, CLAIMED))
+            return entry;
+    }
+    struct hashed_entry *fresh = memory_take(sizeof *fresh);
+    if (fresh) {
+        fresh->address = CLAIMED;
+        fresh->next = *chain;
+        while (!atomic_compare_exchange_weak(chain, &fresh->next, fresh))
+            continue;
+    }
+    return fresh;
+}
+
+NOT_INLINED static bool put_hashed(uintptr_t address, struct block block)
+{
+    struct hashed_entry *entry = claim(chain_of(address));
+    if (!entry)
+        return false;
+    entry->block = block;
+    change_filter(address, 1);
+    entry->address = address;
+    return true;
+}
+
+NOT_INLINED static struct block take_hashed(uintptr_t address)
+{
+    if (!blocks_may_hold(address))
+        return (struct block){0};
+    for (struct hashed_entry *entry = *chain_of(address); entry; entry = entry->next) {
+        if (entry->address == address) {
+            struct block block = entry->block;
+            entry->address = 0;
+            change_filter(address, -1);
+            return block;
+        }
+    }
+    return (struct block){0};
+}
+
+void blocks_flag_range(struct address_range range)
+{
+    for (uintptr_t at = range.start; at < range.end + (1 << BLOCK_FILTER_SHIFT);
+         at += 1 << BLOCK_FILTER_SHIFT)
+        change_filter(at, 1);
+}
 
 static struct radix_shape wide_shape(void)
 {
@@ -14,7 +114,12 @@ static struct radix_shape wide_shape(void)
 
 bool blocks_start(unsigned plane_count)
 {
+    const struct run_options *options = &plan->options;
     planes = plane_count;
+    is_all_hashed = options->sample_bytes > 0;
+    if ((is_all_hashed || options->ignore_fns.count > 0) &&
+        !start_hashing(is_all_hashed ? (uint64_t)options->sample_bytes : LARGE_BLOCK_BYTES))
+        return false;
     return radix_start(&block_slots, slot_shape(planes)) &&
            radix_start(&wide_entries, wide_shape()) && radix_start(&large_entries, large_shape);
 }
@@ -27,16 +132,28 @@ void blocks_describe(struct process_layout *layout)
     layout->planes = planes;
 }
 
+HOT uint32_t flagged_row(struct block block)
+{
+    return block.row | block.is_watched * ROW_IS_WATCHED |
+           block.has_ignored_bytes * ROW_HAS_IGNORED_BYTES;
+}
+
+HOT struct block from_entry(uint32_t row, uint64_t size)
+{
+    if (likely(row < ROW_FLAGS))
+        return (struct block){row, .size = size};
+    return (struct block){row % ROW_FLAGS, row & ROW_IS_WATCHED, row & ROW_HAS_IGNORED_BYTES,
+                          .size = size};
+}
+
 static struct block from_wide(struct wide_entry wide)
 {
-    return (struct block){wide.row & ~ROW_IS_WATCHED, wide.row >= ROW_IS_WATCHED,
-                          .size = wide.size};
+    return from_entry(wide.row, wide.size);
 }
 
 static struct block from_large(struct large_entry large)
 {
-    return (struct block){large.row & ~ROW_IS_WATCHED, large.row >= ROW_IS_WATCHED,
-                          .size = (uint64_t)large.size_high << 32 | large.size_low};
+    return from_entry(large.row, (uint64_t)large.size_high << 32 | large.size_low);
 }
 
 static struct block take_elsewhere(uintptr_t address, bool may_be_wide)
@@ -58,20 +175,37 @@ static struct block take_elsewhere(uintptr_t address, bool may_be_wide)
 
 struct block blocks_take(uintptr_t address)
 {
+    if (is_all_hashed)
+        return take_hashed(address);
     uint32_t *slot = slot_find(address, planes), found = slot ? *slot : 0;
     if (found)
         *slot = 0;
     return found >= LARGE_BLOCK_BYTES ? block_in_slot(found) : take_elsewhere(address, found != 0);
 }
 
+uint64_t blocks_take_counted_size(uintptr_t address, struct block taken)
+{
+    return taken.row ? take_hashed(address).size : 0;
+}
+
+NOT_INLINED static struct block take_counted_part(uintptr_t address)
+{
+    struct block block = blocks_take(address);
+    if (block.has_ignored_bytes)
+        block.size = blocks_take_counted_size(address, block);
+    return block;
+}
+
 struct block blocks_take_stale(uintptr_t address, uint64_t size)
 {
     const uint32_t *slot = slot_find(address, planes);
     struct block block = !slot || *slot ? blocks_take(address) : (struct block){0};
+    if (unlikely(block.has_ignored_bytes))
+        block.size = blocks_take_counted_size(address, block);
     const struct large_entry *large = !block.row && size >= LARGE_BLOCK_BYTES
                                           ? radix_find(&large_entries, large_shape, address)
                                           : NULL;
-    return large && large->row ? blocks_take((address & -LARGE_BLOCK_BYTES) + large->offset)
+    return large && large->row ? take_counted_part((address & -LARGE_BLOCK_BYTES) + large->offset)
                                : block;
 }
 
@@ -97,8 +231,7 @@ static bool put_large(uintptr_t address, struct block block, uint32_t *slot)
     for (uint64_t seen = largest_bytes;
          seen < block.size && !atomic_compare_exchange_weak(&largest_bytes, &seen, block.size);)
         continue;
-    *large = (struct large_entry){block.row | (block.is_watched ? ROW_IS_WATCHED : 0),
-                                  (uint16_t)(address % LARGE_BLOCK_BYTES),
+    *large = (struct large_entry){flagged_row(block), (uint16_t)(address % LARGE_BLOCK_BYTES),
                                   (uint16_t)(block.size >> 32), (uint32_t)block.size};
     if (slot)
         *slot = SLOT_ELSEWHERE;
@@ -110,23 +243,31 @@ static bool put_wide(uintptr_t address, struct block block, uint32_t *slot)
     struct wide_entry *wide = radix_make(&wide_entries, wide_shape(), address, NULL);
     if (!wide)
         return false;
-    *wide = (struct wide_entry){block.row | (block.is_watched ? ROW_IS_WATCHED : 0),
-                                (uint32_t)block.size};
+    *wide = (struct wide_entry){flagged_row(block), (uint32_t)block.size};
     *slot = SLOT_ELSEWHERE;
     return true;
 }
 
 bool blocks_put(uintptr_t address, struct block block)
 {
+    if (is_all_hashed)
+        return put_hashed(address, block);
     uint32_t *slot = slot_find(address, planes);
     if (block.size >= LARGE_BLOCK_BYTES)
         return put_large(address, block, slot);
     if (!slot && !(slot = radix_make(&block_slots, slot_shape(planes), address, mark_large_blocks)))
         return false;
-    if (unlikely(block.row >= SLOT_ROWS || block.is_watched))
+    if (unlikely(block.row >= SLOT_ROWS || block.is_watched || block.has_ignored_bytes))
         return put_wide(address, block, slot);
     *slot = block.row << SLOT_SIZE_BITS | (uint32_t)block.size;
     return true;
+}
+
+void blocks_put_ignored(uintptr_t address, struct block counted, uint64_t whole_size)
+{
+    if (!counted.row || put_hashed(address, counted))
+        blocks_put(address,
+                   (struct block){counted.row, .has_ignored_bytes = true, .size = whole_size});
 }
 
 bool blocks_watch(uintptr_t address)
@@ -145,7 +286,7 @@ static struct found_block small_block_before(uintptr_t address, uintptr_t floor)
         const struct wide_entry *wide =
             slot && *slot == SLOT_ELSEWHERE ? radix_find(&wide_entries, wide_shape(), at) : NULL;
         struct block block = wide ? from_wide(*wide) : block_in_slot(slot ? *slot : 0);
-        if (block.row)
+        if (is_block(block))
             return (struct found_block){at, planes == 1 ? (unsigned)step / 2 : 0, block};
     }
     return (struct found_block){0};
@@ -158,7 +299,7 @@ static struct found_block large_block_before(uintptr_t address, uintptr_t floor)
          page + LARGE_BLOCK_BYTES > floor && address - page < largest_bytes + LARGE_BLOCK_BYTES;
          page -= LARGE_BLOCK_BYTES) {
         const struct large_entry *large = radix_find(&large_entries, large_shape, page);
-        if (large && from_large(*large).row && page + large->offset <= address)
+        if (large && is_block(from_large(*large)) && page + large->offset <= address)
             return (struct found_block){page + large->offset, 0, from_large(*large)};
         page &= large ? page : -leaf_bytes;
     }
@@ -183,7 +324,7 @@ static void visit_slots(void *leaf, uintptr_t start, void *visit)
         const struct wide_entry *wide =
             slot == SLOT_ELSEWHERE ? radix_find(&wide_entries, wide_shape(), address) : NULL;
         struct block block = wide ? from_wide(*wide) : block_in_slot(slot);
-        if (block.row)
+        if (block.row && !block.has_ignored_bytes)
             (*(block_visitor **)visit)(address, block);
     }
 }
@@ -192,7 +333,7 @@ static void visit_large_entries(void *leaf, uintptr_t start, void *visit)
 {
     for (size_t i = 0; i < LEAF_SLOTS; i++) {
         struct large_entry large = ((const struct large_entry *)leaf)[i];
-        if (large.row)
+        if (large.row % ROW_FLAGS && !(large.row & ROW_HAS_IGNORED_BYTES))
             (*(block_visitor **)visit)(start + i * LARGE_BLOCK_BYTES + large.offset,
                                        from_large(large));
     }
@@ -202,4 +343,8 @@ void blocks_visit(block_visitor *visit)
 {
     radix_visit(&block_slots, slot_shape(planes), visit_slots, &visit);
     radix_visit(&large_entries, large_shape, visit_large_entries, &visit);
+    for (size_t i = 0; chains && i < (size_t)1 << chain_bits; i++)
+        for (const struct hashed_entry *entry = chains[i]; entry; entry = entry->next)
+            if (entry->address > CLAIMED && entry->block.row)
+                visit(entry->address, entry->block);
 }

@@ -4,17 +4,27 @@
  * Most blocks take one slot of 4 bytes, which stands for 32 bytes of the address space: glibc's
  * blocks start at least that far apart, and other allocators get planes. A large block has an entry
  * for its page instead, so the table does not spread over the space that such blocks wander in.
- * The few that fit neither have a wide entry. */
+ * The few that fit neither have a wide entry.
+ *
+ * Samples lie too far apart for slots, so under --sample all entries are in a hash table, behind a
+ * filter by which `free` passes over the other blocks. */
 #pragma once
 
 #include "preload/count/radix.h"
 
 struct block {
-    uint32_t row;    /* 0 for no block. */
-    bool is_watched; /* It is the loader's record of a library, so its release means an unload. */
-    bool rounds_up;  /* Of a sample: the number of blocks that it stands for is rarely whole. */
+    uint32_t row; /* 0 for no block, or for one that is wholly ignored. */
+    bool
+        is_watched; /* Features hear of its release: it holds a pool, or is a library's link map. */
+    bool has_ignored_bytes; /* --ignore-fn leaves out all of it, or what a resize added. */
+    bool rounds_up; /* Of a sample: the number of blocks that it stands for is rarely whole. */
     uint64_t size;
 };
+
+HOT bool is_block(struct block block)
+{
+    return block.row || block.has_ignored_bytes;
+}
 
 extern INTERNAL struct radix block_slots;
 
@@ -34,6 +44,25 @@ HOT struct block block_in_slot(uint32_t slot)
     return (struct block){.row = slot >> SLOT_SIZE_BITS, .size = slot % LARGE_BLOCK_BYTES};
 }
 
+enum { BLOCK_FILTER_SHIFT = 8, BLOCK_FILTER_SIZE = 1 << 18 };
+
+/* How many entries of the hash table have addresses that map to each place. */
+extern INTERNAL _Atomic unsigned char block_filter[BLOCK_FILTER_SIZE];
+
+HOT _Atomic unsigned char *block_filter_place(uintptr_t address)
+{
+    return &block_filter[(address >> BLOCK_FILTER_SHIFT) % BLOCK_FILTER_SIZE];
+}
+
+/* Under --sample, false if the table surely has nothing at the address. */
+HOT bool blocks_may_hold(uintptr_t address)
+{
+    return atomic_load_explicit(block_filter_place(address), memory_order_relaxed);
+}
+
+/* Makes that true for good throughout the range. */
+void blocks_flag_range(struct address_range range);
+
 bool blocks_start(unsigned planes);
 
 void blocks_describe(struct process_layout *layout);
@@ -47,6 +76,13 @@ struct block blocks_take_stale(uintptr_t address, uint64_t size);
 
 /* False when memory has run out. */
 bool blocks_put(uintptr_t address, struct block block);
+
+/* Enters a block of `whole_size` bytes, of which only `counted` counts; its row may be 0. */
+void blocks_put_ignored(uintptr_t address, struct block counted, uint64_t whole_size);
+
+/* blocks_take gives such a block's whole size. This must follow, and gives the size that counts.
+ * blocks_take_stale and blocks_visit give that at once. */
+uint64_t blocks_take_counted_size(uintptr_t address, struct block taken);
 
 /* Marks the address, whether or not its block is known. */
 bool blocks_watch(uintptr_t address);

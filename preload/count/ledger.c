@@ -1,5 +1,6 @@
 #include "preload/count/ledger.h"
 
+#include "preload/count/sampler.h"
 #include "preload/store/plan.h"
 
 enum {
@@ -12,10 +13,14 @@ enum {
 
 static _Atomic bool is_inheriting;
 
-struct weight ledger_weigh(uint64_t size)
+struct weight ledger_weigh_block(struct block block)
 {
-    uint64_t mask = (uint64_t)plan->options.alignment - 1;
-    return (struct weight){(int64_t)size, (int64_t)(-size & mask) + plan->options.heap_admin, 1};
+    uint64_t interval = (uint64_t)plan->options.sample_bytes,
+             mask = (uint64_t)plan->options.alignment - 1;
+    uint64_t bytes = interval ? sampler_weigh(block.size, interval) : block.size;
+    uint32_t blocks = interval ? (uint32_t)(bytes / block.size) + block.rounds_up : 1;
+    int64_t extra = (int64_t)(-block.size & mask) + plan->options.heap_admin;
+    return (struct weight){(int64_t)bytes, extra * blocks, blocks};
 }
 
 static unsigned char *put_number(unsigned char *out, uint64_t number)

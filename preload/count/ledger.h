@@ -2,6 +2,7 @@
  * saved what the last peak and snapshot need of them. See include/recording.h. */
 #pragma once
 
+#include "preload/count/blocks.h"
 #include "preload/count/rows.h"
 
 /* What a block counts for, which need not be its size. */
@@ -24,8 +25,8 @@ HOT int64_t block_footprint(const struct thread_state *self, uint64_t size)
     return (int64_t)(((size - 1) | self->alignment_mask) + self->admin_bytes_and_one);
 }
 
-/* The weight of a block that stands only for itself. */
-struct weight ledger_weigh(uint64_t size);
+/* Under --sample, a block also stands for those that were not taken. */
+struct weight ledger_weigh_block(struct block block);
 
 HOT void totals_save_for_peak(struct rec_totals *totals)
 {

@@ -11,10 +11,13 @@ struct directory row_directory;
 static struct stream shared_rows; /* Under the lock. */
 static struct id_table shared_index;
 
-void rows_start(void)
+static bool (*is_ignored)(uint32_t node);
+
+void rows_start(bool (*ignores)(uint32_t node))
 {
     static const struct rec_row nobodys;
     row_directory.near[0] = (uintptr_t)&nobodys;
+    is_ignored = ignores;
 }
 
 static uint32_t new_row(struct stream *stream, uint32_t node, uint64_t stamp)
@@ -59,6 +62,9 @@ uint32_t rows_for_node(struct thread_state *self, uint32_t node)
     while ((id = id_search_next(&search)))
         if (serves(self, id, node))
             return id;
+    /* A stack that has a row counts, so only one that has none need be judged. */
+    if (is_ignored && is_ignored(node % MAX_ITEM_ID))
+        return 0;
     /* No row may be newer than its thread state's totals. */
     id = new_row(&self->rows, node, (self->totals->stamp & ~REC_THREAD_MASK) | self->thread_stamp);
     if (id && !tree_set_hint(pen, node % MAX_ITEM_ID, id))
@@ -71,7 +77,7 @@ uint32_t rows_for_unremembered_stack(struct thread_state *self, hook_frame frame
     struct unwinder *unwinder = &self->unwinder;
     uint32_t id = rows_for_node(self, unwind(unwinder, frame));
     struct rec_row *row = row_at(id);
-    if (row->allocations >= unwinder->memo.threshold && id < SLOT_ROWS)
+    if (row->allocations >= unwinder->memo.threshold && id - 1 < SLOT_ROWS - 1)
         memo_remember(&unwinder->memo, frame, unwinder_checks(unwinder), row, id << SLOT_SIZE_BITS);
     return id;
 }

@@ -33,9 +33,11 @@ HOT uint64_t stamp_now(const struct thread_state *self)
            __atomic_load_n(&header->high_water.peaks, __ATOMIC_RELAXED) | self->thread_stamp;
 }
 
-void rows_start(void);
+/* `ignores` tells the stacks that are to get no row. It may be NULL. */
+void rows_start(bool (*ignores)(uint32_t node));
 
-/* These return the id of a row of the thread state's own, or 0 when there is no room for one. */
+/* These return the id of a row of the thread state's own, or 0 if the stack is ignored or there is
+ * no room. */
 
 /* `node` is as a row has it, and so may hold a grain. */
 uint32_t rows_for_node(struct thread_state *self, uint32_t node);

@@ -1,9 +1,11 @@
 #include "preload/count/sampler.h"
 
-#include <limits.h>
-
-#include "preload/os/memory.h"
+#include "preload/loader/modules.h"
+#include "preload/os/kernel.h"
 #include "preload/store/plan.h"
+
+#include <stdlib.h>
+#include <unistd.h>
 
 /* Fractions have 32 bits after the point. */
 #define ONE (UINT64_C(1) << 32)
@@ -11,10 +13,17 @@
 
 __extension__ typedef unsigned __int128 wide;
 
-enum { SERIES_TERMS = 24 };
+enum {
+    SERIES_TERMS = 24,
+    CERTAIN_INTERVALS = 4, /* A block this many intervals long is always taken. */
+    PEAK_STEP_BYTES = 8 << 10,
+};
+
+static const char *given_seed;
+static uint64_t seed;
 
 /* SplitMix64. */
-uint64_t sampler_random(uint64_t *state)
+static uint64_t next_random(uint64_t *state)
 {
     uint64_t bits = *state += 0x9E3779B97F4A7C15U;
     bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9U;
@@ -36,9 +45,10 @@ static uint64_t minus_log2(uint64_t bits)
     return (zeros + 1) * ONE - fraction;
 }
 
-uint64_t sampler_gap(uint64_t *state, uint64_t interval)
+/* Bytes until the next that is picked. */
+static uint64_t next_gap(uint64_t *state, uint64_t interval)
 {
-    return (uint64_t)((wide)minus_log2(sampler_random(state)) * LN_2 * interval >> 64);
+    return (uint64_t)((wide)minus_log2(next_random(state)) * LN_2 * interval >> 64);
 }
 
 uint64_t sampler_weigh(uint64_t size, uint64_t interval)
@@ -55,99 +65,43 @@ uint64_t sampler_weigh(uint64_t size, uint64_t interval)
     return weight > size ? weight : size;
 }
 
-enum { FEWEST_CHAIN_BITS = 14, MOST_CHAIN_BITS = 22, USUAL_HEAP_BITS = 33, CLAIMED = 1 };
-
-/* Entries never leave their chain, so it can be searched with no lock. A free one has address 0. */
-struct sample {
-    _Atomic uintptr_t address;
-    struct block block;
-    struct sample *next;
-};
-
-_Atomic unsigned char sample_filter[SAMPLE_FILTER_SIZE];
-
-static _Atomic(struct sample *) *chains;
-static unsigned chain_bits, interval_bits;
-
-bool samples_start(void)
+static uint32_t peak_step(void)
 {
-    interval_bits = 63 - (unsigned)__builtin_clzll((uint64_t)plan->options.sample_bytes);
-    int bits = USUAL_HEAP_BITS - (int)interval_bits;
-    chain_bits = bits < FEWEST_CHAIN_BITS ? FEWEST_CHAIN_BITS
-                 : bits > MOST_CHAIN_BITS ? MOST_CHAIN_BITS
-                                          : (unsigned)bits;
-    chains = memory_map_sparse(sizeof *chains << chain_bits, 0);
-    return chains != NULL;
+    return plan->options.peak_inaccuracy > 0 ? PEAK_STEP_BYTES : 0;
 }
 
-/* A place that has overflowed stays full. */
-void samples_flag(uintptr_t address, int change)
+void sampler_start(void)
 {
-    _Atomic unsigned char *place = sample_filter_place(address);
-    for (unsigned char seen = *place; seen != UCHAR_MAX;)
-        if (atomic_compare_exchange_weak(place, &seen, (unsigned char)(seen + change)))
-            break;
+    live_note_peaks_in_steps(peak_step());
+    given_seed =
+        environment_value(environ ? environ : initial_environment(), "MASSLINE_SAMPLE_SEED");
+    seed = given_seed ? strtoull(given_seed, NULL, 10) : 0;
 }
 
-/* Samples lie about an interval apart, so only as much of the table is touched as the heap needs.
- */
-static _Atomic(struct sample *) *chain_of(uintptr_t address)
+bool sampler_draw(struct thread_state *self, uint64_t size)
 {
-    return &chains[(address >> interval_bits) % ((size_t)1 << chain_bits)];
-}
-
-static struct sample *claim(_Atomic(struct sample *) *chain)
-{
-    for (struct sample *sample = *chain; sample; sample = sample->next) {
-        uintptr_t none = 0;
-        if (!sample->address && atomic_compare_exchange_strong(&sample->address, &none, CLAIMED))
-            return sample;
+    struct sampler *sampler = &self->sampler;
+    uint64_t interval = (uint64_t)plan->options.sample_bytes,
+             certain = CERTAIN_INTERVALS * interval;
+    uint64_t gap = sampler->countdown + sampler->beyond_countdown;
+    if (!sampler->state) {
+        uint64_t start = given_seed ? seed : kernel_time_ns() * (uint64_t)owner_header()->pid;
+        sampler->state = next_random(&start) ^ self->thread_stamp;
+        gap = next_gap(&sampler->state, interval);
+        owner_header()->peak_step_bytes = peak_step();
     }
-    struct sample *fresh = memory_take(sizeof *fresh);
-    if (fresh) {
-        fresh->address = CLAIMED;
-        fresh->next = *chain;
-        while (!atomic_compare_exchange_weak(chain, &fresh->next, fresh))
-            continue;
-    }
-    return fresh;
+    bool is_picked = size < certain && gap < size;
+    gap = is_picked ? next_gap(&sampler->state, interval) : size < certain ? gap - size : gap;
+    sampler->countdown = gap < certain ? gap : certain - 1;
+    sampler->beyond_countdown = gap - sampler->countdown;
+    sampler_count_call(self, size);
+    return is_picked || size >= certain;
 }
 
-bool samples_put(uintptr_t address, struct block block)
+uint32_t sampler_grain(struct thread_state *self, struct block *block)
 {
-    struct sample *sample = claim(chain_of(address));
-    if (!sample)
-        return false;
-    sample->block = block;
-    samples_flag(address, 1);
-    sample->address = address;
-    return true;
-}
-
-struct block samples_take(uintptr_t address)
-{
-    for (struct sample *sample = *chain_of(address); sample; sample = sample->next) {
-        if (sample->address == address) {
-            struct block block = sample->block;
-            sample->address = 0;
-            samples_flag(address, -1);
-            return block;
-        }
-    }
-    return (struct block){0};
-}
-
-void samples_visit(block_visitor *visit)
-{
-    for (size_t i = 0; chains && i < (size_t)1 << chain_bits; i++)
-        for (const struct sample *sample = chains[i]; sample; sample = sample->next)
-            if (sample->address > CLAIMED)
-                visit(sample->address, sample->block);
-}
-
-struct weight samples_weigh(struct block block)
-{
-    uint64_t bytes = sampler_weigh(block.size, (uint64_t)plan->options.sample_bytes);
-    uint32_t blocks = (uint32_t)(bytes / block.size) + block.rounds_up;
-    return (struct weight){(int64_t)bytes, ledger_weigh(block.size).extra * blocks, blocks};
+    uint64_t interval = (uint64_t)plan->options.sample_bytes, size = block->size;
+    uint64_t bytes = sampler_weigh(size, interval);
+    block->rounds_up = next_random(&self->sampler.state) % size < bytes % size;
+    return (uint32_t)(((bytes - size) * REC_GRAINS + interval - 1) / interval);
 }

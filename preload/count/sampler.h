@@ -7,45 +7,29 @@
 #include <stdint.h>
 
 #include "preload/count/blocks.h"
-#include "preload/count/ledger.h"
+#include "preload/count/thread_state.h"
 
-enum { CERTAIN_INTERVALS = 4 }; /* A block this many intervals long is always taken. */
+void sampler_start(void);
 
-uint64_t sampler_random(uint64_t *state);
+/* Counts a call, and returns true if its block is taken. */
+bool sampler_draw(struct thread_state *self, uint64_t size);
 
-/* Bytes until the next that is picked. */
-uint64_t sampler_gap(uint64_t *state, uint64_t interval);
+/* For a block that was taken: decides its `rounds_up`, and returns its grain; see recording.h. */
+uint32_t sampler_grain(struct thread_state *self, struct block *block);
 
-/* The bytes that a block which was taken stands for. */
+/* The bytes that such a block stands for. */
 uint64_t sampler_weigh(uint64_t size, uint64_t interval);
 
-/* --sample: the blocks that were sampled, and what each stands for. They are few and far apart, so
- * they have a hash table of their own, and a filter by which `free` passes over all the others. */
-
-enum { SAMPLE_FILTER_SHIFT = 8, SAMPLE_FILTER_SIZE = 1 << 18 };
-
-/* How many addresses that matter map to each place. */
-extern INTERNAL _Atomic unsigned char sample_filter[SAMPLE_FILTER_SIZE];
-
-HOT _Atomic unsigned char *sample_filter_place(uintptr_t address)
+HOT void sampler_count_call(struct thread_state *self, uint64_t size)
 {
-    return &sample_filter[(address >> SAMPLE_FILTER_SHIFT) % SAMPLE_FILTER_SIZE];
+    self->totals->calls++;
+    self->totals->called_bytes += size;
 }
 
-HOT bool samples_may_hold(uintptr_t address)
+/* The quick paths' sampler_draw, for a size that is within the countdown, and so is not taken. */
+HOT void sampler_pass_over(struct thread_state *self, void *block, uint64_t size)
 {
-    return atomic_load_explicit(sample_filter_place(address), memory_order_relaxed);
+    self->sampler.countdown -= size;
+    sampler_count_call(self, size);
+    self->newest_block = (uintptr_t)block;
 }
-
-/* False when memory has run out. */
-bool samples_start(void);
-
-/* Has the filter stop at an address that is no sample. */
-void samples_flag(uintptr_t address, int change);
-
-/* As for the block table. */
-bool samples_put(uintptr_t address, struct block block);
-struct block samples_take(uintptr_t address);
-void samples_visit(block_visitor *visit);
-
-struct weight samples_weigh(struct block block);

@@ -1,7 +1,7 @@
 /* The list of the library's features; see process/feature.h. */
-#include "preload/calls/method.h"
 #include "preload/calls/native.h"
 #include "preload/calls/operators.h"
+#include "preload/calls/pipeline.h"
 #include "preload/loader/modules.h"
 #include "preload/patch/detours.h"
 #include "preload/process/feature.h"
@@ -16,7 +16,7 @@ const struct feature *const features[] = {&children_feature, &mappings_feature, 
 void hooks_connect(bool is_recording)
 {
     if (is_recording) {
-        method_choose();
+        pipeline_start();
         FEATURES_ANNOUNCE(start, ());
     }
     operators_resolve();

@@ -1,8 +1,8 @@
 /* The hooks that only jump on, leaving no frame of their own. The build sees to it that they do. */
 #include <stdlib.h>
 
-#include "preload/calls/method.h"
 #include "preload/calls/operators.h"
+#include "preload/calls/pipeline.h"
 #include "preload/os/kernel.h"
 #include "preload/sandbox/raw_calls.h"
 

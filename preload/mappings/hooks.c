@@ -5,7 +5,6 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "preload/calls/method.h"
 #include "preload/loader/allocator.h"
 #include "preload/loader/bindings.h"
 #include "preload/loader/modules.h"
@@ -134,8 +133,7 @@ static void start_mappings(void)
                                              {"__sbrk", (void *)hook_sbrk, &real_sbrk},
                                              {"brk", (void *)hook_brk, &real_brk},
                                              {0}};
-    if (plan->options.pages_as_heap)
-        method = pages_method;
+
     if (!loader_has_attached_us())
         bindings_rebind(module_of_libc(), calls);
 }
@@ -152,4 +150,6 @@ const struct feature mappings_feature = {.start = start_mappings,
                                          .inherit = pages_inherit,
                                          .epoch = measure_stacks,
                                          .ending = pages_catch_up,
+                                         .before_release = pages_before_release,
+                                         .after_allocator = pages_after_allocator,
                                          .describe = allocator_ranges_describe};

@@ -4,9 +4,9 @@
 #include <unwind.h>
 
 #include "preload/calls/general.h"
-#include "preload/calls/method.h"
 #include "preload/calls/native.h"
 #include "preload/calls/operators.h"
+#include "preload/calls/pipeline.h"
 #include "preload/patch/patches.h"
 #include "preload/process/feature.h"
 #include "preload/process/guard.h"

@@ -1,8 +1,8 @@
 #include "preload/pools/pieces.h"
 
 #include "preload/calls/general.h"
-#include "preload/calls/method.h"
 #include "preload/calls/operators.h"
+#include "preload/calls/pipeline.h"
 #include "preload/count/rows.h"
 #include "preload/pools/pools.h"
 #include "preload/pools/range_tree.h"
@@ -13,7 +13,7 @@
 
 static bool pieces_are_followed(void)
 {
-    return method.allocated == exact_method.allocated;
+    return selection == SELECT_EVERY_BLOCK;
 }
 
 static struct thread_state *enter(hook_frame frame, enum purpose purpose)
@@ -80,7 +80,8 @@ static uintptr_t call_own_operator(void *original, bool is_delete, const uintptr
         pools_free(self, (uintptr_t)&own_operators, words[0]);
     void *block = ((operator_function *)original)(words[0], words[1], words[2]);
     if (self && !is_delete && block && own_operators == UNDECIDED)
-        own_operators = blocks_find_around((uintptr_t)block, 0).block.row ? CARVES : STANDS_APART;
+        own_operators =
+            is_block(blocks_find_around((uintptr_t)block, 0).block) ? CARVES : STANDS_APART;
     if (self && !is_delete && block && own_operators == CARVES)
         pools_allocate(self, (uintptr_t)&own_operators, (uintptr_t)block, words[0],
                        rows_for_stack(self, frame));

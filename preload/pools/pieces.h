@@ -1,4 +1,5 @@
-/* What a program's word about a pool does. Only the exact method can follow pieces. */
+/* What a program's word about a pool does. Pieces are followed only when every block is selected.
+ */
 #pragma once
 
 #include "preload/os/basics.h"

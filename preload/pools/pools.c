@@ -74,6 +74,17 @@ static void carve(struct thread_state *self, struct pool_range *container, int64
     ledger_book(self, container->piece.row, (struct entry){.bytes = -bytes, .is_transfer = true});
 }
 
+/* A range with row 0 is ignored. It keeps its place in the trees, but has no bytes to give or to
+ * take, so a piece takes its bytes from the nearest range around it that counts. NULL if none does.
+ */
+static struct pool_range *counted_container(const struct pool_range *range)
+{
+    struct pool_range *container = range->around;
+    while (container && !container->piece.row)
+        container = container->around;
+    return container;
+}
+
 static void end_range(struct thread_state *self, struct pool_range *range)
 {
     int64_t size = (int64_t)range->piece.size;
@@ -82,15 +93,18 @@ static void end_range(struct thread_state *self, struct pool_range *range)
     if (range->record)
         range->record->unused_bytes -= size;
     range_tree_remove(range->around ? &range->around->inside : &state.outermost, range);
-    if (range->pool) {
-        if (range->around)
-            carve(self, range->around, -size);
+    if (range->pool && range->piece.row) {
+        struct pool_range *container = counted_container(range);
+        if (container)
+            carve(self, container, -size);
         else
             live_fall(&self->live, size);
         ledger_book(self, range->piece.row,
                     (struct entry){.bytes = -size, .time = size, .frees = 1});
         range->pool->record->used_bytes -= size;
         range->pool->record->pieces--;
+    }
+    if (range->pool) {
         range->previous->next = range->next;
         if (range->next)
             range->next->previous = range->previous;
@@ -140,11 +154,12 @@ static struct pool_range *adopt_block(uintptr_t address)
     const struct pool_range *before = range_tree_up_to(state.outermost, address);
     struct found_block found = blocks_find_around(address, before ? before->piece.start + 1 : 0);
     struct pool_range *range =
-        found.block.row && blocks_watch(found.start) ? pool_range_new() : NULL;
+        is_block(found.block) && blocks_watch(found.start) ? pool_range_new() : NULL;
     if (!range)
         return NULL;
     range->piece = (struct pool_piece){range->piece.older, found.start, found.block.size,
-                                       .row = found.block.row, .slack = (uint8_t)found.slack};
+                                       .row = found.block.has_ignored_bytes ? 0 : found.block.row,
+                                       .slack = (uint8_t)found.slack};
     range_tree_add(&state.outermost, range);
     return range;
 }
@@ -192,9 +207,7 @@ static void add_piece(struct thread_state *self, struct pool_range *pool,
                       struct pool_range *container, struct pool_range *range)
 {
     int64_t size = (int64_t)range->piece.size;
-    range->piece.kind = !container        ? PIECE_ELSEWHERE
-                        : container->pool ? PIECE_IN_PIECE
-                                          : PIECE_IN_BLOCK;
+
     range->around = container;
     range->previous = range->pool = pool;
     range->next = pool->next;
@@ -202,6 +215,12 @@ static void add_piece(struct thread_state *self, struct pool_range *pool,
         pool->next->previous = range;
     pool->next = range;
     range_tree_add(container ? &container->inside : &state.outermost, range);
+    if (!range->piece.row)
+        return;
+    container = counted_container(range);
+    range->piece.kind = !container        ? PIECE_ELSEWHERE
+                        : container->pool ? PIECE_IN_PIECE
+                                          : PIECE_IN_BLOCK;
     if (container && !container->record)
         (container->record = pool->record)->unused_bytes += (int64_t)container->piece.size;
     ledger_book(
@@ -212,6 +231,8 @@ static void add_piece(struct thread_state *self, struct pool_range *pool,
     else
         live_rise(&self->live, size);
     struct rec_pool *record = pool->record;
+    if (!record->node && record->address)
+        record->node = row_at(range->piece.row)->node; /* Its first pieces were ignored. */
     record->pieces++;
     if ((record->used_bytes += size) > record->most_used_bytes) {
         record->most_used_bytes = record->used_bytes;
@@ -223,7 +244,7 @@ void pools_allocate(struct thread_state *self, uintptr_t pool_name, uintptr_t ad
                     uint64_t size, uint32_t row)
 {
     take_turn(self);
-    struct pool_range *pool = row ? find_or_add_pool(pool_name, row) : NULL;
+    struct pool_range *pool = find_or_add_pool(pool_name, row);
     struct pool_range *container = pool ? find_container(self, pool, address) : NULL;
     bool fits = pool && make_room(self, container, address, size);
     struct pool_range *range = fits ? pool_range_new() : NULL;

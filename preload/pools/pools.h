@@ -5,7 +5,7 @@
 
 #include "preload/count/thread_state.h"
 
-/* `row` is the thread state's own, for the piece's stack. */
+/* `row` is the thread state's own, for the piece's stack; or 0 if that is ignored. */
 void pools_allocate(struct thread_state *self, uintptr_t pool, uintptr_t address, uint64_t size,
                     uint32_t row);
 

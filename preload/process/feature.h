@@ -1,6 +1,6 @@
 /* How a feature takes part in the life of a process. The core names no feature: it announces these
  * events to all that hooks/features.c lists, in that order. A feature fills in those that it needs.
- * None is on the hot path. */
+ * None is on the quick paths. */
 #pragma once
 
 #include "preload/os/basics.h"
@@ -23,6 +23,11 @@ struct feature {
     void (*inherit)(void); /* The child gets its file: pass what it holds to ledger_inherit. */
     void (*epoch)(void);   /* A snapshot is about to be taken: update the header's gauges. */
     void (*ending)(hook_frame frame);
+
+    /* Around each call to the allocator, in a run that selects no blocks. `block` is the one that
+     * the call leaves live, or NULL. */
+    void (*before_release)(struct thread_state *self, void *block);
+    void (*after_allocator)(struct thread_state *self, void *block, hook_frame frame);
 
     /* Tells an inspection where the feature's tables are. */
     void (*describe)(struct process_layout *layout);

@@ -1,7 +1,7 @@
 #include "preload/process/file_policy.h"
 
 #include "common/keep_policy.h"
-#include "preload/count/sampler.h"
+#include "preload/count/ledger.h"
 #include "preload/os/kernel.h"
 #include "preload/process/feature.h"
 #include "preload/process/start.h"
@@ -20,13 +20,7 @@ static _Atomic int refusal;
 static void inherit_block(uintptr_t address, struct block block)
 {
     (void)address;
-    ledger_inherit(block.row, ledger_weigh(block.size));
-}
-
-static void inherit_sample(uintptr_t address, struct block block)
-{
-    (void)address;
-    ledger_inherit(block.row, samples_weigh(block));
+    ledger_inherit(block.row, ledger_weigh_block(block));
 }
 
 bool file_policy_is_settled(void)
@@ -42,7 +36,7 @@ int file_create_now(void)
     if (!file_policy_is_settled() && owner_has_recording()) {
         if (owner_header()->inherited_bytes >= 0) {
             blocks_visit(inherit_block);
-            samples_visit(inherit_sample);
+
             FEATURES_ANNOUNCE(inherit, ());
             ledger_close_inheritance();
         }

@@ -5,7 +5,6 @@
 
 #include "preload/count/blocks.h"
 #include "preload/count/rows.h"
-#include "preload/count/sampler.h"
 #include "preload/loader/allocator.h"
 #include "preload/loader/modules.h"
 #include "preload/loader/next.h"
@@ -19,6 +18,7 @@
 #include "preload/process/file_policy.h"
 #include "preload/process/fork.h"
 #include "preload/process/helper_process.h"
+#include "preload/process/ignore_fn.h"
 #include "preload/process/inspection.h"
 #include "preload/process/sanitizers.h"
 #include "preload/store/plan.h"
@@ -48,13 +48,6 @@ static uint32_t find_name_variables(char **environment, char **variables)
     return count;
 }
 
-static bool watch_link_map(uintptr_t address)
-{
-    if (plan->options.sample_bytes)
-        samples_flag(address, 1);
-    return blocks_watch(address);
-}
-
 /* Returns 0 or an errno. */
 static int open_store(char **environment)
 {
@@ -63,9 +56,9 @@ static int open_store(char **environment)
     char *fixed[] = {plan_variable() + sizeof RUN_PLAN_VARIABLE, (char *)allocator_name(), NULL};
     char *const *texts[] = {fixed, variables, initial_arguments(), NULL};
 
-    rows_start();
-    int cause = store_start(texts, variable_count) && unwind_start(watch_link_map) &&
-                        (!plan->options.sample_bytes || samples_start()) &&
+    rows_start(plan->options.ignore_fns.count > 0 ? ignore_fn_covers : NULL);
+    int cause = store_start(texts, variable_count) && unwind_start(blocks_watch) &&
+
                         blocks_start(allocator_is_glibc() && !plan->options.python ? 1 : MAX_PLANES)
                     ? 0
                     : ENOMEM;

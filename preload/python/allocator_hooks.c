@@ -75,8 +75,8 @@ static void start(void)
         return;
     unwind_with_interpreter(&python_stacks);
     python_hooks.entries = entries;
-    python_hooks.is_sampled = options->sample_bytes > 0;
-    python_hooks.is_quick = method.allocated == exact_method.allocated;
+    python_hooks.is_sampled = selection == SELECT_A_SAMPLE;
+    python_hooks.is_quick = selection == SELECT_EVERY_BLOCK;
     for (size_t i = 0; i < PYTHON_STRANGERS; i++)
         python_hooks.strangers[i] = 0;
     atomic_thread_fence(memory_order_seq_cst);

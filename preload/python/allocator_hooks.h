@@ -2,14 +2,14 @@
  * it, and what it asks of malloc meanwhile goes unrecorded, so nothing counts twice. */
 #pragma once
 
-#include "preload/calls/method.h"
+#include "preload/calls/pipeline.h"
 #include "preload/python/interpreter.h"
 
 enum { PYTHON_DOMAINS = PYTHON_DOMAIN_OBJECTS + 1, PYTHON_STRANGERS = 256 };
 
 struct python_hooks {
     struct python_allocator wrapped[PYTHON_DOMAINS];
-    struct entries entries; /* The method's. */
+    struct entries entries; /* The pipeline's, which python_entries wrap. */
     /* Until this is set, hooks that are left from an earlier attach only pass calls on. */
     _Atomic bool is_on;
     bool is_quick, is_sampled;

@@ -1,7 +1,5 @@
 /* What a call to Python's allocator does. As in quick.c, the commonest are booked in line. */
 #include "preload/calls/quick.h"
-#include "preload/calls/sampled.h"
-#include "preload/count/sampler.h"
 #include "preload/python/allocator_hooks.h"
 #include "preload/python/mixed_stack.h"
 
@@ -15,8 +13,7 @@ NOT_INLINED static void *finish_unremembered(struct thread_state *self, void *bl
     if (stack->row &&
         try_allocation(self, (uintptr_t)block, slot, size, row_at(id), id << SLOT_SIZE_BITS))
         return rise_and_leave(self, block, (int64_t)size);
-    exact_book_allocation(self, (uintptr_t)block, (struct block){.row = id, .size = size},
-                          &(struct old_block){0});
+    pipeline_book(self, block, size, id);
     hook_leave(self);
     return block;
 }
@@ -67,7 +64,7 @@ void *python_calloc(void *context, size_t count, size_t size,
 /* Nothing is amiss with such a block, so its release is not to be counted as an unknown one's. */
 static bool predates_hooks(const struct old_block *old)
 {
-    return python_hooks.is_late && !old->block.row && !old->block.size;
+    return python_hooks.is_late && !old->block.row && !old->block.has_ignored_bytes;
 }
 
 /* Under --sample. The block may come from malloc, so the hook stays under way meanwhile. */
@@ -78,9 +75,8 @@ HOT void *resize_unsampled(struct thread_state *self, void *context, void *old, 
     void *block = wrapped->realloc(context, old, size);
     python_is_allocating = false;
     if (unlikely(!block))
-        return sampled_refused(self, size);
-    self->sampler.countdown -= size;
-    sampled_count(self, block, size);
+        return refused_without_frame(self, size);
+    sampler_pass_over(self, block, size);
     hook_leave(self);
     return block;
 }
@@ -90,8 +86,8 @@ void *python_realloc(void *context, void *old, size_t size, const struct python_
     struct thread_state *self = this_thread;
     if (unlikely(!python_hooks.is_on))
         return wrapped->realloc(context, old, size);
-    if (python_hooks.is_sampled && size <= self->sampler.countdown &&
-        !samples_may_hold((uintptr_t)old) && hook_enter_quickly(self, HOOK_FRAME))
+    if (python_hooks.is_sampled && !blocks_may_hold((uintptr_t)old) &&
+        enter_unless_sampled(self, size, HOOK_FRAME))
         return resize_unsampled(self, context, old, size, wrapped);
     struct release release = {0};
     if (old)

@@ -1,10 +1,7 @@
 /* What is called first under --python. The build turns this file's last calls into jumps, so what
  * they lead to takes their place on the stack. */
-#include "preload/calls/general.h"
-#include "preload/calls/sampled.h"
-#include "preload/count/sampler.h"
+#include "preload/calls/quick.h"
 #include "preload/loader/allocator.h"
-#include "preload/process/guard.h"
 #include "preload/python/allocator_hooks.h"
 
 #define CALLER ((uintptr_t)__builtin_return_address(0))
@@ -66,18 +63,17 @@ const struct entries python_entries = {enter_malloc, enter_calloc, enter_realloc
 HOT bool count_unless_sampled(size_t size)
 {
     struct thread_state *self = this_thread;
-    if (size - 1 >= python_hooks.largest_unwatched || unlikely(size > self->sampler.countdown) ||
-        unlikely(!hook_enter_quickly(self, CALLER_STACK)))
+    if (size - 1 >= python_hooks.largest_unwatched ||
+        !enter_unless_sampled(self, size, CALLER_STACK))
         return false;
-    self->sampler.countdown -= size;
-    sampled_count(self, NULL, size);
+    sampler_pass_over(self, NULL, size);
     hook_leave(self);
     return true;
 }
 
 HOT bool is_surely_no_sample(const void *block)
 {
-    return python_hooks.is_sampled && likely(!samples_may_hold((uintptr_t)block));
+    return python_hooks.is_sampled && likely(!blocks_may_hold((uintptr_t)block));
 }
 
 #define WRAPPERS(name, domain)                                                                     \

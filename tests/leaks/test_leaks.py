@@ -127,7 +127,7 @@ def test_error_exitcode():
 
 @pytest.mark.parametrize("name, option, cause", [
     ("leak_kinds", "--sample=yes", "sampled"), ("leak_kinds", "--start-paused", "late"),
-    ("leak_kinds", "--ignore-fn=possible", "--ignore-fn"), ("killed", "-q", "signal")])
+    ("killed", "-q", "signal")])
 def test_no_verdict(name, option, cause):
     result = inspect(scenario(name), option, status=None)
     assert result.json["summary"]["leaks"] is None and "no_leak_verdict" in warnings(result.json)

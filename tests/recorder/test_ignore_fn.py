@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import harness
-from harness import recorded, valgrind_massif
+from harness import leak_tools, recorded, valgrind_massif, views
 from harness.recorded import MIB
 
 pytestmark = pytest.mark.recorder
@@ -68,6 +68,25 @@ def test_a_library_without_its_command_lets_the_program_run():
     assert codes(result) == ["ignore_fn_unapplied"] and not result.json["complete"]
 
 
-def test_sampling_is_refused():
-    result = harness.profile(program(), "--ignore-fn=noise", "--sample=yes", status=125)
-    assert "--ignore-fn" in result.stderr
+def test_with_sampling():
+    result = harness.profile([program(), "churn"], "--ignore-fn=noise", "--sample=4KiB",
+                             env={"MASSLINE_SAMPLE_SEED": "1"})
+    assert recorded.figure(result.json, "noise") == 0
+    for key in ("peak_bytes", "allocated_bytes"):
+        assert result.json["summary"][key] == pytest.approx(20_000_000, rel=0.1)
+    assert "are exact" not in views.report(result.json_path)
+
+
+@pytest.mark.parametrize("allocator", leak_tools.ALLOCATORS[:2])
+def test_ignored_blocks_are_roots_of_the_leak_check(allocator):
+    result = leak_tools.inspect([program(), "leaks"], "--ignore-fn=noise", allocator=allocator)
+    assert leak_tools.totals(result.json) == [(77, 1), (0, 0), (0, 0)]
+    assert recorded.figure(result.json, "work") == 5 * 100 + 16 + 77
+
+
+def test_with_pools():
+    result = harness.profile([program(), "pools"], "--ignore-fn=nois*")
+    assert [recorded.figure(result.json, name)
+            for name in ("work", "counted_piece", "noise", "noisy_piece")] == [9800, 230, 0, 0]
+    assert result.json["summary"]["live_bytes"] == 10030
+    recorded.assert_whole(result.json)

@@ -16,9 +16,6 @@ const char *capture_obstacle(const struct recording *recording)
         return "the run was sampled, so most blocks are unknown";
     if (options->pages_as_heap)
         return "--pages-as-heap=yes records no blocks";
-    if (options->ignore_fns.count > 0)
-        return "--ignore-fn leaves blocks out, which may hold the only pointers to others; use "
-               "--suppressions";
     if (header->attached_rss || options->start_paused || header->counts[REC_PAUSES])
         return "recording began late or was paused, and the blocks that it missed may hold the "
                "only pointers to others";
@@ -119,6 +116,7 @@ void graph_capture(struct graph *graph, struct recording *recording, enum captur
     array_free(&capture.areas);
     array_free(&capture.top_heaps);
     array_free(&capture.addresses);
+    array_free(&capture.ignored);
     array_free(&capture.resident);
 }
 

@@ -42,6 +42,7 @@ struct capture {
     ARRAY(struct area) areas;              /* In order. */
     ARRAY(struct address_range) top_heaps; /* For each arena of a thread's, the heap that grows. */
     ARRAY(uintptr_t) addresses;            /* By block. */
+    ARRAY(struct address_range) ignored;   /* The blocks that --ignore-fn left out, in order. */
     struct block_index *index;
     ARRAY(struct resident_run) resident; /* In order. */
     bool has_missed_pages;
@@ -62,6 +63,11 @@ void capture_areas(struct capture *capture);
 
 /* live_blocks.c */
 void capture_blocks(struct capture *capture);
+
+/* The first ignored block that ends after the address, or NULL. `from` is an index that the caller
+ * keeps, starting at 0, so its addresses must not go down. */
+const struct address_range *capture_next_ignored(const struct capture *capture, size_t *from,
+                                                 uintptr_t address);
 
 /* scan.c: fills in the pointers, and which pages are resident. */
 void capture_pointers(struct capture *capture);

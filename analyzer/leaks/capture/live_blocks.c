@@ -26,7 +26,7 @@ typedef ARRAY(struct leaf) leaf_list;
 struct found_block {
     uintptr_t address;
     uint64_t size;
-    uint32_t row;
+    uint32_t row; /* With ROW_HAS_IGNORED_BYTES, if that is set. */
 };
 
 struct listing {
@@ -35,6 +35,7 @@ struct listing {
     leaf_list wide_leaves;
     ARRAY(struct found_block) large;
     size_t large_taken, area;
+    uintptr_t last_address;
     struct id_map origin_of_row;
 };
 
@@ -108,7 +109,13 @@ static uint32_t origin_of(struct listing *listing, uint32_t row)
 
 static void add_block(struct listing *listing, struct found_block block)
 {
-    graph_add_block(listing->capture->graph, block.size, origin_of(listing, block.row));
+    listing->last_address = block.address;
+    if (block.row == ROW_HAS_IGNORED_BYTES) {
+        array_push(&listing->capture->ignored,
+                   (struct address_range){block.address, block.address + block.size});
+        return;
+    }
+    graph_add_block(listing->capture->graph, block.size, origin_of(listing, block.row % ROW_FLAGS));
     array_push(&listing->capture->addresses, block.address);
 }
 
@@ -186,10 +193,7 @@ static uintptr_t find_chunk(struct listing *listing, uintptr_t granule, uint64_t
     const struct capture *capture = listing->capture;
     uintptr_t second = granule + CHUNK_HEADER_BYTES;
     uintptr_t found =
-        !capture->addresses.count
-            ? 0
-            : follow_chunks(listing, capture->addresses.items[capture->addresses.count - 1],
-                            granule, size);
+        !listing->last_address ? 0 : follow_chunks(listing, listing->last_address, granule, size);
     while (!found && listing->area + 1 < capture->areas.count &&
            capture->areas.items[listing->area].range.end <= second)
         listing->area++;
@@ -295,4 +299,12 @@ void capture_blocks(struct capture *capture)
     free(listing.wide_table.bytes);
     free(listing.heap.bytes);
     free(listing.directory.bytes);
+}
+
+const struct address_range *capture_next_ignored(const struct capture *capture, size_t *from,
+                                                 uintptr_t address)
+{
+    while (*from < capture->ignored.count && capture->ignored.items[*from].end <= address)
+        ++*from;
+    return *from < capture->ignored.count ? &capture->ignored.items[*from] : NULL;
 }

@@ -103,7 +103,7 @@ static int64_t overlap(struct address_range page, uintptr_t start, uintptr_t end
 struct divider {
     struct capture *capture;
     uint32_t block;
-    size_t top;
+    size_t top, ignored;
 };
 
 static enum resident_part part_of_the_rest(struct divider *divider, const struct resident_run *run,
@@ -141,7 +141,17 @@ static void divide_page(struct divider *divider, const struct resident_run *run,
         graph->facts.resident[RESIDENT_ROUNDING] += taken - live;
         rest -= taken;
     }
-    enum resident_part part = part_of_the_rest(divider, run, page.start, end > divider->block);
+    bool has_blocks = end > divider->block;
+    capture_next_ignored(capture, &divider->ignored, page.start);
+    for (size_t i = divider->ignored;
+         i < capture->ignored.count && capture->ignored.items[i].start < page.end; i++) {
+        int64_t live =
+            overlap(page, capture->ignored.items[i].start, capture->ignored.items[i].end);
+        graph->facts.resident[RESIDENT_LIVE] += live;
+        rest -= live;
+        has_blocks = true;
+    }
+    enum resident_part part = part_of_the_rest(divider, run, page.start, has_blocks);
     graph->facts.resident[part] += rest;
     for (uint32_t block = divider->block; part == RESIDENT_PINNED && rest > 0 && block < end;
          block++) {

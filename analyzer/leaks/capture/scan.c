@@ -29,6 +29,11 @@ struct candidate {
     const uint32_t *granule;
 };
 
+struct found_pointer {
+    uintptr_t address;
+    struct pointer pointer;
+};
+
 struct scanner {
     struct capture *capture;
     struct graph *graph;
@@ -46,6 +51,8 @@ struct scanner {
     struct pointer last_pointer; /* Of the block at hand, or of the root area. */
     uintptr_t last_root_address;
     uint32_t last_root_block;
+    size_t next_ignored;
+    ARRAY(struct found_pointer) in_ignored_blocks;
 };
 
 static bool is_vtable(struct scanner *scanner, uintptr_t address)
@@ -150,7 +157,12 @@ static void add_pointer(struct scanner *scanner, uintptr_t address, struct point
     end_blocks_before(scanner, address);
     uint32_t block = (uint32_t)graph->pointer_ends.count;
     if (block == graph->sizes.count || address < scanner->capture->addresses.items[block]) {
-        if (scanner->area->holder != NO_ID && !is_of_main_arena(scanner->capture, address, pointer))
+        const struct address_range *ignored =
+            capture_next_ignored(scanner->capture, &scanner->next_ignored, address);
+        if (ignored && ignored->start <= address)
+            array_push(&scanner->in_ignored_blocks, (struct found_pointer){address, pointer});
+        else if (scanner->area->holder != NO_ID &&
+                 !is_of_main_arena(scanner->capture, address, pointer))
             add_root(scanner, address, pointer);
     } else if (pointer.block != block &&
                address + WORD <=
@@ -248,8 +260,11 @@ static void scan_area(struct scanner *scanner, const struct area *area)
     end_blocks_before(scanner, area->range.start);
     const struct capture *capture = scanner->capture;
     size_t next_block = scanner->graph->pointer_ends.count;
-    bool has_blocks = next_block < capture->addresses.count &&
-                      capture->addresses.items[next_block] < area->range.end;
+    const struct address_range *ignored =
+        capture_next_ignored(capture, &scanner->next_ignored, area->range.start);
+    bool has_blocks = (next_block < capture->addresses.count &&
+                       capture->addresses.items[next_block] < area->range.end) ||
+                      (ignored && ignored->start < area->range.end);
     uintptr_t step = PAGES_PER_LOOK * scanner->page_size;
     scanner->area = area;
     begin_root_area(scanner, area->holder, area->range.start);
@@ -283,6 +298,22 @@ static void scan_registers(struct scanner *scanner, const struct living_thread *
     free(name);
 }
 
+/* An ignored block is never reported, so it is a root, as under LeakSanitizer. */
+static void add_ignored_blocks_as_roots(struct scanner *scanner)
+{
+    if (!scanner->in_ignored_blocks.count)
+        return;
+    begin_root_area(scanner,
+                    graph_add_holder(scanner->graph, (struct holder){.kind = HOLDER_MAPPING},
+                                     "blocks that --ignore-fn left out"),
+                    0);
+    for (size_t i = 0; i < scanner->in_ignored_blocks.count; i++)
+        add_root(scanner, scanner->in_ignored_blocks.items[i].address,
+                 scanner->in_ignored_blocks.items[i].pointer);
+    end_root_area(scanner);
+    array_free(&scanner->in_ignored_blocks);
+}
+
 void capture_pointers(struct capture *capture)
 {
     char *path = proc_path(capture->remote.pid, "pagemap");
@@ -299,6 +330,7 @@ void capture_pointers(struct capture *capture)
     for (size_t i = 0; i < capture->areas.count; i++)
         scan_area(&scanner, &capture->areas.items[i]);
     end_blocks_before(&scanner, UINTPTR_MAX);
+    add_ignored_blocks_as_roots(&scanner);
     thread_list threads = living_threads(capture);
     for (size_t i = 0; i < threads.count; i++)
         scan_registers(&scanner, &threads.items[i]);
