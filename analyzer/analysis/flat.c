@@ -9,6 +9,7 @@ static void free_row(struct flat_row *row)
 {
     free(row->name);
     free(row->detail);
+    free(row->identity);
 }
 
 static void add_figures(struct figures *sum, const struct figures *more)
@@ -39,10 +40,8 @@ static void sort_rows(struct flat_table *table)
 static struct flat_row named_row(const char *name, const char *otherwise)
 {
     name = name ? name : otherwise;
-    return (struct flat_row){.name = xstrdup(name),
-                             .detail = xstrdup(""),
-                             .identity = text_hash(0, name),
-                             .function = NO_ID};
+    return (struct flat_row){
+        .name = xstrdup(name), .detail = xstrdup(""), .identity = xstrdup(name), .function = NO_ID};
 }
 
 static struct flat_row function_row(const struct blame *blame, uint32_t call_site, bool by_line)
@@ -58,9 +57,11 @@ static struct flat_row function_row(const struct blame *blame, uint32_t call_sit
         .detail = by_line ? blame_location_text(blame, call_site) : xstrdup(detail),
         .function = by_line ? NO_ID : blame->call_sites[call_site].function,
     };
-    uint64_t hash = text_hash(id_pair(function->kind, function->line), function->name);
-    row.identity = text_hash(text_hash(text_hash(hash, function->file), function->module),
-                             by_line ? row.detail : NULL);
+    const char *file = function->file ? function->file : "";
+    const char *module = function->module ? function->module : "";
+    row.identity = xasprintf("%u %u %zu %zu %zu %s%s%s%s", (unsigned)function->kind, function->line,
+                             strlen(function->name), strlen(file), strlen(module), function->name,
+                             file, module, by_line ? row.detail : "");
     return row;
 }
 
@@ -75,9 +76,9 @@ static struct flat_row row_of_call_site(const struct blame *blame, uint32_t call
 }
 
 /* Takes over the row. Returns the position of the table's row of that identity. */
-static uint32_t intern_row(struct flat_table *table, struct id_map *ids, struct flat_row row)
+static uint32_t intern_row(struct flat_table *table, struct key_set *ids, struct flat_row row)
 {
-    uint32_t id = id_map_intern(ids, row.identity, (uint32_t)table->rows.count);
+    uint32_t id = key_text(ids, 0, row.identity) - 1;
     if (id >= table->rows.count) {
         array_push(&table->rows, row);
     } else {
@@ -93,7 +94,7 @@ static uint32_t *add_call_site_rows(struct flat_table *table, const struct blame
                                     enum grouping grouping)
 {
     uint32_t *rows = xcalloc(blame->call_site_count, sizeof *rows);
-    struct id_map ids = {0};
+    struct key_set ids = {0};
     for (uint32_t call_site = 0; call_site < blame->call_site_count; call_site++) {
         enum frame_kind kind = blame_function(blame, call_site)->kind;
         rows[call_site] =
@@ -101,7 +102,7 @@ static uint32_t *add_call_site_rows(struct flat_table *table, const struct blame
                 ? NO_ID
                 : intern_row(table, &ids, row_of_call_site(blame, call_site, grouping));
     }
-    id_map_free(&ids);
+    key_set_free(&ids);
     return rows;
 }
 
@@ -110,8 +111,8 @@ static void add_totals(struct flat_table *table, const struct blame *blame,
 {
     size_t frame_count = blame->profile->frames.count;
     const uint32_t *first_call_site = blame->index.by_frame.first;
-    struct frame_keys keys = {xcalloc(frame_count + 1, sizeof(uint32_t)),
-                              xcalloc(blame->call_site_count, sizeof(uint32_t))};
+    struct frame_keys keys = {.first = xcalloc(frame_count + 1, sizeof(uint32_t)),
+                              .keys = xcalloc(blame->call_site_count, sizeof(uint32_t))};
     uint32_t count = 0;
     for (size_t frame = 0; frame < frame_count; frame++) {
         for (uint32_t call_site = first_call_site[frame]; call_site < first_call_site[frame + 1];
@@ -159,7 +160,7 @@ static void add_thread_rows(struct flat_table *table, const struct blame *blame,
         if (thread->tid != UNMEASURED) {
             free(row.detail);
             row.detail = xasprintf("tid %" PRId64, thread->tid);
-            row.identity = text_hash(row.identity, row.detail);
+            row.identity = reconcat(row.identity, row.identity, " ", row.detail, NULL);
         }
         array_push(&table->rows, row);
     }
@@ -193,14 +194,17 @@ struct flat_table flat_table_build(const struct blame *blame, const struct weigh
 
 void flat_table_merge(struct flat_table *sum, struct flat_table *other)
 {
-    struct id_map ids = {0};
-    for (size_t i = 0; i < sum->rows.count; i++)
-        id_map_intern(&ids, sum->rows.items[i].identity, (uint32_t)i);
+    struct key_set ids = {0};
+    struct flat_table first = *sum;
+    *sum = (struct flat_table){0};
+    for (size_t i = 0; i < first.rows.count; i++)
+        intern_row(sum, &ids, first.rows.items[i]);
+    array_free(&first.rows);
     for (size_t i = 0; i < other->rows.count; i++) {
         other->rows.items[i].function = NO_ID;
         intern_row(sum, &ids, other->rows.items[i]);
     }
-    id_map_free(&ids);
+    key_set_free(&ids);
     array_free(&other->rows);
     sort_rows(sum);
 }

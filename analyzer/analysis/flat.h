@@ -8,7 +8,7 @@ enum grouping { BY_FUNCTION, BY_LINE, BY_FILE, BY_LIBRARY, BY_THREAD, BY_REGION 
 struct flat_row {
     char *name;
     char *detail;               /* A function's file or library, a line's "file:line", or "". */
-    uint64_t identity;          /* Equal for rows of different profiles that mean the same. */
+    char *identity;             /* Equal for rows of different profiles that mean the same. */
     uint32_t function;          /* With BY_FUNCTION, until a merge; else NO_ID. */
     struct figures self, total; /* `value` is the metric. Recursion counts once. */
 };

@@ -52,7 +52,36 @@ void text_set_free(struct text_set *set)
     id_map_free(&set->ids);
 }
 
-uint64_t path_hash(uint64_t hash, const char *path, int name_count)
+uint32_t key_bytes(struct key_set *set, uint32_t prefix, const void *bytes, size_t size)
+{
+    uint32_t fresh = (uint32_t)set->parts.count;
+    for (uint64_t hash = bytes_hash(prefix, bytes, size);; hash++) {
+        uint32_t id = id_map_intern(&set->by_hash, hash, fresh);
+        if (id == fresh)
+            break;
+        const struct key_part *part = &set->parts.items[id];
+        if (part->prefix == prefix && part->size == size &&
+            memcmp(set->bytes.items + part->start, bytes, size) == 0)
+            return id + 1;
+    }
+    array_push(&set->parts, (struct key_part){prefix, set->bytes.count, size});
+    array_reserve(&set->bytes, set->bytes.count + size + 1);
+    memcpy(set->bytes.items + set->bytes.count, bytes, size);
+    set->bytes.count += size;
+    return fresh + 1;
+}
+
+uint32_t key_number(struct key_set *set, uint32_t prefix, uint64_t number)
+{
+    return key_bytes(set, prefix, &number, sizeof number);
+}
+
+uint32_t key_text(struct key_set *set, uint32_t prefix, const char *text)
+{
+    return key_bytes(set, prefix, text ? text : "", text ? strlen(text) : 0);
+}
+
+uint32_t key_path(struct key_set *set, uint32_t prefix, const char *path, int name_count)
 {
     size_t skips = 0;
     for (size_t end = path ? strlen(path) : 0; end > 0 && name_count > 0;) {
@@ -67,9 +96,16 @@ uint64_t path_hash(uint64_t hash, const char *path, int name_count)
         } else if (skips > 0) {
             skips--;
         } else {
-            hash = bytes_hash(hash, name, length);
+            prefix = key_bytes(set, prefix, name, length);
             name_count--;
         }
     }
-    return hash;
+    return prefix;
+}
+
+void key_set_free(struct key_set *set)
+{
+    id_map_free(&set->by_hash);
+    array_free(&set->parts);
+    array_free(&set->bytes);
 }

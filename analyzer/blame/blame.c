@@ -69,18 +69,20 @@ static void merge_clones(struct blame *blame)
     struct function_index *index = &blame->index;
     uint32_t *originals = xcalloc(index->functions.count, sizeof *originals);
     struct id_map ids = {0};
+    struct key_set keys = {0};
     for (uint32_t i = 0; i < index->functions.count; i++) {
         const struct function *function = &index->functions.items[i];
         /* Where a local function is inlined, its name may lack the parameters. */
         char *stem = name_without_clone_suffix(function->line ? blame->names[i] : function->name);
-        uint64_t key = text_hash(text_hash(function->line, stem), function->module);
-        key = path_hash(key, function->file, WHOLE_PATH);
+        uint32_t key = key_text(&keys, key_text(&keys, 0, stem), function->module);
+        key = key_path(&keys, key_number(&keys, key, function->line), function->file, WHOLE_PATH);
         originals[i] = function->kind == FRAME_CODE ? id_map_intern(&ids, key, i) : i;
         free(stem);
     }
     for (uint32_t i = 0; i < index->by_frame.first[blame->profile->frames.count]; i++)
         index->by_frame.keys[i] = originals[index->by_frame.keys[i]];
     id_map_free(&ids);
+    key_set_free(&keys);
     free(originals);
 }
 

@@ -1,19 +1,6 @@
-#include <inttypes.h>
 
+#include "analyzer/compare/diff.h"
 #include "analyzer/commands/command.h"
-#include "analyzer/compare/print.h"
-#include "analyzer/render/notices.h"
-#include "analyzer/render/quantities.h"
-#include "analyzer/render/subject.h"
-#include "analyzer/render/view_json.h"
-
-enum { USUAL_TOP = 10, USUAL_METRICS = 3 };
-
-struct diff_options {
-    int64_t snapshots[SIDES];
-    bool json;
-    struct selectors selectors;
-};
 
 #define FIELD(name) offsetof(struct diff_options, name)
 
@@ -37,187 +24,18 @@ static const struct option_group groups[] = {
 static const struct diff_options defaults = {.snapshots = {NOT_GIVEN, NOT_GIVEN},
                                              .selectors = SELECTORS_DEFAULTS};
 
-struct diff {
-    const struct diff_options *options;
-    const struct subject *subjects[SIDES]; /* The same, when there is one file. */
-    struct comparison comparisons[USUAL_METRICS];
-    size_t count;
-};
-
-static bool compares_snapshots(const struct diff_options *options)
-{
-    return options->snapshots[SIDE_OLD] != NOT_GIVEN || options->snapshots[SIDE_NEW] != NOT_GIVEN ||
-           options->selectors.snapshot != NOT_GIVEN;
-}
-
-static bool weigh_side(const struct diff *diff, enum side side, enum metric metric,
-                       struct weights *weights, struct error *error)
-{
-    const struct subject *subject = diff->subjects[side];
-    int64_t snapshot = diff->options->snapshots[side];
-    if (snapshot == NOT_GIVEN)
-        snapshot = diff->options->selectors.snapshot;
-    if (snapshot == NOT_GIVEN)
-        snapshot = (int64_t)subject->profile->snapshots.count - 1;
-    bool weighed = compares_snapshots(diff->options)
-                       ? weights_of_snapshot(weights, subject->blame, snapshot, error)
-                       : weights_of_metric(weights, subject->blame, metric, error);
-    return weighed || error_name_file(error, subject->path);
-}
-
-static bool compare(struct diff *diff, enum metric metric, struct error *error)
-{
-    struct weights weights[SIDES] = {0};
-    bool weighed = weigh_side(diff, SIDE_OLD, metric, &weights[SIDE_OLD], error) &&
-                   weigh_side(diff, SIDE_NEW, metric, &weights[SIDE_NEW], error);
-    if (weighed) {
-        const struct blame *blames[] = {diff->subjects[SIDE_OLD]->blame,
-                                        diff->subjects[SIDE_NEW]->blame};
-        diff->comparisons[diff->count++] = comparison_build(blames, weights);
-    }
-    weights_free(&weights[SIDE_OLD]);
-    weights_free(&weights[SIDE_NEW]);
-    return weighed;
-}
-
-static int compare_significance(const void *left, const void *right)
-{
-    const struct comparison *a = left;
-    const struct comparison *b = right;
-    /* Between two snapshots of a running program, calls always rise; what grew is the question. */
-    if (a->is_running && (a->metric == METRIC_LIVE) != (b->metric == METRIC_LIVE))
-        return a->metric == METRIC_LIVE ? -1 : 1;
-    double lead = comparison_significance(b) - comparison_significance(a);
-    return lead != 0 ? (lead > 0) - (lead < 0) : (int)a->metric - (int)b->metric;
-}
-
-static bool compare_all(struct diff *diff, struct error *error)
-{
-    static const enum metric usual[USUAL_METRICS] = {METRIC_PEAK, METRIC_LIVE, METRIC_CALLS};
-    enum metric chosen = diff->options->selectors.metric;
-    if (diff->subjects[SIDE_OLD]->blame->unmatched_focus &&
-        !blame_check_focus(diff->subjects[SIDE_NEW]->blame, error))
-        return false;
-    if (chosen != METRIC_DEFAULT || compares_snapshots(diff->options))
-        return compare(diff, chosen, error);
-    for (size_t i = 0; i < USUAL_METRICS; i++)
-        if (!compare(diff, usual[i], error))
-            notice("not compared: %s", error->message);
-    /* Fixing a leak often leaves the peak alone, so what moved most goes first. */
-    qsort(diff->comparisons, diff->count, sizeof *diff->comparisons, compare_significance);
-    return diff->count || error_set(error, "the two profiles have no metric in common");
-}
-
-/* Twice the margin, since several metrics each get their chance. */
-static bool total_is_beyond_noise(const struct comparison *comparison)
-{
-    return comparison->margin != UNMEASURED &&
-           llabs(comparison->totals[SIDE_NEW] - comparison->totals[SIDE_OLD]) / 2 >
-               comparison->margin;
-}
-
-static void print_diff(const struct diff *diff)
-{
-    const struct selectors *selectors = &diff->options->selectors;
-    struct terminal terminal = terminal_open(stdout);
-    terminal.uncut = !selectors->short_names;
-    bool differs = false, pointed = false;
-    for (int side = 0; side < SIDES - (diff->subjects[SIDE_OLD] == diff->subjects[SIDE_NEW]);
-         side++)
-        pointed |= larger_process_print(&terminal, diff->subjects[side]->profile,
-                                        diff->subjects[side]->path);
-    for (size_t i = 0; i < diff->count; i++)
-        differs |=
-            diff->comparisons[i].first != NO_ID || total_is_beyond_noise(&diff->comparisons[i]);
-    if (!differs) {
-        notice("no differences%s",
-               diff->comparisons[0].margin == UNMEASURED ? "" : " beyond the noise of sampling");
-        return;
-    }
-    if (!diff->comparisons[0].is_running && ended_abruptly(diff->subjects[SIDE_OLD]->profile) !=
-                                                ended_abruptly(diff->subjects[SIDE_NEW]->profile))
-        notice("destructors ran in only one of the two runs, which skews what is live at exit");
-    for (size_t i = 0; i < diff->count; i++) {
-        const struct comparison *comparison = &diff->comparisons[i];
-        char *total = change_text(&terminal, comparison->unit, comparison->totals);
-        if (comparison->blocks[SIDE_OLD] != comparison->blocks[SIDE_NEW]) {
-            total =
-                reconcat(total, total, "; blocks ", text_count(comparison->blocks[SIDE_OLD]).text,
-                         terminal_glyph(&terminal, " → ", " -> "),
-                         text_count(comparison->blocks[SIDE_NEW]).text, NULL);
-        }
-        if (comparison->margin != UNMEASURED)
-            total = reconcat(total, total,
-                             llabs(comparison->totals[SIDE_NEW] - comparison->totals[SIDE_OLD]) >
-                                     comparison->margin
-                                 ? "; noise is"
-                                 : "; within the noise of",
-                             text_margin(comparison->unit, comparison->margin).text, NULL);
-        if (i || pointed)
-            terminal_end_line(&terminal);
-        terminal_print(&terminal, STYLE_HEADING, "%s: ", comparison_title(comparison).text);
-        terminal_paragraph(&terminal, STYLE_PLAIN, "%s", total);
-        free(total);
-        comparison_print(&terminal, comparison, selectors_limit(selectors, USUAL_TOP), false);
-    }
-}
-
-static void print_diff_json(const struct diff *diff)
-{
-    struct json_object *root = json_object_new_object();
-    for (int side = 0; side < SIDES; side++) {
-        const struct subject *subject = diff->subjects[side];
-        larger_process_notice(subject->profile, subject->path);
-        put_profile(put_object(root, side == SIDE_OLD ? "old" : "new"), subject->profile,
-                    subject->path);
-    }
-    struct json_object *metrics = put_object(root, "metrics");
-    for (size_t i = 0; i < diff->count; i++)
-        put_comparison(put_object(metrics, metric_infos[diff->comparisons[i].metric].name),
-                       &diff->comparisons[i], selectors_limit(&diff->options->selectors, SIZE_MAX));
-    print_json(root);
-}
-
-static bool check_usage(const struct diff_options *options, int file_count, struct error *error)
-{
-    struct selectors selectors = options->selectors;
-    if (file_count == 1 && options->snapshots[SIDE_OLD] == NOT_GIVEN)
-        return error_set(error, "diff needs two files, or one file and --from=N [--to=N]");
-    if (compares_snapshots(options))
-        selectors.snapshot = 0;
-    return selectors_check(&selectors, error);
-}
-
 static int run_diff(const struct invocation *invocation)
 {
     const struct diff_options *options = invocation->options;
     struct error error;
-    if (!check_usage(options, invocation->operand_count, &error)) {
+    if (!diff_check_options(options, invocation->operand_count, &error)) {
         error_print(&error);
         return STATUS_USAGE;
     }
-    struct subject subjects[SIDES] = {0};
-    struct diff diff = {.options = options,
-                        .subjects = {subjects, &subjects[invocation->operand_count - 1]}};
-    char *const *paths = invocation->operands;
-    bool done =
-        subject_open(&subjects[SIDE_OLD], paths[0], &options->selectors, &error) &&
-        (!paths[1] || subject_open(&subjects[SIDE_NEW], paths[1], &options->selectors, &error));
-    if (done) {
-        subjects_spell_alike(subjects);
-        done = compare_all(&diff, &error);
-    }
-    if (!done)
-        error_print(&error);
-    else if (options->json)
-        print_diff_json(&diff);
-    else
-        print_diff(&diff);
-    for (size_t i = 0; i < diff.count; i++)
-        comparison_free(&diff.comparisons[i]);
-    subject_close(&subjects[SIDE_OLD]);
-    subject_close(&subjects[SIDE_NEW]);
-    return done ? STATUS_OK : STATUS_FAILED;
+    if (diff_show(options, invocation->operands, &error))
+        return STATUS_OK;
+    error_print(&error);
+    return STATUS_FAILED;
 }
 
 const struct command diff_command = {

@@ -14,13 +14,14 @@ struct member {
     enum side side;
     struct match *match;
     bool same_build; /* The other profile has the very same binary. */
-    uint64_t trait;  /* What the current split goes by; 0 when it is not known. */
+    uint32_t trait;  /* What the current split goes by; 0 when it is not known. */
     bool is_certain; /* A function with another value of the trait is not this one, changed. */
 };
 
 struct matcher {
     ARRAY(struct member) members;
     size_t group_count;
+    struct key_set keys;
     struct id_map file_names[SIDES];
 };
 
@@ -32,21 +33,22 @@ char *matched_name(const struct blame *blame, uint32_t function, bool by_module)
     return xasprintf("(unnamed code%s%s)", module ? " in " : "", module ? lbasename(module) : "");
 }
 
-static uint64_t build_key(const struct module *module)
+static uint32_t build_key(struct key_set *keys, const struct module *module)
 {
-    return text_hash(text_hash(0, module->build_id), lbasename(module->path));
+    return key_text(keys, key_text(keys, 0, module->build_id), lbasename(module->path));
 }
 
 /* The paths, by address, of the modules that the other profile has in the very same build. */
-static struct id_map shared_builds(const struct profile *own, const struct profile *other)
+static struct id_map shared_builds(struct key_set *keys, const struct profile *own,
+                                   const struct profile *other)
 {
     struct id_map builds = {0};
     struct id_map paths = {0};
     for (size_t i = 0; i < other->modules.count; i++)
         if (other->modules.items[i].build_id)
-            id_map_intern(&builds, build_key(&other->modules.items[i]), 0);
+            id_map_intern(&builds, build_key(keys, &other->modules.items[i]), 0);
     for (size_t i = 0; i < own->modules.count; i++)
-        if (id_map_get(&builds, build_key(&own->modules.items[i])) != NO_ID)
+        if (id_map_get(&builds, build_key(keys, &own->modules.items[i])) != NO_ID)
             id_map_intern(&paths, (uintptr_t)own->modules.items[i].path, 0);
     id_map_free(&builds);
     return paths;
@@ -57,34 +59,36 @@ static uint32_t number(struct id_map *numbers, uint64_t key)
     return id_map_intern(numbers, key, (uint32_t)numbers->count);
 }
 
-static uint64_t bare_key(const struct function *function, const char *bare_name)
+static uint32_t bare_key(struct key_set *keys, const struct function *function,
+                         const char *bare_name)
 {
-    return path_hash(text_hash(0, bare_name), function->file, 1);
+    return key_path(keys, key_text(keys, 0, bare_name), function->file, 1);
 }
 
 /* Where an inlined function has only its bare name, one build may inline what the other did not. */
-static void note_qualified_names(struct id_map *qualified, struct id_map *names,
-                                 const struct blame *blame)
+static void note_qualified_names(struct key_set *keys, struct id_map *qualified,
+                                 struct id_map *names, const struct blame *blame)
 {
     for (size_t i = 0; i < blame->index.functions.count; i++) {
         const char *colon = strrchr(blame->names[i], ':');
         if (colon)
-            id_map_intern(qualified, bare_key(&blame->index.functions.items[i], colon + 1),
-                          number(names, text_hash(0, blame->names[i])));
+            id_map_intern(qualified, bare_key(keys, &blame->index.functions.items[i], colon + 1),
+                          number(names, key_text(keys, 0, blame->names[i])));
     }
 }
 
 static void group_by_name(struct matcher *matcher, const struct blame *const blames[SIDES],
                           struct match *matches[SIDES])
 {
+    struct key_set *keys = &matcher->keys;
     struct id_map names = {0};
     struct id_map qualified = {0};
     if (!profile_has_qualified_names(blames[SIDE_OLD]->profile))
         for (enum side side = 0; side < SIDES; side++)
-            note_qualified_names(&qualified, &names, blames[side]);
+            note_qualified_names(keys, &qualified, &names, blames[side]);
     for (enum side side = 0; side < SIDES; side++) {
         const struct blame *blame = blames[side];
-        struct id_map shared = shared_builds(blame->profile, blames[!side]->profile);
+        struct id_map shared = shared_builds(keys, blame->profile, blames[!side]->profile);
         matches[side] = xcalloc(blame->index.functions.count, sizeof **matches);
         for (uint32_t i = 0; i < blame->index.functions.count; i++) {
             const struct function *function = &blame->index.functions.items[i];
@@ -95,11 +99,11 @@ static void group_by_name(struct matcher *matcher, const struct blame *const bla
             char *name = matched_name(blame, i, match->by_module);
             match->id = strchr(function->name, '(')
                             ? NO_ID
-                            : id_map_get(&qualified, bare_key(function, name));
+                            : id_map_get(&qualified, bare_key(keys, function, name));
             if (match->id == NO_ID)
-                match->id = number(&names, text_hash(0, name));
+                match->id = number(&names, key_text(keys, 0, name));
             free(name);
-            id_map_intern(&matcher->file_names[side], path_hash(0, function->file, 1), 0);
+            id_map_intern(&matcher->file_names[side], key_path(keys, 0, function->file, 1), 0);
             array_push(&matcher->members, (struct member){.function = function,
                                                           .side = side,
                                                           .match = match,
@@ -129,7 +133,7 @@ static void split(struct matcher *matcher)
     struct id_map numbers = {0};
     for (size_t i = 0; i < count; i++) {
         groups[members[i].match->id].lacks_trait |= !members[i].trait;
-        parts[i] = number(&numbers, number_hash(members[i].match->id, members[i].trait));
+        parts[i] = number(&numbers, id_pair(members[i].match->id, members[i].trait));
         sides[parts[i]] |= 1U << members[i].side;
     }
     id_map_free(&numbers);
@@ -157,11 +161,12 @@ static void split_by_path(struct matcher *matcher, int name_count)
     for (size_t i = 0; i < matcher->members.count; i++) {
         struct member *member = &matcher->members.items[i];
         const char *file = member->function->file;
-        member->trait = file ? path_hash(1, file, name_count) : 0;
-        member->is_certain = member->function->line &&
-                             (member->same_build ||
-                              (name_count == 1 && id_map_get(&matcher->file_names[!member->side],
-                                                             path_hash(0, file, 1)) != NO_ID));
+        member->trait = key_path(&matcher->keys, 0, file, name_count);
+        member->is_certain =
+            member->function->line &&
+            (member->same_build ||
+             (name_count == 1 && id_map_get(&matcher->file_names[!member->side],
+                                            key_path(&matcher->keys, 0, file, 1)) != NO_ID));
     }
     split(matcher);
 }
@@ -171,7 +176,7 @@ static void split_by_module(struct matcher *matcher)
     for (size_t i = 0; i < matcher->members.count; i++) {
         struct member *member = &matcher->members.items[i];
         const struct function *function = member->function;
-        member->trait = function->module && !function->file ? path_hash(1, function->module, 1) : 0;
+        member->trait = function->file ? 0 : key_path(&matcher->keys, 0, function->module, 1);
         member->is_certain = false;
     }
     split(matcher);
@@ -185,7 +190,8 @@ static void split_by_signature(struct matcher *matcher)
         const struct function *function = member->function;
         char *stem = name_without_clone_suffix(function->name);
         stem[strcspn(stem, "@")] = '\0';
-        member->trait = !function->line && strchr(stem, '(') ? text_hash(0, stem) : 0;
+        member->trait =
+            !function->line && strchr(stem, '(') ? key_text(&matcher->keys, 0, stem) : 0;
         member->is_certain = member->same_build;
         free(stem);
     }
@@ -207,7 +213,7 @@ static int compare_by_line(const void *left, const void *right)
  * stands for them, if each side has as many. */
 static void rank_lines(struct member *members, size_t count)
 {
-    uint64_t ranks[SIDES] = {0};
+    uint32_t ranks[SIDES] = {0};
     bool same_build = true;
     for (size_t i = 0; i < count; i++) {
         ranks[members[i].side] += i == 0 || compare_by_line(&members[i - 1], &members[i]) != 0;
@@ -249,6 +255,7 @@ void match_functions(const struct blame *const blames[SIDES], struct match *matc
     split_by_signature(&matcher);
     split_by_line(&matcher);
     array_free(&matcher.members);
+    key_set_free(&matcher.keys);
     for (enum side side = 0; side < SIDES; side++)
         id_map_free(&matcher.file_names[side]);
 }

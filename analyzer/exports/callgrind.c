@@ -12,16 +12,16 @@
 struct writer {
     const struct blame *blame;
     FILE *stream;
-    struct id_map modules, files, names;
+    struct key_set modules, files, names;
 };
 
 /* A text is spelled out only with the first use of its number. */
-static void write_text(const struct writer *writer, const char *key, struct id_map *ids,
+static void write_text(const struct writer *writer, const char *key, struct key_set *ids,
                        const char *text)
 {
     char *clean = export_text(text);
-    uint32_t fresh = (uint32_t)ids->count + 1;
-    uint32_t id = id_map_intern(ids, text_hash(0, clean), fresh);
+    uint32_t fresh = (uint32_t)ids->parts.count + 1;
+    uint32_t id = key_text(ids, 0, clean);
     fprintf(writer->stream, "%s=(%" PRIu32 ")%s%s\n", key, id, id == fresh ? " " : "",
             id == fresh ? clean : "");
     free(clean);
@@ -86,7 +86,7 @@ void export_callgrind(const struct blame *blame, const struct weights *weights, 
     struct writer writer = {.blame = blame, .stream = stream};
     write_own_costs(&writer, weights);
     write_calls(&writer, weights);
-    id_map_free(&writer.modules);
-    id_map_free(&writer.files);
-    id_map_free(&writer.names);
+    key_set_free(&writer.modules);
+    key_set_free(&writer.files);
+    key_set_free(&writer.names);
 }

@@ -6,6 +6,26 @@
 
 #include "analyzer/analysis/weights.h"
 
+enum format {
+    FORMAT_NOT_GIVEN = -1,
+    FORMAT_FOLDED,
+    FORMAT_CALLGRIND,
+    FORMAT_PPROF,
+    FORMAT_DOT,
+    FORMAT_MASSIF
+};
+
+#define FORMAT_NAMES "folded|callgrind|pprof|dot|massif"
+
+struct export_options {
+    enum format format;
+    const char *output;
+    struct selectors selectors;
+};
+
+/* `massline export`: opens the profile, and has one of the writers below write it. */
+bool export_file(const struct export_options *options, const char *path, struct error *error);
+
 void export_folded(const struct blame *blame, const struct weights *weights, FILE *stream);
 void export_callgrind(const struct blame *blame, const struct weights *weights, FILE *stream);
 void export_pprof(const struct blame *blame, const struct weights *weights, FILE *stream);

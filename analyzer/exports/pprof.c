@@ -41,7 +41,7 @@ struct writer {
     z_stream gzip;
     struct message profile; /* The part that is not yet compressed. */
     struct message outer, inner;
-    struct id_map strings;
+    struct key_set strings;
 };
 
 static void add_varint(struct message *message, uint64_t number)
@@ -78,8 +78,8 @@ static void add_text(struct writer *writer, struct message *message, unsigned fi
 {
     if (!text)
         return;
-    uint32_t fresh = (uint32_t)writer->strings.count + 1;
-    uint32_t id = id_map_intern(&writer->strings, text_hash(0, text), fresh);
+    uint32_t fresh = (uint32_t)writer->strings.parts.count + 1;
+    uint32_t id = key_text(&writer->strings, 0, text);
     if (id == fresh) {
         char *clean = export_text(text);
         add_bytes(&writer->profile, PROFILE_STRING, clean, strlen(clean));
@@ -189,5 +189,5 @@ void export_pprof(const struct blame *blame, const struct weights *weights, FILE
     array_free(&writer.profile.bytes);
     array_free(&writer.outer.bytes);
     array_free(&writer.inner.bytes);
-    id_map_free(&writer.strings);
+    key_set_free(&writer.strings);
 }

@@ -1,15 +1,12 @@
 #include "analyzer/formats/files.h"
 
 #include <string.h>
-#include <zstd.h>
 
 #include "analyzer/base/output.h"
 #include "analyzer/formats/input.h"
 #include "analyzer/formats/json/json.h"
 #include "analyzer/formats/massif/massif.h"
 #include "include/recording.h"
-
-#define ZSTD_MAGIC "\x28\xB5\x2F\xFD"
 
 /* Files that people mistake for profiles, by their first bytes. */
 static const struct {
@@ -19,8 +16,9 @@ static const struct {
     {"\xFE\xFF", "the text is UTF-16", "convert it with 'iconv -f UTF-16 -t UTF-8'"},
     {"BZh", "it is compressed with bzip2", "pipe it through 'bzcat', and give '-' as the file"},
     {"\3757zXZ", "it is compressed with xz", "pipe it through 'xzcat', and give '-' as the file"},
-    {ZSTD_MAGIC, "it is compressed with zstd",
-     "pipe it through 'zstdcat', and give '-' as the file"},
+    {"\x28\xB5\x2F\xFD", "it is compressed with zstd",
+     "pipe it through 'zstdcat', and give '-' as the file; or if heaptrack wrote it, make a "
+     "Massif file of it with 'heaptrack_print -M massif.out FILE'"},
     {REC_MAGIC, "it is an unfinished recording", "finish it with 'massline recover FILE'"},
     {"\177ELF", "it is a program, not a profile", "profile it with 'massline run PROGRAM'"},
 };
@@ -38,19 +36,10 @@ static bool refuse(struct input *input, const char *cause, const char *hint)
 }
 
 /* Its first line gives two versions, in hex. */
-static bool is_heaptrack_data(const struct input *input, const char *start)
+static bool is_heaptrack_data(const char *start)
 {
-    char line[32] = {0};
-    if (starts_with(start, ZSTD_MAGIC)) {
-        ZSTD_DStream *stream = ZSTD_createDStream();
-        if (stream)
-            ZSTD_decompressStream(
-                stream, &(ZSTD_outBuffer){line, sizeof line - 1, 0},
-                &(ZSTD_inBuffer){start, input->buffer.count - input->position, 0});
-        ZSTD_freeDStream(stream);
-    } else {
-        snprintf(line, sizeof line, "%.31s", start);
-    }
+    char line[32];
+    snprintf(line, sizeof line, "%.31s", start);
     int length = 0;
     sscanf(line, "v %*[0-9a-f]%*[ 0-9a-f]%n", &length);
     return length > 0 && line[length] == '\n';
@@ -59,7 +48,7 @@ static bool is_heaptrack_data(const struct input *input, const char *start)
 static bool read_profile(struct input *input, struct profile *profile)
 {
     const char *start = input->buffer.items + input->position;
-    if (is_heaptrack_data(input, start))
+    if (is_heaptrack_data(start))
         return refuse(input, "it is heaptrack's raw data",
                       "make a Massif file of it with 'heaptrack_print -M massif.out FILE'");
     for (size_t i = 0; i < sizeof strangers / sizeof *strangers; i++)

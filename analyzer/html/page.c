@@ -2,10 +2,12 @@
 
 #include <string.h>
 
+#include "analyzer/base/output.h"
 #include "analyzer/base/text.h"
 #include "analyzer/html/page_data.h"
 #include "analyzer/html/series.h"
 #include "analyzer/render/notices.h"
+#include "analyzer/render/subject.h"
 #include "analyzer/whole_run/groups.h"
 #include "analyzer/whole_run/print.h"
 #include "common/version.h"
@@ -66,12 +68,13 @@ static void write_page(const char *body, struct json_object *data, const char *s
     json_object_put(data);
 }
 
-void page_write(const struct page_request *request, FILE *out)
+static void page_write(const struct page_request *request, FILE *out)
 {
     write_page(profile_body, page_data_build(request), profile_script, out);
 }
 
-void page_write_run(const struct run_files *files, const struct selectors *selectors, FILE *out)
+static void page_write_run(const struct run_files *files, const struct selectors *selectors,
+                           FILE *out)
 {
     write_page(run_body, run_page_data(files, selectors), run_script, out);
 }
@@ -184,4 +187,64 @@ struct json_object *run_page_data(const struct run_files *files, const struct se
         put_measure(put_object(data, kind_keys[kind]), run, kind);
     put_functions(put_processes(data, files), files, selectors);
     return data;
+}
+
+/* A Massif file with no tree at all still has a timeline to show, so only what was asked for must
+ * be there. */
+static bool has_selection(const struct subject *subject, struct error *error)
+{
+    const struct selectors *selectors = subject->blame->selectors;
+    struct weights weights;
+    if (selectors->metric == METRIC_DEFAULT && selectors->snapshot == NOT_GIVEN)
+        return true;
+    if (!weights_select(&weights, subject->blame, error))
+        return error_name_file(error, subject->path);
+    weights_free(&weights);
+    return true;
+}
+
+static bool save_page(struct subject subjects[SIDES], const char *path, struct error *error)
+{
+    const struct subject *baseline = &subjects[SIDE_OLD];
+    const struct subject *subject = &subjects[SIDE_NEW];
+    subjects_spell_alike(subjects);
+    larger_process_notice(subject->profile, subject->path);
+    bool focus_in_baseline = baseline->blame && !baseline->blame->unmatched_focus;
+    struct output output;
+    if (!(focus_in_baseline || blame_check_focus(subject->blame, error)) ||
+        !has_selection(subject, error) || !output_open(&output, path, error))
+        return false;
+    page_write(
+        &(struct page_request){{baseline->blame, subject->blame}, {baseline->path, subject->path}},
+        output.stream);
+    return output_close(&output, error);
+}
+
+bool page_save(const struct html_options *options, const char *input, struct error *error)
+{
+    struct subject subjects[SIDES] = {0};
+    const struct selectors *selectors = &options->selectors;
+    bool saved = (!options->baseline ||
+                  subject_open(&subjects[SIDE_OLD], options->baseline, selectors, error)) &&
+                 subject_open(&subjects[SIDE_NEW], input, selectors, error) &&
+                 save_page(subjects, options->output, error);
+    subject_close(&subjects[SIDE_OLD]);
+    subject_close(&subjects[SIDE_NEW]);
+    return saved;
+}
+
+bool page_save_run(const struct html_options *options, char *const *inputs, struct error *error)
+{
+    struct run_files files;
+    struct output output;
+    bool saved = run_files_open(&files, inputs, options->whole_run, error);
+    for (size_t i = 0; saved && i < files.files.count; i++)
+        saved = output_spares_input(options->output, files.files.items[i].path, error);
+    saved = saved && output_open(&output, options->output, error);
+    if (saved) {
+        page_write_run(&files, &options->selectors, output.stream);
+        saved = output_close(&output, error);
+    }
+    run_files_close(&files);
+    return saved;
 }

@@ -12,10 +12,16 @@ struct page_request {
     const char *paths[SIDES];
 };
 
-/* The page opens on the metric or snapshot that the selectors chose. */
-void page_write(const struct page_request *request, FILE *out);
+struct html_options {
+    const char *output, *baseline;
+    bool whole_run;
+    struct selectors selectors;
+};
 
-/* The page of a whole run. */
-void page_write_run(const struct run_files *files, const struct selectors *selectors, FILE *out);
+/* The page opens on the metric or snapshot that the selectors chose. */
+bool page_save(const struct html_options *options, const char *input, struct error *error);
+
+/* The page of a whole run. The paths end with NULL. */
+bool page_save_run(const struct html_options *options, char *const *inputs, struct error *error);
 
 struct json_object *run_page_data(const struct run_files *files, const struct selectors *selectors);

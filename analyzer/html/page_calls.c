@@ -1,5 +1,4 @@
-/* The method is that of model/tally.c, over just the stacks that a series touches: a snapshot
- * changes few of them. */
+/* The figures of the page's functions, and of the calls between them. */
 #include "analyzer/html/page_data.h"
 
 #include "analyzer/html/series.h"
@@ -9,42 +8,33 @@ enum {
     MOST_CALLS = 8000,
     FEWEST_CALLS = 500,
     MOST_CALL_FIGURES = 120000,
-    USUAL_DEPTH = 64,
+
     WHOLE_METRIC = 1000000000, /* The importance of all of one metric, as an integer. */
 };
 
 /* A function or a call. */
 struct account {
-    int64_t entered_at; /* The running sum where the walk met it first. */
+
     int64_t importance;
-    uint32_t nesting;
+
     uint32_t cell;           /* NO_ID if the page leaves it out. */
     uint32_t caller, callee; /* A call's functions. */
-};
-
-struct touched_stack {
-    int64_t value;
-    uint32_t first_child, next_sibling; /* 0 ends a list: the empty stack is nobody's child. */
-};
-
-struct step {
-    uint32_t function, call; /* Accounts. The call that leads here may be NO_ID. */
 };
 
 struct page_calls {
     struct page *page;
     ARRAY(struct account) accounts; /* The functions by id, and then the calls. */
     struct id_map call_ids;
-    struct touched_stack *stacks;
-    ARRAY(struct step) path;
-    int64_t running;
+    struct frame_keys keys[SIDES]; /* Each stack's accounts. */
+    struct tally *tallies[SIDES];
     bool ranking;               /* The series is importance, and no cell has been given out yet. */
     ARRAY(uint32_t) kept_calls; /* By cell. */
     struct series_table self, total, of_calls;
 };
 
-static void credit(struct page_calls *calls, uint32_t id, int64_t value)
+static void credit(void *context, uint32_t id, int64_t value)
 {
+    struct page_calls *calls = context;
     struct account *account = &calls->accounts.items[id];
     if (calls->ranking)
         account->importance += value;
@@ -53,24 +43,8 @@ static void credit(struct page_calls *calls, uint32_t id, int64_t value)
                    account->cell, value);
 }
 
-static void enter(struct page_calls *calls, uint32_t id)
+static uint32_t call_account(struct page_calls *calls, uint32_t caller, uint32_t callee)
 {
-    if (id != NO_ID && calls->accounts.items[id].nesting++ == 0)
-        calls->accounts.items[id].entered_at = calls->running;
-}
-
-static void leave(struct page_calls *calls, uint32_t id)
-{
-    if (id != NO_ID && --calls->accounts.items[id].nesting == 0)
-        credit(calls, id, calls->running - calls->accounts.items[id].entered_at);
-}
-
-static uint32_t call_account(struct page_calls *calls, uint32_t callee)
-{
-    uint32_t caller =
-        calls->path.count ? calls->path.items[calls->path.count - 1].function : callee;
-    if (caller == callee)
-        return NO_ID;
     uint32_t fresh = (uint32_t)calls->accounts.count;
     uint32_t id = id_map_intern(&calls->call_ids, id_pair(caller, callee), fresh);
     if (id == fresh)
@@ -79,53 +53,32 @@ static uint32_t call_account(struct page_calls *calls, uint32_t callee)
     return id;
 }
 
-static void enter_frame(struct page_calls *calls, const struct page_side *side, uint32_t frame)
+/* Lists, for each stack, the functions of its innermost frame and the calls that lead to them. */
+static struct frame_keys accounts_by_stack(struct page_calls *calls, const struct page_side *side)
 {
+    const struct profile *profile = side->blame->profile;
     const uint32_t *first_call_site = side->blame->index.by_frame.first;
-    for (uint32_t call_site = first_call_site[frame + 1]; call_site-- > first_call_site[frame];) {
-        if (side->blame->call_sites[call_site].folded)
-            continue;
-        struct step step = {.function = page_id_of_call_site(side, call_site)};
-        step.call = call_account(calls, step.function);
-        enter(calls, step.function);
-        enter(calls, step.call);
-        array_push(&calls->path, step);
-    }
-}
-
-static void leave_frame(struct page_calls *calls, const struct page_side *side, uint32_t frame)
-{
-    const uint32_t *first_call_site = side->blame->index.by_frame.first;
-    for (uint32_t call_site = first_call_site[frame]; call_site < first_call_site[frame + 1];
-         call_site++) {
-        if (side->blame->call_sites[call_site].folded)
-            continue;
-        struct step step = calls->path.items[--calls->path.count];
-        leave(calls, step.function);
-        leave(calls, step.call);
-    }
-}
-
-/* Leaves every stack untouched again. */
-static void walk_touched(struct page_calls *calls, const struct page_side *side)
-{
-    const struct stack *stacks = side->blame->profile->stacks.items;
-    uint32_t stack = 0;
-    for (uint32_t child = calls->stacks[0].first_child; child || stack;) {
-        if (child) {
-            stack = child;
-            enter_frame(calls, side, stacks[stack].frame);
-            calls->running += calls->stacks[stack].value;
-            child = calls->stacks[stack].first_child;
-        } else {
-            leave_frame(calls, side, stacks[stack].frame);
-            child = calls->stacks[stack].next_sibling - 1;
-            calls->stacks[stack] = (struct touched_stack){0};
-            stack = stacks[stack].caller;
+    uint32_t *first = xcalloc(profile->stacks.count + 1, sizeof *first);
+    uint32_t *innermost = xcalloc(profile->stacks.count, sizeof *innermost);
+    ARRAY(uint32_t) keys = {0};
+    innermost[0] = NO_ID;
+    for (size_t i = 1; i < profile->stacks.count; i++) {
+        struct stack stack = profile->stacks.items[i];
+        uint32_t caller = innermost[stack.caller];
+        for (uint32_t at = first_call_site[stack.frame + 1]; at-- > first_call_site[stack.frame];) {
+            uint32_t callee = page_id_of_call_site(side, at);
+            if (side->blame->call_sites[at].folded || callee == caller)
+                continue;
+            array_push(&keys, callee);
+            if (caller != NO_ID)
+                array_push(&keys, call_account(calls, caller, callee));
+            caller = callee;
         }
+        innermost[i] = caller;
+        first[i + 1] = (uint32_t)keys.count;
     }
-    calls->stacks[0] = (struct touched_stack){0};
-    calls->running = 0;
+    free(innermost);
+    return (struct frame_keys){first, keys.items, .by_stack = true};
 }
 
 void page_calls_add(struct page_calls *calls, size_t side, uint32_t site, int64_t value)
@@ -136,24 +89,16 @@ void page_calls_add(struct page_calls *calls, size_t side, uint32_t site, int64_
     uint32_t blamed = page_id_of_call_site(&calls->page->sides[side], call_site);
     if (!calls->ranking && calls->accounts.items[blamed].cell != NO_ID)
         series_add(&calls->self, calls->accounts.items[blamed].cell, value);
-    if (blame->call_sites[call_site]
-            .folded) { /* So is all the rest, and the walk meets none of it. */
+    /* If the blamed call site is folded, so is the whole stack, which then has no accounts. */
+    if (blame->call_sites[call_site].folded)
         credit(calls, blamed, value);
-        return;
-    }
-    calls->stacks[stack].value += value;
-    /* `next_sibling` is stored plus one, so that it also says whether the stack is linked. */
-    while (stack && !calls->stacks[stack].next_sibling) {
-        uint32_t caller = blame->profile->stacks.items[stack].caller;
-        calls->stacks[stack].next_sibling = calls->stacks[caller].first_child + 1;
-        calls->stacks[caller].first_child = stack;
-        stack = caller;
-    }
+    else
+        tally_add(calls->tallies[side], site, value);
 }
 
 void page_calls_close_series(struct page_calls *calls, size_t side)
 {
-    walk_touched(calls, &calls->page->sides[side]);
+    tally_drain(calls->tallies[side], credit, calls);
     series_close(&calls->self);
     series_close(&calls->total);
     series_close(&calls->of_calls);
@@ -202,22 +147,21 @@ struct page_calls *page_calls_start(struct page *page)
 {
     struct page_calls *calls = xmalloc(sizeof *calls);
     *calls = (struct page_calls){.page = page, .ranking = true};
-    array_reserve(&calls->path, USUAL_DEPTH);
+
     array_reserve(&calls->accounts, page->functions.count + 1);
     for (size_t id = 0; id < page->functions.count; id++)
         array_push(&calls->accounts, (struct account){.cell = NO_ID});
-    size_t stack_count = 0;
     for (size_t side = 0; side < page->side_count; side++)
-        if (page->sides[side].blame->profile->stacks.count > stack_count)
-            stack_count = page->sides[side].blame->profile->stacks.count;
-    calls->stacks = xcalloc(stack_count, sizeof *calls->stacks);
+        calls->keys[side] = accounts_by_stack(calls, &page->sides[side]);
     for (size_t side = 0; side < page->side_count; side++) {
+        calls->tallies[side] =
+            tally_new(page->sides[side].blame->profile, &calls->keys[side], calls->accounts.count);
         const float *importance = page->sides[side].importance;
         for (uint32_t site = 0; site < page->sides[side].blame->profile->sites.count; site++)
             if (importance[site] > 0)
                 page_calls_add(calls, side, site,
                                1 + (int64_t)((double)importance[site] * WHOLE_METRIC));
-        walk_touched(calls, &page->sides[side]);
+        tally_drain(calls->tallies[side], credit, calls);
     }
     keep_most_important(calls);
     calls->ranking = false;
@@ -262,9 +206,13 @@ void page_calls_finish(struct page_calls *calls, struct json_object *data)
     series_table_free(&calls->total);
     series_table_free(&calls->of_calls);
     array_free(&calls->accounts);
-    array_free(&calls->path);
+
     array_free(&calls->kept_calls);
     id_map_free(&calls->call_ids);
-    free(calls->stacks);
+    for (size_t side = 0; side < page->side_count; side++) {
+        tally_free(calls->tallies[side]);
+        free(calls->keys[side].first);
+        free(calls->keys[side].keys);
+    }
     free(calls);
 }

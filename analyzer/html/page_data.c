@@ -193,6 +193,7 @@ void page_number_functions(struct page *page)
             (const struct blame *[]){page->sides[BASELINE].blame, page->sides[PROFILE].blame},
             matches);
     struct id_map ids = {0};
+    struct key_set notes = {0};
     for (size_t i = 0; i < page->side_count; i++) {
         struct page_side *side = &page->sides[i];
         const struct match *match = matches[i == PROFILE ? SIDE_NEW : SIDE_OLD];
@@ -201,14 +202,15 @@ void page_number_functions(struct page *page)
         for (uint32_t function = 0; function < index->functions.count; function++) {
             if (match)
                 number(page, &ids, side, function, match[function].id, match[function].by_module);
-            else if (index->functions.items[function].kind == FRAME_NOTE) /* These read alike. */
-                number(page, &ids, side, function, text_hash(0, side->blame->names[function]),
-                       false);
+            else if (index->functions.items[function].kind == FRAME_NOTE) /* Merged by text. */
+                number(page, &ids, side, function,
+                       id_pair(1, key_text(&notes, 0, side->blame->names[function])), false);
             else
                 number(page, &ids, side, function, function, false);
         }
     }
     id_map_free(&ids);
+    key_set_free(&notes);
     free(matches[SIDE_OLD]);
     free(matches[SIDE_NEW]);
 }

@@ -5,7 +5,6 @@
 
 #include "analyzer/base/text.h"
 #include "analyzer/formats/json/layout.h"
-#include "analyzer/render/ranking_print.h"
 #include "analyzer/render/view_json.h"
 
 char *amount_text(struct amount amount)
@@ -110,4 +109,50 @@ void put_retainer(struct json_object *object, const struct retainers *retainers,
     put_path_nodes(put_array(object, "chain"), retainers, retainer->path_node);
     put_number(object, "bytes", retainer->amount.bytes);
     put_number(object, "blocks", retainer->amount.blocks);
+}
+
+enum { LARGE_FRACTION = 50 };
+
+struct retainer_printer {
+    struct terminal *terminal;
+    const struct blame *blame;
+    const struct weights *weights;
+    struct retainers retainers;
+};
+
+/* Says what keeps a large function's blocks alive, unless it had freed most by the inspection. */
+static void print_retainer(void *context, const struct ranking_entry *entry, int column)
+{
+    const struct retainer_printer *printer = context;
+    const struct retainer *retainer = retainers_largest_of(
+        &printer->retainers, printer->blame->call_sites[entry->call_site].function);
+    if (!retainer || entry->figures.value < printer->weights->total / LARGE_FRACTION ||
+        (printer->weights->metric == METRIC_PEAK &&
+         retainer->amount.bytes < entry->figures.value / 2))
+        return;
+    char *way = retaining_path_text(&printer->retainers, retainer->path_node,
+                                    terminal_glyph(printer->terminal, "→", "->"));
+    terminal_move_to(printer->terminal, column);
+    if (retainer->amount.bytes < entry->figures.measures[MEASURE_LIVE_BYTES] -
+                                     entry->figures.measures[MEASURE_LIVE_BYTES] / LARGE_FRACTION)
+        terminal_print(printer->terminal, STYLE_FAINT, "%s ",
+                       text_bytes(retainer->amount.bytes).text);
+    terminal_print(printer->terminal, STYLE_FAINT, "kept by ");
+    terminal_paragraph(printer->terminal, STYLE_PLAIN, "%s", way);
+    free(way);
+}
+
+size_t ranking_print_with_retainers(struct terminal *terminal, const struct blame *blame,
+                                    const struct weights *weights, const struct ranking *ranking,
+                                    size_t limit)
+{
+    struct retainer_printer printer = {terminal, blame, .weights = weights};
+    if (weights->snapshot == NOT_GIVEN &&
+        (weights->metric == METRIC_PEAK || weights->metric == METRIC_LIVE ||
+         weights->metric == METRIC_GROWTH))
+        printer.retainers = retainers_build(blame);
+    size_t left_out = ranking_print_annotated(terminal, blame, weights, ranking, limit,
+                                              &(struct ranking_footnote){print_retainer, &printer});
+    retainers_free(&printer.retainers);
+    return left_out;
 }

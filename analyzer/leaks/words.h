@@ -4,6 +4,7 @@
 #include <json-c/json.h>
 
 #include "analyzer/leaks/retainers.h"
+#include "analyzer/render/ranking_print.h"
 
 /* "195.3 KiB in 200 blocks". */
 char *amount_text(struct amount amount);
@@ -23,3 +24,8 @@ char *retaining_path_text(const struct retainers *retainers, uint32_t path_node,
 void put_root(struct json_object *object, const struct root *root);
 void put_retainer(struct json_object *object, const struct retainers *retainers,
                   const struct retainer *retainer);
+
+/* As ranking_print, with the path from a root under each function if the heap was inspected. */
+size_t ranking_print_with_retainers(struct terminal *terminal, const struct blame *blame,
+                                    const struct weights *weights, const struct ranking *ranking,
+                                    size_t limit);

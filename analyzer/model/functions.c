@@ -61,15 +61,22 @@ static struct function describe(const struct profile *profile, const struct fram
     return function;
 }
 
-/* Takes over the function's name. Without a telling file, it joins the first of that name. */
-static uint32_t intern(struct function_index *index, struct id_map *ids, struct function function,
-                       bool telling)
+struct function_ids {
+    struct key_set keys;
+    struct id_map by_key;
+};
+
+/* Takes over the function's name. Unless its file tells it from others of its name, it
+ * joins the first of those. */
+static uint32_t intern(struct function_index *index, struct function_ids *ids,
+                       struct function function, bool telling)
 {
     uint32_t fresh = (uint32_t)index->functions.count;
-    uint64_t name_key = text_hash(text_hash(function.kind, function.name), function.module);
-    name_key = number_hash(name_key, function.line);
-    uint32_t namesake = id_map_intern(ids, name_key, fresh);
-    uint32_t id = id_map_intern(ids, path_hash(name_key, function.file, WHOLE_PATH),
+    struct key_set *keys = &ids->keys;
+    uint32_t name_key = key_text(keys, key_text(keys, 0, function.name), function.module);
+    name_key = key_number(keys, name_key, id_pair(function.kind, function.line));
+    uint32_t namesake = id_map_intern(&ids->by_key, name_key, fresh);
+    uint32_t id = id_map_intern(&ids->by_key, key_path(keys, name_key, function.file, WHOLE_PATH),
                                 telling ? fresh : namesake);
     if (id >= index->functions.count) {
         array_push(&index->functions, function);
@@ -83,39 +90,39 @@ static uint32_t intern(struct function_index *index, struct id_map *ids, struct 
 }
 
 /* Equal texts of a profile have one address, so a function's long name is read only once. */
-static uint64_t quick_key(const struct frame *frame, const struct location *location)
+static uint32_t quick_key(struct key_set *keys, const struct frame *frame,
+                          const struct location *location)
 {
-    const uint64_t parts[] = {(uintptr_t)location->qualified, (uintptr_t)location->file,
+    const uint64_t parts[] = {(uintptr_t)location->function,
+                              (uintptr_t)location->qualified,
+                              (uintptr_t)location->file,
                               (uintptr_t)location->defining_file,
                               id_pair(location->defining_line, frame->module),
                               location->function ? frame->kind : frame->function_offset};
-    uint64_t key = number_hash(0, (uintptr_t)location->function);
-    for (size_t i = 0; i < sizeof parts / sizeof *parts; i++)
-        key = number_hash(key, parts[i]);
-    return key;
+    return key_bytes(keys, 0, parts, sizeof parts);
 }
 
-static void intern_frames(struct function_index *index, struct id_map *ids,
+static void intern_frames(struct function_index *index, struct function_ids *ids,
                           const struct profile *profile, bool telling)
 {
     const uint32_t *first = index->by_frame.first;
-    struct id_map quick_ids = {0};
+    struct key_set quick_keys = {0};
+    ARRAY(uint32_t) quick_ids = {0}; /* By key, less one. */
     for (size_t i = 0; i < profile->frames.count; i++) {
         const struct frame *frame = &profile->frames.items[i];
         for (uint32_t position = 0; position < first[i + 1] - first[i]; position++) {
             struct location location = location_at(profile, frame, position);
             if (has_telling_file(&location, position + 1 < frame->location_count) != telling)
                 continue;
-            uint64_t key = quick_key(frame, &location);
-            uint32_t id = id_map_get(&quick_ids, key);
-            if (id == NO_ID) {
-                id = intern(index, ids, describe(profile, frame, &location), telling);
-                id_map_intern(&quick_ids, key, id);
-            }
-            index->by_frame.keys[first[i] + position] = id;
+            uint32_t key = quick_key(&quick_keys, frame, &location);
+            if (key > quick_ids.count)
+                array_push(&quick_ids,
+                           intern(index, ids, describe(profile, frame, &location), telling));
+            index->by_frame.keys[first[i] + position] = quick_ids.items[key - 1];
         }
     }
-    id_map_free(&quick_ids);
+    key_set_free(&quick_keys);
+    array_free(&quick_ids);
 }
 
 struct function_index function_index_build(const struct profile *profile)
@@ -126,11 +133,13 @@ struct function_index function_index_build(const struct profile *profile)
         first[i + 1] = first[i] + (count ? count : 1);
     }
     struct function_index index = {
-        .by_frame = {first, xcalloc(first[profile->frames.count], sizeof(uint32_t))}};
-    struct id_map ids = {0};
+        .by_frame = {.first = first,
+                     .keys = xcalloc(first[profile->frames.count], sizeof(uint32_t))}};
+    struct function_ids ids = {0};
     intern_frames(&index, &ids, profile, true);
     intern_frames(&index, &ids, profile, false);
-    id_map_free(&ids);
+    key_set_free(&ids.keys);
+    id_map_free(&ids.by_key);
     return index;
 }
 

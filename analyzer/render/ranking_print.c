@@ -2,18 +2,17 @@
 
 #include <string.h>
 
-#include "analyzer/leaks/words.h"
 #include "analyzer/render/quantities.h"
 
 enum { VALUE_COLUMNS = 12, NAME_COLUMN = 22, INDENT = 2, SHORTEST_NAME = 16, LONGEST_LINK = 48 };
-enum { SPECK_FRACTION = 2000, LARGE_FRACTION = 50 };
+enum { SPECK_FRACTION = 2000 };
 
 struct printer {
     struct terminal *terminal;
     const struct blame *blame;
     const struct weights *weights;
     size_t limit, left_out;
-    struct retainers retainers;
+    const struct ranking_footnote *footnote;
 };
 
 void print_name_and_location(struct terminal *terminal, enum style style, const char *name,
@@ -160,28 +159,6 @@ static void print_value(const struct printer *printer, int64_t value, enum style
                             : terminal_glyph(terminal, "├", "+"));
 }
 
-/* Not for a function that had freed most of it by the inspection. */
-static void print_retainer(const struct printer *printer, const struct ranking_entry *entry,
-                           int column)
-{
-    const struct retainer *retainer = retainers_largest_of(
-        &printer->retainers, printer->blame->call_sites[entry->call_site].function);
-    if (!retainer || entry->figures.value < printer->weights->total / LARGE_FRACTION ||
-        (printer->weights->metric == METRIC_PEAK &&
-         retainer->amount.bytes < entry->figures.value / 2))
-        return;
-    char *way = retaining_path_text(&printer->retainers, retainer->path_node,
-                                    terminal_glyph(printer->terminal, "→", "->"));
-    terminal_move_to(printer->terminal, column);
-    if (retainer->amount.bytes < entry->figures.measures[MEASURE_LIVE_BYTES] -
-                                     entry->figures.measures[MEASURE_LIVE_BYTES] / LARGE_FRACTION)
-        terminal_print(printer->terminal, STYLE_FAINT, "%s ",
-                       text_bytes(retainer->amount.bytes).text);
-    terminal_print(printer->terminal, STYLE_FAINT, "kept by ");
-    terminal_paragraph(printer->terminal, STYLE_PLAIN, "%s", way);
-    free(way);
-}
-
 static void print_entry(const struct printer *printer, const struct ranking_entry *entry, int depth)
 {
     struct terminal *terminal = printer->terminal;
@@ -211,8 +188,8 @@ static void print_entry(const struct printer *printer, const struct ranking_entr
     }
     terminal_end_line(terminal);
     chain_print(terminal, blame, entry, column);
-    if (depth == 0)
-        print_retainer(printer, entry, column);
+    if (depth == 0 && printer->footnote)
+        printer->footnote->print(printer->footnote->context, entry, column);
 }
 
 /* Unless --top asks for them, specks get no line of their own past the first few functions. */
@@ -257,15 +234,11 @@ static void print_level(struct printer *printer, const struct ranking *ranking, 
     terminal_end_line(printer->terminal);
 }
 
-size_t ranking_print(struct terminal *terminal, const struct blame *blame,
-                     const struct weights *weights, const struct ranking *ranking, size_t limit)
+size_t ranking_print_annotated(struct terminal *terminal, const struct blame *blame,
+                               const struct weights *weights, const struct ranking *ranking,
+                               size_t limit, const struct ranking_footnote *footnote)
 {
-    struct printer printer = {terminal, blame, weights, .limit = limit};
-    if (weights->snapshot == NOT_GIVEN &&
-        (weights->metric == METRIC_PEAK || weights->metric == METRIC_LIVE ||
-         weights->metric == METRIC_GROWTH))
-        printer.retainers = retainers_build(blame);
+    struct printer printer = {terminal, blame, weights, .limit = limit, .footnote = footnote};
     print_level(&printer, ranking, 0);
-    retainers_free(&printer.retainers);
     return printer.left_out;
 }

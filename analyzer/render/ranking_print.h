@@ -4,10 +4,24 @@
 #include "analyzer/analysis/ranking.h"
 #include "analyzer/render/terminal.h"
 
+/* Lets a feature add a line of its own under each function. */
+struct ranking_footnote {
+    void (*print)(void *context, const struct ranking_entry *entry, int column);
+    void *context;
+};
+
 /* Prints at most `limit` functions, and as many callers under one that is broken down. Returns how
- * many it left out, callers included. */
-size_t ranking_print(struct terminal *terminal, const struct blame *blame,
-                     const struct weights *weights, const struct ranking *ranking, size_t limit);
+ * many it left out, callers included. The footnote may be NULL. */
+size_t ranking_print_annotated(struct terminal *terminal, const struct blame *blame,
+                               const struct weights *weights, const struct ranking *ranking,
+                               size_t limit, const struct ranking_footnote *footnote);
+
+static inline size_t ranking_print(struct terminal *terminal, const struct blame *blame,
+                                   const struct weights *weights, const struct ranking *ranking,
+                                   size_t limit)
+{
+    return ranking_print_annotated(terminal, blame, weights, ranking, limit, NULL);
+}
 
 /* Adds "name  file:line" to the line, shortening the name so that the location still fits. */
 void print_name_and_location(struct terminal *terminal, enum style style, const char *name,

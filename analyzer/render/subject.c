@@ -18,12 +18,12 @@ bool subject_open(struct subject *subject, const char *path, const struct select
 /* Counts the names that the user would see. */
 static size_t count_names(const struct blame *blame)
 {
-    struct id_map names = {0};
+    struct key_set names = {0};
     for (uint32_t call_site = 0; call_site < blame->call_site_count; call_site++)
         if (!blame->call_sites[call_site].folded)
-            id_map_intern(&names, text_hash(0, blame_function_name(blame, call_site)), 0);
-    size_t count = names.count;
-    id_map_free(&names);
+            key_text(&names, 0, blame_function_name(blame, call_site));
+    size_t count = names.parts.count;
+    key_set_free(&names);
     return count;
 }
 

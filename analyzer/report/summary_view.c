@@ -185,7 +185,8 @@ static size_t print_section(const struct report *report, const struct section *s
         print_heading(report->terminal, "Growth", "nothing rises steadily");
     else
         print_metric_heading(report, weights, section_remark(report->profile, weights));
-    return ranking_print(report->terminal, report->blame, weights, &section->ranking, limit);
+    return ranking_print_with_retainers(report->terminal, report->blame, weights, &section->ranking,
+                                        limit);
 }
 
 static void print_groups(const struct report *report, const char *title, const char *noun,

@@ -25,6 +25,7 @@ struct answer {
 struct symbolizer {
     struct debug_search search;
     ARRAY(struct known_module *) modules;
+    struct key_set keys; /* For `module_ids`, and each module's `location_by_function`. */
     struct id_map module_ids;
     struct text_set texts; /* Copies, since a file may be overwritten while it is mapped. */
     ARRAY(struct answer) answers;

@@ -10,12 +10,11 @@
 
 #define SYSTEM_DEBUG_FOLDER "/usr/lib/debug"
 
-static uint64_t module_key(const struct module *module)
+static uint32_t module_key(struct key_set *keys, const struct module *module)
 {
-    uint64_t key = text_hash(0, module->path);
-    if (module->build_id)
-        return text_hash(key, module->build_id);
-    return number_hash(number_hash(key, (uint64_t)module->size_bytes), (uint64_t)module->mtime_ns);
+    uint32_t key = key_text(keys, key_text(keys, 0, module->path), module->build_id);
+    const int64_t version[] = {module->size_bytes, module->mtime_ns};
+    return module->build_id ? key : key_bytes(keys, key, version, sizeof version);
 }
 
 static void free_module(struct known_module *module)
@@ -44,6 +43,7 @@ void symbolizer_free(struct symbolizer *symbolizer)
         free_module(symbolizer->modules.items[i]);
     array_free(&symbolizer->modules);
     id_map_free(&symbolizer->module_ids);
+    key_set_free(&symbolizer->keys);
     text_set_free(&symbolizer->texts);
     for (size_t i = 0; i < symbolizer->search.folders.count; i++)
         free(symbolizer->search.folders.items[i]);
@@ -63,7 +63,8 @@ struct known_module *symbolizer_open_module(struct symbolizer *symbolizer,
                                             const struct module *module)
 {
     uint32_t fresh = (uint32_t)symbolizer->modules.count;
-    uint32_t id = id_map_intern(&symbolizer->module_ids, module_key(module), fresh);
+    uint32_t id =
+        id_map_intern(&symbolizer->module_ids, module_key(&symbolizer->keys, module), fresh);
     if (id != fresh)
         return symbolizer->modules.items[id];
     struct known_module *known = xcalloc(1, sizeof *known);
@@ -151,13 +152,14 @@ static struct known_location describe_function(struct symbolizer *symbolizer,
 }
 
 /* A function has many addresses, but is demangled and looked for only once. */
-static void keep_place(struct symbolizer *symbolizer, struct known_module *module,
-                       struct source_locations *places, size_t position)
+static void keep_location(struct symbolizer *symbolizer, struct known_module *module,
+                          struct source_locations *places, size_t position)
 {
     struct source_location *place = &places->list.items[position];
     bool is_inlined = position + 1 < places->list.count;
-    uint64_t key = number_hash(number_hash(is_inlined, (uintptr_t)place->entry.addr),
-                               (uintptr_t)place->function);
+    const uintptr_t parts[] = {is_inlined, (uintptr_t)place->entry.addr,
+                               (uintptr_t)place->function};
+    uint32_t key = key_bytes(&symbolizer->keys, 0, parts, sizeof parts);
     uint32_t fresh = (uint32_t)symbolizer->locations.count;
     uint32_t first = id_map_intern(&module->location_by_function, key, fresh);
     struct known_location known =
@@ -180,7 +182,7 @@ struct answer symbolizer_look_up(struct symbolizer *symbolizer, struct known_mod
         array_push(&symbolizer->answers, (struct answer){(uint32_t)symbolizer->locations.count,
                                                          (uint32_t)places->list.count});
         for (size_t i = 0; i < places->list.count; i++)
-            keep_place(symbolizer, module, places, i);
+            keep_location(symbolizer, module, places, i);
     }
     return symbolizer->answers.items[id];
 }

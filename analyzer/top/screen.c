@@ -173,7 +173,7 @@ static bool follow(struct display *display, struct error *error)
     return true;
 }
 
-bool top_screen_run(struct watch *watch, struct top_view *view, struct error *error)
+static bool top_screen_run(struct watch *watch, struct top_view *view, struct error *error)
 {
     struct display display = {.watch = watch,
                               .view = view,
@@ -199,4 +199,63 @@ bool top_screen_run(struct watch *watch, struct top_view *view, struct error *er
     endwin();
     delscreen(screen);
     return followed;
+}
+
+enum { PLAIN_FUNCTIONS = 15, RATE_SPAN_US = 500000 };
+
+static void print_plainly(const struct watch *watch, enum top_order order)
+{
+    struct terminal terminal = terminal_open(stdout);
+    terminal.colour = false;
+    struct top_view view = {.order = order,
+                            .since_start = true,
+                            .limit = selectors_limit(watch->selectors, PLAIN_FUNCTIONS)};
+    top_frame_print(&terminal, watch, &view);
+}
+
+static bool show(struct watch *watch, const struct top_options *options, struct error *error)
+{
+    struct top_view view = {.order = options->order,
+                            .lists_processes = options->whole_run,
+                            .limit = selectors_limit(watch->selectors, SIZE_MAX)};
+    bool is_plain = options->once || !isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO);
+    if (!process_list_open(&watch->process_list, watch->target, error))
+        return false;
+    if (is_plain && options->whole_run) {
+        struct terminal terminal = terminal_open(stdout);
+        terminal.colour = false;
+        process_list_print(&terminal, &watch->process_list, 0);
+        return true;
+    }
+    if (!watch_read(watch, error))
+        return false;
+    if (is_plain) {
+        if (watch->profile->ended.how == ENDED_RUNNING) {
+            usleep(RATE_SPAN_US); /* A rate takes two readings. */
+            if (!watch_read(watch, error))
+                return false;
+        }
+    } else if (!top_screen_run(watch, &view, error)) {
+        return false;
+    } else if (view.lists_processes || watch->profile->ended.how == ENDED_RUNNING) {
+        return true; /* The user quit. Otherwise the last frame stays in view. */
+    }
+    print_plainly(watch, view.order);
+    return true;
+}
+
+bool top_run(const struct top_options *options, pid_t pid, struct error *error)
+{
+    struct watch watch = {
+        .target = live_target_open(pid, error),
+        .symbolizer = symbolizer_new(&(struct symbolizer_options){
+            .debug_dirs = options->debug_dirs.items, .debug_dir_count = options->debug_dirs.count}),
+        .selectors = &options->selectors,
+    };
+    bool shown = watch.target && show(&watch, options, error);
+    watch_clear(&watch);
+    process_list_close(&watch.process_list);
+    symbolizer_free(watch.symbolizer);
+    live_target_close(watch.target);
+    return shown;
 }

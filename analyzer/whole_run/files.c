@@ -12,6 +12,7 @@
 struct reading {
     struct run_files *files;
     struct run_merge *merge;
+    struct key_set keys;
     struct id_map processes, searched; /* By run and pid; by run and folder. */
     struct text_set run_ids;
     ARRAY(char *) pending;
@@ -45,7 +46,7 @@ static bool is_profile_of(const char *path, const char *run_id)
 static void find_others(struct reading *reading, const struct profile *profile, const char *path)
 {
     char *folder = xstrndup(path, (size_t)(lbasename(path) - path));
-    uint64_t key = text_hash(text_hash(0, profile->run_id), folder);
+    uint32_t key = key_text(&reading->keys, key_text(&reading->keys, 0, profile->run_id), folder);
     bool is_new = id_map_get(&reading->searched, key) == NO_ID;
     id_map_intern(&reading->searched, key, 0);
     DIR *listing = is_new ? opendir(*folder ? folder : ".") : NULL;
@@ -77,7 +78,8 @@ static int64_t length_of(const struct profile *profile)
 static void add_profile(struct reading *reading, struct profile *profile, const char *path)
 {
     struct run_files *files = reading->files;
-    uint64_t key = text_hash((uint64_t)profile->pid, profile->run_id ? profile->run_id : path);
+    uint32_t key = key_text(&reading->keys, 0, profile->run_id ? profile->run_id : path);
+    key = key_number(&reading->keys, key, (uint64_t)profile->pid);
     uint32_t fresh = (uint32_t)reading->processes.count;
     uint32_t id = id_map_intern(&reading->processes, key, fresh);
     /* `snapshot` leaves earlier files of the same process. */
@@ -151,6 +153,7 @@ bool run_files_open(struct run_files *files, char *const *paths, bool all, struc
             is_watched(&reading) ? files->first->whole_run : run_merge_result(reading.merge);
     run_merge_free(reading.merge);
     array_free(&reading.pending);
+    key_set_free(&reading.keys);
     id_map_free(&reading.processes);
     id_map_free(&reading.searched);
     text_set_free(&reading.run_ids);

@@ -69,6 +69,7 @@ static struct process_groups build(const struct whole_run *run, const double *we
     struct process_groups made = {.of_member = xcalloc(run->members.count, sizeof(uint32_t))};
     struct id_map by_pid = {0};
     struct id_map ids = {0};
+    struct key_set kinds = {0};
     array_reserve(&made.groups, run->members.count);
     for (uint32_t i = 0; i < run->members.count; i++)
         id_map_intern(&by_pid, (uint64_t)run->members.items[i].pid, i);
@@ -83,7 +84,8 @@ static struct process_groups build(const struct whole_run *run, const double *we
                               : concat(member->name, suffix, NULL);
         char *kind = is_alone ? xstrdup(name) : kind_of(name);
         uint32_t id =
-            id_map_intern(&ids, text_hash(is_alone ? i + 1 : 0, kind), (uint32_t)made.groups.count);
+            id_map_intern(&ids, id_pair(is_alone ? (uint32_t)i + 1 : 0, key_text(&kinds, 0, kind)),
+                          (uint32_t)made.groups.count);
         if (id == made.groups.count)
             array_push(&made.groups, (struct process_group){xstrdup(name), 0});
         struct process_group *group = &made.groups.items[id];
@@ -96,6 +98,7 @@ static struct process_groups build(const struct whole_run *run, const double *we
     }
     id_map_free(&by_pid);
     id_map_free(&ids);
+    key_set_free(&kinds);
     sort_groups(&made, run->members.count);
     return made;
 }
