@@ -1,17 +1,15 @@
 #include "analyzer/attach/seccomp.h"
 
 #include <errno.h>
-#include <linux/audit.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
-#include <stddef.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "analyzer/base/array.h"
 #include "analyzer/proc/process.h"
 #include "analyzer/tracing/tracee.h"
+#include "common/seccomp_filter.h"
 #include "common/system_call.h"
 
 enum { STOP_WAIT_NS = 2000000000 };
@@ -27,69 +25,10 @@ static const short needed_calls[] = {
     SYS_recvmsg,      SYS_restart_syscall, SYS_rt_sigprocmask, SYS_rt_sigreturn, SYS_sigaltstack,
     SYS_socketpair,   SYS_symlinkat,       SYS_tgkill,         SYS_truncate,     SYS_unlinkat};
 
-/* What the accumulator may hold as an instruction is reached. Filters only ever jump forwards. */
-struct reach {
-    enum { NEVER, WITH_VALUE, WITH_ANYTHING } kind;
-    uint32_t value;
-};
-
-static void arrive(struct reach *reaches, size_t count, size_t at, struct reach reach)
-{
-    if (at < count)
-        reaches[at] = reaches[at].kind == NEVER ||
-                              (reaches[at].kind == reach.kind && reaches[at].value == reach.value)
-                          ? reach
-                          : (struct reach){WITH_ANYTHING, 0};
-}
-
-static bool holds(struct sock_filter step, uint32_t value)
-{
-    uint16_t test = BPF_OP(step.code);
-    return test == BPF_JEQ   ? value == step.k
-           : test == BPF_JGT ? value > step.k
-           : test == BPF_JGE ? value >= step.k
-                             : (value & step.k) != 0;
-}
-
-static bool is_harmless(struct sock_filter step)
-{
-    uint32_t action = step.k & SECCOMP_RET_ACTION_FULL;
-    return BPF_RVAL(step.code) == BPF_K &&
-           (action == SECCOMP_RET_ALLOW || action == SECCOMP_RET_LOG ||
-            action == SECCOMP_RET_ERRNO || action == SECCOMP_RET_TRACE);
-}
-
-/* With any arguments. */
 static bool may_kill(const struct sock_filter *program, size_t count, uint32_t call)
 {
-    struct reach *reaches = xcalloc(count + 1, sizeof *reaches);
-    bool may = false;
-    reaches[0].kind = WITH_ANYTHING;
-    for (size_t at = 0; at < count; at++) {
-        struct sock_filter step = program[at];
-        struct reach now = reaches[at];
-        if (now.kind == NEVER)
-            continue;
-        if (BPF_CLASS(step.code) == BPF_RET) {
-            may |= !is_harmless(step);
-        } else if (step.code == (BPF_JMP | BPF_JA)) {
-            arrive(reaches, count, at + 1 + step.k, now);
-        } else if (BPF_CLASS(step.code) == BPF_JMP) {
-            bool is_known = now.kind == WITH_VALUE && BPF_SRC(step.code) == BPF_K;
-            if (!is_known || holds(step, now.value))
-                arrive(reaches, count, at + 1 + step.jt, now);
-            if (!is_known || !holds(step, now.value))
-                arrive(reaches, count, at + 1 + step.jf, now);
-        } else {
-            bool is_known = step.code == (BPF_LD | BPF_W | BPF_ABS) &&
-                            step.k <= offsetof(struct seccomp_data, arch);
-            arrive(reaches, count, at + 1,
-                   is_known ? (struct reach){WITH_VALUE, step.k ? AUDIT_ARCH_X86_64 : call}
-                            : (struct reach){WITH_ANYTHING, 0});
-        }
-    }
-    free(reaches);
-    return may;
+    static struct seccomp_machine scratch[BPF_MAXINSNS];
+    return seccomp_filter_may_kill(program, (unsigned)count, (int)call, scratch);
 }
 
 struct audit {

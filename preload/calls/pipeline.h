@@ -62,8 +62,9 @@ extern INTERNAL struct entries entries; /* The ones in use. */
 extern INTERNAL const struct entries quick_entries, quick_entries_with_planes;
 extern INTERNAL const struct entries sampled_entries, sampled_entries_for_glibc;
 
-/* Makes an instance of a quick path: the including file's inline functions, with a constant. */
-#define DEFINE_ENTRIES(name, constant)                                                             \
+/* Makes an instance of a quick path: the including file's inline functions, with a constant. To
+ * name HOOK_FRAME costs instructions, so a free that needs no frame is given NULL. */
+#define DEFINE_ENTRIES(name, constant, frame_of_free)                                              \
     static void *name##_malloc(size_t size)                                                        \
     {                                                                                              \
         return allocate(size, HOOK_FRAME, constant);                                               \
@@ -78,7 +79,7 @@ extern INTERNAL const struct entries sampled_entries, sampled_entries_for_glibc;
     }                                                                                              \
     static void name##_free(void *pointer)                                                         \
     {                                                                                              \
-        release(pointer, HOOK_FRAME, constant);                                                    \
+        release(pointer, frame_of_free, constant);                                                 \
     }                                                                                              \
     static void *name##_new(size_t size)                                                           \
     {                                                                                              \

@@ -141,5 +141,5 @@ HOT void *resize(void *old, size_t size, hook_frame frame, unsigned planes)
     return block;
 }
 
-DEFINE_ENTRIES(quick_entries, 1)
-DEFINE_ENTRIES(quick_entries_with_planes, MAX_PLANES)
+DEFINE_ENTRIES(quick_entries, 1, HOOK_FRAME)
+DEFINE_ENTRIES(quick_entries_with_planes, MAX_PLANES, HOOK_FRAME)

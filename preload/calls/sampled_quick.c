@@ -94,5 +94,5 @@ HOT void *resize(void *old, size_t size, hook_frame frame, bool is_glibc)
     return refused_without_frame(self, size);
 }
 
-DEFINE_ENTRIES(sampled_entries, false)
-DEFINE_ENTRIES(sampled_entries_for_glibc, true)
+DEFINE_ENTRIES(sampled_entries, false, NULL)
+DEFINE_ENTRIES(sampled_entries_for_glibc, true, NULL)

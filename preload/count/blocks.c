@@ -156,7 +156,7 @@ static struct block from_large(struct large_entry large)
     return from_entry(large.row, (uint64_t)large.size_high << 32 | large.size_low);
 }
 
-static struct block take_elsewhere(uintptr_t address, bool may_be_wide)
+HOT struct block take_elsewhere(uintptr_t address, bool may_be_wide)
 {
     struct block block = {0};
     struct wide_entry *wide = may_be_wide ? radix_find(&wide_entries, wide_shape(), address) : NULL;
@@ -175,7 +175,7 @@ static struct block take_elsewhere(uintptr_t address, bool may_be_wide)
 
 struct block blocks_take(uintptr_t address)
 {
-    if (is_all_hashed)
+    if (unlikely(is_all_hashed))
         return take_hashed(address);
     uint32_t *slot = slot_find(address, planes), found = slot ? *slot : 0;
     if (found)
@@ -198,15 +198,18 @@ NOT_INLINED static struct block take_counted_part(uintptr_t address)
 
 struct block blocks_take_stale(uintptr_t address, uint64_t size)
 {
+    if (is_all_hashed)
+        return take_hashed(address);
     const uint32_t *slot = slot_find(address, planes);
-    struct block block = !slot || *slot ? blocks_take(address) : (struct block){0};
-    if (unlikely(block.has_ignored_bytes))
-        block.size = blocks_take_counted_size(address, block);
-    const struct large_entry *large = !block.row && size >= LARGE_BLOCK_BYTES
-                                          ? radix_find(&large_entries, large_shape, address)
-                                          : NULL;
-    return large && large->row ? take_counted_part((address & -LARGE_BLOCK_BYTES) + large->offset)
-                               : block;
+    struct block block = unlikely(slot && *slot) ? take_counted_part(address) : (struct block){0};
+    if (block.row || (slot && size < LARGE_BLOCK_BYTES))
+        return block;
+    const struct large_entry *large = radix_find(&large_entries, large_shape, address);
+    bool is_in_the_way =
+        large && large->row &&
+        (size >= LARGE_BLOCK_BYTES || large->offset == address % LARGE_BLOCK_BYTES);
+    return is_in_the_way ? take_counted_part((address & -LARGE_BLOCK_BYTES) + large->offset)
+                         : block;
 }
 
 /* A small block that comes to lie where a large one was freed unseen must find its slot taken. */

@@ -45,9 +45,3 @@ void sandbox_expect_unseen(void);
 /* After PR_SET_NO_NEW_PRIVS the program could install one past libc. That is no sandbox yet, but
  * from now on the kernel is asked before each call that does more than manage memory. */
 void sandbox_become_wary(void);
-
-/* Runs a seccomp filter as the kernel would, to learn what it would do to a call. */
-
-/* Returns the action, without its data. A program that the kernel would refuse kills. */
-uint32_t filter_run(const struct sock_filter *program, unsigned length,
-                    const struct seccomp_data *call);

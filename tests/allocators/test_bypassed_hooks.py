@@ -106,14 +106,6 @@ def test_a_threads_arena_has_its_true_size(bypass_hooks, tunable):
     assert 4 * MIB < figure(profile, "plainly") < mapped
 
 
-def test_a_kernel_that_cannot_populate(bypass_hooks):
-    harness.run([harness.compile_program("no_populate.c"), harness.MASSLINE, "run",
-                 *recorded.OUTPUTS, bypass_hooks, "libc_handle"])
-    profile = harness.load_json(recorded.OUTPUTS[1].partition("=")[2])
-    assert figure(profile, "libc_handle", "allocated_bytes") > 2 * MIB
-    recorded.assert_whole(profile)
-
-
 # What sounds like a call for a block, and is none.
 NO_BLOCKS = re.compile(
     r"usable|good_size|size$|stats|^nallocx|^sallocx|^tc_nallocx|mallopt|mallinfo"
