@@ -15,19 +15,15 @@
 
 #define TEMPORARY_PREFIX ".massline.%d."
 
-static int open_in_place(const char *path)
-{
-    return open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOCTTY, 0666);
-}
+enum { PUBLIC_MODE = 0666, PRIVATE_MODE = 0600 };
 
-static int open_temporary(struct output *output)
+static int open_temporary(struct output *output, mode_t mode)
 {
     static atomic_uint serial;
-    int folder_length = (int)(lbasename(output->target) - output->target);
     for (;;) {
-        char *name = xasprintf("%.*s" TEMPORARY_PREFIX "%u.tmp", folder_length, output->target,
-                               (int)getpid(), atomic_fetch_add(&serial, 1));
-        int descriptor = temporary_create(name);
+        char *name =
+            xasprintf(TEMPORARY_PREFIX "%u.tmp", (int)getpid(), atomic_fetch_add(&serial, 1));
+        int descriptor = temporary_create(output->place.folder, name, mode);
         if (descriptor >= 0) {
             output->temporary = name;
             return descriptor;
@@ -38,37 +34,42 @@ static int open_temporary(struct output *output)
     }
 }
 
-static int open_existing(struct output *output, const struct stat *file)
+static int replace_file(struct output *output, mode_t mode)
 {
-    /* /dev/stdout may lead to a regular file, which others are still writing to. */
-    for (int standard = STDOUT_FILENO; standard <= STDERR_FILENO; standard++) {
-        struct stat stream;
-        if (fstat(standard, &stream) == 0 && stream.st_dev == file->st_dev &&
-            stream.st_ino == file->st_ino)
-            return fcntl(standard, F_DUPFD_CLOEXEC, 0);
-    }
-    if (!S_ISREG(file->st_mode))
-        return open_in_place(output->path);
-    if (access(output->path, W_OK) != 0)
+    const struct safe_path *place = &output->place;
+    if (faccessat(place->folder, place->name, W_OK, 0) != 0)
         return -1;
-    output->target = realpath(output->path, NULL);
-    int descriptor = output->target ? open_temporary(output) : -1;
+    int descriptor = open_temporary(output, mode);
+    if (descriptor < 0 && errno == EACCES) /* The file is writable, but not its folder. */
+        descriptor = safe_path_open(place, O_TRUNC, mode);
     if (descriptor >= 0)
-        fchmod(descriptor, file->st_mode & 0777);
-    else if (errno == EACCES || !output->target) /* The file is writable, but not its folder. */
-        descriptor = open_in_place(output->path);
+        fchmod(descriptor, place->status.st_mode & (mode == PRIVATE_MODE ? mode : 0777));
     return descriptor;
 }
 
-static int open_descriptor(struct output *output)
+/* /dev/stdout may lead to a regular file, which others are still writing to. -1 for any other. */
+static int standard_stream_at(const char *path)
 {
-    struct stat file;
-    if (stat(output->path, &file) == 0)
-        return open_existing(output, &file);
-    if (lstat(output->path, &file) == 0) /* A link to a file that is yet to be made. */
-        return open_in_place(output->path);
-    output->target = xstrdup(output->path);
-    return open_temporary(output);
+    struct stat file, stream;
+    for (int standard = STDOUT_FILENO; standard <= STDERR_FILENO; standard++)
+        if (stat(path, &file) == 0 && fstat(standard, &stream) == 0 &&
+            stream.st_dev == file.st_dev && stream.st_ino == file.st_ino)
+            return standard;
+    return -1;
+}
+
+static int open_descriptor(struct output *output, mode_t mode)
+{
+    int standard = standard_stream_at(output->path);
+    if (standard >= 0)
+        return fcntl(standard, F_DUPFD_CLOEXEC, 0);
+    if (!safe_path_resolve(&output->place, output->path))
+        return -1;
+    if (output->place.kind == SAFE_PATH_STREAM)
+        return safe_path_open(&output->place, O_TRUNC, mode);
+    /* Renaming replaces a planted link, and leaves alone what that leads to. */
+    return output->place.kind == SAFE_PATH_FILE ? replace_file(output, mode)
+                                                : open_temporary(output, mode);
 }
 
 static bool fail(struct output *output, struct error *error)
@@ -82,14 +83,15 @@ static bool fail(struct output *output, struct error *error)
     return false;
 }
 
-bool output_open(struct output *output, const char *path, struct error *error)
+static bool open_with_mode(struct output *output, const char *path, mode_t mode,
+                           struct error *error)
 {
     *output = (struct output){.path = path};
     if (!path || strcmp(path, "-") == 0) {
         output->stream = stdout;
         return true;
     }
-    int descriptor = open_descriptor(output);
+    int descriptor = open_descriptor(output, mode);
     if (descriptor < 0)
         return fail(output, error);
     output->stream = fdopen(descriptor, "w");
@@ -98,6 +100,16 @@ bool output_open(struct output *output, const char *path, struct error *error)
     fail(output, error);
     close(descriptor);
     return false;
+}
+
+bool output_open(struct output *output, const char *path, struct error *error)
+{
+    return open_with_mode(output, path, PUBLIC_MODE, error);
+}
+
+bool output_open_private(struct output *output, const char *path, struct error *error)
+{
+    return open_with_mode(output, path, PRIVATE_MODE, error);
 }
 
 bool output_close(struct output *output, struct error *error)
@@ -110,12 +122,14 @@ bool output_close(struct output *output, struct error *error)
     }
     written &= fclose(output->stream) == 0;
     output->stream = NULL;
-    if (!written || (output->temporary && rename(output->temporary, output->target) != 0))
+    int folder = output->place.folder;
+    if (!written ||
+        (output->temporary && renameat(folder, output->temporary, folder, output->place.name) != 0))
         return fail(output, error);
     if (output->temporary)
         temporary_forget(output->temporary);
     free(output->temporary);
-    free(output->target);
+    safe_path_release(&output->place);
     return true;
 }
 
@@ -124,11 +138,11 @@ void output_discard(struct output *output)
     if (output->stream && output->stream != stdout)
         fclose(output->stream);
     if (output->temporary) {
-        unlink(output->temporary);
+        unlinkat(output->place.folder, output->temporary, 0);
         temporary_forget(output->temporary);
     }
     free(output->temporary);
-    free(output->target);
+    safe_path_release(&output->place);
     *output = (struct output){0};
 }
 
@@ -156,6 +170,7 @@ bool output_spares_input(const char *path, const char *input, struct error *erro
 
 struct temporary {
     struct temporary *next;
+    int folder;
     char path[];
 };
 
@@ -184,7 +199,7 @@ static void remove_all(void)
 {
     take_lock();
     for (const struct temporary *file = files; file; file = file->next)
-        unlink(file->path);
+        unlinkat(file->folder, file->path, 0);
 }
 
 /* The signal is blocked here, and takes its usual course on return. */
@@ -207,15 +222,16 @@ static void watch_for_death(void)
     xatexit(remove_all);
 }
 
-int temporary_create(const char *path)
+int temporary_create(int folder, const char *path, mode_t mode)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, watch_for_death);
     struct temporary *file = xmalloc(sizeof *file + strlen(path) + 1);
+    file->folder = folder;
     memcpy(file->path, path, strlen(path) + 1);
     sigset_t before = take_lock();
     /* Not mkstemp, whose files ignore the umask. */
-    int descriptor = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    int descriptor = openat(folder, path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
     if (descriptor >= 0) {
         file->next = files;
         files = file;

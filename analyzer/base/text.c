@@ -5,6 +5,7 @@
 #include <math.h>
 #include <stdbool.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -73,6 +74,18 @@ void text_make_printable(char *text)
             *at = '?';
         continuations = (*at >= 0xC2) + (*at >= 0xE0) + (*at >= 0xF0);
     }
+}
+
+void text_put_printable(const char *text, FILE *stream)
+{
+    const char *at = text;
+    while (*at >= ' ' && *at <= '~')
+        at++;
+    char *copy = *at ? xstrdup(text) : NULL;
+    if (copy)
+        text_make_printable(copy);
+    fputs(copy ? copy : text, stream);
+    free(copy);
 }
 
 char *text_shell_word(const char *word)

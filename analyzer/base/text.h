@@ -4,6 +4,7 @@
 #include <ctype.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <stdio.h>
 
 /* Small enough to return by value: printf("%s", text_bytes(n).text). */
 struct short_text {
@@ -26,6 +27,9 @@ static inline bool text_is_in_word(char character)
 
 /* Overwrites control characters (C0, DEL and C1) with '?'. */
 void text_make_printable(char *text);
+
+/* Writes the text as text_make_printable would leave it. */
+void text_put_printable(const char *text, FILE *stream);
 
 /* Returns the word as a shell needs it, quoted only if it must be. The caller frees it. */
 char *text_shell_word(const char *word);

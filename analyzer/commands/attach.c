@@ -7,9 +7,9 @@
 #include "analyzer/base/error.h"
 #include "analyzer/base/text.h"
 #include "analyzer/commands/command.h"
-#include "analyzer/launch/log.h"
+#include "analyzer/launch/messages.h"
 #include "analyzer/launch/monitor.h"
-#include "analyzer/launch/planning.h"
+#include "analyzer/launch/preflight.h"
 #include "analyzer/recording/live.h"
 #include "common/system_call.h"
 
@@ -112,7 +112,7 @@ static int record(const struct run_plan *plan, double duration_seconds)
     if (!plan->options.quiet)
         notice("attached to process %d in %s; Ctrl-C ends the recording", (int)plan->root_pid,
                text_duration((int64_t)(monotonic_ns() - plan->launched_ns)).text);
-    struct monitor *monitor = monitor_new(plan, KEEPING_ATTACHED);
+    struct monitor *monitor = monitor_new(plan, MONITOR_ATTACHED);
     keep_until_end(monitor, &endings, duration_seconds);
     if (!plan->options.quiet && !process_exists((pid_t)plan->root_pid))
         notice("process %d has ended", (int)plan->root_pid);
@@ -122,7 +122,7 @@ static int record(const struct run_plan *plan, double duration_seconds)
     sigprocmask(SIG_UNBLOCK, &endings, NULL);
     struct finisher finisher = {0};
     bool is_written = monitor_finish(monitor, 0, &finisher) && !finisher.has_failed;
-    finisher_tell(&finisher, plan->options.quiet);
+    messages_print_closing(&finisher, plan->options.quiet);
     finisher_free(&finisher);
     return is_detached && is_written ? STATUS_OK : STATUS_FAILED;
 }

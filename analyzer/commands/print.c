@@ -1,6 +1,4 @@
 /* massline print: ms_print, for Massif and JSON files. */
-#include <unistd.h>
-
 #include "analyzer/commands/command.h"
 #include "analyzer/formats/files.h"
 #include "analyzer/formats/massif/massif.h"
@@ -39,7 +37,6 @@ static int run_print(const struct invocation *invocation)
     profile_notices(profile, path);
     struct massif_print_options *options = invocation->options;
     options->arguments = invocation->words;
-    options->to_terminal = isatty(STDOUT_FILENO);
     massif_print(profile, options, stdout);
     profile_free(profile);
     return STATUS_OK;

@@ -6,9 +6,9 @@
 
 #include "analyzer/base/text_set.h"
 #include "analyzer/commands/command.h"
-#include "analyzer/launch/folder.h"
-#include "analyzer/launch/handover.h"
-#include "analyzer/launch/log.h"
+#include "analyzer/launch/finish.h"
+#include "analyzer/launch/messages.h"
+#include "analyzer/launch/other_processes.h"
 #include "analyzer/recording/discovery.h"
 
 struct recover_options {
@@ -45,15 +45,15 @@ static void finish_at_exit(struct finisher *finisher, struct recording *recordin
     /* A child's stderr may be a pipe that its parent reads, so it says nothing. */
     if (!is_root) {
         finisher_finish(finisher, recording);
-        folder_finish_others(finisher, plan);
-        folder_finish_first(finisher, plan);
+        finisher_finish_others(finisher, plan);
+        finisher_finish_first(finisher, plan);
         handover_leave(finisher, plan);
         return;
     }
-    folder_finish_others(finisher, plan);
+    finisher_finish_others(finisher, plan);
     finisher_finish(finisher, recording);
     handover_collect(finisher, recording);
-    finisher_tell(finisher, plan->options.quiet);
+    messages_print_closing(finisher, plan->options.quiet);
 }
 
 static bool recover_one(const char *path, const struct recover_options *options)
@@ -82,7 +82,7 @@ static bool recover_one(const char *path, const struct recover_options *options)
         finish_at_exit(&finisher, recording);
     } else {
         finisher_finish(&finisher, recording);
-        finisher_tell(&finisher, options->quiet);
+        messages_print_closing(&finisher, options->quiet);
     }
     /* The library has its own advice for any failure, and this one has had better. */
     bool succeeded = !finisher.has_failed || options->at_exit;

@@ -1,7 +1,7 @@
 #include "analyzer/report/report.h"
 #include "analyzer/commands/command.h"
 #include "analyzer/formats/files.h"
-#include "analyzer/launch/folder.h"
+#include "analyzer/launch/finish.h"
 #include "analyzer/leaks/suppressions.h"
 #include "analyzer/render/notices.h"
 #include "analyzer/render/view_json.h"
@@ -99,7 +99,7 @@ static bool report_file(struct report *report, const char *path, struct error *e
 
 static bool report_newest_run(struct report *report, struct error *error)
 {
-    folder_recover(".");
+    recover_for_folder(".");
     int profile_count = 0;
     char *path = newest_run_foremost_profile(&profile_count, error);
     if (!path)

@@ -6,12 +6,10 @@
 #include "analyzer/base/text.h"
 #include "analyzer/commands/command.h"
 #include "analyzer/launch/finish.h"
-#include "analyzer/launch/log.h"
-#include "analyzer/launch/monitor_process.h"
+#include "analyzer/launch/messages.h"
+#include "analyzer/launch/monitor.h"
 #include "analyzer/launch/preflight.h"
 #include "analyzer/launch/target.h"
-
-#include "analyzer/launch/planning.h"
 
 /* No file of the run's may take the place of its program. */
 static bool spares_program(const struct run_plan *plan, const char *program, struct error *error)

@@ -1,5 +1,6 @@
 /* massline snapshot: write the profile of a running program, up to the present. */
 #include <errno.h>
+#include <fcntl.h>
 #include <stddef.h>
 #include <string.h>
 #include <unistd.h>
@@ -7,6 +8,7 @@
 #include "analyzer/base/output.h"
 #include "analyzer/commands/command.h"
 #include "analyzer/launch/finish.h"
+#include "analyzer/launch/messages.h"
 #include "analyzer/leaks/suppressions.h"
 #include "analyzer/recording/live.h"
 
@@ -52,7 +54,7 @@ static struct names choose_free_names(pid_t pid)
         struct names names = {xasprintf("massif.out.%d.%d", (int)pid, number),
                               xasprintf("massline.%d.%d.json", (int)pid, number),
                               xasprintf(".massline.snapshot.%d.%d.tmp", (int)pid, number)};
-        int claim = temporary_create(names.claim);
+        int claim = temporary_create(AT_FDCWD, names.claim, 0600);
         bool is_claimed_by_another = claim < 0 && errno == EEXIST;
         if (claim >= 0) {
             close(claim);
@@ -96,7 +98,7 @@ static int snapshot(const struct invocation *invocation)
     target->recording->header->arenas_due_ns = 0;
     live_target_read_gauges(target);
     finisher_snapshot(&finisher, target->recording);
-    finisher_tell(&finisher, options->quiet);
+    messages_print_closing(&finisher, options->quiet);
     int status = finisher.has_failed ? STATUS_FAILED : STATUS_OK;
     finisher_free(&finisher);
     live_target_close(target);

@@ -88,7 +88,7 @@ static bool save(const struct profile *profile, const char *path,
                  void (*write_format)(const struct profile *, FILE *), struct error *error)
 {
     struct output output;
-    if (!output_open(&output, path, error))
+    if (!(profile->is_private ? output_open_private : output_open)(&output, path, error))
         return false;
     write_format(profile, output.stream);
     return output_close(&output, error);

@@ -5,20 +5,80 @@
 #include <malloc.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "analyzer/base/text.h"
 #include "analyzer/formats/files.h"
-#include "analyzer/launch/closing.h"
-#include "analyzer/launch/others.h"
-#include "analyzer/launch/output_names.h"
+#include "analyzer/launch/messages.h"
+#include "analyzer/launch/other_processes.h"
 #include "analyzer/leaks/inspect.h"
 #include "analyzer/leaks/suppressions.h"
+#include "analyzer/recording/discovery.h"
 #include "analyzer/whole_run/sampler.h"
 #include "common/keep_policy.h"
 #include "common/version.h"
+
+/* True if the file is the JSON profile of a process of this run that has ended. */
+static bool holds_profile_of_run(const char *path, const char *run_id)
+{
+    struct stat status;
+    struct error ignored;
+    struct profile *old =
+        stat(path, &status) == 0 && S_ISREG(status.st_mode) ? profile_load(path, &ignored) : NULL;
+    bool is_of_run =
+        old && old->run_id && strcmp(old->run_id, run_id) == 0 && old->ended.how != ENDED_RUNNING;
+    profile_free(old);
+    return is_of_run;
+}
+
+/* Process ids repeat, in a long run and across namespaces. The later ones add -2, -3 and so on. */
+static void avoid_reused_pids(struct run_outputs *outputs, const char *run_id)
+{
+    size_t massif_length = strlen(outputs->massif), json_length = strlen(outputs->json);
+    for (int number = 2; json_length + 16 < PATH_MAX && holds_profile_of_run(outputs->json, run_id);
+         number++) {
+        snprintf(outputs->json + json_length, PATH_MAX - json_length, "-%d", number);
+        if (massif_length > 0 && strncmp(outputs->massif, "/dev/", 5) != 0)
+            snprintf(outputs->massif + massif_length, PATH_MAX - massif_length, "-%d", number);
+    }
+}
+
+bool name_outputs(const struct finisher *finisher, struct recording *recording,
+                  struct run_outputs *outputs, struct error *error)
+{
+    char message[OPTION_MESSAGE_SIZE], folder[PATH_MAX];
+    struct run_plan *plan = xmalloc(sizeof *plan);
+    const struct run_plan *given = finisher->plan ? finisher->plan : recording->plan;
+    plan->options = given->options;
+    plan->root_pid = given->root_pid;
+    plan->start_dir = given->start_dir;
+    char *const *environment = recording->variables.items;
+    int64_t pid = recording->header->pid;
+    /* Another user's recording does not choose a folder, so its files go into this one. */
+    if (finisher->massif_out_file || finisher->json_out_file ||
+        (recording->is_foreign && !finisher->plan)) {
+        plan->options.massif_out_file = finisher->massif_out_file;
+        plan->options.json_out_file = finisher->json_out_file;
+        plan->root_pid = pid;
+        plan->start_dir = getcwd(folder, sizeof folder) ? folder : "/";
+        environment = environ;
+    }
+    bool is_named = run_plan_outputs(plan, pid, environment, outputs, message);
+    if (!is_named && environment != environ) {
+        /* A child may have lost a variable that the names draw on. */
+        plan->options.massif_out_file = plan->options.json_out_file = NULL;
+        plan->start_dir = given->output_dir;
+        is_named = run_plan_outputs(plan, pid, environment, outputs, message);
+    }
+    if (is_named && pid != plan->root_pid)
+        avoid_reused_pids(outputs, recording->plan->id);
+    free(plan);
+    return is_named || error_set(error, "%s", message);
+}
 
 enum { SITES_WORTH_A_THREAD = 2000 };
 
@@ -110,7 +170,7 @@ static bool write_files(struct finisher *finisher, struct recording *recording, 
     bool is_named = name_outputs(finisher, recording, &outputs, &error);
     /* An image that ran as another user may have been unable to remove the one before it. */
     if (is_named && recording->header->exec == REC_EXEC_FOLLOWED &&
-        holds_namesake(outputs.json, recording->plan->id))
+        holds_profile_of_run(outputs.json, recording->plan->id))
         return true;
     struct profile *profile = is_named ? read_profile(finisher, recording, is_final, &error) : NULL;
     if (profile && finisher->sampler)
@@ -119,10 +179,13 @@ static bool write_files(struct finisher *finisher, struct recording *recording, 
         others_note(finisher, recording, is_named ? &outputs : NULL, profile);
     else if (is_final && profile)
         others_list(finisher, recording, &outputs, profile);
+    /* Load addresses would undo the randomization of a process that still runs. */
+    if (profile)
+        profile->is_private = !is_final || recording->header->attached_rss;
     bool is_written = profile && save_both(profile, &outputs, &error);
     if (is_written)
         array_push(&finisher->processes,
-                   closing_summarize(profile, &outputs, recording_is_first(recording)));
+                   finished_process_summarize(profile, &outputs, recording_is_first(recording)));
     else
         error_print(&error);
     finisher->has_failed |= !is_written;
@@ -180,7 +243,7 @@ bool finisher_fails_leak_check(const struct finisher *finisher)
 void finisher_free(struct finisher *finisher)
 {
     for (size_t i = 0; i < finisher->processes.count; i++)
-        closing_release(&finisher->processes.items[i]);
+        finished_process_free(&finisher->processes.items[i]);
     array_free(&finisher->processes);
     array_free(&finisher->siblings);
     for (size_t i = 0; i < finisher->kept.count; i++)
@@ -192,4 +255,69 @@ void finisher_free(struct finisher *finisher)
     run_sampler_free(finisher->sampler);
     if (finisher->symbolizer)
         symbolizer_free(finisher->symbolizer);
+}
+
+/* A recording cannot be read while it is being created. */
+enum { CREATION_WAIT_MICROSECONDS = 20000, MAX_CREATION_WAITS = 10 };
+
+struct sweep {
+    struct finisher *finisher;
+    bool takes_first_processes;
+};
+
+/* NULL, with no complaint, if another command has just finished it. */
+static struct recording *open_once_created(const struct sweep *sweep, const char *path)
+{
+    struct error error;
+    for (int waits = 0; access(path, F_OK) == 0; waits++) {
+        struct recording *recording = recording_open(path, &error);
+        if (recording || sweep->takes_first_processes)
+            return recording;
+        if (waits == MAX_CREATION_WAITS) {
+            array_push(&sweep->finisher->left_behind, xstrdup(error.message));
+            break;
+        }
+        usleep(CREATION_WAIT_MICROSECONDS);
+    }
+    return NULL;
+}
+
+static void finish_if_ended(const char *path, void *context)
+{
+    const struct sweep *sweep = context;
+    struct recording *recording = open_once_created(sweep, path);
+    if (recording && recording_is_first(recording) == sweep->takes_first_processes) {
+        if (recording_has_ended(recording))
+            finisher_finish(sweep->finisher, recording);
+        else
+            sweep->finisher->still_running += recording_is_wanted(recording);
+    }
+    recording_close(recording);
+}
+
+void finisher_finish_others(struct finisher *finisher, const struct run_plan *plan)
+{
+    discovery_visit_run(plan, finish_if_ended, &(struct sweep){.finisher = finisher});
+}
+
+void finisher_finish_first(struct finisher *finisher, const struct run_plan *plan)
+{
+    discovery_visit_run(plan, finish_if_ended,
+                        &(struct sweep){.finisher = finisher, .takes_first_processes = true});
+}
+
+void recover_for_folder(const char *folder)
+{
+    struct finisher finisher = {0};
+    discovery_visit_for_folder(folder, finish_if_ended, &(struct sweep){&finisher, false});
+    discovery_visit_for_folder(folder, finish_if_ended, &(struct sweep){&finisher, true});
+    messages_print_leftovers(&finisher);
+    for (size_t i = 0; i < finisher.processes.count; i++) {
+        const struct finished_process *process = &finisher.processes.items[i];
+        notice("recovered the profile of %s (pid %d)", process->program, (int)process->pid);
+    }
+    if (finisher.still_running > 0)
+        notice(
+            "a profiled program is still running here; see 'massline top' and 'massline snapshot'");
+    finisher_free(&finisher);
 }

@@ -1,4 +1,5 @@
-/* Turns recordings into Massif and JSON files, and tells the user. */
+/* Turns recordings into Massif and JSON files: names those, writes them, and removes the recording.
+ * The monitor does this as a run ends; without one, `recover` or `report` does. */
 #pragma once
 
 #include "analyzer/recording/read.h"
@@ -48,14 +49,12 @@ struct symbolizer *symbolizer_for_run(const struct run_options *options);
  * doing so, it waits for that. Failures are printed, and leave the recording in place. */
 void finisher_finish(struct finisher *finisher, struct recording *recording);
 
+/* Where the process's files go. */
+bool name_outputs(const struct finisher *finisher, struct recording *recording,
+                  struct run_outputs *outputs, struct error *error);
+
 /* Writes the files of a running process, up to the present. */
 void finisher_snapshot(struct finisher *finisher, struct recording *recording);
-
-/* Prints the warnings and, unless quiet, the closing lines. */
-void finisher_tell(const struct finisher *finisher, bool quiet);
-
-/* Prints only the warnings about recordings that stay. */
-void finisher_tell_leftovers(const struct finisher *finisher);
 
 /* True if a process has lost a block, or lacks the verdict that was asked for. */
 bool finisher_fails_leak_check(const struct finisher *finisher);
@@ -69,3 +68,12 @@ static inline bool recording_is_first(const struct recording *recording)
 {
     return recording->header->pid == recording->plan->root_pid;
 }
+
+/* Each finishes the run's recordings that have ended, and counts those that have not. The first
+ * process's profile lists the others, so it comes last. */
+void finisher_finish_others(struct finisher *finisher, const struct run_plan *plan);
+void finisher_finish_first(struct finisher *finisher, const struct run_plan *plan);
+
+/* Finishes every recording for this output folder whose process has ended. Reports its work on
+ * stderr. */
+void recover_for_folder(const char *folder);

@@ -1,12 +1,17 @@
 #include "analyzer/launch/monitor.h"
 
+#include <poll.h>
 #include <sys/file.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "analyzer/base/output.h"
+#include "analyzer/base/text.h"
 #include "analyzer/base/text_set.h"
-#include "analyzer/launch/folder.h"
-#include "analyzer/launch/namer.h"
+#include "analyzer/launch/finish.h"
+#include "analyzer/launch/messages.h"
+#include "analyzer/launch/name_prefetch.h"
 #include "analyzer/proc/process.h"
 #include "analyzer/recording/discovery.h"
 #include "analyzer/whole_run/sampler.h"
@@ -15,7 +20,7 @@
 
 enum {
     MAX_OTHER_PROCESSES = 10,
-    MAX_WATCHED = 256, /* Each takes a descriptor. Any others keep their own time. */
+    MAX_WATCHED = 256, /* Each takes a descriptor. Any others close their own epochs. */
     SHORTEST_TICK_NS = 2000000,
     LONGEST_TICK_NS = 50000000,
     DEATH_WAIT_MICROSECONDS = 5000,
@@ -26,7 +31,7 @@ enum {
 struct watched {
     const char *path;
     struct recording *recording;
-    struct namer_progress progress;
+    struct prefetch_cursor cursor;
     bool has_ended;
     bool is_elsewhere; /* In another namespace, so its id means nothing here. */
 };
@@ -34,7 +39,7 @@ struct watched {
 struct monitor {
     const struct run_plan *plan;
     struct symbolizer *symbolizer;
-    struct namer *namer;
+    struct name_prefetch *prefetch;
     struct run_sampler *sampler;
     ARRAY(struct watched) watched;
     struct text_set known_paths; /* Those watched, and those put aside for the end. */
@@ -42,15 +47,15 @@ struct monitor {
     size_t dropped, removed; /* Recordings that were too small to keep; all that were removed. */
 };
 
-struct monitor *monitor_new(const struct run_plan *plan, enum keeping keeping)
+struct monitor *monitor_new(const struct run_plan *plan, enum monitor_mode mode)
 {
     struct monitor *monitor = xcalloc(1, sizeof *monitor);
     monitor->plan = plan;
     monitor->symbolizer = symbolizer_for_run(&plan->options);
-    if (keeping == KEEPING_ATTACHED)
+    if (mode == MONITOR_ATTACHED)
         symbolizer_look_into(monitor->symbolizer, (pid_t)plan->root_pid);
-    monitor->namer = namer_new(monitor->symbolizer);
-    monitor->sampler = keeping == KEEPING_LAUNCHED ? run_sampler_new(plan) : NULL;
+    monitor->prefetch = name_prefetch_new(monitor->symbolizer);
+    monitor->sampler = mode == MONITOR_LAUNCHED ? run_sampler_new(plan) : NULL;
     monitor->start_ns = monotonic_ns();
     return monitor;
 }
@@ -130,7 +135,7 @@ static bool is_superseded(const struct watched *watched)
     return !recording_is_linked(recording) && access(watched->path, F_OK) == 0;
 }
 
-/* Likewise, where the next image runs as a user who could not remove this one. */
+/* True if the process has gone on to an image that runs as a user who could not remove this one. */
 static bool has_successor(const struct monitor *monitor, const struct rec_header *header)
 {
     for (size_t i = 0; header->exec == REC_EXEC_FOLLOWED && i < monitor->watched.count; i++) {
@@ -141,6 +146,7 @@ static bool has_successor(const struct monitor *monitor, const struct rec_header
     return false;
 }
 
+/* Starts watching new recordings, and removes those that will get no files. */
 static void review(struct monitor *monitor)
 {
     for (size_t i = monitor->watched.count; i-- > 0;)
@@ -171,7 +177,7 @@ static bool shares_the_clock(const struct rec_header *header, uint64_t run_start
     return header->start_ns >= run_start_ns && header->start_ns <= monotonic_ns();
 }
 
-static void keep_time(struct watched *watched)
+static void close_due_epoch(struct watched *watched)
 {
     struct rec_header *header = watched->recording->header;
     if (header->exec != REC_NO_EXEC || rec_has_ended(header))
@@ -199,7 +205,7 @@ uint64_t monitor_tick(struct monitor *monitor)
         review(monitor);
         bool is_behind = monitor->removed - removed >= MAX_WATCHED / 2;
         uint64_t after = monotonic_ns();
-        /* Until it is found, a process keeps its own time. */
+        /* Until it is found, a process closes its own epochs. */
         uint64_t gap = (after - monitor->start_ns) / 2;
         gap = gap < LONGEST_TICK_NS ? gap : LONGEST_TICK_NS;
         /* Removing them is work that must be done some time, so it earns no rest. */
@@ -211,8 +217,8 @@ uint64_t monitor_tick(struct monitor *monitor)
         struct watched *watched = &monitor->watched.items[i];
         if (!watched->has_ended && !watched->is_elsewhere &&
             shares_the_clock(watched->recording->header, monitor->plan->launched_ns))
-            keep_time(watched);
-        namer_feed(monitor->namer, watched->recording, &watched->progress);
+            close_due_epoch(watched);
+        name_prefetch_feed(monitor->prefetch, watched->recording, &watched->cursor);
     }
     uint64_t rest = (monotonic_ns() - now) * IDLE_PER_BUSY;
     uint64_t tick = (now - monitor->start_ns) / (uint64_t)monitor->plan->options.max_snapshots / 2;
@@ -243,7 +249,7 @@ void monitor_note_ending(const struct run_plan *plan, struct rec_header *header,
 }
 
 /* A signal that ends the first process has often reached the others too. */
-static void await_the_dying(struct monitor *monitor)
+static void wait_for_dying_children(struct monitor *monitor)
 {
     for (int waits = 0; waits < MAX_DEATH_WAITS; waits++) {
         bool any_runs = false;
@@ -266,13 +272,13 @@ bool monitor_finish(struct monitor *monitor, int wait_status, struct finisher *f
                           WIFSIGNALED(wait_status) && WTERMSIG(wait_status) == SIGKILL);
     review(monitor);
     if (WIFSIGNALED(wait_status)) {
-        await_the_dying(monitor);
+        wait_for_dying_children(monitor);
         review(monitor);
     }
     /* A review sees only so many recordings, and each that it drops makes room for another. */
     for (size_t dropped = 0; dropped < monitor->dropped; review(monitor))
         dropped = monitor->dropped;
-    namer_stop(monitor->namer);
+    name_prefetch_stop(monitor->prefetch);
     finisher->symbolizer = monitor->symbolizer;
     finisher->plan = plan;
     finisher->sampler = monitor->sampler;
@@ -289,7 +295,7 @@ bool monitor_finish(struct monitor *monitor, int wait_status, struct finisher *f
             finisher_finish(finisher, watched->recording);
         stop_watching(monitor, i, false);
     }
-    folder_finish_others(finisher, plan);
+    finisher_finish_others(finisher, plan);
     bool found_root = monitor->watched.count > 0;
     for (; monitor->watched.count > 0; stop_watching(monitor, 0, false))
         finisher_finish(finisher, monitor->watched.items[0].recording);
@@ -297,4 +303,80 @@ bool monitor_finish(struct monitor *monitor, int wait_status, struct finisher *f
     array_free(&monitor->watched);
     free(monitor);
     return found_root;
+}
+
+static void run_monitor(const struct run_plan *plan, int socket)
+{
+    finishing_prepare_process();
+    struct monitor *monitor = monitor_new(plan, MONITOR_LAUNCHED);
+    struct pollfd launcher = {.fd = socket, .events = POLLIN};
+    while (ppoll(&launcher, 1, &(struct timespec){.tv_nsec = (long)monitor_tick(monitor)}, NULL) <=
+           0)
+        continue;
+    int wait_status;
+    /* Once the launcher has been killed, each process writes its own files. */
+    if (read(socket, &wait_status, sizeof wait_status) != sizeof wait_status)
+        _exit(EXIT_SUCCESS);
+    struct finisher finisher = {0};
+    if (!monitor_finish(monitor, wait_status, &finisher))
+        notice("warning: the first process has no profile: it did not load libmassline.so, or "
+               "could not create a recording");
+    messages_print_closing(&finisher, plan->options.quiet);
+    if (plan->options.leak_check && finisher_fails_leak_check(&finisher))
+        send(socket, "!", 1, MSG_NOSIGNAL);
+    finisher_free(&finisher);
+}
+
+bool monitor_process_start(struct monitor_process *process, const struct run_plan *plan)
+{
+    int sockets[2];
+    *process = (struct monitor_process){.pid = -1, .socket = -1};
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) != 0)
+        return false;
+    process->pid = fork();
+    process->socket = sockets[process->pid == 0];
+    close(sockets[process->pid != 0]);
+    if (process->pid == 0)
+        run_monitor(plan, process->socket);
+    return process->pid == 0;
+}
+
+struct root_ending {
+    const struct run_plan *plan;
+    int wait_status;
+};
+
+static void leave_for_recovery(const char *path, void *context)
+{
+    const struct root_ending *ending = context;
+    struct error ignored;
+    struct recording *recording = recording_open(path, &ignored);
+    if (recording && recording->header->pid == ending->plan->root_pid)
+        monitor_note_ending(ending->plan, recording->header, ending->wait_status, monotonic_ns());
+    recording_close(recording);
+}
+
+bool monitor_process_end(struct monitor_process *process, const struct run_plan *plan,
+                         int wait_status)
+{
+    int status = -1;
+    send(process->socket, &wait_status, sizeof wait_status, MSG_NOSIGNAL);
+    if (process->pid > 0)
+        waitpid(process->pid, &status, 0);
+    process->fails_leak_check =
+        plan->options.leak_check &&
+        (status != 0 || recv(process->socket, &(char){0}, 1, MSG_DONTWAIT) == 1);
+    close(process->socket);
+    if (status != 0)
+        output_sweep(plan->output_dir, process->pid);
+    return status == 0;
+}
+
+void monitor_process_give_up(const struct run_plan *plan, int wait_status)
+{
+    char *folder = text_shell_word(plan->recording_dir), name[RECORDING_NAME_SIZE];
+    notice("the files could not be written; to get them, run: massline recover %s/%s", folder,
+           recording_name(name, plan->id, RECORDING_OF_ANY_PROCESS, 0));
+    free(folder);
+    discovery_visit_run(plan, leave_for_recovery, &(struct root_ending){plan, wait_status});
 }

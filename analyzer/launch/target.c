@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "analyzer/base/error.h"
-#include "analyzer/launch/log.h"
+#include "analyzer/launch/messages.h"
 #include "analyzer/launch/preflight.h"
 #include "common/system_call.h"
 

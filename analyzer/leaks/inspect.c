@@ -14,7 +14,7 @@
 static bool save(const struct graph *graph, const char *path, struct error *error)
 {
     struct output output;
-    if (!output_open(&output, path, error))
+    if (!output_open_private(&output, path, error))
         return false;
     graph_save(graph, output.stream);
     return output_close(&output, error);
@@ -77,7 +77,9 @@ static bool capture_in_child(struct graph *graph, struct recording *recording)
 static bool load_from_exit(struct graph *graph, const struct recording *recording)
 {
     char *path = recording_heap_path(recording);
-    FILE *stream = fopen(path, "re");
+    /* In a shared folder, another user may have put a link or a pipe at this name. */
+    int file = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    FILE *stream = file < 0 ? NULL : fdopen(file, "r");
     bool is_loaded = stream && graph_load(graph, stream);
     if (stream)
         fclose(stream);

@@ -209,6 +209,7 @@ struct profile {
     const char *written_by;      /* massline's version; NULL for Valgrind, and the first release. */
     struct ended ended;
     bool complete;
+    bool is_private; /* Its files are to be readable by their owner alone. */
     struct settings settings;
     struct sampling sampling;
 

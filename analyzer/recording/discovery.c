@@ -123,7 +123,7 @@ static void consider(struct search *search, const char *path, pid_t pid)
     bool fits = recording && recording_process_runs(recording) &&
                 (search->launcher ? recording->plan->launcher_pid == search->launcher &&
                                         (!recording->is_foreign || recording_may_be_here(recording))
-                                  : recording->header->pid == pid);
+                                  : recording->pid == pid);
     if (fits && (!search->best || matters_more(recording_importance(recording),
                                                recording_importance(search->best)))) {
         recording_close(search->best);

@@ -48,6 +48,7 @@ static bool map_head(struct recording *recording, struct error *error)
         return error_set(error, "cannot map '%s': %s", recording->path, strerror(errno));
     madvise(head, header.chunks_offset, MADV_RANDOM);
     recording->header = head;
+    recording->pid = header.pid;
     recording->epochs = (const struct rec_epoch *)((char *)head + header.epochs_offset);
     recording->epoch_capacity = header.epoch_capacity;
     recording->chunks_offset = header.chunks_offset;
@@ -195,7 +196,7 @@ bool recording_has_ended(const struct recording *recording)
 
 bool recording_may_be_here(const struct recording *recording)
 {
-    char *path = proc_path(recording->header->pid, "maps"), *line = NULL;
+    char *path = proc_path(recording->pid, "maps"), *line = NULL;
     FILE *maps = fopen(path, "re");
     bool may_be = !maps && errno != ENOENT && recording->header->pid != 1;
     for (size_t size = 0; maps && !may_be && getline(&line, &size, maps) > 0;)

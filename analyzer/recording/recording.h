@@ -15,6 +15,7 @@
 struct recording {
     char *path; /* Links resolved. */
     int file;
+    pid_t pid; /* As it was on opening; the process could name another in its header later. */
     bool is_writable;
     bool is_foreign; /* It is another user's, so its plan has been cleared of files and servers. */
     struct rec_header *header; /* Mapped together with the text and the epochs. */

@@ -26,29 +26,20 @@ static int64_t total_bytes(const struct massif_snapshot *snapshot)
     return values[MASSIF_HEAP] + values[MASSIF_EXTRA] + values[MASSIF_STACKS];
 }
 
-static void print_text(const struct printer *printer, const char *text)
-{
-    char *printable = printer->options->to_terminal ? xstrdup(text) : NULL;
-    if (printable)
-        text_make_printable(printable);
-    fputs(printable ? printable : text, printer->stream);
-    free(printable);
-}
-
 static void print_heading(const struct printer *printer)
 {
     FILE *stream = printer->stream;
     fprintf(stream, "%sCommand:            ", rule);
-    print_text(printer, printer->source->command);
+    text_put_printable(printer->source->command, printer->stream);
     fputs("\nMassif arguments:  ", stream);
     for (size_t i = 0; i < printer->source->descriptions.count; i++) {
-        print_text(printer, printer->source->descriptions.items[i]);
+        text_put_printable(printer->source->descriptions.items[i], printer->stream);
         fputc('\n', stream);
     }
     fputs("ms_print arguments:", stream);
     for (char *const *argument = printer->options->arguments; *argument; argument++) {
         fputc(' ', stream);
-        print_text(printer, *argument);
+        text_put_printable(*argument, printer->stream);
     }
     fprintf(stream, "\n%s\n\n", rule);
 }
@@ -240,7 +231,7 @@ static const struct massif_node *print_subtree(struct printer *printer,
     bool shown = is_significant(printer, node, total);
     if (shown) {
         print_share(printer, depth, node->bytes, total);
-        print_text(printer, node->label);
+        text_put_printable(node->label, printer->stream);
         fputc('\n', stream);
     }
     array_reserve(&printer->prefix, 2 * depth + 2);

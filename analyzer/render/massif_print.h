@@ -9,7 +9,6 @@ struct massif_print_options {
     double threshold_percent;
     int64_t columns, rows;  /* Of the chart. */
     char *const *arguments; /* Echoed in the heading. NULL-terminated. */
-    bool to_terminal;       /* Control characters in names are then replaced. */
 };
 
 void massif_print(const struct profile *profile, const struct massif_print_options *options,

@@ -48,7 +48,11 @@ static void read_shared_link(struct elf_file *file)
 
 struct elf_file *elf_file_open(const char *path)
 {
-    /* The path comes from a profile, so it may name a pipe or a terminal by now. */
+    /* The path comes from a profile, so it may name a pipe by now. One from another user's
+     * process may name a device, which merely opening can set going. */
+    struct stat status;
+    if (stat(path, &status) != 0 || !S_ISREG(status.st_mode))
+        return NULL;
     int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
     if (descriptor < 0)
         return NULL;

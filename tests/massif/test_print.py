@@ -1,7 +1,7 @@
 """`massline print` against the real ms_print."""
-import os
-import pty
 import random
+import re
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -90,17 +90,15 @@ def test_text_after_a_hash_is_kept():
     assert "./program #1\n" in printed and "(8B) {lambda()#1}\n" in printed
 
 
-def test_control_characters_reach_a_pipe_but_not_a_terminal():
-    Path("escape.out").write_text(HEADER + snapshot(0, 1, 8, "peak") + "n0: 8 \x1b[2Jname\n")
-    assert_prints_alike("escape.out")
-    reading_end, terminal = pty.openpty()
-    harness.massline("print", "--y=4", "escape.out", stdout=terminal)
-    shown = b""
-    while b"name" not in shown:
-        shown += os.read(reading_end, 4096)
-    os.close(terminal)
-    os.close(reading_end)
-    assert b"\x1b" not in shown
+def test_control_characters_reach_neither_print_nor_a_massif_file():
+    Path("escape.out").write_text(HEADER.replace("./program", "a\x1b]0;title\x07")
+                                  + snapshot(0, 1, 8, "peak") + "n0: 8 \x1b[2J\x9bnäme\n")
+    for command in (["print"], ["export", "--format=massif"]):
+        shown = harness.massline(*command, "escape.out").stdout
+        assert "a?]0;title?\n" in shown and " ?[2J??näme\n" in shown
+    program = shutil.copy(harness.compile_program("massif_tree.c", "-g0"), "odd\x1b[2Jname")
+    text = harness.profile([f"./{program}", "\x1b[31m"], "--alloc-fn=\x07").massif_path.read_text()
+    assert "/odd?[2Jname)" in text and not re.search("[\x00-\x09\x0b-\x1f]", text)
 
 
 def test_a_reader_that_leaves_early_causes_no_message():

@@ -1,7 +1,6 @@
 /* A library for the massline command. As a file is about to be put in its place, it raises the
  * signal in INTERRUPT_WITH; given 0, memory runs out from the first temporary file on. */
 #include <dlfcn.h>
-#include <fcntl.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -14,10 +13,10 @@ static int interruption(void)
     return number ? (int)strtol(number, NULL, 10) : 0;
 }
 
-int rename(const char *from, const char *to)
+int renameat(int from_folder, const char *from, int to_folder, const char *to)
 {
     kill(getpid(), interruption());
-    return renameat(AT_FDCWD, from, AT_FDCWD, to);
+    return renameat2(from_folder, from, to_folder, to, 0);
 }
 
 static bool is_writing;

@@ -110,6 +110,13 @@ struct massif_tree massif_document_tree(struct massif_document *document, size_t
                                 taken->node_count};
 }
 
+/* People read a Massif file with cat and ms_print, which pass every byte on to the terminal. */
+static void end_line(const char *text, FILE *stream)
+{
+    text_put_printable(text, stream);
+    fputc('\n', stream);
+}
+
 static void write_snapshot(struct massif_document *document, size_t index, FILE *stream)
 {
     const struct massif_snapshot *snapshot = &document->source->snapshots.items[index];
@@ -120,8 +127,9 @@ static void write_snapshot(struct massif_document *document, size_t index, FILE 
     struct massif_tree tree = massif_document_tree(document, index);
     for (size_t i = 0; i < tree.count; i++) {
         const struct massif_node *node = &tree.nodes[i];
-        fprintf(stream, "%*sn%" PRIu32 ": %" PRId64 "%s\n", (int)node->depth, "", node->child_count,
-                node->bytes, node->label);
+        fprintf(stream, "%*sn%" PRIu32 ": %" PRId64, (int)node->depth, "", node->child_count,
+                node->bytes);
+        end_line(node->label, stream);
     }
 }
 
@@ -131,13 +139,19 @@ void massif_write(const struct profile *profile, FILE *stream)
     const struct massif_source *source = document.source;
     char *mark =
         source->mark ? xstrdup(source->mark) : massif_trailer_new(profile, source->snapshots.count);
-    if (mark && source->descriptions.count == 0)
-        fprintf(stream, "desc: %s\n", mark);
-    for (size_t i = 0; i < source->descriptions.count; i++)
-        fprintf(stream, "desc:%s%s\n", source->descriptions.items[i], mark && i == 0 ? mark : "");
+    if (mark && source->descriptions.count == 0) {
+        fputs("desc: ", stream);
+        end_line(mark, stream);
+    }
+    for (size_t i = 0; i < source->descriptions.count; i++) {
+        fputs("desc:", stream);
+        text_put_printable(source->descriptions.items[i], stream);
+        end_line(mark && i == 0 ? mark : "", stream);
+    }
     free(mark);
-    fprintf(stream, "cmd: %s\ntime_unit: %s\n", source->command,
-            massif_time_units[source->time_unit]);
+    fputs("cmd: ", stream);
+    end_line(source->command, stream);
+    fprintf(stream, "time_unit: %s\n", massif_time_units[source->time_unit]);
     for (size_t i = 0; i < source->snapshots.count && !ferror(stream); i++)
         write_snapshot(&document, i, stream);
     massif_document_close(&document);

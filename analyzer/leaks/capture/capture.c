@@ -78,7 +78,7 @@ static bool stop_and_read(struct capture *capture, struct recording *recording,
     const char *obstacle = capture_obstacle(recording);
     if (obstacle)
         return error_set(error, "%s", obstacle);
-    if (!remote_open(&capture->remote, recording->header->pid, error) ||
+    if (!remote_open(&capture->remote, recording->pid, error) ||
         !read_layout(capture, recording->header, error))
         return false;
     capture->halt = (struct halt){capture->remote.pid,

@@ -1,12 +1,16 @@
-#include "analyzer/launch/closing.h"
+#include "analyzer/launch/messages.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
+#include <libiberty/libiberty.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "analyzer/analysis/ranking.h"
+#include "analyzer/base/safe_path.h"
 #include "analyzer/base/text.h"
 #include "analyzer/leaks/words.h"
 #include "analyzer/model/estimates.h"
@@ -15,8 +19,7 @@
 #include "analyzer/whole_run/print.h"
 #include "common/elf_inspect.h"
 
-#define STILL_RUNNING                                                                              \
-    "still running, to be written at exit (if killed, by 'massline recover')"
+#define STILL_RUNNING "still running, to be written at exit (if killed, by 'massline recover')"
 
 /* Relative to the present folder, where it lies within that. NULL for an empty path. */
 static char *short_path(const char *path)
@@ -77,7 +80,7 @@ static char *describe_failure(const struct profile *profile)
     return text;
 }
 
-static char *describe_loser(const struct profile *profile)
+static char *describe_largest_leak(const struct profile *profile)
 {
     const struct selectors selectors = SELECTORS_DEFAULTS;
     struct blame *blame = blame_new(profile, &selectors);
@@ -99,8 +102,8 @@ static char *describe_loser(const struct profile *profile)
     return text;
 }
 
-struct finished_process closing_summarize(const struct profile *profile,
-                                          const struct run_outputs *outputs, bool is_root)
+struct finished_process finished_process_summarize(const struct profile *profile,
+                                                   const struct run_outputs *outputs, bool is_root)
 {
     struct finished_process process = {
         .pid = profile->pid,
@@ -126,13 +129,13 @@ struct finished_process closing_summarize(const struct profile *profile,
         process.leaks = reconcat(process.leaks, process.leaks, "; the program was paused for ",
                                  text_duration(inspection->pause_ns).text, NULL);
     if (inspection && process.lost_bytes > 0)
-        process.loser = describe_loser(profile);
+        process.loser = describe_largest_leak(profile);
     for (size_t i = 0; i < profile->warnings.count; i++)
         array_push(&process.warnings, xstrdup(profile->warnings.items[i].message));
     return process;
 }
 
-void closing_release(struct finished_process *process)
+void finished_process_free(struct finished_process *process)
 {
     for (size_t i = 0; i < process->warnings.count; i++)
         free(process->warnings.items[i]);
@@ -149,7 +152,7 @@ void closing_release(struct finished_process *process)
     free(process->json_path);
 }
 
-const struct finished_process *closing_foremost(const struct finisher *finisher)
+const struct finished_process *finisher_foremost(const struct finisher *finisher)
 {
     const struct finished_process *best = finisher->processes.items;
     for (size_t i = 1; i < finisher->processes.count; i++) {
@@ -161,7 +164,7 @@ const struct finished_process *closing_foremost(const struct finisher *finisher)
     return best;
 }
 
-static void tell_files(const struct finisher *finisher, const struct finished_process *process)
+static void print_files(const struct finisher *finisher, const struct finished_process *process)
 {
     const char *first = process->massif_path ? process->massif_path : process->json_path;
     char *line = first ? concat("wrote ", first, NULL) : xstrdup("wrote no files");
@@ -196,7 +199,7 @@ static char *own_command(void)
     return command;
 }
 
-static void tell_next_command(const struct finished_process *process, const char *option)
+static void print_next_command(const struct finished_process *process, const char *option)
 {
     const char *path = process->json_path ? process->json_path : process->massif_path;
     if (!path || strncmp(path, "/dev/", 5) == 0)
@@ -211,7 +214,7 @@ static void tell_next_command(const struct finished_process *process, const char
     free(path_word);
 }
 
-static void tell_whole_run(const struct finisher *finisher)
+static void print_whole_run(const struct finisher *finisher)
 {
     for (size_t i = 0; i < finisher->processes.count; i++) {
         const struct finished_process *process = &finisher->processes.items[i];
@@ -220,13 +223,13 @@ static void tell_whole_run(const struct finisher *finisher)
         if (process->run_total)
             notice("%s", process->run_total);
         if (process->run_total && process->json_path)
-            tell_next_command(process, "--whole-run ");
+            print_next_command(process, "--whole-run ");
     }
 }
 
 /* Even a quiet run tells of what is lost. */
-static void tell_leaks(const struct finisher *finisher, const struct finished_process *chosen,
-                       bool quiet)
+static void print_leaks(const struct finisher *finisher, const struct finished_process *chosen,
+                        bool quiet)
 {
     for (size_t i = 0; i < finisher->processes.count; i++) {
         const struct finished_process *process = &finisher->processes.items[i];
@@ -245,24 +248,24 @@ static void tell_leaks(const struct finisher *finisher, const struct finished_pr
         if (process->suppressions && process == chosen && !quiet)
             notice("suppressions: %s", process->suppressions);
         if (process != chosen && !quiet)
-            tell_next_command(process, "");
+            print_next_command(process, "");
     }
 }
 
-void finisher_tell_leftovers(const struct finisher *finisher)
+void messages_print_leftovers(const struct finisher *finisher)
 {
     for (size_t i = 0; i < finisher->left_behind.count; i++)
         notice("warning: a recording is left behind: %s", finisher->left_behind.items[i]);
 }
 
-void finisher_tell(const struct finisher *finisher, bool quiet)
+void messages_print_closing(const struct finisher *finisher, bool quiet)
 {
-    finisher_tell_leftovers(finisher);
+    messages_print_leftovers(finisher);
     if (finisher->processes.count == 0 && finisher->still_running > 0 && !quiet)
         notice("other processes are " STILL_RUNNING);
     if (finisher->processes.count == 0)
         return;
-    const struct finished_process *chosen = closing_foremost(finisher);
+    const struct finished_process *chosen = finisher_foremost(finisher);
     for (size_t i = 0; i < finisher->processes.count; i++) {
         const struct finished_process *process = &finisher->processes.items[i];
         for (size_t w = 0; (process == chosen || process->is_root) && w < process->warnings.count;
@@ -273,16 +276,55 @@ void finisher_tell(const struct finisher *finisher, bool quiet)
                 notice("warning: %s: %s", process->program, process->warnings.items[w]);
         }
     }
-    tell_leaks(finisher, chosen, quiet);
+    print_leaks(finisher, chosen, quiet);
     if (quiet)
         return;
-    tell_whole_run(finisher);
+    print_whole_run(finisher);
     if (chosen->failure)
         notice("%s", chosen->failure);
     if (finisher->processes.count == 1 && chosen->is_root)
         notice("%s", chosen->figures);
     else
         notice("%s (pid %" PRId64 "): %s", chosen->program, chosen->pid, chosen->figures);
-    tell_files(finisher, chosen);
-    tell_next_command(chosen, "");
+    print_files(finisher, chosen);
+    print_next_command(chosen, "");
+}
+
+bool redirect_to_log(const struct run_plan *plan, int64_t pid, char *const *environment,
+                     struct error *error)
+{
+    char name[PATH_MAX], message[OPTION_MESSAGE_SIZE];
+    if (!plan->options.log_file)
+        return true;
+    if (!run_expand_name(plan->options.log_file, pid, environment, name, sizeof name, message))
+        return error_set(error, "%s", message);
+    char *path = name[0] == '/' ? xstrdup(name) : concat(plan->start_dir, "/", name, NULL);
+    struct safe_path place;
+    int file = safe_path_resolve(&place, path)
+                   ? safe_path_open(&place, pid == plan->root_pid ? O_TRUNC : O_APPEND, 0666)
+                   : -1;
+    safe_path_release(&place);
+    bool is_open = file >= 0 && dup2(file, STDERR_FILENO) >= 0;
+    if (!is_open)
+        error_set(error, "cannot write '%s': %s", path, strerror(errno));
+    if (file > STDERR_FILENO)
+        close(file);
+    free(path);
+    return is_open;
+}
+
+void redirect_to_log_descriptor(const struct run_options *options)
+{
+    int wanted = (int)options->log_fd;
+    if (wanted == STDERR_FILENO)
+        return;
+    int file = wanted < 0 ? open("/dev/null", O_WRONLY | O_CLOEXEC) : -1;
+    /* What the launcher opened for itself closes on exec, and what it was given does not. */
+    if (wanted >= 0 && fcntl(wanted, F_GETFD) == 0 &&
+        (fcntl(wanted, F_GETFL) & O_ACCMODE) != O_RDONLY)
+        file = fcntl(wanted, F_DUPFD_CLOEXEC, 0);
+    if (file < 0 || dup2(file, STDERR_FILENO) < 0)
+        notice("warning: --log-fd=%d is not open for writing, so messages stay here", wanted);
+    if (file >= 0 && file != STDERR_FILENO)
+        close(file);
 }

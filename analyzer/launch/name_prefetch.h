@@ -6,15 +6,16 @@
 #include "analyzer/symbols/symbolizer.h"
 
 /* How far a recording's frames have been handed over. A zeroed one is at the start. */
-struct namer_progress {
+struct prefetch_cursor {
     uint64_t open_chunk, next_record; /* In the last chunk of places. */
     uint64_t next_chunk;
 };
 
-/* The symbolizer is the namer's until namer_stop. */
-struct namer *namer_new(struct symbolizer *symbolizer);
+/* The symbolizer is the prefetcher's until name_prefetch_stop. */
+struct name_prefetch *name_prefetch_new(struct symbolizer *symbolizer);
 
-void namer_feed(struct namer *namer, struct recording *recording, struct namer_progress *progress);
+void name_prefetch_feed(struct name_prefetch *prefetch, struct recording *recording,
+                        struct prefetch_cursor *cursor);
 
 /* Drops the work that is still waiting. */
-void namer_stop(struct namer *namer);
+void name_prefetch_stop(struct name_prefetch *prefetch);
