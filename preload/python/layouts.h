@@ -1,5 +1,5 @@
 /* All that massline knows of CPython's structures, for 64-bit release builds with the GIL. Numbers
- * are offsets in bytes. tests/programs/python_layout.c checks them against each version's headers.
+ * are offsets in bytes. tests/python/python_layout.c checks them against each version's headers.
  */
 #pragma once
 

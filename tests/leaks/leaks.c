@@ -123,9 +123,9 @@ static void *hold_in_registers(void *argument)
 }
 #endif
 
-static void *give_result(void *argument)
+static void *give_result(void *thread_id)
 {
-    (void)argument;
+    *(atomic_int *)thread_id = gettid();
     return reachable(1000);
 }
 
@@ -165,10 +165,11 @@ static void roots(char **arguments)
     while (!is_held)
         sched_yield();
 #endif
-    pthread_create(&thread, NULL, give_result, NULL);
-    while (pthread_kill(thread, 0) == 0 && massline_current_bytes() < 7000)
-        sched_yield();
-    usleep(50000);
+    /* This thread ends unjoined, so only glibc holds its result. */
+    static atomic_int thread_id;
+    pthread_create(&thread, NULL, give_result, &thread_id);
+    while (!thread_id || tgkill(getpid(), thread_id, 0) == 0)
+        usleep(1000);
     CHECK(dlopen("libz.so.1", RTLD_NOW));
     hold_in_mappings();
     global[0] = reachable(1000);

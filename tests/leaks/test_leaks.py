@@ -41,7 +41,7 @@ def snapshot(process, *options):
 @pytest.mark.parametrize("name, expected", [
     ("leak_kinds", LEAK_KINDS), ("roots", NOTHING), ("look_alikes", NOTHING),
     ("ended_threads", [(4500, 9), (0, 0), (0, 0)]), ("unscrubbed", [(40, 1), (0, 0), (0, 0)])])
-def test_fates(name, expected, allocator):
+def test_each_kind_of_leak_and_root(name, expected, allocator):
     profile = inspect(scenario(name), allocator=allocator).json
     assert totals(profile) == expected
     assert totals(profile, "reachable")[0][0] == (

@@ -29,6 +29,7 @@ def python():
     return pythons.Interpreter(pythons.DEBIAN)
 
 
+@pytest.mark.recorder
 def test_the_table_agrees_with_the_headers(python):
     harness.run([python.compile("python_layout.c")])
 

@@ -5,13 +5,15 @@
 #include <stdlib.h>
 
 #include "preload/calls/general.h"
+#include "preload/calls/pipeline.h"
+#include "preload/process/feature.h"
 #include "preload/process/start.h"
 
 enum { THREADS = 8, WAVES = 3, ROUNDS = 6000, SLOTS = 256, BLOCK_SPAN = 8192, MAX_SIZE = 5000 };
 
 static _Atomic uintptr_t slots[SLOTS], next_address = (uintptr_t)1 << 40;
 static _Atomic int64_t made;
-static pthread_barrier_t all_have_writers;
+static pthread_barrier_t all_have_states;
 
 __attribute__((noinline)) static uintptr_t make_block(uint64_t size)
 {
@@ -45,10 +47,10 @@ static void *work(void *seed)
 {
     unsigned state = (unsigned)(uintptr_t)seed;
     for (int round = 0; round < ROUNDS; round++) {
-        /* The sanitizer cannot see the order that the kernel gives to a thread's death, so writers
-         * pass on only between waves, after a join. */
+        /* The sanitizer cannot see the order that the kernel gives to a thread's death, so a
+         * thread's state is reused only by the next wave, after a join. */
         if (round == 1)
-            pthread_barrier_wait(&all_have_writers);
+            pthread_barrier_wait(&all_have_states);
         state = state * 1664525 + 1013904223;
         uintptr_t old =
             atomic_exchange(&slots[state >> 24], descend(state >> 12 & 1023, state % MAX_SIZE));
@@ -60,7 +62,7 @@ static void *work(void *seed)
 
 int main(void)
 {
-    pthread_barrier_init(&all_have_writers, NULL, THREADS);
+    pthread_barrier_init(&all_have_states, NULL, THREADS);
     for (uintptr_t wave = 0; wave < WAVES; wave++) {
         pthread_t threads[THREADS];
         for (uintptr_t i = 0; i < THREADS; i++)
@@ -74,20 +76,11 @@ int main(void)
     return 0;
 }
 
-/* The hooks are left out, and with them these. */
-void detour_entry(void)
-{
-    abort();
-}
+/* These replace hooks/features.c, so that the recorder starts without any optional feature. */
+const struct feature *const features[] = {NULL};
 
 void hooks_connect(bool is_recording)
 {
     if (is_recording)
-        method_choose();
-}
-
-void *new_after_failure(size_t size, hook_frame frame)
-{
-    (void)size, (void)frame;
-    abort();
+        pipeline_start();
 }

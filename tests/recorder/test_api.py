@@ -10,6 +10,7 @@ def api_calls(*arguments):
     return [harness.compile_program("api_calls.c", "-std=c99", *STRICT), *arguments]
 
 
+@pytest.mark.recorder
 @pytest.mark.parametrize(
     "compiler, flags",
     [("gcc", ["-std=c99"]), ("gcc", ["-std=c99", "-no-pie", "-fno-pie"]), ("g++", ["-std=c++11"])],
