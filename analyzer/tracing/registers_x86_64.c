@@ -1,13 +1,11 @@
 #include "analyzer/tracing/registers.h"
 
 #include <elf.h>
-#include <errno.h>
 #include <string.h>
 #include <sys/ptrace.h>
-#include <sys/syscall.h>
 #include <sys/uio.h>
 
-enum { ERESTARTNOHAND = 514, CALL_EPOLL_PWAIT2 = 441 };
+enum { ERESTARTNOHAND = 514, SYSCALL_BYTES = 2 };
 
 const unsigned red_zone_bytes = 128;
 
@@ -40,36 +38,53 @@ size_t registers_read_vectors(pid_t thread, void *into, size_t size)
     return ptrace(PTRACE_GETREGSET, thread, NT_X86_XSTATE, &room) == 0 ? room.iov_len : 0;
 }
 
-/* signal(7) lists them. Those on sockets fail only if the socket has a time-out. */
-static bool fails_at_a_stop(long call)
+bool registers_find_call(struct registers *registers, const struct sleeping_call *seen,
+                         struct call *call)
 {
-    static const short calls[] = {
-        SYS_epoll_wait, SYS_epoll_pwait,  CALL_EPOLL_PWAIT2,  SYS_rt_sigtimedwait, SYS_semop,
-        SYS_semtimedop, SYS_io_getevents, SYS_io_uring_enter, SYS_accept,          SYS_accept4,
-        SYS_connect,    SYS_recvfrom,     SYS_recvmsg,        SYS_recvmmsg,        SYS_sendto,
-        SYS_sendmsg,    SYS_sendmmsg,     SYS_read,           SYS_readv,           SYS_write,
-        SYS_writev,     SYS_sendfile,     SYS_splice};
-    for (size_t i = 0; i < sizeof calls / sizeof *calls; i++)
-        if (calls[i] == call)
-            return true;
-    return false;
+    (void)seen;
+    const struct user_regs_struct *all = &registers->general;
+    *call = (struct call){registers->system_call,
+                          {all->rdi, all->rsi, all->rdx, all->r10, all->r8, all->r9}};
+    registers->after_call = all->rip;
+    return call->number >= 0;
 }
 
-void registers_undo_interruption(pid_t thread, struct registers *registers)
+long registers_result(const struct registers *registers)
 {
-    if ((long)registers->general.rax != -EINTR || !fails_at_a_stop(registers->system_call))
-        return;
+    return (long)registers->general.rax;
+}
+
+static bool write_call(pid_t thread, struct user_regs_struct *all, const struct call *call)
+{
+    all->rdi = call->arguments[0];
+    all->rsi = call->arguments[1];
+    all->rdx = call->arguments[2];
+    all->r10 = call->arguments[3];
+    all->r8 = call->arguments[4];
+    all->r9 = call->arguments[5];
+    return ptrace(PTRACE_SETREGS, thread, NULL, all) == 0;
+}
+
+void registers_repeat_call(pid_t thread, struct registers *registers, const struct call *call)
+{
     registers->general.rax = (unsigned long)-ERESTARTNOHAND;
-    ptrace(PTRACE_SETREGS, thread, NULL, &registers->general);
+    registers->general.orig_rax = (unsigned long)call->number;
+    write_call(thread, &registers->general, call);
 }
 
-void registers_shorten_wait(pid_t thread, struct registers *registers, uint64_t waited_ms)
+void registers_end_call(pid_t thread, struct registers *registers, const struct call *call,
+                        long result)
 {
-    struct user_regs_struct *general = &registers->general;
-    if ((registers->system_call != SYS_epoll_wait && registers->system_call != SYS_epoll_pwait) ||
-        (long)general->rax != -ERESTARTNOHAND || (int)general->r10 <= 0)
-        return;
-    uint64_t timeout_ms = (uint32_t)general->r10;
-    general->r10 = timeout_ms > waited_ms ? timeout_ms - waited_ms : 0;
-    ptrace(PTRACE_SETREGS, thread, NULL, general);
+    registers->general.rax = (unsigned long)result;
+    registers->general.orig_rax = -1ULL; /* So that no later stop takes it for cut short. */
+    write_call(thread, &registers->general, call);
+}
+
+bool registers_enter_call(pid_t thread, const struct registers *registers, const struct call *call)
+{
+    struct user_regs_struct all = registers->general;
+    all.rip = registers->after_call - SYSCALL_BYTES;
+    all.rax = (unsigned long)call->number;
+    all.orig_rax = -1ULL;
+    return write_call(thread, &all, call);
 }
