@@ -14,15 +14,16 @@
 #define ATTACHED_LIBRARY_MAPPING "/memfd:libmassline.so (deleted)"
 
 enum attachment_step {
-    STEP_SETTLE_IN,    /* Only after this may the command write to the variable. */
+    STEP_INITIALIZE, /* Until this, the command may write only `library_path`. */
     STEP_OPEN_SOCKETS, /* For a target that cannot create the recording itself. */
     STEP_START,        /* After this, the command writes the jumps. */
     /* Once it has taken them out, and all threads stand still outside the library. That is then as
      * it was after the first step. */
     STEP_RELEASE,
+    STEP_PREPARE_UNLOAD, /* If the first start has failed. The command then calls dlclose. */
 };
 
-enum { ATTACHMENT_PLAN_BYTES = 1 << 16, MAX_TRAMPOLINE_AREAS = 4 };
+enum { ATTACHMENT_PLAN_BYTES = 1 << 16, ATTACHMENT_PATH_BYTES = 4096, MAX_TRAMPOLINE_AREAS = 4 };
 
 /* Where the library has put what the command must know. */
 struct laid_patches {
@@ -32,6 +33,7 @@ struct laid_patches {
 
 struct attachment {
     /* By the command. */
+    char library_path[ATTACHMENT_PATH_BYTES]; /* The name that debuggers are to see. */
     uint64_t rss_bytes, anonymous_bytes;
     struct patch_plan patches;
     char plan[ATTACHMENT_PLAN_BYTES];

@@ -3,16 +3,21 @@
 #include <errno.h>
 #include <libiberty/libiberty.h>
 #include <link.h>
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "analyzer/attach/seccomp.h"
 #include "analyzer/patching/code.h"
 #include "analyzer/patching/lookup.h"
+#include "analyzer/patching/trampoline.h"
 #include "analyzer/proc/process.h"
 #include "attachment.h"
 
 enum { MOST_MODULES = 1 << 16, MOST_TAGS = 1 << 10, ERRNO_CODE_BYTES = 24 };
+
+/* About twice what the library and its first tables take. */
+enum { NEEDED_DATA_KIB = 16 << 10, NEEDED_ADDRESS_SPACE_KIB = 64 << 10 };
 
 static bool refuse(struct error *error, const struct host *host, const char *cause,
                    const char *remedy)
@@ -59,6 +64,27 @@ static bool check_state(const struct host *host, struct error *error)
     if (has_shadow_stack)
         return refuse(error, host, "it has a shadow stack", "start it with 'massline run'");
     return true;
+}
+
+static bool has_room(pid_t thread, const char *limit_name, const char *use_name, long needed_kib)
+{
+    char *limits = proc_text(thread, "limits"), *end = NULL;
+    const char *row = strstr(limits, limit_name);
+    unsigned long long limit = row ? strtoull(row + strlen(limit_name), &end, 10) : 0;
+    bool is_unlimited = !row || end == row + strlen(limit_name);
+    free(limits);
+    return is_unlimited || (long)(limit >> 10) - proc_status_number(thread, use_name) >= needed_kib;
+}
+
+/* Other threads run during the attach, so even one that failed and took all back could starve
+ * them. */
+static bool check_limits(const struct host *host, struct error *error)
+{
+    pid_t thread = host->remote.thread;
+    return (has_room(thread, "Max data size", "VmData", NEEDED_DATA_KIB) &&
+            has_room(thread, "Max address space", "VmSize", NEEDED_ADDRESS_SPACE_KIB)) ||
+           refuse(error, host, "it is too near its limit on memory to share that with massline",
+                  "raise the limit with 'prlimit --pid PID --data=... --as=...'");
 }
 
 /* A 64-bit process has its stack above this. */
@@ -128,6 +154,14 @@ static intptr_t find_errno(const struct host *host, const struct module_files *l
     return 0;
 }
 
+/* A thread-local symbol's value is its offset in the module's block. */
+static intptr_t find_dlerror_state(const struct host *host)
+{
+    uint64_t state = lookup_export(host->libc_files.binary, "__libc_dlerror_result"),
+             error_number = lookup_export(host->libc_files.binary, "errno");
+    return state ? host->errno_offset + (intptr_t)(state - error_number) : 0;
+}
+
 static struct elf_file *open_binary(const struct host *host, const struct loaded_file *file)
 {
     char *path = loaded_file_path(&host->remote, file);
@@ -146,7 +180,7 @@ static struct module_files read_exports(struct elf_file *binary)
 
 static bool open_libc(struct host *host, struct error *error)
 {
-    static const char *const names[LIBC_FUNCTIONS] = {"memfd_create", "dlopen", "dlerror", "close"};
+    static const char *const names[LIBC_FUNCTIONS] = {"memfd_create", "dlopen", "dlclose", "dlerror", "syscall"};
     const struct loaded_file *libc = file_named(host, "libc.so.6");
     host->libc = libc->range;
     host->libc_bias = libc->bias;
@@ -158,7 +192,8 @@ static bool open_libc(struct host *host, struct error *error)
     if (!code_prepare(error))
         return false;
     bool is_whole = (host->signal_return = find_signal_return(host)) &&
-                    (host->errno_offset = find_errno(host, &host->libc_files));
+                    (host->errno_offset = find_errno(host, &host->libc_files)) &&
+                    (host->dlerror_offset = find_dlerror_state(host));
     for (int i = 0; i < LIBC_FUNCTIONS; i++) {
         uint64_t address = lookup_export(host->libc_files.binary, names[i]);
         host->functions[i] = libc->bias + address;
@@ -187,6 +222,18 @@ static const struct loaded_file *file_of_link_map(const struct host *host, uintp
 {
     return loaded_file_at(&host->mappings,
                           remote_word(&host->remote, map + offsetof(struct link_map, l_ld)));
+}
+
+uintptr_t host_attached_handle(const struct host *host)
+{
+    const struct loaded_file *library = host_attached_library(host);
+    uintptr_t map = library ? first_link_map(host) : 0;
+    for (int count = 0; map && count < MOST_MODULES; count++) {
+        if (file_of_link_map(host, map) == library)
+            return map;
+        map = remote_word(&host->remote, map + offsetof(struct link_map, l_next));
+    }
+    return 0;
 }
 
 static void plan_library(struct host *host, uintptr_t map)
@@ -221,6 +268,27 @@ static bool program_may_hold_allocator(const struct host *host, const struct elf
     return may_hold;
 }
 
+/* The library must hear of a seccomp filter before it comes into force, and keep to it. */
+static bool plan_sandbox_calls(struct host *host, struct error *error)
+{
+    static const char *const names[] = {"prctl", "syscall"};
+    struct patch_plan *plan = host->planning.plan;
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
+        struct patch patch = {.address = lookup_export(host->libc_files.binary, names[i]),
+                              .is_main = true};
+        snprintf(patch.name, sizeof patch.name, "%s", names[i]);
+        const struct numbered_range *function =
+            address_ranges_find(&host->libc_files.symbols.functions, patch.address);
+        if (!function || plan->count == MAX_PATCHES ||
+            trampoline_build(&host->libc_files, &patch, function->end))
+            return refuse(error, host, "its libc's prctl or syscall cannot be patched",
+                          "start it with 'massline run'");
+        patch.address += host->libc_bias;
+        plan->patches[plan->count++] = patch;
+    }
+    return true;
+}
+
 /* The main allocator's patches come first in the plan. */
 static bool plan(struct host *host, struct error *error)
 {
@@ -244,7 +312,7 @@ static bool plan(struct host *host, struct error *error)
     host->program_bias = program->bias;
     address_ranges_sort(&host->planning.entered);
     if (patches->count > 0)
-        return true;
+        return plan_sandbox_calls(host, error);
     error_set(error, "cannot attach to process %d: its allocator cannot be patched: %s",
               (int)host->remote.pid, patches->problem[0] ? patches->problem : "it has no symbols");
     error->hint = "start it with 'massline run'";
@@ -264,7 +332,7 @@ bool host_open(struct host *host, pid_t pid, struct symbolizer *symbolizer, stru
     if (!remote_open(&host->remote, pid, error) || !check_state(host, error))
         return false;
     host_refresh(host);
-    return check_libraries(host, error) && seccomp_allows_attaching(pid, error) &&
+    return check_libraries(host, error) && check_limits(host, error) && seccomp_allows_attaching(pid, error) &&
            open_libc(host, error) && plan(host, error);
 }
 

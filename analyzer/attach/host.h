@@ -5,7 +5,7 @@
 #include "analyzer/proc/mappings.h"
 #include "analyzer/symbols/symbolizer.h"
 
-enum libc_function { LIBC_MEMFD_CREATE, LIBC_DLOPEN, LIBC_DLERROR, LIBC_CLOSE, LIBC_FUNCTIONS };
+enum libc_function { LIBC_MEMFD_CREATE, LIBC_DLOPEN, LIBC_DLCLOSE, LIBC_DLERROR, LIBC_SYSCALL, LIBC_FUNCTIONS };
 
 struct host {
     struct remote remote;
@@ -15,7 +15,8 @@ struct host {
     struct module_files libc_files; /* With only its exports. */
     uintptr_t libc_bias, functions[LIBC_FUNCTIONS];
     uintptr_t signal_return; /* libc's code that calls rt_sigreturn. */
-    intptr_t errno_offset;   /* From the thread pointer. */
+    /* Of libc's thread-local variables, from the thread pointer. */
+    intptr_t errno_offset, dlerror_offset;
     struct planning planning;
     struct symbolizer *symbolizer;
     const struct module_files *program; /* If it has its own malloc; else NULL. */
@@ -31,3 +32,6 @@ void host_refresh(struct host *host);
 
 /* The library that an earlier attach left there, or NULL. */
 const struct loaded_file *host_attached_library(const struct host *host);
+
+/* The loader's entry for that library, which is also its handle; or 0. */
+uintptr_t host_attached_handle(const struct host *host);

@@ -17,9 +17,6 @@ enum {
     TEXT_BYTES = 64,
     SYSCALL_BYTES = 2,
     DIRECTION_FLAG = 0x400,
-    SYSCALL_STOP = SIGTRAP | 0x80,
-    FIRST_RESTART_CODE = 512,
-    LAST_RESTART_CODE = 516,
     CONTENDED = 2,
     /* The layout of XSAVE, with the kernel's marks in a signal's frame. */
     MARKS_OFFSET = 464,
@@ -37,15 +34,14 @@ struct loan {
     size_t vector_bytes;
     uint64_t signal_mask;
     int saved_errno;
+    uintptr_t saved_dlerror;
     uintptr_t frame, text; /* The frame starts with the return address. */
     bool is_lost;
 };
 
 bool is_asleep(const struct tracee *tracee)
 {
-    long code = -(long)tracee->registers.general.rax;
-    return tracee->registers.system_call >= 0 && code >= FIRST_RESTART_CODE &&
-           code <= LAST_RESTART_CODE;
+    return tracee->blocking.is_unfinished || (tracee->registers.system_call >= 0 && is_restart_code(registers_result(&tracee->registers)));
 }
 
 bool waits_for_lock(const struct tracee *tracee)
@@ -83,7 +79,7 @@ static size_t mark_vectors(unsigned char *state)
 static ucontext_t context_of(const struct loan *loan, uintptr_t vectors)
 {
     const struct user_regs_struct *r = &loan->tracee->registers.general;
-    bool restarts = is_asleep(loan->tracee);
+    bool restarts = is_asleep(loan->tracee) && is_restart_code((long)r->rax);
     const unsigned long long words[NGREG] = {[REG_R8] = r->r8,
                                              r->r9,
                                              r->r10,
@@ -114,7 +110,7 @@ static bool write_frame(struct loan *loan)
     static unsigned char marked[VECTOR_BYTES + FP_XSTATE_MAGIC2_SIZE];
     memcpy(marked, loan->vectors, VECTOR_BYTES);
     size_t size = mark_vectors(marked);
-    loan->text = loan->tracee->registers.stack_pointer - red_zone_bytes - TEXT_BYTES;
+    loan->text = loan->tracee->registers.stack_pointer - red_zone_bytes - CALL_SCRATCH_BYTES - TEXT_BYTES;
     uintptr_t vectors = (loan->text - size) & -(uintptr_t)64;
     ucontext_t context = context_of(loan, vectors);
     loan->frame = ((vectors - sizeof context) & -(uintptr_t)16) - sizeof(uintptr_t);
@@ -125,6 +121,27 @@ static bool write_frame(struct loan *loan)
 static uintptr_t errno_address(const struct loan *loan)
 {
     return loan->tracee->registers.thread_pointer + (uintptr_t)loan->host->errno_offset;
+}
+
+static uintptr_t dlerror_address(const struct loan *loan)
+{
+    return loan->tracee->registers.thread_pointer + (uintptr_t)loan->host->dlerror_offset;
+}
+
+/* Every call to the loader frees the thread's last error, whose text the program may still hold. */
+static bool hide_dlerror(struct loan *loan)
+{
+    return remote_read(&loan->host->remote, dlerror_address(loan), &loan->saved_dlerror, sizeof(uintptr_t)) &&
+           write_memory(loan, dlerror_address(loan), &(uintptr_t){0}, sizeof(uintptr_t));
+}
+
+/* dlerror frees an error of ours when it is asked a second time. */
+static void restore_dlerror(struct loan *loan)
+{
+    for (int calls = 0; calls < 2 && remote_word(&loan->host->remote, dlerror_address(loan)); calls++)
+        remote_call(loan, loan->host->functions[LIBC_DLERROR], 0, 0);
+    if (!loan->is_lost)
+        write_memory(loan, dlerror_address(loan), &loan->saved_dlerror, sizeof(uintptr_t));
 }
 
 struct loan *borrow_begin(const struct host *host, struct tracee *tracee)
@@ -138,9 +155,8 @@ struct loan *borrow_begin(const struct host *host, struct tracee *tracee)
     if (loan->vector_bytes >= SMALLEST_STATE_BYTES &&
         ptrace(PTRACE_GETSIGMASK, tracee->thread, sizeof loan->signal_mask, &loan->signal_mask) ==
             0 &&
-        ptrace(PTRACE_SETOPTIONS, tracee->thread, NULL, PTRACE_O_TRACESYSGOOD) == 0 &&
         remote_read(&host->remote, errno_address(loan), &loan->saved_errno, sizeof(int)) &&
-        write_frame(loan))
+        write_frame(loan) && hide_dlerror(loan))
         return loan;
     free(loan);
     return NULL;
@@ -218,6 +234,7 @@ bool remote_call(struct loan *loan, uintptr_t function, uintptr_t first, uintptr
     alarm(0);
     if (loan->is_lost) {
         loan->tracee->state = TRACEE_RUNS;
+        loan->tracee->blocking = (struct blocking_call){0};
         tracee_ask_to_stop(loan->tracee);
     }
     return !loan->is_lost;
@@ -227,6 +244,7 @@ bool remote_call(struct loan *loan, uintptr_t function, uintptr_t first, uintptr
 void borrow_end(struct loan *loan)
 {
     pid_t thread = loan->tracee->thread;
+    restore_dlerror(loan);
     if (!loan->is_lost) {
         write_memory(loan, errno_address(loan), &loan->saved_errno, sizeof(int));
         ptrace(PTRACE_SETREGSET, thread, NT_X86_XSTATE,

@@ -2,7 +2,9 @@
 
 #include <errno.h>
 #include <fnmatch.h>
+#include <linux/rseq.h>
 #include <string.h>
+#include <sys/ptrace.h>
 #include <unistd.h>
 
 #include "analyzer/attach/backtrace.h"
@@ -10,7 +12,7 @@
 #include "analyzer/proc/process.h"
 #include "common/system_call.h"
 
-enum { LONGEST_SEARCH_NS = 2000000000, PATIENT_ROUNDS = 20, ROUND_GAP_MICROSECONDS = 200 };
+enum { LONGEST_SEARCH_NS = 2000000000, PATIENT_ROUNDS = 20, ROUND_GAP_NS = 200000 };
 
 /* libc's functions that hold such a lock while they wait, or call back. */
 static const char *const libc_hazards[] = {
@@ -41,7 +43,19 @@ static bool is_hazard(const struct host *host, uintptr_t address)
             is_named(host->program, address - host->program_bias, program_hazards));
 }
 
-bool has_stack_to_spare(const struct host *host, const struct tracee *tracee)
+/* The kernel must see a thread go on inside a restartable sequence, in order to abort that. */
+static bool is_in_restartable_sequence(const struct host *host, const struct tracee *tracee)
+{
+    enum { GET_RSEQ_CONFIGURATION = 0x420F };
+    uint64_t configuration[3] = {0}; /* It starts with the address of the thread's area. */
+    struct rseq_cs sequence;
+    ptrace(GET_RSEQ_CONFIGURATION, tracee->thread, sizeof configuration, configuration);
+    uintptr_t current = remote_word(&host->remote, configuration[0] + offsetof(struct rseq, rseq_cs));
+    return current && remote_read(&host->remote, current, &sequence, sizeof sequence) &&
+           tracee->registers.program_counter - sequence.start_ip < sequence.post_commit_offset;
+}
+
+static bool has_stack_to_spare(const struct host *host, const struct tracee *tracee)
 {
     const struct registers *registers = &tracee->registers;
     const struct mapping *stack = mapping_at(&host->mappings, registers->stack_pointer);
@@ -49,6 +63,11 @@ bool has_stack_to_spare(const struct host *host, const struct tracee *tracee)
                      (range_holds(stack->range, registers->thread_pointer) &&
                       tracee->thread != host->remote.pid &&
                       registers->stack_pointer - stack->range.start > REMOTE_CALL_STACK_BYTES));
+}
+
+bool can_be_borrowed(const struct host *host, const struct tracee *tracee)
+{
+    return has_stack_to_spare(host, tracee) && !is_in_restartable_sequence(host, tracee);
 }
 
 /* A mere system call: the program has called it, and it holds nothing. */
@@ -101,7 +120,7 @@ static bool is_in_string_function(const struct host *host, const struct backtrac
 static bool is_safe(const struct host *host, struct walker *walker, const struct tracee *tracee,
                     bool wants_whole_stack)
 {
-    if (!has_stack_to_spare(host, tracee) || waits_for_lock(tracee))
+    if (!can_be_borrowed(host, tracee) || waits_for_lock(tracee))
         return false;
     const struct backtrace *backtrace = walker_walk(walker, tracee);
     const uintptr_t *addresses = backtrace->addresses.items;
@@ -145,7 +164,7 @@ bool stop_at_safe_point(struct host *host, struct tracee *tracee, struct error *
     for (uint64_t end_ns = monotonic_ns() + LONGEST_SEARCH_NS;
          !search.is_found && !search.refusal && monotonic_ns() < end_ns; search.round++) {
         if (search.round > 1)
-            usleep(ROUND_GAP_MICROSECONDS);
+            tracees_follow(EVEN_WITH_NONE, -1, monotonic_ns() + ROUND_GAP_NS);
         if (search.round % PATIENT_ROUNDS == PATIENT_ROUNDS - 1) {
             walker_free(search.walker);
             host_refresh(host);

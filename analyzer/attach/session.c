@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <libiberty/libiberty.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "analyzer/attach/backtrace.h"
@@ -149,7 +150,7 @@ static bool release_library(struct patching *patching, struct halt *halt)
         if (offset)
             remote_write(&host->remote, tracee->registers.thread_pointer + offset, &stand_in_state,
                          sizeof stand_in_state);
-        if (!chosen && has_stack_to_spare(host, tracee))
+        if (!chosen && can_be_borrowed(host, tracee))
             chosen = tracee;
     }
     struct loan *loan = chosen ? borrow_begin(host, chosen) : NULL;
@@ -191,6 +192,40 @@ bool session_end(struct session *session, struct error *error)
     return false;
 }
 
+/* Debuggers get the library's file if the process sees that too, and else a name that leads to
+ * nothing. */
+static void name_library(const struct session *session)
+{
+    const struct remote *remote = &session->host->remote;
+    char *ours = lrealpath(session->library_path),
+         *theirs = xasprintf("/proc/%d/root%s", (int)remote->thread, ours);
+    struct stat a, b;
+    bool is_seen = strlen(ours) < ATTACHMENT_PATH_BYTES && stat(ours, &a) == 0 &&
+                   stat(theirs, &b) == 0 && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+    const char *name = is_seen ? ours : ATTACHED_LIBRARY_MAPPING;
+    remote_write(remote, SESSION_FIELD(session, library_path), name, strlen(name) + 1);
+    free(ours);
+    free(theirs);
+}
+
+/* Nothing has been patched, so another thread can be inside the library only for a fork. */
+static void unload_library(struct session *session, struct loan *loan, pid_t borrowed)
+{
+    struct host *host = session->host;
+    if (!remote_call(loan, session->function, STEP_PREPARE_UNLOAD, 0))
+        return;
+    struct patching *patching = patching_new(session);
+    struct halt halt = {host->remote.pid, borrowed, host->libc, is_in_library, patching,
+                        .unsuitable = "inside massline's library"};
+    struct error ignored;
+    bool is_empty = halt_begin(&halt, &ignored);
+    halt_end(&halt);
+    patching_free(patching);
+    uintptr_t handle = host_attached_handle(host);
+    if (is_empty && handle && remote_call(loan, host->functions[LIBC_DLCLOSE], handle, 0))
+        session->variable = 0;
+}
+
 static bool start(struct session *session, struct loan *loan, const struct run_plan *plan,
                   struct error *error)
 {
@@ -200,7 +235,8 @@ static bool start(struct session *session, struct loan *loan, const struct run_p
     uint64_t before[] = {(uint64_t)session->rss_kib << 10, (uint64_t)session->anonymous_kib << 10};
     if (!run_plan_format(plan, text))
         return error_set(error, "the options are too long");
-    if (!remote_call(loan, session->function, STEP_SETTLE_IN, 0) || !is_in_use(session))
+    name_library(session);
+    if (!remote_call(loan, session->function, STEP_INITIALIZE, 0) || !is_in_use(session))
         return error_set(error, "massline's library could not set itself up there");
     remote_write(remote, SESSION_FIELD(session, rss_bytes), before, sizeof before);
     remote_write(remote, SESSION_FIELD(session, patches), session->host->planning.plan,
@@ -227,9 +263,12 @@ bool session_begin(struct session *session, const struct run_plan *plan, struct 
     if (!stop_at_safe_point(host, &tracee, error))
         return false;
     struct loan *loan = borrow_begin(host, &tracee);
+    bool was_loaded = session->variable != 0;
     bool is_started = loan ? (session->variable || deliver_library(session, loan, error)) &&
                                  start(session, loan, plan, error)
                            : error_set(error, "a thread's state could not be saved");
+    if (!is_started && !was_loaded && session->variable)
+        unload_library(session, loan, tracee.thread);
     if (loan)
         borrow_end(loan);
     tracee_await(&tracee, monotonic_ns() + STOP_WAIT_NS);

@@ -9,17 +9,21 @@
 #include "analyzer/leaks/inspect.h"
 #include "analyzer/patching/planner.h"
 #include "analyzer/symbols/verdicts.h"
+#include "analyzer/tracing/tracer.h"
 #include "common/run_plan.h"
 
 /* It says nothing: its stderr is the program's, and whoever finishes the recording tells. */
 int run_inspect_at_exit(char **words)
 {
     struct error error;
+    pid_t tracer = tracer_start();
+    if (tracer != 0)
+        return tracer > 0 && tracer_wait(tracer) == STATUS_OK ? STATUS_OK : STATUS_FAILED;
     finishing_prepare_process();
     struct recording *recording = words[0] ? recording_open(words[0], &error) : NULL;
     bool succeeded = recording && inspect_at_exit(recording, &error);
     recording_close(recording);
-    return succeeded ? STATUS_OK : STATUS_FAILED;
+    tracer_exit(succeeded ? STATUS_OK : STATUS_FAILED, false);
 }
 
 enum word { PATH, BUILD_ID, SIZE, MTIME, WORDS };

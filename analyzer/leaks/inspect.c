@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <stdio.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "analyzer/base/output.h"
@@ -65,12 +64,13 @@ static bool capture_in_child(struct graph *graph, struct recording *recording)
         graph_capture(graph, recording, CAPTURE_WHILE_IT_RUNS);
         progress_end();
         graph_save(graph, stream);
-        _exit(fclose(stream) != 0);
+        graph_free(graph);
+        tracer_exit(fclose(stream) != 0, true);
     }
     bool is_loaded = graph_load(graph, stream);
     fclose(stream);
     if (child > 0)
-        waitpid(child, NULL, 0);
+        tracer_wait(child);
     return is_loaded;
 }
 

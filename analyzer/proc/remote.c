@@ -19,16 +19,29 @@ static int yama_scope(void)
     return digit - '0';
 }
 
+static void find_tracer(pid_t thread, void *context)
+{
+    long *found = context, tracer = proc_status_number(thread, "TracerPid");
+    if (tracer > 0 && tracer != getpid())
+        *found = tracer;
+}
+
 bool remote_refusal(pid_t pid, int cause, struct error *error)
 {
     if (cause == ENOENT || cause == ESRCH)
         return error_set(error, "there is no process %d", (int)pid);
     if (cause != EPERM && cause != EACCES)
         return error_set(error, "cannot look into process %d: %s", (int)pid, strerror(cause));
-    long tracer = proc_status_number(proc_living_thread(pid), "TracerPid");
+    long tracer = 0;
+    proc_visit_threads(pid, find_tracer, &tracer);
     if (tracer > 0) {
+        char *name = proc_text((pid_t)tracer, "comm");
         error_set(error, "process %d is already being traced, by process %ld", (int)pid, tracer);
-        error->hint = "detach that debugger or tracer first";
+        error->hint = strcmp(name, BACKGROUND_TRACER_NAME "\n") == 0
+                          ? "that is massline, finishing a read or write that an earlier stop "
+                            "interrupted; try again once that call has returned"
+                          : "detach that debugger or tracer first";
+        free(name);
         return false;
     }
     bool has_yama = yama_scope() > 0;

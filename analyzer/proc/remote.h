@@ -23,6 +23,9 @@ bool remote_read_protected(const struct remote *remote, uintptr_t address, void 
 /* 0 if it cannot be read. */
 uintptr_t remote_word(const struct remote *remote, uintptr_t address);
 
+/* The name of a tracer of massline's that outlasts its command, to finish a thread's call. */
+#define BACKGROUND_TRACER_NAME "massline-finish"
+
 /* Words the failure, with `cause` as errno, of something that takes the right to trace. */
 bool remote_refusal(pid_t pid, int cause, struct error *error);
 

@@ -6,6 +6,7 @@
 #include "preload/patch/detours.h"
 #include "preload/process/feature.h"
 #include "preload/process/start.h"
+#include "preload/sandbox/sandbox.h"
 
 extern INTERNAL const struct feature children_feature, mappings_feature, patch_feature,
     pools_feature, python_feature;
@@ -22,7 +23,7 @@ void hooks_connect(bool is_recording)
     operators_resolve();
     if (!is_recording)
         return;
-    detours_route();
+    detours_route(sandbox_route);
     if (!loader_has_attached_us())
         native_calls_rebind();
 }

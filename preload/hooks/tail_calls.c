@@ -44,3 +44,5 @@ long hook_syscall(long number, long a, long b, long c, long d, long e, long f)
                       number == SYS_landlock_restrict_self || raw_call_copies_process(number, a, b);
     return (likely(!is_watched) ? raw_call_next : raw_call_watched)(number, a, b, c, d, e, f);
 }
+
+raw_call_function raw_call_hook __attribute__((alias("syscall")));

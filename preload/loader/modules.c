@@ -91,9 +91,12 @@ char **initial_environment(void)
     return list;
 }
 
+/* The answer is kept from the constructor's question, since the name is then changed. */
 bool loader_has_attached_us(void)
 {
-    const struct link_map *self = module_of_massline();
-    return self &&
-           strncmp(self->l_name, ATTACHED_LIBRARY_PREFIX, strlen(ATTACHED_LIBRARY_PREFIX)) == 0;
+    static bool is_attached;
+    const struct link_map *self = is_attached ? NULL : module_of_massline();
+    if (self && strncmp(self->l_name, ATTACHED_LIBRARY_PREFIX, strlen(ATTACHED_LIBRARY_PREFIX)) == 0)
+        is_attached = true;
+    return is_attached;
 }

@@ -1,6 +1,7 @@
 /* The steps that `massline attach` has a thread take; see include/attachment.h. */
 #include "attachment.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <pthread.h>
 #include <string.h>
@@ -21,6 +22,12 @@
 #include "preload/store/file.h"
 #include "preload/store/owner.h"
 #include "preload/unwind/libunwind.h"
+#include "preload/unwind/processor.h"
+
+/* NOLINTBEGIN(bugprone-reserved-identifier): these are the C++ ABI's. */
+extern INTERNAL void *__dso_handle;
+void __cxa_finalize(void *library);
+/* NOLINTEND(bugprone-reserved-identifier) */
 
 EXPORT struct attachment massline_attachment;
 void massline_attachment_step(enum attachment_step step);
@@ -67,11 +74,21 @@ static void after_fork_in_child(void)
     release();
 }
 
+/* A debugger opens each name in the loader's list. It would take this one for a descriptor of its
+ * own, and might wait for ever on a pipe. The old text stays, as another thread may be reading it. */
+static void rename_library(void)
+{
+    char *name = strdup(attachment->library_path);
+    if (name)
+        ((struct link_map *)module_of_massline())->l_name = name;
+}
+
 /* What cannot be undone is done once, and is part of the state that a detach goes back to. */
-static bool settle_in(void)
+static bool initialize(void)
 {
     if (globals_are_saved())
         return true;
+    rename_library();
     kernel_start();
     loader_start();
     readable_stop_caching();
@@ -79,6 +96,18 @@ static bool settle_in(void)
     fork_prepare();
     pthread_atfork(NULL, NULL, after_fork_in_child);
     return globals_save();
+}
+
+/* The handlers for fork go now, so that no thread enters one while the code is being unmapped. */
+static void prepare_unload(void)
+{
+    __cxa_finalize(&__dso_handle);
+    if (attachment->is_in_use)
+        release();
+    globals_discard();
+    void *unwinder = libunwind_is_loaded() ? dlopen(LIBUNWIND_NAME, RTLD_NOW | RTLD_NOLOAD) : NULL;
+    for (int references = 0; unwinder && references < 2; references++)
+        dlclose(unwinder);
 }
 
 static int receive_file(void)
@@ -114,14 +143,16 @@ static int start(void)
 EXPORT void massline_attachment_step(enum attachment_step step)
 {
     int saved_errno = errno;
-    if (step == STEP_SETTLE_IN) {
-        attachment->is_in_use = settle_in();
+    if (step == STEP_INITIALIZE) {
+        attachment->is_in_use = initialize();
     } else if (step == STEP_OPEN_SOCKETS) {
         attachment->has_sockets = system_call(SYS_socketpair, AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0,
                                               attachment->sockets) == 0;
     } else if (step == STEP_START) {
         int cause = start();
         attachment->outcome = cause ? -cause : 1;
+    } else if (step == STEP_PREPARE_UNLOAD) {
+        prepare_unload();
     } else {
         release();
     }

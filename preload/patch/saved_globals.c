@@ -76,3 +76,11 @@ void globals_restore(void)
     }
     is_saved = true;
 }
+
+void globals_discard(void)
+{
+    size_t size = variables.end - variables.start;
+    if (is_saved)
+        system_call(SYS_munmap, copy, size + size / page_size);
+    is_saved = false;
+}

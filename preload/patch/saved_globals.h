@@ -10,3 +10,6 @@ bool globals_save(void);
 
 /* No other thread may be inside the library. */
 void globals_restore(void);
+
+/* Gives the copy's memory back. */
+void globals_discard(void);

@@ -10,6 +10,7 @@ typedef long raw_call_function(long number, long a, long b, long c, long d, long
 
 extern INTERNAL raw_call_function *raw_call_next;
 raw_call_function raw_call_watched;
+INTERNAL raw_call_function raw_call_hook; /* Another name for the exported `syscall`. */
 
 bool clone3_copies_process(long arguments, long size);
 

@@ -6,6 +6,7 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include "preload/loader/allocator.h"
 #include "preload/loader/modules.h"
 #include "preload/loader/next.h"
 #include "preload/loader/symbols.h"
@@ -202,6 +203,19 @@ long raw_call_watched(long number, long a, long b, long c, long d, long e, long 
     if (forks && result == 0)
         fork_notice_child();
     return result;
+}
+
+/* In a library that was attached, the exported names mean libc's functions. */
+static __typeof__(prctl) own_prctl __attribute__((alias("prctl"), nothrow, leaf));
+
+void *const *sandbox_route(const char *name)
+{
+    static void *const to_prctl = (void *)own_prctl, *const to_syscall = (void *)raw_call_hook;
+    bool is_prctl = strcmp(name, "prctl") == 0;
+    if (!is_prctl && strcmp(name, "syscall") != 0)
+        return NULL;
+    (is_prctl ? &next_prctl : &next_syscall)->address = allocator_unpatched(name);
+    return is_prctl ? &to_prctl : &to_syscall;
 }
 
 EXPORT int chroot(const char *path)

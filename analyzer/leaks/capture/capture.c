@@ -89,7 +89,7 @@ static bool stop_and_read(struct capture *capture, struct recording *recording,
                                   .unsuitable = "inside the allocator"};
     uint64_t start_ns = monotonic_ns();
     bool is_halted = halt_begin(&capture->halt, error);
-    tracer_may_die(true);
+    tracer_may_die();
     bool is_read = is_halted && read_stopped(capture, recording, moment, error);
     halt_end(&capture->halt);
     capture->graph->facts.pause_ns = (int64_t)(monotonic_ns() - start_ns);
