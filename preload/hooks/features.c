@@ -6,13 +6,12 @@
 #include "preload/patch/detours.h"
 #include "preload/process/feature.h"
 #include "preload/process/start.h"
-#include "preload/sandbox/sandbox.h"
 
 extern INTERNAL const struct feature children_feature, mappings_feature, patch_feature,
-    pools_feature, python_feature;
+    pools_feature, python_feature, sandbox_feature;
 
 const struct feature *const features[] = {&children_feature, &mappings_feature, &pools_feature,
-                                          &python_feature,   &patch_feature,    NULL};
+                                          &python_feature,   &patch_feature,    &sandbox_feature, NULL};
 
 void hooks_connect(bool is_recording)
 {
@@ -23,7 +22,7 @@ void hooks_connect(bool is_recording)
     operators_resolve();
     if (!is_recording)
         return;
-    detours_route(sandbox_route);
+    detours_route();
     if (!loader_has_attached_us())
         native_calls_rebind();
 }

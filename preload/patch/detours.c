@@ -44,8 +44,6 @@ _Unwind_Reason_Code detour_unwound(int version, _Unwind_Action actions)
     return _URC_CONTINUE_UNWIND;
 }
 
-static route_finder *find_other_route;
-
 /* The main allocator's commonest calls go just where the exported hooks would. */
 static void *const *choose_route(const struct patch *patch)
 {
@@ -59,14 +57,13 @@ static void *const *choose_route(const struct patch *patch)
     for (size_t i = 0; patch->is_main && i < sizeof routes / sizeof *routes; i++)
         if (strcmp(patch->name, routes[i].name) == 0)
             return routes[i].route;
-    void *const *other = find_other_route(patch->name);
-    if (other)
-        return other;
+    FOR_EACH_FEATURE (each, route)
+        if ((*each)->route(patch->name))
+            return (*each)->route(patch->name);
     return patch->is_main ? (void *const *)operator_entry_named(patch->name) : NULL;
 }
 
-void detours_route(route_finder *find_other)
+void detours_route(void)
 {
-    find_other_route = find_other;
     patches_route(choose_route);
 }

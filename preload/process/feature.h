@@ -40,6 +40,9 @@ struct feature {
     bool (*takes_own_operator)(void *original, bool is_delete, const uintptr_t *arguments,
                                hook_frame frame, uintptr_t *result);
 
+    /* For a patched function that is no allocator's: the pointer to jump through; else NULL. */
+    void *const *(*route)(const char *name);
+
     /* Undoes what the feature changed in the program. It must call `reset`, which puts all the
      * library's variables back, and may keep on its stack what has to outlast that. */
     void (*detach)(void (*reset)(void));

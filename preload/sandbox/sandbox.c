@@ -16,6 +16,7 @@
 #include "preload/os/readable.h"
 #include "preload/os/vfork_child.h"
 #include "preload/process/ending.h"
+#include "preload/process/feature.h"
 #include "preload/process/file_policy.h"
 #include "preload/process/fork.h"
 #include "preload/sandbox/raw_calls.h"
@@ -208,7 +209,8 @@ long raw_call_watched(long number, long a, long b, long c, long d, long e, long 
 /* In a library that was attached, the exported names mean libc's functions. */
 static __typeof__(prctl) own_prctl __attribute__((alias("prctl"), nothrow, leaf));
 
-void *const *sandbox_route(const char *name)
+/* An attach patches libc's own two. */
+static void *const *route(const char *name)
 {
     static void *const to_prctl = (void *)own_prctl, *const to_syscall = (void *)raw_call_hook;
     bool is_prctl = strcmp(name, "prctl") == 0;
@@ -217,6 +219,8 @@ void *const *sandbox_route(const char *name)
     (is_prctl ? &next_prctl : &next_syscall)->address = allocator_unpatched(name);
     return is_prctl ? &to_prctl : &to_syscall;
 }
+
+const struct feature sandbox_feature = {.route = route};
 
 EXPORT int chroot(const char *path)
 {

@@ -12,7 +12,3 @@ void sandbox_after_request(struct sandbox_rule *rule, bool is_in_force);
 
 /* PR_SET_NO_NEW_PRIVS has been set. */
 void sandbox_after_no_new_privs(hook_frame frame);
-
-/* An attach patches libc's prctl and syscall. Returns the pointer that the one of this name is to
- * jump through, or NULL for any other name. */
-void *const *sandbox_route(const char *name);
