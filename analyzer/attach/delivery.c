@@ -113,8 +113,9 @@ bool deliver_library(struct session *session, struct loan *loan, struct error *e
     bool is_filled = fill_descriptor(session, number, error);
     if (is_filled)
         remote_call(loan, host->functions[LIBC_DLOPEN], borrow_pass_text(loan, name),
-                    RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
-    bool is_answered = remote_call(loan, host->functions[LIBC_CLOSE], (uintptr_t)number, 0);
+                    RTLD_NOW | RTLD_LOCAL);
+    /* libc's close would act on a request to cancel the thread. */
+    bool is_answered = remote_call(loan, host->functions[LIBC_SYSCALL], SYS_close, (uintptr_t)number);
     free(name);
     host_refresh(host);
     if (!is_filled)
@@ -123,7 +124,6 @@ bool deliver_library(struct session *session, struct loan *loan, struct error *e
         return error_set(error, "its loader stays locked");
     if (host_attached_library(host))
         return find_library(session, error);
-    remote_call(loan, host->functions[LIBC_DLERROR], 0, 0);
     error_set(error, "it could not load massline's library: it has no /proc, may run no code from "
                      "memory, or has an older glibc than massline was built for");
     error->hint = "mount /proc there, or build massline on that system";

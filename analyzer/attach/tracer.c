@@ -6,7 +6,6 @@
 #include <string.h>
 #include <sys/file.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "analyzer/attach/session.h"
@@ -103,7 +102,7 @@ static void guard(const struct run_plan *plan, int socket)
     send(socket, &news, sizeof news, MSG_NOSIGNAL);
     if (!news.succeeded)
         return;
-    recv(socket, &(char){0}, 1, 0);
+    tracees_follow(EVEN_WITH_NONE, socket, UINT64_MAX);
     news.succeeded = detach(&session, plan, &news.error);
     send(socket, &news, sizeof news, MSG_NOSIGNAL);
 }
@@ -114,7 +113,7 @@ static bool receive_news(struct attacher *attacher, bool is_last, struct error *
     bool is_received = recv(attacher->socket, &news, sizeof news, MSG_WAITALL) == sizeof news;
     if (is_last || !is_received || !news.succeeded) {
         close(attacher->socket);
-        waitpid(attacher->pid, NULL, 0);
+        tracer_wait(attacher->pid);
     }
     if (is_received)
         *error = news.error;
@@ -132,7 +131,7 @@ bool attacher_start(struct attacher *attacher, const struct run_plan *plan, stru
     if (attacher->pid != 0)
         return receive_news(attacher, false, error);
     guard(plan, attacher->socket);
-    _exit(EXIT_SUCCESS);
+    tracer_exit(EXIT_SUCCESS, true);
 }
 
 bool attacher_end(struct attacher *attacher, struct error *error)
