@@ -14,7 +14,7 @@
 #define ATTACHED_LIBRARY_MAPPING "/memfd:libmassline.so (deleted)"
 
 enum attachment_step {
-    STEP_INITIALIZE, /* Until this, the command may write only `library_path`. */
+    STEP_INITIALIZE,   /* Until this, the command may write only `library_path`. */
     STEP_OPEN_SOCKETS, /* For a target that cannot create the recording itself. */
     STEP_START,        /* After this, the command writes the jumps. */
     /* Once it has taken them out, and all threads stand still outside the library. That is then as

@@ -115,7 +115,8 @@ bool deliver_library(struct session *session, struct loan *loan, struct error *e
         remote_call(loan, host->functions[LIBC_DLOPEN], borrow_pass_text(loan, name),
                     RTLD_NOW | RTLD_LOCAL);
     /* libc's close would act on a request to cancel the thread. */
-    bool is_answered = remote_call(loan, host->functions[LIBC_SYSCALL], SYS_close, (uintptr_t)number);
+    bool is_answered =
+        remote_call(loan, host->functions[LIBC_SYSCALL], SYS_close, (uintptr_t)number);
     free(name);
     host_refresh(host);
     if (!is_filled)

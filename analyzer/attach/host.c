@@ -180,7 +180,8 @@ static struct module_files read_exports(struct elf_file *binary)
 
 static bool open_libc(struct host *host, struct error *error)
 {
-    static const char *const names[LIBC_FUNCTIONS] = {"memfd_create", "dlopen", "dlclose", "dlerror", "syscall"};
+    static const char *const names[LIBC_FUNCTIONS] = {"memfd_create", "dlopen", "dlclose",
+                                                      "dlerror", "syscall"};
     const struct loaded_file *libc = file_named(host, "libc.so.6");
     host->libc = libc->range;
     host->libc_bias = libc->bias;
@@ -332,8 +333,8 @@ bool host_open(struct host *host, pid_t pid, struct symbolizer *symbolizer, stru
     if (!remote_open(&host->remote, pid, error) || !check_state(host, error))
         return false;
     host_refresh(host);
-    return check_libraries(host, error) && check_limits(host, error) && seccomp_allows_attaching(pid, error) &&
-           open_libc(host, error) && plan(host, error);
+    return check_libraries(host, error) && check_limits(host, error) &&
+           seccomp_allows_attaching(pid, error) && open_libc(host, error) && plan(host, error);
 }
 
 void host_close(struct host *host)

@@ -5,7 +5,14 @@
 #include "analyzer/proc/mappings.h"
 #include "analyzer/symbols/symbolizer.h"
 
-enum libc_function { LIBC_MEMFD_CREATE, LIBC_DLOPEN, LIBC_DLCLOSE, LIBC_DLERROR, LIBC_SYSCALL, LIBC_FUNCTIONS };
+enum libc_function {
+    LIBC_MEMFD_CREATE,
+    LIBC_DLOPEN,
+    LIBC_DLCLOSE,
+    LIBC_DLERROR,
+    LIBC_SYSCALL,
+    LIBC_FUNCTIONS
+};
 
 struct host {
     struct remote remote;

@@ -41,7 +41,9 @@ struct loan {
 
 bool is_asleep(const struct tracee *tracee)
 {
-    return tracee->blocking.is_unfinished || (tracee->registers.system_call >= 0 && is_restart_code(registers_result(&tracee->registers)));
+    return tracee->blocking.is_unfinished ||
+           (tracee->registers.system_call >= 0 &&
+            is_restart_code(registers_result(&tracee->registers)));
 }
 
 bool waits_for_lock(const struct tracee *tracee)
@@ -110,7 +112,8 @@ static bool write_frame(struct loan *loan)
     static unsigned char marked[VECTOR_BYTES + FP_XSTATE_MAGIC2_SIZE];
     memcpy(marked, loan->vectors, VECTOR_BYTES);
     size_t size = mark_vectors(marked);
-    loan->text = loan->tracee->registers.stack_pointer - red_zone_bytes - CALL_SCRATCH_BYTES - TEXT_BYTES;
+    loan->text =
+        loan->tracee->registers.stack_pointer - red_zone_bytes - CALL_SCRATCH_BYTES - TEXT_BYTES;
     uintptr_t vectors = (loan->text - size) & -(uintptr_t)64;
     ucontext_t context = context_of(loan, vectors);
     loan->frame = ((vectors - sizeof context) & -(uintptr_t)16) - sizeof(uintptr_t);
@@ -131,14 +134,16 @@ static uintptr_t dlerror_address(const struct loan *loan)
 /* Every call to the loader frees the thread's last error, whose text the program may still hold. */
 static bool hide_dlerror(struct loan *loan)
 {
-    return remote_read(&loan->host->remote, dlerror_address(loan), &loan->saved_dlerror, sizeof(uintptr_t)) &&
+    return remote_read(&loan->host->remote, dlerror_address(loan), &loan->saved_dlerror,
+                       sizeof(uintptr_t)) &&
            write_memory(loan, dlerror_address(loan), &(uintptr_t){0}, sizeof(uintptr_t));
 }
 
 /* dlerror frees an error of ours when it is asked a second time. */
 static void restore_dlerror(struct loan *loan)
 {
-    for (int calls = 0; calls < 2 && remote_word(&loan->host->remote, dlerror_address(loan)); calls++)
+    for (int calls = 0; calls < 2 && remote_word(&loan->host->remote, dlerror_address(loan));
+         calls++)
         remote_call(loan, loan->host->functions[LIBC_DLERROR], 0, 0);
     if (!loan->is_lost)
         write_memory(loan, dlerror_address(loan), &loan->saved_dlerror, sizeof(uintptr_t));

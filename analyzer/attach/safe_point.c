@@ -46,11 +46,11 @@ static bool is_hazard(const struct host *host, uintptr_t address)
 /* The kernel must see a thread go on inside a restartable sequence, in order to abort that. */
 static bool is_in_restartable_sequence(const struct host *host, const struct tracee *tracee)
 {
-    enum { GET_RSEQ_CONFIGURATION = 0x420F };
     uint64_t configuration[3] = {0}; /* It starts with the address of the thread's area. */
     struct rseq_cs sequence;
-    ptrace(GET_RSEQ_CONFIGURATION, tracee->thread, sizeof configuration, configuration);
-    uintptr_t current = remote_word(&host->remote, configuration[0] + offsetof(struct rseq, rseq_cs));
+    ptrace(PTRACE_GET_RSEQ_CONFIGURATION, tracee->thread, sizeof configuration, configuration);
+    uintptr_t current =
+        remote_word(&host->remote, configuration[0] + offsetof(struct rseq, rseq_cs));
     return current && remote_read(&host->remote, current, &sequence, sizeof sequence) &&
            tracee->registers.program_counter - sequence.start_ip < sequence.post_commit_offset;
 }

@@ -8,5 +8,6 @@
 /* It is left stopped. The others run on. */
 bool stop_at_safe_point(struct host *host, struct tracee *tracee, struct error *error);
 
-/* True if it can run a function that takes no lock. It must be on its own stack, with room there. */
+/* True if it can run a function that takes no lock. It must be on its own stack, with room there.
+ */
 bool can_be_borrowed(const struct host *host, const struct tracee *tracee);

@@ -215,8 +215,8 @@ static void unload_library(struct session *session, struct loan *loan, pid_t bor
     if (!remote_call(loan, session->function, STEP_PREPARE_UNLOAD, 0))
         return;
     struct patching *patching = patching_new(session);
-    struct halt halt = {host->remote.pid, borrowed, host->libc, is_in_library, patching,
-                        .unsuitable = "inside massline's library"};
+    struct halt halt = {host->remote.pid, borrowed, host->libc,
+                        is_in_library,    patching, .unsuitable = "inside massline's library"};
     struct error ignored;
     bool is_empty = halt_begin(&halt, &ignored);
     halt_end(&halt);

@@ -13,6 +13,7 @@
 #include "analyzer/launch/preflight.h"
 #include "analyzer/proc/process.h"
 #include "analyzer/recording/discovery.h"
+#include "analyzer/tracing/tracee.h"
 #include "analyzer/tracing/tracer.h"
 #include "common/system_call.h"
 

@@ -554,8 +554,7 @@ void call_add_result(pid_t thread, struct registers *registers, struct blocking_
         bool has_used_control = !blocking->done_bytes && has_control_buffer(thread, call);
         blocking->done_bytes = (is_peek ? 0 : blocking->done_bytes) + (uint64_t)result;
         is_over = blocking->done_bytes >= blocking->total_bytes || has_descriptors ||
-                  has_used_control ||
-                  !moves_all(thread, call);
+                  has_used_control || !moves_all(thread, call);
         if (kind_of(call)->timeout == SEND_TIMEOUT)
             blocking->deadline_ns = 0; /* Some protocols give each piece the whole time-out. */
     }

@@ -10,7 +10,7 @@
 struct registers {
     struct user_regs_struct general;
     uintptr_t program_counter, stack_pointer, thread_pointer; /* Copies; they are not written. */
-    long system_call; /* The one that it was in or has just left; or -1. */
+    long system_call;     /* The one that it was in or has just left; or -1. */
     uintptr_t after_call; /* Where the call returns to, once one has been found. */
 };
 

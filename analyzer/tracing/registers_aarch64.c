@@ -47,7 +47,8 @@ bool registers_find_call(struct registers *registers, const struct sleeping_call
     const struct user_regs_struct *all = &registers->general;
     if (!seen || seen->program_counter != all->pc || seen->stack_pointer != all->sp ||
         seen->call.number != (long)all->regs[NUMBER_REGISTER] ||
-        memcmp(&seen->call.arguments[1], &all->regs[1], (CALL_ARGUMENTS - 1) * sizeof *all->regs) != 0)
+        memcmp(&seen->call.arguments[1], &all->regs[1], (CALL_ARGUMENTS - 1) * sizeof *all->regs) !=
+            0)
         return false;
     *call = seen->call;
     registers->after_call = all->pc;

@@ -119,7 +119,8 @@ static void look(struct tracee *tracee)
 {
     pid_t thread = tracee->thread;
     siginfo_t news = {0};
-    int outcome = waitid(P_PID, (id_t)thread, &news, WEXITED | WSTOPPED | WNOHANG | WNOWAIT | __WALL);
+    int outcome =
+        waitid(P_PID, (id_t)thread, &news, WEXITED | WSTOPPED | WNOHANG | WNOWAIT | __WALL);
     if (outcome == 0 && news.si_pid == 0)
         return;
     if (outcome != 0 || news.si_code != CLD_TRAPPED) {
@@ -142,10 +143,10 @@ static void look(struct tracee *tracee)
     }
     if (tracee->rest == REST_NONE) {
         tracee->registers = now;
-        tracee->blocking = cuts_calls_short(thread, status)
-                               ? (struct blocking_call){0}
-                               : call_examine(thread, &tracee->registers, &tracee->observation,
-                                              tracee->libc);
+        tracee->blocking =
+            cuts_calls_short(thread, status)
+                ? (struct blocking_call){0}
+                : call_examine(thread, &tracee->registers, &tracee->observation, tracee->libc);
         has_met_unfinished_call |= tracee->blocking.is_unfinished;
     }
     tracee->rest = REST_NONE;

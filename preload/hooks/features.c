@@ -10,8 +10,13 @@
 extern INTERNAL const struct feature children_feature, mappings_feature, patch_feature,
     pools_feature, python_feature, sandbox_feature;
 
-const struct feature *const features[] = {&children_feature, &mappings_feature, &pools_feature,
-                                          &python_feature,   &patch_feature,    &sandbox_feature, NULL};
+const struct feature *const features[] = {&children_feature,
+                                          &mappings_feature,
+                                          &pools_feature,
+                                          &python_feature,
+                                          &patch_feature,
+                                          &sandbox_feature,
+                                          NULL};
 
 void hooks_connect(bool is_recording)
 {

@@ -96,7 +96,8 @@ bool loader_has_attached_us(void)
 {
     static bool is_attached;
     const struct link_map *self = is_attached ? NULL : module_of_massline();
-    if (self && strncmp(self->l_name, ATTACHED_LIBRARY_PREFIX, strlen(ATTACHED_LIBRARY_PREFIX)) == 0)
+    if (self &&
+        strncmp(self->l_name, ATTACHED_LIBRARY_PREFIX, strlen(ATTACHED_LIBRARY_PREFIX)) == 0)
         is_attached = true;
     return is_attached;
 }

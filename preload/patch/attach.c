@@ -75,7 +75,8 @@ static void after_fork_in_child(void)
 }
 
 /* A debugger opens each name in the loader's list. It would take this one for a descriptor of its
- * own, and might wait for ever on a pipe. The old text stays, as another thread may be reading it. */
+ * own, and might wait for ever on a pipe. The old text stays, as another thread may be reading it.
+ */
 static void rename_library(void)
 {
     char *name = strdup(attachment->library_path);

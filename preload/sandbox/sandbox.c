@@ -207,7 +207,7 @@ long raw_call_watched(long number, long a, long b, long c, long d, long e, long 
 }
 
 /* In a library that was attached, the exported names mean libc's functions. */
-static __typeof__(prctl) own_prctl __attribute__((alias("prctl"), nothrow, leaf));
+INTERNAL __typeof__(prctl) own_prctl __attribute__((alias("prctl"), nothrow, leaf));
 
 /* An attach patches libc's own two. */
 static void *const *route(const char *name)

@@ -79,8 +79,8 @@ static void note_cleanup(void *unused)
 static ssize_t transfer(void)
 {
     unsigned char *data = call[0] == 'r' ? received : sent;
-    struct iovec pieces[] = {{data, 10}, {data + 10, 0}, {data + 10, TOTAL - 20},
-                             {data + TOTAL - 10, 10}};
+    struct iovec pieces[] = {
+        {data, 10}, {data + 10, 0}, {data + 10, TOTAL - 20}, {data + TOTAL - 10, 10}};
     struct msghdr message = {.msg_iov = pieces, .msg_iovlen = 4};
     int file = memfd_create("data", 0);
     CHECK(pwrite(file, sent, TOTAL, 0) == TOTAL);
@@ -166,7 +166,8 @@ static bool times_out(const char *name)
         return sigtimedwait(&(sigset_t){0}, NULL, &time) < 0 && errno == EAGAIN;
     if (strcmp(name, "semtimedop") == 0) {
         int set = semget(IPC_PRIVATE, 1, 0600);
-        bool is_right = semtimedop(set, &(struct sembuf){0, -1, 0}, 1, &time) < 0 && errno == EAGAIN;
+        bool is_right =
+            semtimedop(set, &(struct sembuf){0, -1, 0}, 1, &time) < 0 && errno == EAGAIN;
         return semctl(set, 0, IPC_RMID) == 0 && is_right;
     }
     int ends[2];

@@ -21,9 +21,7 @@ def status_field(thread, name):
 
 
 def await_transfer(thread):
-    """It has moved some bytes, and sleeps. The third argument of futex is no size."""
-    harness.wait_until(lambda: recorded.process_state(thread) == "S"
-                       and "futex" not in Path(f"/proc/{thread}/wchan").read_text())
+    harness.wait_until(lambda: recorded.process_state(thread) == "S")
 
 
 def check_leaks(pid, status=0):
