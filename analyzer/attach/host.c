@@ -7,7 +7,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "analyzer/attach/seccomp.h"
 #include "analyzer/patching/code.h"
 #include "analyzer/patching/lookup.h"
 #include "analyzer/patching/trampoline.h"
@@ -17,7 +16,7 @@
 enum { MOST_MODULES = 1 << 16, MOST_TAGS = 1 << 10, ERRNO_CODE_BYTES = 24 };
 
 /* About twice what the library and its first tables take. */
-enum { NEEDED_DATA_KIB = 16 << 10, NEEDED_ADDRESS_SPACE_KIB = 64 << 10 };
+enum { NEEDED_DATA_KIB = 16 << 10, NEEDED_ADDRESS_SPACE_KIB = 36 << 10 };
 
 static bool refuse(struct error *error, const struct host *host, const char *cause,
                    const char *remedy)
@@ -333,8 +332,8 @@ bool host_open(struct host *host, pid_t pid, struct symbolizer *symbolizer, stru
     if (!remote_open(&host->remote, pid, error) || !check_state(host, error))
         return false;
     host_refresh(host);
-    return check_libraries(host, error) && check_limits(host, error) &&
-           seccomp_allows_attaching(pid, error) && open_libc(host, error) && plan(host, error);
+    return check_libraries(host, error) && check_limits(host, error) && open_libc(host, error) &&
+           plan(host, error);
 }
 
 void host_close(struct host *host)

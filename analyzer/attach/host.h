@@ -28,6 +28,7 @@ struct host {
     struct symbolizer *symbolizer;
     const struct module_files *program; /* If it has its own malloc; else NULL. */
     uintptr_t program_bias;
+    bool shares_filters; /* The user says that its seccomp filters are this command's own. */
 };
 
 /* Changes nothing in the process. Fails, with the cause and a remedy, if it cannot be attached to.

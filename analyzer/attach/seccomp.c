@@ -32,63 +32,96 @@ static bool may_kill(const struct sock_filter *program, size_t count, uint32_t c
 }
 
 struct audit {
-    long own_filters;
+    const struct host *host;
+    const short *calls;
+    size_t call_count;
     bool is_unreadable;
-    int fatal_call;
+    int fatal_call; /* Or -1. */
 };
 
-static void read_filters(struct audit *audit, pid_t thread, long count)
+/* Only root may read a filter, and only while it is under none itself. */
+static void read_filters(struct audit *audit, pid_t thread)
 {
     static struct sock_filter program[BPF_MAXINSNS];
+    long count = proc_status_number(thread, "Seccomp_filters");
+    audit->is_unreadable |= count <= 0;
     for (long index = 0; index < count; index++) {
         long length = ptrace(PTRACE_SECCOMP_GET_FILTER, thread, index, program);
         audit->is_unreadable |= length <= 0;
-        for (size_t i = 0; length > 0 && i < sizeof needed_calls / sizeof *needed_calls; i++)
-            if (may_kill(program, (size_t)length, (uint32_t)needed_calls[i]))
-                audit->fatal_call = needed_calls[i];
+        for (size_t i = 0; length > 0 && i < audit->call_count; i++)
+            if (may_kill(program, (size_t)length, (uint32_t)audit->calls[i]))
+                audit->fatal_call = audit->calls[i];
     }
 }
 
-/* A process under a filter may read none. One with no more filters than this command has is taken
- * to share them, as the processes of a container do. */
-static void audit_thread(pid_t thread, void *context)
+/* Nothing tells whether two processes have the same filters, so only the user can vouch for it. */
+static bool needs_audit(const struct audit *audit, pid_t thread)
+{
+    long mode = proc_status_number(thread, "Seccomp");
+    if (mode <= 0 || audit->is_unreadable || audit->fatal_call >= 0)
+        return false;
+    return !audit->host->shares_filters || mode != SECCOMP_MODE_FILTER ||
+           proc_status_number(thread, "Seccomp_filters") !=
+               proc_status_number(getpid(), "Seccomp_filters");
+}
+
+static void stop_and_audit(pid_t thread, void *context)
 {
     struct audit *audit = context;
-    long mode = proc_status_number(thread, "Seccomp"),
-         count = proc_status_number(thread, "Seccomp_filters");
-    if (mode <= 0 || audit->is_unreadable || audit->fatal_call >= 0 ||
-        (mode == SECCOMP_MODE_FILTER && count > 0 && count <= audit->own_filters))
+    if (!needs_audit(audit, thread))
         return;
     struct tracee tracee = {.state = TRACEE_GONE};
-    int cause = mode == SECCOMP_MODE_FILTER && count > 0
-                    ? tracee_seize(&tracee, thread, (struct address_range){0})
-                    : EPERM;
+    bool may_read = proc_status_number(getpid(), "Seccomp") <= 0 &&
+                    proc_status_number(thread, "Seccomp") == SECCOMP_MODE_FILTER;
+    int cause = may_read ? tracee_seize(&tracee, thread, audit->host->libc) : EPERM;
     if (tracee_await(&tracee, monotonic_ns() + STOP_WAIT_NS) == TRACEE_STOPPED)
-        read_filters(audit, thread, count);
+        read_filters(audit, thread);
     else
         audit->is_unreadable = tracee.state == TRACEE_RUNS || (cause && cause != ESRCH);
     tracee_release(&tracee);
 }
 
-bool seccomp_allows_attaching(pid_t pid, struct error *error)
+static bool conclude(const struct audit *audit, struct error *error)
 {
-    struct audit audit = {proc_status_number(getpid(), "Seccomp_filters"), .fatal_call = -1};
-    proc_visit_threads(pid, audit_thread, &audit);
-    if (audit.fatal_call >= 0)
+    if (audit->fatal_call >= 0) {
         error_set(error,
-                  "cannot attach to process %d: its seccomp filter might kill it for system call "
-                  "%d, which massline's library makes",
-                  (int)pid, audit.fatal_call);
-    else if (audit.is_unreadable)
-        error_set(error,
-                  "cannot attach to process %d: it is under seccomp, in strict mode or with a "
-                  "filter that cannot be read, and so might be killed",
-                  (int)pid);
-    else
-        return true;
-    error->hint =
-        audit.fatal_call >= 0
-            ? "start it with 'massline run', or have the filter return errors"
-            : "reading a filter takes root, outside any sandbox; or start it with 'massline run'";
-    return false;
+                  "its seccomp filter might kill it for system call %d, which massline's library "
+                  "makes",
+                  audit->fatal_call);
+        error->hint = "start it with 'massline run', or have the filter return errors";
+    } else if (audit->is_unreadable) {
+        error_set(error, "it is under seccomp, in strict mode or with a filter that cannot be "
+                         "read, and so might be killed");
+        error->hint = proc_status_number(getpid(), "Seccomp") > 0
+                          ? "attach as root from outside the container or sandbox; or, if massline "
+                            "is under the very same filters, say so with --same-seccomp=yes"
+                          : "reading a filter takes root; or start it with 'massline run'";
+    }
+    return audit->fatal_call < 0 && !audit->is_unreadable;
+}
+
+static struct audit audit_for(const struct host *host, enum seccomp_purpose purpose)
+{
+    /* A remote call ends with getpid. The library itself keeps to the filters that it has seen. */
+    static const short release_calls[] = {SYS_getpid, SYS_madvise, SYS_munmap};
+    bool is_release = purpose == TO_RELEASE_TABLES;
+    return (struct audit){host, is_release ? release_calls : needed_calls,
+                          (is_release ? sizeof release_calls : sizeof needed_calls) / sizeof(short),
+                          .fatal_call = -1};
+}
+
+bool seccomp_allows_attaching(const struct host *host, struct error *error)
+{
+    struct audit audit = audit_for(host, TO_RECORD);
+    proc_visit_threads(host->remote.pid, stop_and_audit, &audit);
+    return conclude(&audit, error);
+}
+
+bool seccomp_allows_thread(const struct host *host, const struct tracee *tracee,
+                           enum seccomp_purpose purpose, struct error *error)
+{
+    struct audit audit = audit_for(host, purpose);
+    if (tracee->state == TRACEE_STOPPED && needs_audit(&audit, tracee->thread))
+        read_filters(&audit, tracee->thread);
+    return conclude(&audit, error);
 }

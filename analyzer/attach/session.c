@@ -9,6 +9,7 @@
 #include "analyzer/attach/backtrace.h"
 #include "analyzer/attach/delivery.h"
 #include "analyzer/attach/safe_point.h"
+#include "analyzer/attach/seccomp.h"
 #include "analyzer/proc/process.h"
 #include "analyzer/tracing/halt.h"
 #include "common/system_call.h"
@@ -130,19 +131,24 @@ static bool put_jumps_in(struct session *session, struct error *error)
     struct patching *patching = patching_new(session);
     struct halt halt = {session->host->remote.pid, .libc = session->host->libc, is_in_moved_bytes,
                         patching, "at the start of one of the allocator's functions"};
-    bool is_done = halt_begin(&halt, error) && write_jumps(patching, true, error);
+    bool is_done = halt_begin(&halt, error);
+    /* The library hears only of the filters that come after the jumps. */
+    for (size_t i = 0; is_done && i < halt.threads.count; i++)
+        is_done = seccomp_allows_thread(session->host, &halt.threads.items[i], TO_RECORD, error);
+    is_done = is_done && write_jumps(patching, true, error);
     halt_end(&halt);
     patching_free(patching);
     return is_done;
 }
 
-static bool release_library(struct patching *patching, struct halt *halt)
+static bool release_library(struct patching *patching, struct halt *halt, struct error *error)
 {
     const struct session *session = patching->session;
     const struct host *host = session->host;
     uintptr_t offset = remote_word(&host->remote, SESSION_FIELD(session, state_offset)),
               stand_in_state = remote_word(&host->remote, SESSION_FIELD(session, stand_in_state));
     struct tracee *chosen = NULL;
+    error_set(error, "no thread could be borrowed");
     for (struct tracee *tracee = halt->threads.items;
          tracee < halt->threads.items + halt->threads.count; tracee++) {
         if (tracee->state != TRACEE_STOPPED)
@@ -150,14 +156,15 @@ static bool release_library(struct patching *patching, struct halt *halt)
         if (offset)
             remote_write(&host->remote, tracee->registers.thread_pointer + offset, &stand_in_state,
                          sizeof stand_in_state);
-        if (!chosen && can_be_borrowed(host, tracee))
+        if (!chosen && can_be_borrowed(host, tracee) &&
+            seccomp_allows_thread(host, tracee, TO_RELEASE_TABLES, error))
             chosen = tracee;
     }
     struct loan *loan = chosen ? borrow_begin(host, chosen) : NULL;
     bool is_released = loan && remote_call(loan, session->function, STEP_RELEASE, 0);
     if (loan)
         borrow_end(loan);
-    return is_released;
+    return is_released && !read_number(session, SESSION_FIELD(session, is_in_use));
 }
 
 /* After an exec, the memory that was opened is no longer there. */
@@ -180,8 +187,7 @@ bool session_end(struct session *session, struct error *error)
     bool is_unpatched = halt_begin(&halt, error) && write_jumps(patching, false, error);
     halt.must_go_on = is_in_library; /* With the jumps out, those there leave for good. */
     bool is_done =
-        is_unpatched && halt_begin(&halt, error) &&
-        (release_library(patching, &halt) || error_set(error, "no thread could be borrowed"));
+        is_unpatched && halt_begin(&halt, error) && release_library(patching, &halt, error);
     halt_end(&halt);
     patching_free(patching);
     if (is_done || !is_in_use(session))
@@ -251,10 +257,39 @@ static bool start(struct session *session, struct loan *loan, const struct run_p
                                     strerror(-outcome));
 }
 
+static bool load_and_start(struct session *session, struct tracee *tracee,
+                           const struct run_plan *plan, struct error *error)
+{
+    if (!seccomp_allows_thread(session->host, tracee, TO_RECORD, error))
+        return false;
+    struct loan *loan = borrow_begin(session->host, tracee);
+    if (!loan)
+        return error_set(error, "a thread's state could not be saved");
+    bool was_loaded = session->variable != 0,
+         is_started = (was_loaded || deliver_library(session, loan, error)) &&
+                      start(session, loan, plan, error);
+    if (!is_started && !was_loaded && session->variable)
+        unload_library(session, loan, tracee->thread);
+    borrow_end(loan);
+    return is_started;
+}
+
+/* Puts the process before a cause that does not name it. */
+static bool refuse(const struct session *session, const struct error *cause, struct error *error)
+{
+    error_set(error, "cannot attach to process %d: %.900s", (int)session->host->remote.pid,
+              cause->message);
+    error->hint = cause->hint;
+    return false;
+}
+
 bool session_begin(struct session *session, const struct run_plan *plan, struct error *error)
 {
     struct host *host = session->host;
     struct tracee tracee;
+    struct error cause = {0};
+    if (!seccomp_allows_attaching(host, &cause))
+        return refuse(session, &cause, error);
     if (host_attached_library(host) &&
         (!find_library(session, error) || !session_end(session, error)))
         return false;
@@ -262,22 +297,11 @@ bool session_begin(struct session *session, const struct run_plan *plan, struct 
     session->anonymous_kib = proc_status_number(host->remote.thread, "RssAnon");
     if (!stop_at_safe_point(host, &tracee, error))
         return false;
-    struct loan *loan = borrow_begin(host, &tracee);
-    bool was_loaded = session->variable != 0;
-    bool is_started = loan ? (session->variable || deliver_library(session, loan, error)) &&
-                                 start(session, loan, plan, error)
-                           : error_set(error, "a thread's state could not be saved");
-    if (!is_started && !was_loaded && session->variable)
-        unload_library(session, loan, tracee.thread);
-    if (loan)
-        borrow_end(loan);
+    bool is_started = load_and_start(session, &tracee, plan, &cause);
     tracee_await(&tracee, monotonic_ns() + STOP_WAIT_NS);
     tracee_release(&tracee);
-    if (is_started && put_jumps_in(session, error))
+    if (is_started && put_jumps_in(session, &cause))
         return true;
-    struct error first = *error;
     session_end(session, error);
-    error_set(error, "cannot attach to process %d: %.900s", (int)host->remote.pid, first.message);
-    error->hint = first.hint;
-    return false;
+    return refuse(session, &cause, error);
 }

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <libiberty/libiberty.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/socket.h>
@@ -89,15 +90,42 @@ static void remove_recording(const char *path, void *context)
     unlink(path);
 }
 
-static void guard(const struct run_plan *plan, int socket)
+/* Whichever step failed, the process's end is then the true cause. */
+static void tell_of_end(pid_t pid, struct error *error)
+{
+    tracees_follow(WHILE_ANY_IS_LEFT, -1, 0);
+    char state = proc_state(proc_living_thread(pid));
+    int signal = tracees_fatal_signal();
+    if (signal)
+        error_set(error, "process %d was killed by SIG%s while massline was attaching to it",
+                  (int)pid, sigabbrev_np(signal) ? sigabbrev_np(signal) : "RT");
+    else if (state == 'Z' || state == 'X')
+        error_set(error, "process %d ended while massline was attaching to it", (int)pid);
+    else
+        return;
+    error->hint = NULL;
+}
+
+static bool begin(struct session *session, const struct run_plan *plan, bool shares_filters,
+                  struct error *error)
+{
+    pid_t pid = (pid_t)plan->root_pid;
+    if (!session->library_path || !claim(pid, error))
+        return false;
+    bool is_open = host_open(session->host, pid, symbolizer_for_run(&plan->options), error);
+    session->host->shares_filters = shares_filters;
+    if (is_open && session_begin(session, plan, error))
+        return true;
+    tell_of_end(pid, error);
+    return false;
+}
+
+static void serve(const struct run_plan *plan, bool shares_filters, int socket)
 {
     struct news news = {0};
     struct host host;
     struct session session = {&host, .library_path = preflight_own_library(&news.error)};
-    news.succeeded =
-        session.library_path && claim((pid_t)plan->root_pid, &news.error) &&
-        host_open(&host, (pid_t)plan->root_pid, symbolizer_for_run(&plan->options), &news.error) &&
-        session_begin(&session, plan, &news.error);
+    news.succeeded = begin(&session, plan, shares_filters, &news.error);
     if (!news.succeeded)
         discovery_visit_run(plan, remove_recording, NULL);
     send(socket, &news, sizeof news, MSG_NOSIGNAL);
@@ -121,7 +149,8 @@ static bool receive_news(struct attacher *attacher, bool is_last, struct error *
     return is_received ? news.succeeded : error_set(error, "massline's child process has died");
 }
 
-bool attacher_start(struct attacher *attacher, const struct run_plan *plan, struct error *error)
+bool attacher_start(struct attacher *attacher, const struct run_plan *plan, bool shares_filters,
+                    struct error *error)
 {
     int sockets[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) != 0 ||
@@ -131,7 +160,7 @@ bool attacher_start(struct attacher *attacher, const struct run_plan *plan, stru
     close(sockets[attacher->pid != 0]);
     if (attacher->pid != 0)
         return receive_news(attacher, false, error);
-    guard(plan, attacher->socket);
+    serve(plan, shares_filters, attacher->socket);
     tracer_exit(EXIT_SUCCESS, true);
 }
 

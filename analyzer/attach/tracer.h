@@ -12,8 +12,9 @@ struct attacher {
     int socket;
 };
 
-/* Returns once the plan's first process is being recorded. */
-bool attacher_start(struct attacher *attacher, const struct run_plan *plan, struct error *error);
+/* Returns once the plan's first process is being recorded. `shares_filters` is --same-seccomp. */
+bool attacher_start(struct attacher *attacher, const struct run_plan *plan, bool shares_filters,
+                    struct error *error);
 
 /* False if something of massline's stays in the target. */
 bool attacher_end(struct attacher *attacher, struct error *error);

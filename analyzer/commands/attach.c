@@ -14,15 +14,19 @@
 #include "common/system_call.h"
 
 #define DURATION "--duration"
+#define SAME_SECCOMP "--same-seccomp"
 
 struct attach_options {
     struct run_options run;
     double duration_seconds;
+    bool same_seccomp;
 };
 
 static const struct option_spec specs[] = {
     {"duration", 0, OPTION_SECONDS, offsetof(struct attach_options, duration_seconds), "SECONDS",
      "detach after this long [at Ctrl-C, or the program's end]", 0, INT32_MAX},
+    {"same-seccomp", 0, OPTION_YES_NO, offsetof(struct attach_options, same_seccomp), "yes|no",
+     "the program's seccomp filters are massline's own, as in one container [no]", 0, 0},
     {0},
 };
 
@@ -53,7 +57,7 @@ static const char *unsuitable_option(const struct run_options *options)
                                        : NULL;
 }
 
-/* The library gets the run's options, which are all words but the PID and the duration. */
+/* The library gets the run's options, which are all words but the PID and attach's own. */
 static bool make_attach_plan(struct run_plan *plan, const struct invocation *invocation, pid_t pid,
                              struct error *error)
 {
@@ -62,7 +66,8 @@ static bool make_attach_plan(struct run_plan *plan, const struct invocation *inv
         if (strcmp(*word, DURATION) == 0 && word[1])
             word++;
         else if (*word != invocation->operands[0] &&
-                 strncmp(*word, DURATION "=", sizeof DURATION) != 0)
+                 strncmp(*word, DURATION "=", sizeof DURATION) != 0 &&
+                 strncmp(*word, SAME_SECCOMP, strlen(SAME_SECCOMP)) != 0)
             array_push(&words, *word);
     }
     array_push(&words, NULL);
@@ -92,7 +97,7 @@ static void keep_until_end(struct monitor *monitor, const sigset_t *endings,
     }
 }
 
-static int record(const struct run_plan *plan, double duration_seconds)
+static int record(const struct run_plan *plan, const struct attach_options *options)
 {
     struct error error;
     struct attacher attacher;
@@ -103,7 +108,7 @@ static int record(const struct run_plan *plan, double duration_seconds)
     sigaddset(&endings, SIGHUP);
     sigprocmask(SIG_BLOCK, &endings, NULL);
     finishing_prepare_process();
-    if (!attacher_start(&attacher, plan, &error)) {
+    if (!attacher_start(&attacher, plan, options->same_seccomp, &error)) {
         error_print(&error);
         return STATUS_FAILED;
     }
@@ -113,10 +118,10 @@ static int record(const struct run_plan *plan, double duration_seconds)
         notice("attached to process %d in %s; Ctrl-C ends the recording", (int)plan->root_pid,
                text_duration((int64_t)(monotonic_ns() - plan->launched_ns)).text);
     struct monitor *monitor = monitor_new(plan, MONITOR_ATTACHED);
-    keep_until_end(monitor, &endings, duration_seconds);
+    keep_until_end(monitor, &endings, options->duration_seconds);
+    bool is_detached = attacher_end(&attacher, &error);
     if (!plan->options.quiet && !process_exists((pid_t)plan->root_pid))
         notice("process %d has ended", (int)plan->root_pid);
-    bool is_detached = attacher_end(&attacher, &error);
     if (!is_detached)
         error_print(&error);
     sigprocmask(SIG_UNBLOCK, &endings, NULL);
@@ -139,7 +144,7 @@ static int attach(const struct invocation *invocation)
         return STATUS_USAGE;
     }
     redirect_to_log_descriptor(&plan.options);
-    return record(&plan, options->duration_seconds);
+    return record(&plan, options);
 }
 
 const struct command attach_command = {

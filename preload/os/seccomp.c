@@ -63,6 +63,12 @@ bool sandbox_is_entered(void)
     return has_rule_in_force || vfork_child_is_confined() || may_have_unseen();
 }
 
+void sandbox_forget(void)
+{
+    rules = NULL;
+    is_wary = false;
+}
+
 bool sandbox_is_strict(void)
 {
     return strict_rules > 0;

@@ -13,6 +13,9 @@ bool sandbox_allows(long number, const long arguments[6]);
 /* True under any filter that this program has installed, or in strict mode. */
 bool sandbox_is_entered(void);
 
+/* For a detach, which unmaps the rules. Every call is then allowed. */
+void sandbox_forget(void);
+
 bool sandbox_is_strict(void);
 
 bool sandbox_allows_locking(void);

@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <pthread.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
@@ -14,6 +15,7 @@
 #include "preload/os/kernel.h"
 #include "preload/os/memory.h"
 #include "preload/os/readable.h"
+#include "preload/os/seccomp.h"
 #include "preload/patch/patches.h"
 #include "preload/patch/saved_globals.h"
 #include "preload/process/feature.h"
@@ -58,6 +60,10 @@ static void detach_features(void)
 static void release(void)
 {
     close_sockets();
+    if (!sandbox_allows(SYS_munmap, (const long[6]){0, 1}) ||
+        !sandbox_allows(SYS_madvise, (const long[6]){0, 1, MADV_DONTNEED}))
+        return;
+    sandbox_forget();
     memory_unmap_all();
     next_to_detach = features;
     detach_features();

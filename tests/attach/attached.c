@@ -11,6 +11,8 @@
 #include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <time.h>
 
@@ -243,7 +245,7 @@ static void handler(char **arguments)
 }
 
 /* The arguments are a call's number, and "kill" or "fail". */
-static void filtered(char **arguments)
+static void install_filter(char **arguments, bool uses_prctl)
 {
     struct sock_filter filter[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
@@ -251,10 +253,87 @@ static void filtered(char **arguments)
         BPF_STMT(BPF_RET | BPF_K,
                  arguments[1][0] == 'k' ? SECCOMP_RET_KILL_PROCESS : SECCOMP_RET_ERRNO | EPERM),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
-    CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
-          prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){4, filter}) == 0);
+    struct sock_fprog program = {4, filter};
+    CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
+    CHECK((uses_prctl ? prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program)
+                      : syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &program)) == 0);
+}
+
+static void filtered(char **arguments)
+{
+    install_filter(arguments, true);
     marks(arguments);
 }
 
+/* The rest of the arguments are a command. */
+static void filtered_exec(char **arguments)
+{
+    install_filter(arguments, true);
+    execv(arguments[2], arguments + 2);
+    CHECK(false);
+}
+
+static void *sleep_for_ever(void *argument)
+{
+    for (;;)
+        sleep(1000);
+    return argument;
+}
+
+/* Installs a filter for each call named, by "prctl" or "syscall", at the first byte of input. */
+static void filtered_later(char **arguments)
+{
+    pthread_t thread;
+    announce();
+    CHECK(read(STDIN_FILENO, &(char){0}, 1) == 1);
+    for (char **number = arguments + 1; *number; number++)
+        install_filter((char *[]){*number, "kill"}, strcmp(arguments[0], "prctl") == 0);
+    CHECK(pthread_create(&thread, NULL, sleep_for_ever, NULL) == 0);
+    for (int i = 0; i < 200000; i++)
+        kept(16);
+    int status = -1;
+    if (fork() == 0)
+        _exit(0);
+    CHECK(wait(&status) > 0 && status == 0);
+    CHECK(write(STDOUT_FILENO, "\n", 1) == 1);
+    wait_for_end_of_input();
+}
+
+/* With "taken", it holds the loader's text; else it has yet to ask for it. */
+static void loader_error(char **arguments)
+{
+    CHECK(!dlopen("libno-such-plugin.so", RTLD_NOW));
+    const char *text = strcmp(arguments[0], "taken") == 0 ? dlerror() : NULL;
+    announce();
+    wait_for_end_of_input();
+    text = text ? text : dlerror();
+    CHECK(text && strncmp(text, "libno-such-plugin.so: ", 22) == 0 && !dlerror());
+}
+
+/* Its only thread has been asked to end, and waits where that takes no effect. */
+static void being_cancelled(char **arguments)
+{
+    (void)arguments;
+    announce();
+    pthread_cancel(pthread_self());
+    syscall(SYS_read, STDIN_FILENO, &(char){0}, 1);
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
+    puts("alive");
+}
+
+/* The arguments are a resource's number, and its soft limit. */
+static void limited(char **arguments)
+{
+    int resource = (int)strtol(arguments[0], NULL, 10);
+    struct rlimit limit;
+    CHECK(getrlimit(resource, &limit) == 0);
+    limit.rlim_cur = strtoul(arguments[1], NULL, 10);
+    CHECK(setrlimit(resource, &limit) == 0);
+    announce();
+    wait_for_end_of_input();
+}
+
 SCENARIOS(SCENARIO(marks), SCENARIO(crowded), SCENARIO(headless), SCENARIO(filling), SCENARIO(busy),
-          SCENARIO(registers), SCENARIO(waits), SCENARIO(handler), SCENARIO(filtered))
+          SCENARIO(registers), SCENARIO(waits), SCENARIO(handler), SCENARIO(filtered),
+          SCENARIO(filtered_exec), SCENARIO(filtered_later), SCENARIO(loader_error),
+          SCENARIO(being_cancelled), SCENARIO(limited))

@@ -1,6 +1,7 @@
 """massline attach: the figures are those of a run, and the program notices nothing."""
 import os
 import random
+import resource
 import signal
 import subprocess
 import time
@@ -17,7 +18,7 @@ from harness.recorded import MIB, figure, warnings
 pytestmark = pytest.mark.recorder
 
 MEASURES = ("live_bytes", "live_blocks", "allocations", "allocated_bytes", "frees")
-MEMFD_CREATE, MOUNT = 319, 165
+MREMAP, MADVISE, GETPID, MOUNT, RESTART_SYSCALL, OPENAT, MEMFD_CREATE = 25, 28, 39, 165, 219, 257, 319
 
 
 def figures(profile):
@@ -214,6 +215,76 @@ def test_filters_that_cannot_kill():
         finish(process)
     with unprofiled(scenario("filtered", MEMFD_CREATE, "fail")) as process:
         attach_briefly(process.target, status=1)
+        finish(process)
+
+
+def test_as_many_filters_are_not_the_same_filters():
+    def attach_under_filter(pid, *options, status):
+        return harness.run([*scenario("filtered_exec", MOUNT, "kill"), harness.MASSLINE, "attach",
+                            "--duration=0", *recorded.OUTPUTS, *options, pid], status=status).stderr
+
+    with unprofiled(scenario("filtered", MEMFD_CREATE, "kill")) as process:
+        assert "seccomp" in attach_under_filter(process.target, status=1)
+        finish(process)
+    with unprofiled(scenario("filtered", MOUNT, "kill")) as process:
+        attach_under_filter(process.target, "--same-seccomp=yes", status=0)
+        finish(process)
+    with unprofiled(scenario("filtered", MEMFD_CREATE, "kill")) as process:
+        said = attach_under_filter(process.target, "--same-seccomp=yes", status=1)
+        assert "was killed by SIGSYS while massline was attaching" in said
+
+
+@pytest.mark.parametrize("function, calls, gives_tables_back", [
+    ("prctl", [OPENAT, MREMAP, RESTART_SYSCALL], True), ("syscall", [OPENAT, MREMAP], True),
+    ("prctl", [GETPID, OPENAT], False), ("syscall", [MADVISE], False)])
+def test_a_filter_that_is_installed_meanwhile(function, calls, gives_tables_back):
+    with unprofiled(scenario("filtered_later", function, *calls)) as process:
+        with harness.started([harness.MASSLINE, "attach", *recorded.OUTPUTS, process.target],
+                             stderr=subprocess.PIPE, text=True) as attach:
+            assert "attached to process" in attach.stderr.readline()
+            do_a_round(process)
+            attach.terminate()
+            said = attach.communicate(timeout=60)[1]
+        finish(process)
+    if gives_tables_back and os.geteuid() == 0:
+        assert attach.returncode == 0, said
+        assert figure(harness.load_json("profile.json"), "kept") == 200000 * 16
+    else:
+        assert attach.returncode == 1 and "tables stay" in said
+
+
+@pytest.mark.parametrize("state", ["taken", "pending"])
+def test_the_loaders_last_error_is_kept(state):
+    with unprofiled(scenario("loader_error", state)) as process:
+        attach_briefly(process.target)
+        attach_briefly(process.target)
+        finish(process)
+
+
+def test_a_request_to_cancel_stays_pending():
+    with unprofiled(scenario("being_cancelled")) as process:
+        attach_briefly(process.target)
+        assert finish(process) == "alive\n"
+
+
+@pytest.mark.parametrize("limit, size", [(resource.RLIMIT_DATA, 4 * MIB),
+                                         (resource.RLIMIT_AS, 16 * MIB)])
+def test_a_program_near_its_limit_is_left_alone(limit, size):
+    with unprofiled(scenario("limited", limit, size)) as process:
+        assert_refused(process, "limit on memory")
+        finish(process)
+
+
+def test_a_start_that_fails_takes_the_library_out_again():
+    with unprofiled(scenario("limited", resource.RLIMIT_FSIZE, 1)) as process:
+        size = mapped_kib(process.target)
+        assert "could not start a recording" in attach_briefly(process.target, status=1).stderr
+        maps = Path(f"/proc/{process.target}/maps").read_text()
+        assert "massline" not in maps.replace(str(scenario()[0]), "") and "libunwind" not in maps
+        assert mapped_kib(process.target) < size + 512
+        resource.prlimit(process.target, resource.RLIMIT_FSIZE,
+                         resource.getrlimit(resource.RLIMIT_FSIZE))
+        attach_briefly(process.target)
         finish(process)
 
 
