@@ -144,6 +144,7 @@ _massline_tables()
     attach)
         options=(
             '--duration=SECONDS'
+            '--same-seccomp=yes|no'
             '--massif-out-file=FILE'
             '--time-unit=auto|ms|B|i'
             '--depth=N'
