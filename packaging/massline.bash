@@ -295,6 +295,7 @@ _massline_tables()
         options=(
             '--from=N'
             '--to=N'
+            '--by=function|line|file|library|thread|region'
             '--json'
             '--metric=peak|live|allocated|calls|temporary|growth|lost|pinned'
             '--snapshot=N'
@@ -322,6 +323,7 @@ _massline_tables()
             '--baseline=FILE'
             '--suppressions=FILE'
             '--require-clean-exit'
+            '--by=function|line|file|library|thread|region'
             '--json'
             '--top=N'
             '--focus=NAME'

@@ -82,7 +82,11 @@ static uint32_t child_at(struct descent *descent, uint32_t parent, uint32_t call
     uint32_t fresh = (uint32_t)descent->draft.nodes.count;
     uint64_t key = id_pair(parent, descent->blame->call_sites[call_site].function);
     uint32_t child = id_map_intern(&descent->children, key, fresh);
-    return child == fresh ? add_node(&descent->draft, parent, call_site) : child;
+    if (child == fresh)
+        return add_node(&descent->draft, parent, call_site);
+    struct call_node *node = &descent->draft.nodes.items[child];
+    node->call_site = blame_join(descent->blame, node->call_site, call_site);
+    return child;
 }
 
 /* Returns the node of every stack that leads to a value. */
@@ -152,7 +156,10 @@ struct call_tree call_tree_bottom_up(const struct blame *blame, const struct wei
             if (part->value < least) {
                 prune(&draft.nodes.items[node], part->value);
             } else {
-                add_node(&draft, node, part->heaviest.at.call_site);
+                uint32_t call_site = part->heaviest.at.call_site;
+                for (size_t i = 0; i < part->count; i++)
+                    call_site = blame_join(blame, call_site, part->cursors[i].at.call_site);
+                add_node(&draft, node, call_site);
                 array_push(&groups, *part);
             }
         }
@@ -219,8 +226,9 @@ struct call_graph call_graph_build(const struct blame *blame, const struct weigh
             uint32_t to = blame->call_sites[callee.call_site].function;
             if (from == to)
                 continue;
-            uint32_t id = id_map_intern(&ids, id_pair(by_line ? caller.call_site : from, to),
-                                        (uint32_t)graph.edges.count);
+            uint32_t id = id_map_intern(
+                &ids, id_pair(by_line ? blame->call_sites[caller.call_site].line_id : from, to),
+                (uint32_t)graph.edges.count);
             if (id >= graph.edges.count)
                 array_push(&graph.edges,
                            (struct call_edge){caller.call_site, callee.call_site, NO_ID, 0, 0});
@@ -228,6 +236,8 @@ struct call_graph call_graph_build(const struct blame *blame, const struct weigh
             if (edge->last_site == i)
                 continue;
             edge->last_site = i;
+            edge->caller = blame_join(blame, edge->caller, caller.call_site);
+            edge->callee = blame_join(blame, edge->callee, callee.call_site);
             edge->value += weights->values[i];
             edge->allocations += site->measures[MEASURE_ALLOCATIONS];
         }

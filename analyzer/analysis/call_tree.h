@@ -4,7 +4,7 @@
 #include "analyzer/analysis/weights.h"
 
 struct call_node {
-    uint32_t call_site;    /* One of the function's lines here. NO_ID at the root. */
+    uint32_t call_site;    /* It has no line if `total` comes from several. NO_ID at the root. */
     uint32_t parent;       /* NO_ID at the root. */
     uint32_t depth;        /* 0 at the root. */
     uint32_t pruned_count; /* Children that were left out for being small. */
@@ -34,7 +34,7 @@ void call_tree_free(struct call_tree *tree);
  * itself are no edge. */
 
 struct call_edge {
-    uint32_t caller, callee; /* Call sites. */
+    uint32_t caller, callee; /* Call sites. Each has no line if the value comes from several. */
     uint32_t last_site;
     int64_t value;
     int64_t allocations; /* Of the sites that have a value. */
@@ -44,7 +44,7 @@ struct call_graph {
     ARRAY(struct call_edge) edges; /* Largest first. */
 };
 
-/* There is an edge for each pair of functions; or, `by_line`, for each call site that calls one. */
+/* There is an edge for each pair of functions; or, `by_line`, for each line that calls one. */
 struct call_graph call_graph_build(const struct blame *blame, const struct weights *weights,
                                    bool by_line);
 void call_graph_free(struct call_graph *graph);

@@ -5,18 +5,22 @@
 
 #include "analyzer/base/text_set.h"
 
+const char *const grouping_names[] = {
+    [BY_FUNCTION] = "function", [BY_LINE] = "line",     [BY_FILE] = "file",
+    [BY_LIBRARY] = "library",   [BY_THREAD] = "thread", [BY_REGION] = "region",
+};
+
+bool grouping_check(enum grouping grouping, const struct profile *profile, struct error *error)
+{
+    return grouping != BY_THREAD || !profile->massif_source ||
+           error_set(error, "--by=thread: a Massif file does not record threads");
+}
+
 static void free_row(struct flat_row *row)
 {
     free(row->name);
     free(row->detail);
     free(row->identity);
-}
-
-static void add_figures(struct figures *sum, const struct figures *more)
-{
-    for (int measure = 0; measure < MEASURE_COUNT; measure++)
-        sum->measures[measure] += more->measures[measure];
-    sum->value += more->value;
 }
 
 static int compare_rows(const void *left, const void *right)
@@ -82,8 +86,8 @@ static uint32_t intern_row(struct flat_table *table, struct key_set *ids, struct
     if (id >= table->rows.count) {
         array_push(&table->rows, row);
     } else {
-        add_figures(&table->rows.items[id].self, &row.self);
-        add_figures(&table->rows.items[id].total, &row.total);
+        figures_add(&table->rows.items[id].self, &row.self);
+        figures_add(&table->rows.items[id].total, &row.total);
         free_row(&row);
     }
     return id;

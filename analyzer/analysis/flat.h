@@ -5,6 +5,13 @@
 
 enum grouping { BY_FUNCTION, BY_LINE, BY_FILE, BY_LIBRARY, BY_THREAD, BY_REGION };
 
+/* As --by spells them. */
+#define GROUPING_CHOICES "function|line|file|library|thread|region"
+extern const char *const grouping_names[];
+
+/* Fails if the profile cannot be grouped that way. */
+bool grouping_check(enum grouping grouping, const struct profile *profile, struct error *error);
+
 struct flat_row {
     char *name;
     char *detail;               /* A function's file or library, a line's "file:line", or "". */

@@ -24,33 +24,62 @@ struct ranker {
 
 static struct ranking rank_groups(struct ranker *ranker, struct site_groups groups, int depth);
 
-/* The line of the group's function that has most of its value. */
-static struct site_cursor heaviest_line(const struct ranker *ranker, const struct site_group *group)
+static int compare_lines(const void *left, const void *right, void *call_sites)
+{
+    const struct ranking_line *a = left;
+    const struct ranking_line *b = right;
+    if (a->figures.value != b->figures.value)
+        return a->figures.value > b->figures.value ? -1 : 1;
+    uint32_t first = ((const struct call_site *)call_sites)[a->call_site].line;
+    uint32_t second = ((const struct call_site *)call_sites)[b->call_site].line;
+    return (first > second) - (first < second);
+}
+
+/* Returns the figures of each line of the group's function, largest first. */
+static struct ranking_lines split_lines(const struct ranker *ranker, const struct site_group *group)
+{
+    const struct blame *blame = ranker->splitter.blame;
+    const struct site *sites = blame->profile->sites.items;
+    const int64_t *values = ranker->splitter.values;
+    ARRAY(struct ranking_line) lines = {0};
+    struct id_map ids = {0};
+    for (size_t i = 0; i < group->count; i++) {
+        if (i + FAR_AHEAD < group->count) {
+            const struct site *later = &sites[group->cursors[i + FAR_AHEAD].site];
+            __builtin_prefetch(later->measures);
+            __builtin_prefetch(&later->measures[MEASURE_COUNT - 1]);
+        }
+        struct site_cursor cursor = group->cursors[i];
+        uint32_t id = id_map_intern(&ids, blame->call_sites[cursor.at.call_site].line_id,
+                                    (uint32_t)lines.count);
+        if (id >= lines.count)
+            array_push(&lines,
+                       (struct ranking_line){cursor.at.call_site, .largest_site = cursor.site});
+        struct ranking_line *line = &lines.items[id];
+        figures_add_site(&line->figures, &sites[cursor.site], values[cursor.site]);
+        if (values[cursor.site] > values[line->largest_site])
+            line->largest_site = cursor.site;
+    }
+    id_map_free(&ids);
+    qsort_r(lines.items, lines.count, sizeof *lines.items, compare_lines, blame->call_sites);
+    return (struct ranking_lines){lines.items, lines.count};
+}
+
+/* Narrows the group to its largest line, so that a chain is a stack that really occurred. */
+static uint32_t keep_largest_line(const struct ranker *ranker, struct site_group *group)
 {
     const struct call_site *call_sites = ranker->splitter.blame->call_sites;
-    const int64_t *values = ranker->splitter.values;
-    ARRAY(int64_t) sums = {0};
-    struct id_map lines = {0};
-    struct site_cursor best = group->heaviest;
-    int64_t most = 0;
-    for (const struct site_cursor *at = group->cursors; at < group->cursors + group->count; at++) {
-        if (!values[at->site])
-            continue;
-        uint32_t line =
-            id_map_intern(&lines, call_sites[at->at.call_site].line, (uint32_t)sums.count);
-        if (line >= sums.count)
-            array_push(&sums, 0);
-        sums.items[line] += values[at->site];
-        if (sums.items[line] > most) {
-            most = sums.items[line];
-            best = *at;
-        }
-    }
-    array_free(&sums);
-    id_map_free(&lines);
-    return call_sites[best.at.call_site].line == call_sites[group->heaviest.at.call_site].line
-               ? group->heaviest
-               : best;
+    struct ranking_lines lines = split_lines(ranker, group);
+    struct ranking_line largest = lines.items[0];
+    free(lines.items);
+    size_t kept = 0;
+    for (size_t i = 0; i < group->count; i++)
+        if (call_sites[group->cursors[i].at.call_site].line_id ==
+            call_sites[largest.call_site].line_id)
+            group->cursors[kept++] = group->cursors[i];
+    group->count = kept;
+    group->value = largest.figures.value;
+    return largest.call_site;
 }
 
 static uint32_t region_around(const struct blame *blame, struct cursor at)
@@ -119,14 +148,15 @@ static void follow_chain(struct ranker *ranker, struct ranking_entry *entry,
     while (callers.count && callers.items[0].value && !is_main(blame, call_site)) {
         struct site_group heaviest = callers.items[0];
         drop_weightless(ranker, &heaviest);
-        call_site = heaviest_line(ranker, &heaviest).at.call_site;
+        call_site = keep_largest_line(ranker, &heaviest);
         if (blame_function(blame, call_site)->kind == FRAME_REGION)
             break;
         if (entry->chain_length == CHAIN_LIMIT) {
             entry->chain_continues = true;
             break;
         }
-        entry->chain[entry->chain_length++] = (struct chain_link){call_site, heaviest.value};
+        entry->chain[entry->chain_length++] =
+            (struct chain_link){call_site, heaviest.value, callers.items[0].value};
         free(callers.items);
         callers = split_outer_callers(ranker, &heaviest);
     }
@@ -152,32 +182,24 @@ static bool callers_tell_more(const struct ranker *ranker, const struct site_gro
     return depth == 0 || callers.items[1].value > negligible;
 }
 
-static struct figures sum_figures(const struct ranker *ranker, const struct site_group *group)
-{
-    const struct site *sites = ranker->splitter.blame->profile->sites.items;
-    struct figures figures = {0};
-    for (size_t i = 0; i < group->count; i++) {
-        if (i + FAR_AHEAD < group->count) {
-            const struct site *later = &sites[group->cursors[i + FAR_AHEAD].site];
-            __builtin_prefetch(later->measures);
-            __builtin_prefetch(&later->measures[MEASURE_COUNT - 1]);
-        }
-        uint32_t site = group->cursors[i].site;
-        figures_add_site(&figures, &sites[site], ranker->splitter.values[site]);
-    }
-    return figures;
-}
-
 static struct ranking_entry make_entry(struct ranker *ranker, const struct site_group *group,
                                        int depth)
 {
     const struct blame *blame = ranker->splitter.blame;
     const struct site *sites = blame->profile->sites.items;
-    struct site_cursor line = heaviest_line(ranker, group);
-    struct ranking_entry entry = {.call_site = line.at.call_site,
-                                  .via = depth ? NO_ID : blame_via(blame, sites[line.site].stack),
-                                  .region = region_around(blame, group->heaviest.at),
-                                  .figures = sum_figures(ranker, group)};
+    struct ranking_lines lines = split_lines(ranker, group);
+    struct ranking_entry entry = {
+        .call_site = lines.items->call_site,
+        .via = depth ? NO_ID : blame_via(blame, sites[lines.items->largest_site].stack),
+        .region = region_around(blame, group->heaviest.at),
+        .lines = {lines.items, 0}};
+    for (size_t i = 0; i < lines.count; i++) {
+        figures_add(&entry.figures, &lines.items[i].figures);
+        if (!lines.items[i].figures.value)
+            continue;
+        entry.call_site = blame_join(blame, entry.call_site, lines.items[i].call_site);
+        lines.items[entry.lines.count++] = lines.items[i];
+    }
     struct site_group followed = *group;
     bool may_break_down = dominates(ranker, group, depth);
     if (!may_break_down)
@@ -238,8 +260,10 @@ struct ranking ranking_build(const struct blame *blame, const struct weights *we
 
 void ranking_free(struct ranking *ranking)
 {
-    for (size_t i = 0; i < ranking->count; i++)
+    for (size_t i = 0; i < ranking->count; i++) {
         ranking_free(&ranking->items[i].callers);
+        free(ranking->items[i].lines.items);
+    }
     free(ranking->items);
     *ranking = (struct ranking){0};
 }
@@ -270,7 +294,7 @@ size_t ranking_top_entries(const struct ranking *ranking, const struct ranking_e
     return insert_top_entries(ranking, top, 0, limit);
 }
 
-/* With no memory left, the exception that says so is refused some too. */
+/* Once memory has run out, allocating the C++ exception that reports it fails as well. */
 static bool is_aftermath(const struct profile *profile, const struct failure *failure)
 {
     for (uint32_t at = failure->stack; at != 0; at = profile->stacks.items[at].caller) {

@@ -20,15 +20,28 @@ struct ranking {
 /* A step on the heaviest path outwards. */
 struct chain_link {
     uint32_t call_site;
-    int64_t value; /* How much of the entry's value came this way. */
+    int64_t value;          /* How much of the entry's value came this way. */
+    int64_t function_value; /* The same, through any line of this function. */
+};
+
+struct ranking_line {
+    uint32_t call_site;
+    uint32_t largest_site;
+    struct figures figures;
+};
+
+struct ranking_lines {
+    struct ranking_line *items;
+    size_t count;
 };
 
 struct ranking_entry {
-    uint32_t call_site;     /* The line with most of the value. */
-    uint32_t via;           /* The folded function that it called, or NO_ID. */
-    uint32_t region;        /* The function id of the region around most of it, or NO_ID. */
-    struct figures figures; /* Of all its sites; `value` is the metric. */
-    struct ranking callers; /* Empty unless it is broken down. */
+    uint32_t call_site;         /* It has no line if the value comes from several. */
+    uint32_t via;               /* The folded function that its largest line called, or NO_ID. */
+    uint32_t region;            /* The function id of the region around most of it, or NO_ID. */
+    struct figures figures;     /* Of all its sites; `value` is the metric. */
+    struct ranking_lines lines; /* Those that have a value, largest first. */
+    struct ranking callers;     /* Empty unless it is broken down. */
     struct chain_link chain[CHAIN_LIMIT]; /* Otherwise, its callers, innermost first. */
     size_t chain_length;
     bool chain_continues;
@@ -51,7 +64,7 @@ struct ranking ranking_build(const struct blame *blame, const struct weights *we
 void ranking_free(struct ranking *ranking);
 
 /* For a short list: the largest entries, in order, with the callers of one that is broken down in
- * its call site. Returns how many it stored. */
+ * its place. Returns how many it stored. */
 size_t ranking_top_entries(const struct ranking *ranking, const struct ranking_entry **top,
                            size_t limit);
 

@@ -14,7 +14,7 @@ struct site_group {
     struct site_cursor *cursors;
     size_t count;
     int64_t value;
-    struct site_cursor heaviest; /* Lends the group its line. */
+    struct site_cursor heaviest; /* That of the site with most value. */
 };
 
 struct site_groups {

@@ -91,7 +91,8 @@ static void list_call_sites(struct blame *blame, const bool *folded)
     const struct profile *profile = blame->profile;
     const struct frame_keys *by_frame = &blame->index.by_frame;
     blame->call_site_count = by_frame->first[profile->frames.count] + 1;
-    blame->call_sites = xcalloc(blame->call_site_count, sizeof *blame->call_sites);
+    blame->call_sites =
+        xcalloc(blame->call_site_count + blame->index.functions.count, sizeof *blame->call_sites);
     for (size_t i = 0; i < profile->frames.count; i++) {
         const struct frame *frame = &profile->frames.items[i];
         for (uint32_t call_site = by_frame->first[i]; call_site < by_frame->first[i + 1];
@@ -102,15 +103,37 @@ static void list_call_sites(struct blame *blame, const bool *folded)
                                .items[frame->first_location + call_site - by_frame->first[i]];
             uint32_t function = by_frame->keys[call_site];
             bool inlined = call_site + 1 < by_frame->first[i + 1];
-            blame->call_sites[call_site] =
-                (struct call_site){location.file, location.line, function,
-                                   folded[function] || (blame->selectors->fold &&
-                                                        is_library_location(&location, inlined))};
+            blame->call_sites[call_site] = (struct call_site){
+                location.file, location.line, function,
+                .folded = folded[function] ||
+                          (blame->selectors->fold && is_library_location(&location, inlined))};
         }
     }
     /* Counted as folded, since no walk over the stack tree meets it. */
     blame->call_sites[blame->call_site_count - 1] =
         (struct call_site){.function = (uint32_t)blame->index.functions.count - 1, .folded = true};
+}
+
+static void number_lines(struct blame *blame)
+{
+    struct id_map files = {0}, lines = {0}; /* Equal texts of a profile have one address. */
+    struct id_map firsts = {0};
+    for (uint32_t i = 0; i < blame->index.functions.count; i++)
+        blame->call_sites[blame->call_site_count + i] =
+            (struct call_site){.file = blame->index.functions.items[i].file,
+                               .function = i,
+                               .line_id = blame->call_site_count + i,
+                               .folded = true};
+    for (uint32_t i = 0; i < blame->call_site_count; i++) {
+        struct call_site *call_site = &blame->call_sites[i];
+        uint32_t file = id_map_intern(&files, (uintptr_t)call_site->file, i);
+        uint32_t line = id_map_intern(&lines, id_pair(file, call_site->line), i);
+        call_site->line_id = id_map_intern(&firsts, id_pair(call_site->function, line), i);
+        blame->call_sites[blame->call_site_count + call_site->function].folded &= call_site->folded;
+    }
+    id_map_free(&files);
+    id_map_free(&lines);
+    id_map_free(&firsts);
 }
 
 static bool find_named_functions(const struct blame *blame, const char *pattern, bool *found)
@@ -211,6 +234,7 @@ struct blame *blame_new(const struct profile *profile, const struct selectors *s
         merge_clones(blame);
     blame->qualifiers = namesake_qualifiers(&blame->index, blame->names);
     list_call_sites(blame, folded);
+    number_lines(blame);
     free(folded);
     memset(blame->included, true, profile->sites.count);
     if (selectors->focus.count)

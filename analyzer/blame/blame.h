@@ -17,6 +17,7 @@ struct call_site {
     const char *file; /* Or NULL. */
     uint32_t line;    /* Or 0. */
     uint32_t function;
+    uint32_t line_id; /* The first call site with this function, file and line. */
     bool folded;
 };
 
@@ -27,8 +28,10 @@ struct blame {
     const struct selectors *selectors;
     struct function_index index;
     char **names;      /* By function: short, unless --short-names=no. */
-    char **qualifiers; /* By function: what tells it from its namesakes, or NULL (namesakes.h). */
-    struct call_site *call_sites; /* Parallel to index.by_frame.keys. */
+    char **qualifiers; /* By function: what tells it from its namesakes, or NULL. */
+    /* Parallel to index.by_frame.keys. Past `call_site_count`, each function has one with no line,
+     * which stands for several of its lines at once (blame_join). */
+    struct call_site *call_sites;
     uint32_t call_site_count;
     bool has_python;
     bool *included;              /* By site: --focus and --hide let it through. */
@@ -60,6 +63,16 @@ struct cursor {
 
 struct cursor blame_first(const struct blame *blame, uint32_t stack);
 struct cursor blame_next(const struct blame *blame, struct cursor cursor);
+
+/* The call site to show beside the sum of two figures of one function. It keeps its line only if
+ * both have that line, since a figure beside a line must be that line's. */
+static inline uint32_t blame_join(const struct blame *blame, uint32_t first, uint32_t second)
+{
+    const struct call_site *call_site = &blame->call_sites[first];
+    return call_site->line_id == blame->call_sites[second].line_id
+               ? first
+               : blame->call_site_count + call_site->function;
+}
 
 /* The folded function that the blamed call site called, such as strdup; or NO_ID. */
 uint32_t blame_via(const struct blame *blame, uint32_t stack);

@@ -179,6 +179,9 @@ static bool measure_sides(struct check *check, struct error *error)
 {
     const struct check_options *options = check->options;
     subjects_spell_alike(check->subjects);
+    for (const struct subject *at = check->subjects; at < check->subjects + SIDES; at++)
+        if (at->profile && !grouping_check(options->by, at->profile, error))
+            return error_name_file(error, at->path);
     if (!options->whole_run && needs_one_process(options) &&
         !blame_check_focus(check->subjects[SIDE_NEW].blame, error))
         return false;
@@ -299,6 +302,21 @@ static bool give_verdict(struct check *check, enum budget_kind kind, struct limi
     return figure.value > limit.figure.value;
 }
 
+static void list_rows(struct check *check, const struct blame *blame, const struct weights *weights,
+                      struct json_object *verdict)
+{
+    struct flat_layout layout = {check->options->by, weights->unit, weights->total,
+                                 selectors_limit(&check->options->selectors, USUAL_TOP),
+                                 blame->profile->totals[MEASURE_ALLOCATIONS] != UNMEASURED};
+    struct flat_table table = flat_table_build(blame, weights, layout.grouping);
+    flat_table_drop_empty(&table);
+    if (verdict)
+        put_flat_table(verdict, &table, &layout);
+    else
+        print_flat_table(&check->terminal, &table, &layout);
+    flat_table_free(&table);
+}
+
 static void name_holders(struct check *check, enum budget_kind kind, struct json_object *verdict)
 {
     const struct weights *weights = &check->measured[kind][SIDE_NEW].weights;
@@ -311,11 +329,15 @@ static void name_holders(struct check *check, enum budget_kind kind, struct json
         holders_print(&check->terminal, run, holding_kind_of(kind), limit);
     if (!weights->values)
         return;
+    if (check->options->by != BY_FUNCTION) {
+        list_rows(check, blame, weights, verdict);
+        return;
+    }
     struct ranking ranking = ranking_build(blame, weights, limit);
     if (verdict)
         put_ranking(verdict, blame, &ranking);
     else
-        ranking_print(&check->terminal, blame, weights, &ranking, limit);
+        ranking_print_with_retainers(&check->terminal, blame, weights, &ranking, limit);
     ranking_free(&ranking);
 }
 
@@ -348,7 +370,7 @@ static void judge_against_baseline(struct check *check, enum budget_kind kind, s
     }
     const struct blame *blames[] = {sides[SIDE_OLD].blame, sides[SIDE_NEW].blame};
     size_t top = selectors_limit(&check->options->selectors, USUAL_TOP);
-    struct comparison comparison = comparison_build(blames, weights);
+    struct comparison comparison = comparison_build(blames, weights, check->options->by);
     if (verdict)
         put_comparison(verdict, &comparison, top);
     else

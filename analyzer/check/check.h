@@ -1,7 +1,7 @@
 /* `massline check`: makes a figure for each budget, and judges it by model/figure.h. */
 #pragma once
 
-#include "analyzer/blame/selectors.h"
+#include "analyzer/analysis/flat.h"
 
 enum budget_kind {
     BUDGET_PEAK,
@@ -15,6 +15,7 @@ enum budget_kind {
 struct check_options {
     int64_t limits[BUDGET_KINDS]; /* These two are NOT_GIVEN where there is no budget. */
     double growth_percents[BUDGET_KINDS];
+    enum grouping by;
     const char *baseline;
     struct option_list suppressions;
     bool whole_run, require_clean_exit, json;

@@ -34,6 +34,8 @@ static const struct option_spec specs[] = {
     SUPPRESSIONS_SPEC(FIELD(suppressions)),
     {"require-clean-exit", 0, OPTION_FLAG, FIELD(require_clean_exit), NULL,
      "give status 2 unless the program exited with status 0", 0, 0},
+    {"by", 0, OPTION_CHOICE, FIELD(by), GROUPING_CHOICES,
+     "what the rows under a failed budget are [function]", 0, 0},
     {"json", 0, OPTION_FLAG, FIELD(json), NULL, "write JSON, for scripts", 0, 0},
     {0},
 };
@@ -65,6 +67,8 @@ static bool check_usage(const struct check_options *options, int file_count, str
         return error_set(error, "--whole-run goes with --max-peak, --max-rss and their growth");
     if (options->whole_run && !selectors_suit_whole_run(selectors, error))
         return false;
+    if (options->whole_run && options->by != BY_FUNCTION)
+        return error_set(error, "--whole-run lists processes, so it takes no --by");
     bool any_limit = false;
     bool any_growth = false;
     for (int kind = 0; kind < BUDGET_KINDS; kind++) {

@@ -9,6 +9,7 @@ static const struct option_spec specs[] = {
      "compare the bytes live at snapshot N of OLD [its last]", 0, INT32_MAX},
     {"to", 0, OPTION_INTEGER, FIELD(snapshots[SIDE_NEW]), "N",
      "with those at snapshot N of NEW, or of OLD if it is the only file [its last]", 0, INT32_MAX},
+    {"by", 0, OPTION_CHOICE, FIELD(by), GROUPING_CHOICES, "what the rows are [function]", 0, 0},
     {"json", 0, OPTION_FLAG, FIELD(json), NULL, "write JSON, for scripts", 0, 0},
     {0},
 };

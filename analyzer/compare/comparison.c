@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "analyzer/analysis/ranking.h"
+#include "analyzer/base/text_set.h"
 #include "analyzer/model/estimates.h"
 
 /* A function and three callers: enough to see past a wrapper of a wrapper. */
@@ -11,8 +12,12 @@ enum { LEVELS = 4 };
 
 struct merger {
     struct comparison *comparison;
-    struct id_map ids; /* By parent and match. */
-    const struct profile *profiles[SIDES];
+    const struct blame *const *blames;
+    struct match *functions[SIDES];
+    struct line_match *lines[SIDES];
+    struct id_map ids, line_ids; /* By parent, and the match or the key of a name. */
+    struct key_set names;
+    struct text_set paths[SIDES]; /* Of files or libraries, when the rows are those. */
 };
 
 /* What the coarser side missed altogether shows no variance there, so the finer side tells what it
@@ -20,8 +25,8 @@ struct merger {
 static void add_variances(const struct merger *merger, enum side side, const struct site *site,
                           int64_t value, double variances[SIDES])
 {
-    const struct profile *own = merger->profiles[side];
-    int64_t others_interval = merger->profiles[!side]->sampling.interval_bytes;
+    const struct profile *own = merger->blames[side]->profile;
+    int64_t others_interval = merger->blames[!side]->profile->sampling.interval_bytes;
     double share =
         (double)llabs(value) / weights_bytes_per_unit(merger->comparison->unit, site, value);
     variances[side] += share * site_grain(own, site);
@@ -29,48 +34,172 @@ static void add_variances(const struct merger *merger, enum side side, const str
         variances[!side] += share * site_grain_at(site, others_interval) / 2;
 }
 
-static void add_site(struct merger *merger, const struct blame *blame, const struct match *matches,
-                     enum side side, size_t site, int64_t value)
+/* What one site adds to each row that it counts towards. */
+struct share {
+    enum side side;
+    int64_t value, blocks;
+    double variances[SIDES];
+};
+
+/* Adds the share to the row with this parent and key. A row that is new has no name yet. */
+static struct difference *add_share(struct merger *merger, struct id_map *ids, uint32_t parent,
+                                    uint32_t key, const struct share *share)
 {
     struct comparison *comparison = merger->comparison;
-    const struct site *taken = &blame->profile->sites.items[site];
-    int64_t blocks = comparison->has_blocks ? taken->measures[MEASURE_LIVE_BLOCKS] : 0;
-    if (!value && !blocks)
-        return;
-    comparison->blocks[side] += blocks;
-    uint32_t id = NO_ID;
-    uint32_t previous_match = NO_ID;
-    int level = 0;
-    for (struct cursor at = blame_first(blame, taken->stack);
-         at.call_site != NO_ID && level < LEVELS; at = blame_next(blame, at)) {
-        uint32_t function = blame->call_sites[at.call_site].function;
-        if (matches[function].id == previous_match)
-            continue;
-        previous_match = matches[function].id;
-        level++;
-        uint32_t parent = id;
-        id = id_map_intern(&merger->ids, id_pair(parent, previous_match),
-                           (uint32_t)comparison->differences.count);
-        if (id >= comparison->differences.count)
-            array_push(&comparison->differences,
-                       (struct difference){
-                           .name = matched_name(blame, function, matches[function].by_module),
-                           .parent = parent,
-                           .first_child = NO_ID,
-                       });
-        struct difference *difference = &comparison->differences.items[id];
-        difference->values[side] += value;
-        difference->blocks[side] += blocks;
-        if (comparison->margin != UNMEASURED)
-            add_variances(merger, side, taken, value, difference->variances);
-        if (!difference->where || side != difference->heaviest_side ||
-            value > difference->heaviest_site) {
-            free(difference->where);
-            difference->where = blame_location_text(blame, at.call_site);
-            difference->heaviest_site = value;
-            difference->heaviest_side = side;
-        }
+    uint32_t id = id_map_intern(ids, id_pair(parent, key), (uint32_t)comparison->differences.count);
+    if (id >= comparison->differences.count)
+        array_push(
+            &comparison->differences,
+            (struct difference){.parent = parent, .first_child = NO_ID, .first_line = NO_ID});
+    struct difference *difference = &comparison->differences.items[id];
+    difference->values[share->side] += share->value;
+    difference->blocks[share->side] += share->blocks;
+    for (int side = 0; side < SIDES; side++)
+        difference->variances[side] += share->variances[side];
+    return difference;
+}
+
+/* Names a row after its function, and locates it at the call site or else at the whole function. */
+static void locate(const struct merger *merger, struct difference *difference, enum side side,
+                   uint32_t call_site, bool at_line)
+{
+    uint32_t function = merger->blames[side]->call_sites[call_site].function;
+    const struct match *match = &merger->functions[side][function];
+    uint32_t moved_to = merger->lines[side][call_site].new_call_site;
+    if (!difference->name)
+        difference->name = matched_name(merger->blames[side], function, match->by_module);
+    difference->is_old_line = at_line && moved_to == NO_ID && !match->same_build &&
+                              merger->blames[side]->call_sites[call_site].line;
+    if (moved_to != NO_ID) {
+        side = SIDE_NEW;
+        call_site = moved_to;
     }
+    const struct blame *blame = merger->blames[side];
+    free(difference->where);
+    difference->where = blame_location_text(
+        blame,
+        at_line ? call_site : blame->call_site_count + blame->call_sites[call_site].function);
+}
+
+/* Adds the share to a function's row and to that of its line. Returns the function's. */
+static uint32_t add_to_function(struct merger *merger, uint32_t parent, uint32_t call_site,
+                                const struct share *share)
+{
+    enum side side = share->side;
+    uint32_t function =
+        merger->functions[side][merger->blames[side]->call_sites[call_site].function].id;
+    uint32_t line_id = merger->lines[side][call_site].id;
+    bool by_line = parent == NO_ID && merger->comparison->grouping == BY_LINE;
+    struct difference *row =
+        add_share(merger, &merger->ids, parent, by_line ? line_id : function, share);
+    uint32_t id = (uint32_t)(row - merger->comparison->differences.items);
+    struct difference *line = add_share(merger, &merger->line_ids, id, line_id, share);
+    if (line->name)
+        return id;
+    line->is_line = true;
+    locate(merger, line, side, call_site, true);
+    row = &merger->comparison->differences.items[id];
+    if (++row->line_count <= 2)
+        locate(merger, row, side, call_site, row->line_count == 1);
+    return id;
+}
+
+static void add_to_functions(struct merger *merger, const struct site *site,
+                             const struct share *share)
+{
+    const struct blame *blame = merger->blames[share->side];
+    uint32_t id = NO_ID, previous = NO_ID;
+    int level = 0;
+    for (struct cursor at = blame_first(blame, site->stack);
+         at.call_site != NO_ID && level < LEVELS; at = blame_next(blame, at)) {
+        uint32_t function =
+            merger->functions[share->side][blame->call_sites[at.call_site].function].id;
+        if (function == previous)
+            continue;
+        previous = function;
+        level++;
+        id = add_to_function(merger, id, at.call_site, share);
+    }
+}
+
+static const char *path_of(const struct blame *blame, uint32_t call_site, enum grouping grouping)
+{
+    return grouping == BY_FILE ? blame->call_sites[call_site].file
+                               : blame_function(blame, call_site)->module;
+}
+
+/* The name of the site's file, library, thread or innermost region. */
+static const char *group_name(const struct merger *merger, enum side side, const struct site *site)
+{
+    const struct blame *blame = merger->blames[side];
+    enum grouping grouping = merger->comparison->grouping;
+    struct cursor at = blame_first(blame, site->stack);
+    if (grouping == BY_THREAD) {
+        const char *name =
+            site->thread == NO_ID ? NULL : blame->profile->threads.items[site->thread].name;
+        return name ? name : "(unnamed)";
+    }
+    if (grouping == BY_REGION) {
+        while (at.call_site != NO_ID && blame_function(blame, at.call_site)->kind != FRAME_REGION)
+            at = blame_next(blame, at);
+        return at.call_site == NO_ID ? "(no region)" : blame_function_name(blame, at.call_site);
+    }
+    const char *path = path_of(blame, at.call_site, grouping);
+    if (!path)
+        return grouping == BY_FILE ? "(no source file)" : "(unknown library)";
+    /* The other side may have been built in another folder. */
+    return text_set_has(&merger->paths[!side], path) ? path : lbasename(path);
+}
+
+static void add_site(struct merger *merger, enum side side, const struct site *site, int64_t value)
+{
+    struct comparison *comparison = merger->comparison;
+    struct share share = {
+        side, value, .blocks = comparison->has_blocks ? site->measures[MEASURE_LIVE_BLOCKS] : 0};
+    if (!value && !share.blocks)
+        return;
+    comparison->blocks[side] += share.blocks;
+    if (comparison->margin != UNMEASURED)
+        add_variances(merger, side, site, value, share.variances);
+    if (comparison->grouping <= BY_LINE) {
+        add_to_functions(merger, site, &share);
+        return;
+    }
+    const char *name = group_name(merger, side, site);
+    struct difference *row =
+        add_share(merger, &merger->ids, NO_ID, key_text(&merger->names, 0, name), &share);
+    if (!row->name) {
+        row->name = xstrdup(name);
+        row->where = xstrdup("");
+    }
+}
+
+static void add_sites(struct comparison *comparison, const struct blame *const blames[SIDES],
+                      const struct weights weights[SIDES])
+{
+    struct merger merger = {.comparison = comparison, .blames = blames};
+    enum grouping grouping = comparison->grouping;
+    match_functions(blames, merger.functions);
+    match_lines(blames, merger.functions, merger.lines);
+    for (enum side side = 0; side < SIDES && (grouping == BY_FILE || grouping == BY_LIBRARY);
+         side++)
+        for (uint32_t i = 0; i < blames[side]->call_site_count; i++)
+            text_set_add(&merger.paths[side], path_of(blames[side], i, grouping));
+    for (enum side side = 0; side < SIDES; side++)
+        for (size_t i = 0; i < blames[side]->profile->sites.count; i++)
+            if (blames[side]->included[i])
+                add_site(&merger, side, &blames[side]->profile->sites.items[i],
+                         weights[side].values[i]);
+    for (enum side side = 0; side < SIDES; side++) {
+        free(merger.functions[side]);
+        free(merger.lines[side]);
+        text_set_free(&merger.paths[side]);
+    }
+    /* Among many rows, some would pass a 95% margin by chance. */
+    comparison->deviations = sqrt(2 * log(100 * (1 + (double)merger.ids.count)));
+    id_map_free(&merger.ids);
+    id_map_free(&merger.line_ids);
+    key_set_free(&merger.names);
 }
 
 static int64_t own_weight(const struct comparison *comparison, const struct difference *difference)
@@ -103,7 +232,7 @@ static void weigh(struct comparison *comparison, bool break_down)
             break_down && changed_callers[i] > 1 && dominates(comparison, difference);
         if (!difference->broken_down || own_weight(comparison, difference) > difference->weight)
             difference->weight = own_weight(comparison, difference);
-        if (!difference->weight || difference->parent == NO_ID)
+        if (!difference->weight || difference->is_line || difference->parent == NO_ID)
             continue;
         changed_callers[difference->parent]++;
         if (difference->weight > differences[difference->parent].weight)
@@ -118,7 +247,8 @@ static int compare_lightest_first(const void *left, const void *right, void *dif
     const struct difference *b = (struct difference *)differences + *(const uint32_t *)right;
     if (a->weight != b->weight)
         return a->weight < b->weight ? -1 : 1;
-    return strcmp(b->name, a->name);
+    int order = strcmp(b->name, a->name);
+    return order ? order : strverscmp(b->where, a->where);
 }
 
 static void link_changed(struct comparison *comparison)
@@ -132,7 +262,9 @@ static void link_changed(struct comparison *comparison)
     qsort_r(order, count, sizeof *order, compare_lightest_first, differences);
     for (size_t i = 0; i < count; i++) {
         uint32_t parent = differences[order[i]].parent;
-        uint32_t *first = parent == NO_ID ? &comparison->first : &differences[parent].first_child;
+        uint32_t *first = parent == NO_ID                 ? &comparison->first
+                          : differences[order[i]].is_line ? &differences[parent].first_line
+                                                          : &differences[parent].first_child;
         differences[order[i]].next_sibling = *first;
         *first = order[i];
     }
@@ -148,9 +280,10 @@ static int64_t margin_of_change(const struct weights weights[SIDES])
 }
 
 struct comparison comparison_build(const struct blame *const blames[SIDES],
-                                   const struct weights weights[SIDES])
+                                   const struct weights weights[SIDES], enum grouping grouping)
 {
     struct comparison comparison = {.metric = weights->metric,
+                                    .grouping = grouping,
                                     .unit = weights->unit,
                                     .has_blocks = weights->metric == METRIC_LIVE,
                                     .margin = margin_of_change(weights),
@@ -163,20 +296,7 @@ struct comparison comparison_build(const struct blame *const blames[SIDES],
         comparison.has_blocks &= weights[side].snapshot == NOT_GIVEN &&
                                  blames[side]->profile->totals[MEASURE_LIVE_BLOCKS] != UNMEASURED;
     }
-    struct merger merger = {.comparison = &comparison,
-                            .profiles = {blames[SIDE_OLD]->profile, blames[SIDE_NEW]->profile}};
-    struct match *matches[SIDES];
-    match_functions(blames, matches);
-    for (enum side side = 0; side < SIDES; side++) {
-        const struct blame *blame = blames[side];
-        for (size_t site = 0; site < blame->profile->sites.count; site++)
-            if (blame->included[site])
-                add_site(&merger, blame, matches[side], side, site, weights[side].values[site]);
-        free(matches[side]);
-    }
-    id_map_free(&merger.ids);
-    /* Among many functions, some would pass a 95% margin by chance. */
-    comparison.deviations = sqrt(2 * log(100 * (1 + (double)comparison.differences.count)));
+    add_sites(&comparison, blames, weights);
     weigh(&comparison, blames[SIDE_NEW]->selectors->fold);
     link_changed(&comparison);
     return comparison;

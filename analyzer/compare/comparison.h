@@ -1,26 +1,28 @@
-/* What changed between two profiles, by function. */
+/* What changed between two profiles, by function and by line. */
 #pragma once
 
-#include "analyzer/analysis/weights.h"
+#include "analyzer/analysis/flat.h"
 #include "analyzer/compare/matching.h"
 
-/* A function, or a caller of its parent. */
+/* A row of the chosen grouping, a caller of its parent, or one of its parent's lines. */
 struct difference {
     char *name;
-    char *where;     /* In the newer profile, if it has a value there. */
-    uint32_t parent; /* NO_ID for a blamed function. */
+    char *where;      /* "a.c:7" in the newer profile; just "a.c" for several lines; or "". */
+    bool is_line;     /* One of its parent's. */
+    bool is_old_line; /* Only the older profile has its line, so `where` is as of that. */
+    uint32_t parent;  /* NO_ID at the top. */
     int64_t values[SIDES];
-    int64_t blocks[SIDES];              /* 0 unless `has_blocks`. */
-    double variances[SIDES];            /* Of values that are estimates; else 0. */
-    int64_t weight;                     /* The size of the change, by which siblings are ordered. */
-    bool broken_down;                   /* It dominates, and several of its callers changed. */
-    uint32_t first_child, next_sibling; /* Among those that changed; or NO_ID. */
-    int64_t heaviest_site;              /* The value that lent it `where`. */
-    enum side heaviest_side;
+    int64_t blocks[SIDES];   /* 0 unless `has_blocks`. */
+    double variances[SIDES]; /* Of values that are estimates; else 0. */
+    int64_t weight;          /* The size of the change, by which siblings are ordered. */
+    bool broken_down;        /* It dominates, and several of its callers changed. */
+    uint32_t line_count;     /* Changed or not. */
+    uint32_t first_child, first_line, next_sibling; /* Among those that changed; or NO_ID. */
 };
 
 struct comparison {
     enum metric metric;
+    enum grouping grouping;
     int64_t snapshots[SIDES]; /* Or NOT_GIVEN. */
     bool is_running;          /* Either side is of a program that had yet to end. */
     enum unit unit;
@@ -34,7 +36,7 @@ struct comparison {
 
 /* Keeps nothing of its arguments. */
 struct comparison comparison_build(const struct blame *const blames[SIDES],
-                                   const struct weights weights[SIDES]);
+                                   const struct weights weights[SIDES], enum grouping grouping);
 void comparison_free(struct comparison *comparison);
 
 /* All that the functions moved, as a fraction of the larger total. */

@@ -43,7 +43,7 @@ static bool compare(struct diff *diff, enum metric metric, struct error *error)
     if (weighed) {
         const struct blame *blames[] = {diff->subjects[SIDE_OLD]->blame,
                                         diff->subjects[SIDE_NEW]->blame};
-        diff->comparisons[diff->count++] = comparison_build(blames, weights);
+        diff->comparisons[diff->count++] = comparison_build(blames, weights, diff->options->by);
     }
     weights_free(&weights[SIDE_OLD]);
     weights_free(&weights[SIDE_NEW]);
@@ -68,6 +68,9 @@ static bool compare_all(struct diff *diff, struct error *error)
     if (diff->subjects[SIDE_OLD]->blame->unmatched_focus &&
         !blame_check_focus(diff->subjects[SIDE_NEW]->blame, error))
         return false;
+    for (int side = 0; side < SIDES; side++)
+        if (!grouping_check(diff->options->by, diff->subjects[side]->profile, error))
+            return error_name_file(error, diff->subjects[side]->path);
     if (chosen != METRIC_DEFAULT || compares_snapshots(diff->options))
         return compare(diff, chosen, error);
     for (size_t i = 0; i < USUAL_METRICS; i++)

@@ -1,10 +1,11 @@
 /* `massline diff`: two profiles, or two snapshots of one, compared by the usual metrics. */
 #pragma once
 
-#include "analyzer/compare/matching.h"
+#include "analyzer/compare/comparison.h"
 
 struct diff_options {
     int64_t snapshots[SIDES];
+    enum grouping by;
     bool json;
     struct selectors selectors;
 };

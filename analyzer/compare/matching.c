@@ -13,7 +13,7 @@ struct member {
     const struct function *function;
     enum side side;
     struct match *match;
-    bool same_build; /* The other profile has the very same binary. */
+
     uint32_t trait;  /* What the current split goes by; 0 when it is not known. */
     bool is_certain; /* A function with another value of the trait is not this one, changed. */
 };
@@ -95,6 +95,7 @@ static void group_by_name(struct matcher *matcher, const struct blame *const bla
             struct match *match = &matches[side][i];
             bool same_build = blame->profile == blames[!side]->profile ||
                               id_map_get(&shared, (uintptr_t)function->module) != NO_ID;
+            match->same_build = same_build;
             match->by_module = function->nameless && !same_build;
             char *name = matched_name(blame, i, match->by_module);
             match->id = strchr(function->name, '(')
@@ -104,10 +105,8 @@ static void group_by_name(struct matcher *matcher, const struct blame *const bla
                 match->id = number(&names, key_text(keys, 0, name));
             free(name);
             id_map_intern(&matcher->file_names[side], key_path(keys, 0, function->file, 1), 0);
-            array_push(&matcher->members, (struct member){.function = function,
-                                                          .side = side,
-                                                          .match = match,
-                                                          .same_build = same_build});
+            array_push(&matcher->members,
+                       (struct member){.function = function, .side = side, .match = match});
         }
         id_map_free(&shared);
     }
@@ -164,7 +163,7 @@ static void split_by_path(struct matcher *matcher, int name_count)
         member->trait = key_path(&matcher->keys, 0, file, name_count);
         member->is_certain =
             member->function->line &&
-            (member->same_build ||
+            (member->match->same_build ||
              (name_count == 1 && id_map_get(&matcher->file_names[!member->side],
                                             key_path(&matcher->keys, 0, file, 1)) != NO_ID));
     }
@@ -192,7 +191,7 @@ static void split_by_signature(struct matcher *matcher)
         stem[strcspn(stem, "@")] = '\0';
         member->trait =
             !function->line && strchr(stem, '(') ? key_text(&matcher->keys, 0, stem) : 0;
-        member->is_certain = member->same_build;
+        member->is_certain = member->match->same_build;
         free(stem);
     }
     split(matcher);
@@ -218,7 +217,7 @@ static void rank_lines(struct member *members, size_t count)
     for (size_t i = 0; i < count; i++) {
         ranks[members[i].side] += i == 0 || compare_by_line(&members[i - 1], &members[i]) != 0;
         members[i].trait = ranks[members[i].side];
-        same_build &= members[i].same_build;
+        same_build &= members[i].match->same_build;
     }
     bool comparable = ranks[SIDE_OLD] == ranks[SIDE_NEW] || !ranks[SIDE_OLD] || !ranks[SIDE_NEW];
     for (size_t i = 0; i < count; i++) {

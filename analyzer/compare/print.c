@@ -68,6 +68,12 @@ static void print_sole_callers(const struct printer *printer, const struct diffe
     }
 }
 
+/* "a.c:7", with a mark if that line is no longer there. The caller frees it. */
+static char *where_text(const struct difference *difference)
+{
+    return concat(difference->where, difference->is_old_line ? " (old)" : "", NULL);
+}
+
 static void print_difference(const struct printer *printer, const struct difference *difference,
                              int depth)
 {
@@ -83,9 +89,17 @@ static void print_difference(const struct printer *printer, const struct differe
                        text_change(UNIT_COUNT, change_of(difference->blocks)).text,
                        llabs(change_of(difference->blocks)) == 1 ? " " : "s");
     terminal_move_to(terminal, terminal->column + 2 * (depth ? depth : 1));
-    if (depth)
-        terminal_print(terminal, STYLE_FAINT, "%s ", terminal_glyph(terminal, "←", "<-"));
-    print_name_and_location(terminal, STYLE_STRONG, difference->name, difference->where);
+    char *where = where_text(difference);
+    if (difference->is_line) {
+        terminal_print(terminal, STYLE_FAINT, "  at ");
+        terminal_print_name(terminal, STYLE_PLAIN, *where ? where : "(no line)",
+                            terminal_room(terminal));
+    } else {
+        if (depth)
+            terminal_print(terminal, STYLE_FAINT, "%s ", terminal_glyph(terminal, "←", "<-"));
+        print_name_and_location(terminal, STYLE_STRONG, difference->name, where);
+    }
+    free(where);
     if (!difference->broken_down)
         print_sole_callers(printer, difference);
     terminal_end_line(terminal);
@@ -101,7 +115,26 @@ static bool grew(const struct comparison *comparison, const struct difference *d
     return change_of(difference->values) > 0;
 }
 
-static void print_siblings(const struct printer *printer, uint32_t first, int depth)
+static void print_rest(const struct printer *printer, int64_t change, int depth, const char *text)
+{
+    terminal_print(printer->terminal, STYLE_FAINT, "%13s%*s%s",
+                   text_change(printer->comparison->unit, change).text,
+                   (printer->comparison->has_blocks ? 31 : 16) + 2 * depth, "", text);
+    terminal_end_line(printer->terminal);
+}
+
+static const char *row_noun(const struct comparison *comparison, const struct difference *row,
+                            size_t count)
+{
+    if (row->parent == NO_ID && comparison->grouping == BY_LIBRARY && count > 1)
+        return "librarie";
+    return row->is_line           ? "line"
+           : row->parent != NO_ID ? "caller"
+                                  : grouping_names[comparison->grouping];
+}
+
+/* `change` is that of what the rows divide up. */
+static void print_siblings(const struct printer *printer, uint32_t first, int64_t change, int depth)
 {
     const struct comparison *comparison = printer->comparison;
     const struct difference *differences = comparison->differences.items;
@@ -109,30 +142,37 @@ static void print_siblings(const struct printer *printer, uint32_t first, int de
     size_t count = 0;
     int64_t hidden_change = 0;
     for (uint32_t id = first; id != NO_ID; id = differences[id].next_sibling) {
-        if (printer->only_growth && !grew(comparison, &differences[id]))
+        const struct difference *row = &differences[id];
+        change -= change_of(row->values);
+        if (printer->only_growth && !grew(comparison, row))
             continue;
         if (count++ >= limit) {
-            hidden_change += change_of(differences[id].values);
+            hidden_change += change_of(row->values);
             continue;
         }
-        print_difference(printer, &differences[id], depth);
-        if (differences[id].broken_down)
-            print_siblings(printer, differences[id].first_child, depth + 1);
+        print_difference(printer, row, depth);
+        if (row->line_count > 1 && row->first_line != NO_ID)
+            print_siblings(printer, row->first_line, change_of(row->values), depth);
+        if (row->broken_down)
+            print_siblings(printer, row->first_child, change_of(row->values), depth + 1);
     }
-    if (count <= limit)
-        return;
-    terminal_print(printer->terminal, STYLE_FAINT, "%13s%*s%zu more %s%s; --top=0 shows all",
-                   text_change(comparison->unit, hidden_change).text,
-                   (comparison->has_blocks ? 31 : 16) + 2 * depth, "", count - limit,
-                   depth ? "caller" : "function", plural((int64_t)(count - limit)));
-    terminal_end_line(printer->terminal);
+    int indent = depth + (first != NO_ID && differences[first].is_line);
+    if (count > limit) {
+        char *text = xasprintf("%zu more %s%s; --top=0 shows all", count - limit,
+                               row_noun(comparison, &differences[first], count - limit),
+                               plural((int64_t)(count - limit)));
+        print_rest(printer, hidden_change, indent, text);
+        free(text);
+    }
+    if (change && !printer->only_growth && comparison->margin != UNMEASURED)
+        print_rest(printer, change, indent, "the rest, each within the noise of sampling");
 }
 
 void comparison_print(struct terminal *terminal, const struct comparison *comparison, size_t limit,
                       bool only_growth)
 {
     print_siblings(&(struct printer){terminal, comparison, limit, only_growth}, comparison->first,
-                   0);
+                   change_of(comparison->totals), 0);
 }
 
 static void put_sides(struct json_object *object, const struct comparison *comparison,
@@ -154,7 +194,11 @@ static void put_siblings(struct json_object *array, const struct comparison *com
         struct json_object *object = put_object(array, NULL);
         put_text(object, "name", differences[id].name);
         put_text(object, "where", *differences[id].where ? differences[id].where : NULL);
+        put_flag(object, "where_is_old", differences[id].is_old_line);
         put_sides(object, comparison, differences[id].values, differences[id].blocks);
+        if (differences[id].is_line)
+            continue;
+        put_siblings(put_array(object, "lines"), comparison, differences[id].first_line, limit);
         put_siblings(put_array(object, "callers"), comparison, differences[id].first_child, limit);
     }
 }
@@ -163,5 +207,12 @@ void put_comparison(struct json_object *object, const struct comparison *compari
 {
     put_sides(object, comparison, comparison->totals, comparison->blocks);
     put_figure(object, "margin", comparison->margin);
+    put_text(object, "by", grouping_names[comparison->grouping]);
     put_siblings(put_array(object, "functions"), comparison, comparison->first, limit);
+    const struct difference *differences = comparison->differences.items;
+    int64_t rest = change_of(comparison->totals);
+    for (uint32_t id = comparison->first; id != NO_ID && limit-- > 0;
+         id = differences[id].next_sibling)
+        rest -= change_of(differences[id].values);
+    put_number(object, "rest", rest);
 }

@@ -62,7 +62,7 @@ static uint32_t named_caller(const struct blame *blame, const struct ranking_ent
         return NO_ID;
     for (size_t i = 0; i < entry->chain_length; i++) {
         struct chain_link link = entry->chain[i];
-        if (link.value >= entry->figures.value / 10 * 9 &&
+        if (link.function_value >= entry->figures.value / 10 * 9 &&
             !blame_function(blame, link.call_site)->nameless)
             return blame->call_sites[link.call_site].function;
     }

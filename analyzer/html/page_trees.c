@@ -149,7 +149,7 @@ static void choose_nodes(struct shape *shape, const struct draft *draft, size_t 
         weights[i] = draft->nodes.items[i].weight;
     qsort(weights, count, sizeof *weights, compare_descending);
     double cut = count > limit ? weights[limit] : -1;
-    size_t spare = 0; /* Call sites left for nodes that weigh exactly the cut. */
+    size_t spare = 0; /* Room left for nodes that weigh exactly the cut. */
     while (count > limit && spare < limit && weights[limit - 1 - spare] == cut)
         spare++;
     free(weights);
@@ -304,13 +304,10 @@ static void shape_tree(struct page *page, const struct tree_kind *kind, const st
 static uint32_t *key_call_sites(const struct page_side *side, bool with_lines)
 {
     uint32_t *keys = xcalloc(side->blame->call_site_count, sizeof *keys);
-    struct id_map lines = {0};
+
     for (uint32_t i = 0; i < side->blame->call_site_count; i++) {
-        keys[i] = page_id_of_call_site(side, i);
-        if (with_lines)
-            keys[i] = id_map_intern(&lines, id_pair(keys[i], side->blame->call_sites[i].line), i);
+        keys[i] = with_lines ? side->blame->call_sites[i].line_id : page_id_of_call_site(side, i);
     }
-    id_map_free(&lines);
     return keys;
 }
 

@@ -151,8 +151,8 @@ size_t ranking_print_with_retainers(struct terminal *terminal, const struct blam
         (weights->metric == METRIC_PEAK || weights->metric == METRIC_LIVE ||
          weights->metric == METRIC_GROWTH))
         printer.retainers = retainers_build(blame);
-    size_t left_out = ranking_print_annotated(terminal, blame, weights, ranking, limit,
-                                              &(struct ranking_footnote){print_retainer, &printer});
+    size_t left_out = ranking_print(terminal, blame, weights, ranking, limit,
+                                    &(struct ranking_footnote){print_retainer, &printer});
     retainers_free(&printer.retainers);
     return left_out;
 }

@@ -25,6 +25,13 @@ static inline void figures_add_site(struct figures *sum, const struct site *site
     sum->value += value;
 }
 
+static inline void figures_add(struct figures *sum, const struct figures *more)
+{
+    for (int measure = 0; measure < MEASURE_COUNT; measure++)
+        sum->measures[measure] += more->measures[measure];
+    sum->value += more->value;
+}
+
 /* Returns, for each key, the sum over the sites that have it anywhere in their stack. `values` and
  * `included` are indexed by site, and the latter may be NULL for all. The caller frees the result.
  */

@@ -3,9 +3,10 @@
 #include <string.h>
 
 #include "analyzer/render/quantities.h"
+#include "analyzer/render/view_json.h"
 
 enum { VALUE_COLUMNS = 12, NAME_COLUMN = 22, INDENT = 2, SHORTEST_NAME = 16, LONGEST_LINK = 48 };
-enum { SPECK_FRACTION = 2000 };
+enum { SPECK_FRACTION = 2000, USUAL_LINES = 3 };
 
 struct printer {
     struct terminal *terminal;
@@ -159,34 +160,102 @@ static void print_value(const struct printer *printer, int64_t value, enum style
                             : terminal_glyph(terminal, "├", "+"));
 }
 
-static void print_entry(const struct printer *printer, const struct ranking_entry *entry, int depth)
+/* True if the function's figures read the same as those of its largest line, so that one row serves
+ * for both. */
+static bool reads_as_one_line(const struct printer *printer, const struct ranking_entry *entry)
+{
+    enum unit unit = printer->weights->unit;
+    int64_t whole = entry->figures.value, largest = entry->lines.items->figures.value;
+    return whole == largest ||
+           (!small_entries_matter(printer->weights) && printer->limit < SIZE_MAX &&
+            strcmp(text_value(unit, whole).text, text_value(unit, largest).text) == 0);
+}
+
+static void add_call_remarks(const struct printer *printer, const struct figures *figures,
+                             uint32_t via_function, int column)
+{
+    struct terminal *terminal = printer->terminal;
+    char *remark = figures_remark(printer, figures);
+    bool must_show = printer->weights->metric == METRIC_LIVE;
+    int room = terminal_room(terminal) - 6 - (remark ? terminal_columns(remark) + 2 : 0);
+    const char *via =
+        via_function == NO_ID ? NULL : fit_scopes(printer->blame->names[via_function], room);
+    if (via && (!must_show || terminal_columns(via) <= room))
+        add_remark(terminal, xasprintf("via %s", via), column, false);
+    if (remark)
+        add_remark(terminal, remark, column, must_show);
+}
+
+static void print_lines(struct printer *printer, const struct ranking_entry *entry, int depth,
+                        int column)
 {
     struct terminal *terminal = printer->terminal;
     const struct blame *blame = printer->blame;
+    size_t limit = blame->selectors->top > USUAL_LINES || printer->limit == SIZE_MAX
+                       ? printer->limit
+                       : USUAL_LINES;
+    size_t shown = entry->lines.count - 1 <= limit ? entry->lines.count : limit;
+    int64_t rest = entry->figures.value;
+    for (const struct ranking_line *line = entry->lines.items; line < entry->lines.items + shown;
+         line++) {
+        char *location = blame_location_text(blame, line->call_site);
+        print_value(printer, line->figures.value, STYLE_PLAIN, 0, false);
+        terminal_move_to(terminal, column);
+        terminal_print(terminal, STYLE_FAINT, "at ");
+        terminal_print_name(terminal, STYLE_PLAIN, *location ? location : "(no line)",
+                            terminal_room(terminal));
+        uint32_t stack = blame->profile->sites.items[line->largest_site].stack;
+        add_call_remarks(printer, &line->figures, depth ? NO_ID : blame_via(blame, stack),
+                         column + INDENT);
+        terminal_end_line(terminal);
+        rest -= line->figures.value;
+        free(location);
+    }
+    if (shown == entry->lines.count)
+        return;
+    printer->left_out += entry->lines.count - shown;
+    print_value(printer, rest, STYLE_FAINT, 0, false);
+    terminal_move_to(terminal, column);
+    terminal_print(terminal, STYLE_FAINT, "at %s more lines",
+                   text_count((int64_t)(entry->lines.count - shown)).text);
+    terminal_end_line(terminal);
+}
+
+static void print_entry(struct printer *printer, const struct ranking_entry *entry, int depth)
+{
+    struct terminal *terminal = printer->terminal;
+    const struct blame *blame = printer->blame;
+    const struct ranking_line *largest = entry->lines.items;
     int column = NAME_COLUMN + (depth + 1) * INDENT;
-    char *location = blame_location_text(blame, entry->call_site);
+    bool is_one_line = reads_as_one_line(printer, entry);
+    char *location =
+        blame_location_text(blame, is_one_line ? largest->call_site : entry->call_site);
     print_name_and_location(terminal, STYLE_STRONG, blame_function_name(blame, entry->call_site),
                             location);
     free(location);
     if (entry->callers.count) {
-        add_remark(terminal, breakdown_remark(blame, entry), column, false);
-    } else if (blame->call_sites[entry->call_site].folded &&
+        if (is_one_line)
+            add_remark(terminal, breakdown_remark(blame, entry), column, false);
+    } else if (blame->call_sites[largest->call_site].folded &&
                blame_function(blame, entry->call_site)->kind == FRAME_CODE) {
         add_remark(terminal, xstrdup("library code, with none of yours on the stack"), column,
                    false);
     } else {
-        char *remark = figures_remark(printer, &entry->figures);
-        bool must_show = printer->weights->metric == METRIC_LIVE;
         if (entry->region != NO_ID)
             add_remark(terminal, xasprintf("[%s]", blame->names[entry->region]), column, true);
-        int room = terminal_room(terminal) - 6 - (remark ? terminal_columns(remark) + 2 : 0);
-        const char *via = entry->via == NO_ID ? NULL : fit_scopes(blame->names[entry->via], room);
-        if (via && (!must_show || terminal_columns(via) <= room))
-            add_remark(terminal, xasprintf("via %s", via), column, false);
-        if (remark)
-            add_remark(terminal, remark, column, must_show);
+        if (is_one_line)
+            add_call_remarks(printer, &largest->figures, entry->via, column);
     }
     terminal_end_line(terminal);
+    if (!is_one_line)
+        print_lines(printer, entry, depth, column);
+    if (!is_one_line && entry->callers.count) {
+        char *remark = breakdown_remark(blame, entry);
+        terminal_move_to(terminal, column - INDENT);
+        terminal_print_name(terminal, STYLE_FAINT, remark, terminal_room(terminal));
+        terminal_end_line(terminal);
+        free(remark);
+    }
     chain_print(terminal, blame, entry, column);
     if (depth == 0 && printer->footnote)
         printer->footnote->print(printer->footnote->context, entry, column);
@@ -234,11 +303,69 @@ static void print_level(struct printer *printer, const struct ranking *ranking, 
     terminal_end_line(printer->terminal);
 }
 
-size_t ranking_print_annotated(struct terminal *terminal, const struct blame *blame,
-                               const struct weights *weights, const struct ranking *ranking,
-                               size_t limit, const struct ranking_footnote *footnote)
+size_t ranking_print(struct terminal *terminal, const struct blame *blame,
+                     const struct weights *weights, const struct ranking *ranking, size_t limit,
+                     const struct ranking_footnote *footnote)
 {
     struct printer printer = {terminal, blame, weights, .limit = limit, .footnote = footnote};
     print_level(&printer, ranking, 0);
     return printer.left_out;
+}
+
+static void print_row(struct terminal *terminal, const struct flat_row *row,
+                      const struct flat_layout *layout)
+{
+    terminal_print(terminal, STYLE_STRONG, "%12s", text_value(layout->unit, row->self.value).text);
+    terminal_print(terminal, STYLE_FAINT, " %6s",
+                   text_percent(row->self.value, layout->total).text);
+    terminal_print(terminal, STYLE_PLAIN, " %11s", text_value(layout->unit, row->total.value).text);
+    terminal_print(terminal, STYLE_FAINT, " %6s",
+                   text_percent(row->total.value, layout->total).text);
+    if (layout->has_calls)
+        terminal_print(terminal, STYLE_PLAIN, " %10s",
+                       text_count(row->self.measures[MEASURE_ALLOCATIONS]).text);
+    terminal_move_to(terminal, terminal->column + 2);
+    print_name_and_location(terminal, STYLE_STRONG, row->name, row->detail);
+    terminal_end_line(terminal);
+}
+
+void print_flat_table(struct terminal *terminal, const struct flat_table *table,
+                      const struct flat_layout *layout)
+{
+    terminal_print(terminal, STYLE_FAINT, "%12s %6s %11s %6s%s  %s", "self", "%", "total", "%",
+                   layout->has_calls ? "      calls" : "", grouping_names[layout->grouping]);
+    terminal_end_line(terminal);
+    int64_t hidden_value = 0;
+    for (size_t i = 0; i < table->rows.count; i++) {
+        if (i < layout->limit)
+            print_row(terminal, &table->rows.items[i], layout);
+        else
+            hidden_value += table->rows.items[i].self.value;
+    }
+    if (table->rows.count <= layout->limit)
+        return;
+    terminal_print(terminal, STYLE_FAINT, "%12s %6s  in %s more; --top=0 shows all",
+                   text_value(layout->unit, hidden_value).text,
+                   text_percent(hidden_value, layout->total).text,
+                   text_count((int64_t)(table->rows.count - layout->limit)).text);
+    terminal_end_line(terminal);
+}
+
+void put_flat_table(struct json_object *object, const struct flat_table *table,
+                    const struct flat_layout *layout)
+{
+    put_text(object, "by", grouping_names[layout->grouping]);
+    struct json_object *rows = put_array(object, "rows");
+    size_t count = 0;
+    for (; count < table->rows.count && count < layout->limit; count++) {
+        const struct flat_row *row = &table->rows.items[count];
+        struct json_object *entry = put_object(rows, NULL);
+        put_text(entry, "name", row->name);
+        put_text(entry, "where", *row->detail ? row->detail : NULL);
+        put_number(entry, "self", row->self.value);
+        put_number(entry, "total", row->total.value);
+        put_figure(entry, "calls",
+                   layout->has_calls ? row->self.measures[MEASURE_ALLOCATIONS] : UNMEASURED);
+    }
+    put_number(object, "hidden_rows", (int64_t)(table->rows.count - count));
 }

@@ -89,6 +89,14 @@ static void put_entry(struct json_object *object, const struct blame *blame,
     json_put_measures(object, blame->profile, entry->figures.measures, 0);
     put_text(object, "via", entry->via == NO_ID ? NULL : blame->names[entry->via]);
     put_text(object, "region", entry->region == NO_ID ? NULL : blame->names[entry->region]);
+    struct json_object *lines = put_array(object, "lines");
+    for (size_t i = 0; i < entry->lines.count; i++) {
+        const struct ranking_line *line = &entry->lines.items[i];
+        struct json_object *item = put_object(lines, NULL);
+        put_call_site(item, blame, line->call_site);
+        put_number(item, "value", line->figures.value);
+        json_put_measures(item, blame->profile, line->figures.measures, 0);
+    }
     struct json_object *chain = put_array(object, "reached_from");
     for (size_t i = 0; i < entry->chain_length; i++) {
         struct json_object *link = put_object(chain, NULL);

@@ -7,6 +7,7 @@
 #include "analyzer/analysis/summary.h"
 #include "analyzer/base/error.h"
 #include "analyzer/render/quantities.h"
+#include "analyzer/render/ranking_print.h"
 #include "analyzer/render/terminal.h"
 
 enum view {
@@ -98,18 +99,6 @@ void print_run_time_hints(const struct report *report);
 
 /* flat_view.c */
 
-struct flat_layout {
-    enum grouping grouping;
-    enum unit unit;
-    int64_t total;
-    size_t limit;
-    bool has_calls;
-};
-
-void print_flat_table(struct terminal *terminal, const struct flat_table *table,
-                      const struct flat_layout *layout);
-void put_flat_table(struct json_object *object, const struct flat_table *table,
-                    const struct flat_layout *layout);
 /* The table that the options ask for. Fails if the profile cannot be grouped that way. */
 bool select_flat_table(const struct report *report, const struct weights *weights,
                        struct flat_table *table, struct flat_layout *layout, struct error *error);

@@ -151,7 +151,7 @@ bool report_tree(const struct report *report, struct error *error)
 struct neighbourhood {
     const struct report *report;
     const struct weights *weights;
-    const struct call_graph *graph;
+    const struct call_graph *callers, *callees;
     const struct flat_row *row;
 };
 
@@ -184,8 +184,9 @@ static void show_side(const struct neighbourhood *around, bool callers, struct j
     struct terminal *terminal = around->report->terminal;
     size_t limit = selectors_limit(&around->report->options->selectors, SIZE_MAX);
     size_t count = 0;
-    for (size_t i = 0; i < around->graph->edges.count; i++) {
-        const struct call_edge *edge = &around->graph->edges.items[i];
+    const struct call_graph *graph = callers ? around->callers : around->callees;
+    for (size_t i = 0; i < graph->edges.count; i++) {
+        const struct call_edge *edge = &graph->edges.items[i];
         uint32_t call_site = neighbour(around, edge, callers);
         if (call_site == NO_ID || count++ >= limit)
             continue;
@@ -231,6 +232,8 @@ static void show_functions(const struct report *report, const struct weights *we
 {
     struct flat_table table = flat_table_build(report->blame, weights, BY_FUNCTION);
     struct call_graph graph = call_graph_build(report->blame, weights, false);
+    /* A script gets one entry for each caller, and a reader one for each calling line. */
+    struct call_graph callers = call_graph_build(report->blame, weights, !report->json);
     struct json_object *functions = NULL;
     if (report->json) {
         put_metric(report->json, weights);
@@ -244,10 +247,12 @@ static void show_functions(const struct report *report, const struct weights *we
     for (const struct flat_row *row = table.rows.items; row < table.rows.items + table.rows.count;
          row++) {
         if (chosen[row->function] && (row->total.value || !shown)) {
-            show_function(&(struct neighbourhood){report, weights, &graph, row}, functions);
+            show_function(&(struct neighbourhood){report, weights, &callers, &graph, row},
+                          functions);
             shown = true;
         }
     }
+    call_graph_free(&callers);
     call_graph_free(&graph);
     flat_table_free(&table);
 }
