@@ -1,7 +1,7 @@
 /* The stacks of stopped threads, walked from outside by libdw. */
 #pragma once
 
-#include "analyzer/attach/host.h"
+#include "analyzer/attach/inferior.h"
 #include "analyzer/tracing/tracee.h"
 
 struct backtrace {
@@ -10,9 +10,9 @@ struct backtrace {
     bool is_whole;
 };
 
-/* For the modules that the host has now; it borrows its mappings. */
-struct walker *walker_new(const struct host *host);
-void walker_free(struct walker *walker);
+/* For the modules that the inferior has now; it borrows its mappings. */
+struct unwinder *unwinder_new(const struct inferior *inferior);
+void unwinder_free(struct unwinder *unwinder);
 
 /* It lasts until the next call. */
-const struct backtrace *walker_walk(struct walker *walker, const struct tracee *tracee);
+const struct backtrace *unwinder_walk(struct unwinder *unwinder, const struct tracee *tracee);

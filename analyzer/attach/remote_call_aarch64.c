@@ -1,27 +1,28 @@
-/* host_open refuses this processor, so nothing comes here. */
+/* inferior_open refuses this processor, so nothing comes here. */
 #include "analyzer/attach/remote_call.h"
 
-struct loan *borrow_begin(const struct host *host, struct tracee *tracee)
+struct remote_caller *remote_caller_begin(const struct inferior *inferior, struct tracee *tracee)
 {
-    (void)host, (void)tracee;
+    (void)inferior, (void)tracee;
     return NULL;
 }
 
-uintptr_t borrow_pass_text(struct loan *loan, const char *text)
+uintptr_t remote_caller_pass_text(struct remote_caller *caller, const char *text)
 {
-    (void)loan, (void)text;
+    (void)caller, (void)text;
     return 0;
 }
 
-bool remote_call(struct loan *loan, uintptr_t function, uintptr_t first, uintptr_t second)
+bool remote_call(struct remote_caller *caller, uintptr_t function, uintptr_t first,
+                 uintptr_t second)
 {
-    (void)loan, (void)function, (void)first, (void)second;
+    (void)caller, (void)function, (void)first, (void)second;
     return false;
 }
 
-void borrow_end(struct loan *loan)
+void remote_caller_end(struct remote_caller *caller)
 {
-    (void)loan;
+    (void)caller;
 }
 
 bool waits_for_lock(const struct tracee *tracee)

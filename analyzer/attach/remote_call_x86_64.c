@@ -27,8 +27,8 @@ enum {
     LONGEST_CALL_SECONDS = 10,
 };
 
-struct loan {
-    const struct host *host;
+struct remote_caller {
+    const struct inferior *inferior;
     struct tracee *tracee;
     unsigned char vectors[VECTOR_BYTES];
     size_t vector_bytes;
@@ -54,9 +54,10 @@ bool waits_for_lock(const struct tracee *tracee)
            (uint32_t)general->rdx == CONTENDED;
 }
 
-static bool write_memory(const struct loan *loan, uintptr_t address, const void *bytes, size_t size)
+static bool write_memory(const struct remote_caller *caller, uintptr_t address, const void *bytes,
+                         size_t size)
 {
-    return remote_write(&loan->host->remote, address, bytes, size);
+    return remote_write(&caller->inferior->remote, address, bytes, size);
 }
 
 /* The kernel takes no more than the thread's own size, which lacks the features that it never used.
@@ -78,10 +79,10 @@ static size_t mark_vectors(unsigned char *state)
 }
 
 /* rt_sigreturn restarts nothing, so a call that was waiting is made anew. */
-static ucontext_t context_of(const struct loan *loan, uintptr_t vectors)
+static ucontext_t context_of(const struct remote_caller *caller, uintptr_t vectors)
 {
-    const struct user_regs_struct *r = &loan->tracee->registers.general;
-    bool restarts = is_asleep(loan->tracee) && is_restart_code((long)r->rax);
+    const struct user_regs_struct *r = &caller->tracee->registers.general;
+    bool restarts = is_asleep(caller->tracee) && is_restart_code((long)r->rax);
     const unsigned long long words[NGREG] = {[REG_R8] = r->r8,
                                              r->r9,
                                              r->r10,
@@ -103,74 +104,74 @@ static ucontext_t context_of(const struct loan *loan, uintptr_t vectors)
                                              [REG_CSGSFS] = r->cs | r->ss << 48};
     ucontext_t context = {.uc_flags = HAS_XSTATE, .uc_mcontext.fpregs = (fpregset_t)vectors};
     memcpy(context.uc_mcontext.gregs, words, sizeof words);
-    memcpy(&context.uc_sigmask, &loan->signal_mask, sizeof loan->signal_mask);
+    memcpy(&context.uc_sigmask, &caller->signal_mask, sizeof caller->signal_mask);
     return context;
 }
 
-static bool write_frame(struct loan *loan)
+static bool write_frame(struct remote_caller *caller)
 {
     static unsigned char marked[VECTOR_BYTES + FP_XSTATE_MAGIC2_SIZE];
-    memcpy(marked, loan->vectors, VECTOR_BYTES);
+    memcpy(marked, caller->vectors, VECTOR_BYTES);
     size_t size = mark_vectors(marked);
-    loan->text =
-        loan->tracee->registers.stack_pointer - red_zone_bytes - CALL_SCRATCH_BYTES - TEXT_BYTES;
-    uintptr_t vectors = (loan->text - size) & -(uintptr_t)64;
-    ucontext_t context = context_of(loan, vectors);
-    loan->frame = ((vectors - sizeof context) & -(uintptr_t)16) - sizeof(uintptr_t);
-    return write_memory(loan, vectors, marked, size) &&
-           write_memory(loan, loan->frame + sizeof(uintptr_t), &context, sizeof context);
+    caller->text =
+        caller->tracee->registers.stack_pointer - red_zone_bytes - CALL_SCRATCH_BYTES - TEXT_BYTES;
+    uintptr_t vectors = (caller->text - size) & -(uintptr_t)64;
+    ucontext_t context = context_of(caller, vectors);
+    caller->frame = ((vectors - sizeof context) & -(uintptr_t)16) - sizeof(uintptr_t);
+    return write_memory(caller, vectors, marked, size) &&
+           write_memory(caller, caller->frame + sizeof(uintptr_t), &context, sizeof context);
 }
 
-static uintptr_t errno_address(const struct loan *loan)
+static uintptr_t errno_address(const struct remote_caller *caller)
 {
-    return loan->tracee->registers.thread_pointer + (uintptr_t)loan->host->errno_offset;
+    return caller->tracee->registers.thread_pointer + (uintptr_t)caller->inferior->errno_offset;
 }
 
-static uintptr_t dlerror_address(const struct loan *loan)
+static uintptr_t dlerror_address(const struct remote_caller *caller)
 {
-    return loan->tracee->registers.thread_pointer + (uintptr_t)loan->host->dlerror_offset;
+    return caller->tracee->registers.thread_pointer + (uintptr_t)caller->inferior->dlerror_offset;
 }
 
 /* Every call to the loader frees the thread's last error, whose text the program may still hold. */
-static bool hide_dlerror(struct loan *loan)
+static bool hide_dlerror(struct remote_caller *caller)
 {
-    return remote_read(&loan->host->remote, dlerror_address(loan), &loan->saved_dlerror,
+    return remote_read(&caller->inferior->remote, dlerror_address(caller), &caller->saved_dlerror,
                        sizeof(uintptr_t)) &&
-           write_memory(loan, dlerror_address(loan), &(uintptr_t){0}, sizeof(uintptr_t));
+           write_memory(caller, dlerror_address(caller), &(uintptr_t){0}, sizeof(uintptr_t));
 }
 
 /* dlerror frees an error of ours when it is asked a second time. */
-static void restore_dlerror(struct loan *loan)
+static void restore_dlerror(struct remote_caller *caller)
 {
-    for (int calls = 0; calls < 2 && remote_word(&loan->host->remote, dlerror_address(loan));
-         calls++)
-        remote_call(loan, loan->host->functions[LIBC_DLERROR], 0, 0);
-    if (!loan->is_lost)
-        write_memory(loan, dlerror_address(loan), &loan->saved_dlerror, sizeof(uintptr_t));
+    for (int calls = 0;
+         calls < 2 && remote_word(&caller->inferior->remote, dlerror_address(caller)); calls++)
+        remote_call(caller, caller->inferior->functions[LIBC_DLERROR], 0, 0);
+    if (!caller->is_lost)
+        write_memory(caller, dlerror_address(caller), &caller->saved_dlerror, sizeof(uintptr_t));
 }
 
-struct loan *borrow_begin(const struct host *host, struct tracee *tracee)
+struct remote_caller *remote_caller_begin(const struct inferior *inferior, struct tracee *tracee)
 {
-    struct loan *loan = xcalloc(1, sizeof *loan);
-    loan->host = host;
-    loan->tracee = tracee;
+    struct remote_caller *caller = xcalloc(1, sizeof *caller);
+    caller->inferior = inferior;
+    caller->tracee = tracee;
     tracee_shorten_wait(tracee);
-    loan->vector_bytes =
-        registers_read_vectors(tracee->thread, loan->vectors, sizeof loan->vectors);
-    if (loan->vector_bytes >= SMALLEST_STATE_BYTES &&
-        ptrace(PTRACE_GETSIGMASK, tracee->thread, sizeof loan->signal_mask, &loan->signal_mask) ==
-            0 &&
-        remote_read(&host->remote, errno_address(loan), &loan->saved_errno, sizeof(int)) &&
-        write_frame(loan) && hide_dlerror(loan))
-        return loan;
-    free(loan);
+    caller->vector_bytes =
+        registers_read_vectors(tracee->thread, caller->vectors, sizeof caller->vectors);
+    if (caller->vector_bytes >= SMALLEST_STATE_BYTES &&
+        ptrace(PTRACE_GETSIGMASK, tracee->thread, sizeof caller->signal_mask,
+               &caller->signal_mask) == 0 &&
+        remote_read(&inferior->remote, errno_address(caller), &caller->saved_errno, sizeof(int)) &&
+        write_frame(caller) && hide_dlerror(caller))
+        return caller;
+    free(caller);
     return NULL;
 }
 
-uintptr_t borrow_pass_text(struct loan *loan, const char *text)
+uintptr_t remote_caller_pass_text(struct remote_caller *caller, const char *text)
 {
-    write_memory(loan, loan->text, text, strnlen(text, TEXT_BYTES - 1) + 1);
-    return loan->text;
+    write_memory(caller, caller->text, text, strnlen(text, TEXT_BYTES - 1) + 1);
+    return caller->text;
 }
 
 static void do_nothing(int number)
@@ -181,27 +182,27 @@ static void do_nothing(int number)
 /* Returns the stop's status, or 0 if the thread has gone or the alarm has rung. */
 static int await_stop(pid_t thread)
 {
-    siginfo_t news = {0};
-    return waitid(P_PID, (id_t)thread, &news, WEXITED | WSTOPPED | WNOWAIT | __WALL) == 0 &&
-                   news.si_code == CLD_TRAPPED
-               ? news.si_status
+    siginfo_t change = {0};
+    return waitid(P_PID, (id_t)thread, &change, WEXITED | WSTOPPED | WNOWAIT | __WALL) == 0 &&
+                   change.si_code == CLD_TRAPPED
+               ? change.si_status
                : 0;
 }
 
 /* It is caught as it asks for rt_sigreturn, which would forget what is left of a time-out. It asks
  * for something harmless instead, and is stopped with the same step before it. */
-static bool await_return(const struct loan *loan)
+static bool await_return(const struct remote_caller *caller)
 {
-    pid_t thread = loan->tracee->thread;
+    pid_t thread = caller->tracee->thread;
     struct user_regs_struct now;
     for (int status = 0; ptrace(PTRACE_SYSCALL, thread, NULL,
                                 status >> 8 || status == SYSCALL_STOP ? 0L : (long)status) == 0 &&
                          (status = await_stop(thread));) {
         if (status != SYSCALL_STOP || ptrace(PTRACE_GETREGS, thread, NULL, &now) != 0 ||
-            now.orig_rax != SYS_rt_sigreturn || now.rsp != loan->frame + sizeof(uintptr_t))
+            now.orig_rax != SYS_rt_sigreturn || now.rsp != caller->frame + sizeof(uintptr_t))
             continue;
         now.orig_rax = SYS_getpid;
-        now.rip = loan->host->signal_return;
+        now.rip = caller->inferior->signal_return;
         ptrace(PTRACE_SETREGS, thread, NULL, &now);
         for (status = 0; ptrace(PTRACE_INTERRUPT, thread, NULL, NULL) == 0 &&
                          ptrace(PTRACE_CONT, thread, NULL, (long)status) == 0 &&
@@ -213,19 +214,20 @@ static bool await_return(const struct loan *loan)
     return false;
 }
 
-bool remote_call(struct loan *loan, uintptr_t function, uintptr_t first, uintptr_t second)
+bool remote_call(struct remote_caller *caller, uintptr_t function, uintptr_t first,
+                 uintptr_t second)
 {
-    pid_t thread = loan->tracee->thread;
-    struct user_regs_struct call = loan->tracee->registers.general;
+    pid_t thread = caller->tracee->thread;
+    struct user_regs_struct call = caller->tracee->registers.general;
     call.rip = function;
-    call.rsp = loan->frame;
+    call.rsp = caller->frame;
     call.rdi = first;
     call.rsi = second;
     call.rax = 0;
     call.orig_rax = -1ULL;
     call.eflags &= ~(unsigned long long)DIRECTION_FLAG;
-    if (loan->is_lost ||
-        !write_memory(loan, loan->frame, &loan->host->signal_return, sizeof(uintptr_t)) ||
+    if (caller->is_lost ||
+        !write_memory(caller, caller->frame, &caller->inferior->signal_return, sizeof(uintptr_t)) ||
         ptrace(PTRACE_SETREGS, thread, NULL, &call) != 0)
         return false;
     ptrace(PTRACE_SETSIGMASK, thread, sizeof(uint64_t), &(uint64_t){UINT64_MAX});
@@ -235,27 +237,27 @@ bool remote_call(struct loan *loan, uintptr_t function, uintptr_t first, uintptr
     sigaction(SIGALRM, &(struct sigaction){.sa_handler = do_nothing}, NULL);
     sigprocmask(SIG_UNBLOCK, &ring, NULL);
     alarm(LONGEST_CALL_SECONDS);
-    loan->is_lost = !await_return(loan);
+    caller->is_lost = !await_return(caller);
     alarm(0);
-    if (loan->is_lost) {
-        loan->tracee->state = TRACEE_RUNS;
-        loan->tracee->blocking = (struct blocking_call){0};
-        tracee_ask_to_stop(loan->tracee);
+    if (caller->is_lost) {
+        caller->tracee->state = TRACEE_RUNS;
+        caller->tracee->blocking = (struct blocking_call){0};
+        tracee_ask_to_stop(caller->tracee);
     }
-    return !loan->is_lost;
+    return !caller->is_lost;
 }
 
 /* Until the last step, the thread would still restore itself. */
-void borrow_end(struct loan *loan)
+void remote_caller_end(struct remote_caller *caller)
 {
-    pid_t thread = loan->tracee->thread;
-    restore_dlerror(loan);
-    if (!loan->is_lost) {
-        write_memory(loan, errno_address(loan), &loan->saved_errno, sizeof(int));
+    pid_t thread = caller->tracee->thread;
+    restore_dlerror(caller);
+    if (!caller->is_lost) {
+        write_memory(caller, errno_address(caller), &caller->saved_errno, sizeof(int));
         ptrace(PTRACE_SETREGSET, thread, NT_X86_XSTATE,
-               &(struct iovec){loan->vectors, loan->vector_bytes});
-        ptrace(PTRACE_SETSIGMASK, thread, sizeof loan->signal_mask, &loan->signal_mask);
-        ptrace(PTRACE_SETREGS, thread, NULL, &loan->tracee->registers.general);
+               &(struct iovec){caller->vectors, caller->vector_bytes});
+        ptrace(PTRACE_SETSIGMASK, thread, sizeof caller->signal_mask, &caller->signal_mask);
+        ptrace(PTRACE_SETREGS, thread, NULL, &caller->tracee->registers.general);
     }
-    free(loan);
+    free(caller);
 }

@@ -14,7 +14,7 @@
 
 enum { LONGEST_SEARCH_NS = 2000000000, PATIENT_ROUNDS = 20, ROUND_GAP_NS = 200000 };
 
-/* libc's functions that hold such a lock while they wait, or call back. */
+/* libc's functions that hold the allocator's or the loader's lock while they wait, or call back. */
 static const char *const libc_hazards[] = {
     "*alloc*", "*free", "*memalign",      "mall*",          "dl*",          "*fork",  "_Fork",
     "daemon",  "*exit", "__cxa_finalize", "pthread_create", "posix_spawn*", "set*id", "setgroups",
@@ -33,52 +33,52 @@ static bool is_named(const struct module_files *files, uint64_t offset, const ch
     return false;
 }
 
-static bool is_hazard(const struct host *host, uintptr_t address)
+static bool is_hazard(const struct inferior *inferior, uintptr_t address)
 {
-    return range_holds(host->loader, address) || range_holds(host->allocator, address) ||
-           address_ranges_find(&host->planning.entered, address) ||
-           (range_holds(host->libc, address) &&
-            is_named(&host->libc_files, address - host->libc_bias, libc_hazards)) ||
-           (host->program &&
-            is_named(host->program, address - host->program_bias, program_hazards));
+    return range_holds(inferior->loader, address) || range_holds(inferior->allocator, address) ||
+           address_ranges_find(&inferior->planning.entered, address) ||
+           (range_holds(inferior->libc, address) &&
+            is_named(&inferior->libc_files, address - inferior->libc_bias, libc_hazards)) ||
+           (inferior->program &&
+            is_named(inferior->program, address - inferior->program_bias, program_hazards));
 }
 
 /* The kernel must see a thread go on inside a restartable sequence, in order to abort that. */
-static bool is_in_restartable_sequence(const struct host *host, const struct tracee *tracee)
+static bool is_in_restartable_sequence(const struct inferior *inferior, const struct tracee *tracee)
 {
     uint64_t configuration[3] = {0}; /* It starts with the address of the thread's area. */
     struct rseq_cs sequence;
     ptrace(PTRACE_GET_RSEQ_CONFIGURATION, tracee->thread, sizeof configuration, configuration);
     uintptr_t current =
-        remote_word(&host->remote, configuration[0] + offsetof(struct rseq, rseq_cs));
-    return current && remote_read(&host->remote, current, &sequence, sizeof sequence) &&
+        remote_word(&inferior->remote, configuration[0] + offsetof(struct rseq, rseq_cs));
+    return current && remote_read(&inferior->remote, current, &sequence, sizeof sequence) &&
            tracee->registers.program_counter - sequence.start_ip < sequence.post_commit_offset;
 }
 
-static bool has_stack_to_spare(const struct host *host, const struct tracee *tracee)
+static bool has_stack_to_spare(const struct inferior *inferior, const struct tracee *tracee)
 {
     const struct registers *registers = &tracee->registers;
-    const struct mapping *stack = mapping_at(&host->mappings, registers->stack_pointer);
+    const struct mapping *stack = mapping_at(&inferior->mappings, registers->stack_pointer);
     return stack && (strcmp(stack->name, "[stack]") == 0 ||
                      (range_holds(stack->range, registers->thread_pointer) &&
-                      tracee->thread != host->remote.pid &&
+                      tracee->thread != inferior->remote.pid &&
                       registers->stack_pointer - stack->range.start > REMOTE_CALL_STACK_BYTES));
 }
 
-bool can_be_borrowed(const struct host *host, const struct tracee *tracee)
+bool can_make_remote_calls(const struct inferior *inferior, const struct tracee *tracee)
 {
-    return has_stack_to_spare(host, tracee) && !is_in_restartable_sequence(host, tracee);
+    return has_stack_to_spare(inferior, tracee) && !is_in_restartable_sequence(inferior, tracee);
 }
 
-/* A mere system call: the program has called it, and it holds nothing. */
-static bool is_in_leaf_of_libc(const struct host *host, const struct backtrace *backtrace)
+/* These only wrap a system call, so libc holds no lock if the program itself has called one. */
+static bool is_in_leaf_of_libc(const struct inferior *inferior, const struct backtrace *backtrace)
 {
     static const char *const leaves[] = {"read",    "write",  "sched_yield",   "getp*id",
                                          "syscall", "*poll*", "select",        "recv*",
                                          "send*",   "*sleep", "clock_gettime", NULL};
     const uintptr_t *addresses = backtrace->addresses.items;
-    return backtrace->addresses.count > 1 && !range_holds(host->libc, addresses[1]) &&
-           is_named(&host->libc_files, addresses[0] - host->libc_bias, leaves);
+    return backtrace->addresses.count > 1 && !range_holds(inferior->libc, addresses[1]) &&
+           is_named(&inferior->libc_files, addresses[0] - inferior->libc_bias, leaves);
 }
 
 /* Where the call before this return address led, if it went through the GOT; or 0. */
@@ -106,38 +106,40 @@ static uintptr_t imported_callee(const struct remote *remote, uintptr_t return_a
 
 /* An import that leads to no exported function is one that libc chose for this processor: memset,
  * memcpy or their kin. A program may spend all its time there. */
-static bool is_in_string_function(const struct host *host, const struct backtrace *backtrace)
+static bool is_in_string_function(const struct inferior *inferior,
+                                  const struct backtrace *backtrace)
 {
-    if (backtrace->addresses.count < 2 || range_holds(host->libc, backtrace->addresses.items[1]))
+    if (backtrace->addresses.count < 2 ||
+        range_holds(inferior->libc, backtrace->addresses.items[1]))
         return false;
-    uintptr_t callee = imported_callee(&host->remote, backtrace->addresses.items[1] + 1);
-    return range_holds(host->libc, callee) &&
-           !symbol_table_find(&host->libc_files.symbols, callee - host->libc_bias);
+    uintptr_t callee = imported_callee(&inferior->remote, backtrace->addresses.items[1] + 1);
+    return range_holds(inferior->libc, callee) &&
+           !symbol_table_find(&inferior->libc_files.symbols, callee - inferior->libc_bias);
 }
 
 /* Most of libc has no symbols, so a thread there is trusted only while it waits for something other
  * than a lock. Generated code cuts a stack short; the search is first patient for a whole one. */
-static bool is_safe(const struct host *host, struct walker *walker, const struct tracee *tracee,
-                    bool wants_whole_stack)
+static bool is_safe(const struct inferior *inferior, struct unwinder *unwinder,
+                    const struct tracee *tracee, bool wants_whole_stack)
 {
-    if (!can_be_borrowed(host, tracee) || waits_for_lock(tracee))
+    if (!can_make_remote_calls(inferior, tracee) || waits_for_lock(tracee))
         return false;
-    const struct backtrace *backtrace = walker_walk(walker, tracee);
+    const struct backtrace *backtrace = unwinder_walk(unwinder, tracee);
     const uintptr_t *addresses = backtrace->addresses.items;
     if (backtrace->has_signal_frame || (wants_whole_stack && !backtrace->is_whole))
         return false;
     for (size_t i = 0; i < backtrace->addresses.count; i++)
-        if (is_hazard(host, addresses[i]))
+        if (is_hazard(inferior, addresses[i]))
             return false;
     if (is_asleep(tracee))
         return true;
-    return !range_holds(host->libc, addresses[0]) || is_in_leaf_of_libc(host, backtrace) ||
-           is_in_string_function(host, backtrace);
+    return !range_holds(inferior->libc, addresses[0]) || is_in_leaf_of_libc(inferior, backtrace) ||
+           is_in_string_function(inferior, backtrace);
 }
 
 struct search {
-    struct host *host;
-    struct walker *walker;
+    struct inferior *inferior;
+    struct unwinder *unwinder;
     struct tracee *tracee;
     int round, refusal;
     bool is_found;
@@ -149,40 +151,40 @@ static void try_thread(pid_t thread, void *context)
     struct search *search = context;
     if (search->is_found || search->refusal || (search->round == 0 && proc_state(thread) != 'S'))
         return;
-    int cause = tracee_seize(search->tracee, thread, search->host->libc);
+    int cause = tracee_seize(search->tracee, thread, search->inferior->libc);
     search->refusal = cause == ESRCH ? 0 : cause;
     search->is_found =
         tracee_await(search->tracee, monotonic_ns() + LONGEST_SEARCH_NS) == TRACEE_STOPPED &&
-        is_safe(search->host, search->walker, search->tracee, search->round < PATIENT_ROUNDS);
+        is_safe(search->inferior, search->unwinder, search->tracee, search->round < PATIENT_ROUNDS);
     if (!search->is_found)
         tracee_release(search->tracee);
 }
 
-bool stop_at_safe_point(struct host *host, struct tracee *tracee, struct error *error)
+bool stop_at_safe_point(struct inferior *inferior, struct tracee *tracee, struct error *error)
 {
-    struct search search = {host, walker_new(host), .tracee = tracee};
+    struct search search = {inferior, unwinder_new(inferior), .tracee = tracee};
     for (uint64_t end_ns = monotonic_ns() + LONGEST_SEARCH_NS;
          !search.is_found && !search.refusal && monotonic_ns() < end_ns; search.round++) {
         if (search.round > 1)
             tracees_follow(EVEN_WITH_NONE, -1, monotonic_ns() + ROUND_GAP_NS);
         if (search.round % PATIENT_ROUNDS == PATIENT_ROUNDS - 1) {
-            walker_free(search.walker);
-            host_refresh(host);
-            search.walker = walker_new(host);
+            unwinder_free(search.unwinder);
+            inferior_refresh(inferior);
+            search.unwinder = unwinder_new(inferior);
         }
-        proc_visit_threads(host->remote.pid, try_thread, &search);
-        search.refusal = proc_state(host->remote.pid) == 'X' ? ESRCH : search.refusal;
+        proc_visit_threads(inferior->remote.pid, try_thread, &search);
+        search.refusal = proc_state(inferior->remote.pid) == 'X' ? ESRCH : search.refusal;
     }
-    walker_free(search.walker);
+    unwinder_free(search.unwinder);
     if (search.is_found)
         return true;
     if (search.refusal)
-        return remote_refusal(host->remote.pid, search.refusal, error);
+        return remote_refusal(inferior->remote.pid, search.refusal, error);
     error_set(error,
               "cannot attach to process %d: none of its threads comes to a safe place; all stay in "
               "the allocator, the loader, a signal handler, a wait for a lock, or on a small stack "
               "or a coroutine's",
-              (int)host->remote.pid);
+              (int)inferior->remote.pid);
     error->hint = "try again, or start it with 'massline run'";
     return false;
 }

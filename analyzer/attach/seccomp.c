@@ -32,7 +32,7 @@ static bool may_kill(const struct sock_filter *program, size_t count, uint32_t c
 }
 
 struct audit {
-    const struct host *host;
+    const struct inferior *inferior;
     const short *calls;
     size_t call_count;
     bool is_unreadable;
@@ -60,7 +60,7 @@ static bool needs_audit(const struct audit *audit, pid_t thread)
     long mode = proc_status_number(thread, "Seccomp");
     if (mode <= 0 || audit->is_unreadable || audit->fatal_call >= 0)
         return false;
-    return !audit->host->shares_filters || mode != SECCOMP_MODE_FILTER ||
+    return !audit->inferior->shares_filters || mode != SECCOMP_MODE_FILTER ||
            proc_status_number(thread, "Seccomp_filters") !=
                proc_status_number(getpid(), "Seccomp_filters");
 }
@@ -73,7 +73,7 @@ static void stop_and_audit(pid_t thread, void *context)
     struct tracee tracee = {.state = TRACEE_GONE};
     bool may_read = proc_status_number(getpid(), "Seccomp") <= 0 &&
                     proc_status_number(thread, "Seccomp") == SECCOMP_MODE_FILTER;
-    int cause = may_read ? tracee_seize(&tracee, thread, audit->host->libc) : EPERM;
+    int cause = may_read ? tracee_seize(&tracee, thread, audit->inferior->libc) : EPERM;
     if (tracee_await(&tracee, monotonic_ns() + STOP_WAIT_NS) == TRACEE_STOPPED)
         read_filters(audit, thread);
     else
@@ -100,27 +100,27 @@ static bool conclude(const struct audit *audit, struct error *error)
     return audit->fatal_call < 0 && !audit->is_unreadable;
 }
 
-static struct audit audit_for(const struct host *host, enum seccomp_purpose purpose)
+static struct audit audit_for(const struct inferior *inferior, enum seccomp_purpose purpose)
 {
     /* A remote call ends with getpid. The library itself keeps to the filters that it has seen. */
     static const short release_calls[] = {SYS_getpid, SYS_madvise, SYS_munmap};
     bool is_release = purpose == TO_RELEASE_TABLES;
-    return (struct audit){host, is_release ? release_calls : needed_calls,
+    return (struct audit){inferior, is_release ? release_calls : needed_calls,
                           (is_release ? sizeof release_calls : sizeof needed_calls) / sizeof(short),
                           .fatal_call = -1};
 }
 
-bool seccomp_allows_attaching(const struct host *host, struct error *error)
+bool seccomp_allows_attaching(const struct inferior *inferior, struct error *error)
 {
-    struct audit audit = audit_for(host, TO_RECORD);
-    proc_visit_threads(host->remote.pid, stop_and_audit, &audit);
+    struct audit audit = audit_for(inferior, TO_RECORD);
+    proc_visit_threads(inferior->remote.pid, stop_and_audit, &audit);
     return conclude(&audit, error);
 }
 
-bool seccomp_allows_thread(const struct host *host, const struct tracee *tracee,
+bool seccomp_allows_thread(const struct inferior *inferior, const struct tracee *tracee,
                            enum seccomp_purpose purpose, struct error *error)
 {
-    struct audit audit = audit_for(host, purpose);
+    struct audit audit = audit_for(inferior, purpose);
     if (tracee->state == TRACEE_STOPPED && needs_audit(&audit, tracee->thread))
         read_filters(&audit, tracee->thread);
     return conclude(&audit, error);

@@ -1,12 +1,12 @@
 /* One attach, from loading the library to leaving the process as it was. It is for a tracer. */
 #pragma once
 
-#include "analyzer/attach/host.h"
+#include "analyzer/attach/inferior.h"
 #include "attachment.h"
 #include "common/run_plan.h"
 
 struct session {
-    struct host *host;
+    struct inferior *inferior;
     const char *library_path;
     struct address_range library;
     long rss_kib, anonymous_kib; /* Before the attach. */

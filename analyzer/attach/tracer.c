@@ -21,12 +21,13 @@
 enum { CLAIM_WAITS = 50, CLAIM_WAIT_MICROSECONDS = 10000 };
 
 /* The hint is in static storage, and so means the same on both sides of the fork. */
-struct news {
+struct reply {
     bool succeeded;
     struct error error;
 };
 
-/* It lasts until this process ends. The tracer of a command that was killed may still hold it. */
+/* Locks the process against a second attach, until this one ends. The tracer of a command that was
+ * killed may still hold it. */
 static bool claim(pid_t pid, struct error *error)
 {
     char *path = xasprintf("/proc/%d", (int)pid);
@@ -112,8 +113,8 @@ static bool begin(struct session *session, const struct run_plan *plan, bool sha
     pid_t pid = (pid_t)plan->root_pid;
     if (!session->library_path || !claim(pid, error))
         return false;
-    bool is_open = host_open(session->host, pid, symbolizer_for_run(&plan->options), error);
-    session->host->shares_filters = shares_filters;
+    bool is_open = inferior_open(session->inferior, pid, symbolizer_for_run(&plan->options), error);
+    session->inferior->shares_filters = shares_filters;
     if (is_open && session_begin(session, plan, error))
         return true;
     tell_of_end(pid, error);
@@ -122,31 +123,31 @@ static bool begin(struct session *session, const struct run_plan *plan, bool sha
 
 static void serve(const struct run_plan *plan, bool shares_filters, int socket)
 {
-    struct news news = {0};
-    struct host host;
-    struct session session = {&host, .library_path = preflight_own_library(&news.error)};
-    news.succeeded = begin(&session, plan, shares_filters, &news.error);
-    if (!news.succeeded)
+    struct reply reply = {0};
+    struct inferior inferior;
+    struct session session = {&inferior, .library_path = preflight_own_library(&reply.error)};
+    reply.succeeded = begin(&session, plan, shares_filters, &reply.error);
+    if (!reply.succeeded)
         discovery_visit_run(plan, remove_recording, NULL);
-    send(socket, &news, sizeof news, MSG_NOSIGNAL);
-    if (!news.succeeded)
+    send(socket, &reply, sizeof reply, MSG_NOSIGNAL);
+    if (!reply.succeeded)
         return;
     tracees_follow(EVEN_WITH_NONE, socket, UINT64_MAX);
-    news.succeeded = detach(&session, plan, &news.error);
-    send(socket, &news, sizeof news, MSG_NOSIGNAL);
+    reply.succeeded = detach(&session, plan, &reply.error);
+    send(socket, &reply, sizeof reply, MSG_NOSIGNAL);
 }
 
-static bool receive_news(struct attacher *attacher, bool is_last, struct error *error)
+static bool receive_reply(struct attacher *attacher, bool is_last, struct error *error)
 {
-    struct news news;
-    bool is_received = recv(attacher->socket, &news, sizeof news, MSG_WAITALL) == sizeof news;
-    if (is_last || !is_received || !news.succeeded) {
+    struct reply reply;
+    bool is_received = recv(attacher->socket, &reply, sizeof reply, MSG_WAITALL) == sizeof reply;
+    if (is_last || !is_received || !reply.succeeded) {
         close(attacher->socket);
         tracer_wait(attacher->pid);
     }
     if (is_received)
-        *error = news.error;
-    return is_received ? news.succeeded : error_set(error, "massline's child process has died");
+        *error = reply.error;
+    return is_received ? reply.succeeded : error_set(error, "massline's child process has died");
 }
 
 bool attacher_start(struct attacher *attacher, const struct run_plan *plan, bool shares_filters,
@@ -159,7 +160,7 @@ bool attacher_start(struct attacher *attacher, const struct run_plan *plan, bool
     attacher->socket = sockets[attacher->pid == 0];
     close(sockets[attacher->pid != 0]);
     if (attacher->pid != 0)
-        return receive_news(attacher, false, error);
+        return receive_reply(attacher, false, error);
     serve(plan, shares_filters, attacher->socket);
     tracer_exit(EXIT_SUCCESS, true);
 }
@@ -167,5 +168,5 @@ bool attacher_start(struct attacher *attacher, const struct run_plan *plan, bool
 bool attacher_end(struct attacher *attacher, struct error *error)
 {
     shutdown(attacher->socket, SHUT_WR);
-    return receive_news(attacher, true, error);
+    return receive_reply(attacher, true, error);
 }

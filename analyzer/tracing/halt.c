@@ -30,7 +30,7 @@ static void seize_if_new(pid_t thread, void *context)
     array_push(&halt->threads, tracee);
 }
 
-/* Only a thread that runs can start another. */
+/* Only a thread that runs can start another, so the list is whole once a pass adds none. */
 static bool stop_all(struct halt *halt, uint64_t until_ns, struct error *error)
 {
     for (size_t before = SIZE_MAX; before != halt->threads.count;) {
@@ -54,7 +54,8 @@ struct progress {
     uintptr_t places; /* A digest of where the threads were that had to go on. */
 };
 
-/* Returns one that had to go on, or 0. If those have not moved, they got no processor or wait for
+/* Lets the threads at unsuitable places run for a moment, and returns one of them, or 0. If they
+ * have not moved since the last time, they got no processor or wait for
  * another thread. So the steps then grow, and all take them. */
 static pid_t let_some_go_on(struct halt *halt, struct progress *progress)
 {

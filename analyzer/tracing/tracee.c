@@ -118,19 +118,19 @@ static bool take_stop_in_rest(struct tracee *tracee, int status, const struct re
 static void look(struct tracee *tracee)
 {
     pid_t thread = tracee->thread;
-    siginfo_t news = {0};
+    siginfo_t change = {0};
     int outcome =
-        waitid(P_PID, (id_t)thread, &news, WEXITED | WSTOPPED | WNOHANG | WNOWAIT | __WALL);
-    if (outcome == 0 && news.si_pid == 0)
+        waitid(P_PID, (id_t)thread, &change, WEXITED | WSTOPPED | WNOHANG | WNOWAIT | __WALL);
+    if (outcome == 0 && change.si_pid == 0)
         return;
-    if (outcome != 0 || news.si_code != CLD_TRAPPED) {
-        if (outcome == 0 && news.si_code != CLD_EXITED)
-            fatal_signal = news.si_status;
-        waitid(P_PID, (id_t)thread, &news, WEXITED | WNOHANG | __WALL);
+    if (outcome != 0 || change.si_code != CLD_TRAPPED) {
+        if (outcome == 0 && change.si_code != CLD_EXITED)
+            fatal_signal = change.si_status;
+        waitid(P_PID, (id_t)thread, &change, WEXITED | WNOHANG | __WALL);
         tracee->state = TRACEE_GONE;
         return;
     }
-    int status = news.si_status;
+    int status = change.si_status;
     struct registers now;
     if (!registers_read(thread, &now)) /* It is being killed. */
         return;

@@ -36,7 +36,8 @@ def look_with_each_tool(process, pid, is_in_container):
     binary = "app" if is_in_container else scenario()[0]
     assert " marks " in harness.run([*GDB, "-ex", "bt", binary, core]).stdout
     core.unlink()
-    harness.run(["perf", "record", "-qNg", "-operf.data", "-ecpu-clock", "-p", pid, "--", "true"])
+    harness.run(["perf", "record", "-qNBg", "--no-bpf-event", "-operf.data", "-ecpu-clock",
+                 "-p", pid, "--", "true"])
     assert "libc.so" in harness.run(["perf", "script", "-iperf.data", "--show-mmap-events"]).stdout
     do_a_round(process)
 

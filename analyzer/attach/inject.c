@@ -1,4 +1,4 @@
-#include "analyzer/attach/delivery.h"
+#include "analyzer/attach/inject.h"
 
 #include <dirent.h>
 #include <dlfcn.h>
@@ -23,14 +23,15 @@ enum { IDENTIFYING_BYTES = 4096 }; /* The headers, and the build ID. */
 
 bool find_library(struct session *session, struct error *error)
 {
-    const struct loaded_file *loaded = host_attached_library(session->host);
+    const struct loaded_file *loaded = inferior_attached_library(session->inferior);
     struct elf_file *file = elf_file_open(session->library_path);
     char start[IDENTIFYING_BYTES];
     size_t size = 0;
     const char *image = file ? elf_rawfile(file->elf, &size) : NULL;
-    bool is_same = size >= sizeof start &&
-                   remote_read(&session->host->remote, loaded->range.start, start, sizeof start) &&
-                   memcmp(start, image, sizeof start) == 0;
+    bool is_same =
+        size >= sizeof start &&
+        remote_read(&session->inferior->remote, loaded->range.start, start, sizeof start) &&
+        memcmp(start, image, sizeof start) == 0;
     if (is_same) {
         session->library = loaded->range;
         session->variable = loaded->bias + lookup_export(file, ATTACHMENT_VARIABLE);
@@ -39,7 +40,7 @@ bool find_library(struct session *session, struct error *error)
         error_set(
             error,
             "another version of massline was attached to process %d, and its library stays there",
-            (int)session->host->remote.pid);
+            (int)session->inferior->remote.pid);
         error->hint = "use that version, or restart the program";
     }
     elf_file_close(file);
@@ -49,12 +50,12 @@ bool find_library(struct session *session, struct error *error)
 /* The number of the process's descriptor for the library, or -1. */
 static int find_descriptor(const struct remote *remote)
 {
-    char *path = proc_path(remote->pid, "fd"), target[sizeof ATTACHED_LIBRARY_MAPPING];
+    char *path = proc_path(remote->pid, "fd"), link[sizeof ATTACHED_LIBRARY_MAPPING];
     DIR *folder = opendir(path);
     int found = -1;
     for (const struct dirent *entry; folder && found < 0 && (entry = readdir(folder));)
-        if (readlinkat(dirfd(folder), entry->d_name, target, sizeof target) == sizeof target - 1 &&
-            memcmp(target, ATTACHED_LIBRARY_MAPPING, sizeof target - 1) == 0)
+        if (readlinkat(dirfd(folder), entry->d_name, link, sizeof link) == sizeof link - 1 &&
+            memcmp(link, ATTACHED_LIBRARY_MAPPING, sizeof link - 1) == 0)
             found = (int)strtol(entry->d_name, NULL, 10);
     if (folder)
         closedir(folder);
@@ -84,7 +85,7 @@ static int open_memory_file(const char *path)
 
 static bool fill_descriptor(const struct session *session, int number, struct error *error)
 {
-    char *path = xasprintf("/proc/%d/fd/%d", (int)session->host->remote.thread, number);
+    char *path = xasprintf("/proc/%d/fd/%d", (int)session->inferior->remote.thread, number);
     int from = open(session->library_path, O_RDONLY | O_CLOEXEC),
         to = from < 0 ? -1 : open_memory_file(path);
     ssize_t count = -1;
@@ -100,30 +101,30 @@ static bool fill_descriptor(const struct session *session, int number, struct er
     return is_filled;
 }
 
-bool deliver_library(struct session *session, struct loan *loan, struct error *error)
+bool inject_library(struct session *session, struct remote_caller *caller, struct error *error)
 {
-    struct host *host = session->host;
-    int number = remote_call(loan, host->functions[LIBC_MEMFD_CREATE],
-                             borrow_pass_text(loan, "libmassline.so"), MFD_CLOEXEC)
-                     ? find_descriptor(&host->remote)
+    struct inferior *inferior = session->inferior;
+    int number = remote_call(caller, inferior->functions[LIBC_MEMFD_CREATE],
+                             remote_caller_pass_text(caller, "libmassline.so"), MFD_CLOEXEC)
+                     ? find_descriptor(&inferior->remote)
                      : -1;
     if (number < 0)
         return error_set(error, "it has no descriptor to spare, or may not call memfd_create");
     char *name = xasprintf(ATTACHED_LIBRARY_PREFIX "%d", number);
     bool is_filled = fill_descriptor(session, number, error);
     if (is_filled)
-        remote_call(loan, host->functions[LIBC_DLOPEN], borrow_pass_text(loan, name),
+        remote_call(caller, inferior->functions[LIBC_DLOPEN], remote_caller_pass_text(caller, name),
                     RTLD_NOW | RTLD_LOCAL);
     /* libc's close would act on a request to cancel the thread. */
     bool is_answered =
-        remote_call(loan, host->functions[LIBC_SYSCALL], SYS_close, (uintptr_t)number);
+        remote_call(caller, inferior->functions[LIBC_SYSCALL], SYS_close, (uintptr_t)number);
     free(name);
-    host_refresh(host);
+    inferior_refresh(inferior);
     if (!is_filled)
         return false;
     if (!is_answered)
         return error_set(error, "its loader stays locked");
-    if (host_attached_library(host))
+    if (inferior_attached_library(inferior))
         return find_library(session, error);
     error_set(error, "it could not load massline's library: it has no /proc, may run no code from "
                      "memory, or has an older glibc than massline was built for");
@@ -162,14 +163,14 @@ static bool send_descriptor(int socket, int descriptor)
     return sendmsg(socket, &message, MSG_DONTWAIT) == 1;
 }
 
-bool deliver_recording(struct session *session, struct loan *loan, const struct run_plan *plan,
-                       struct error *error)
+bool inject_recording(struct session *session, struct remote_caller *caller,
+                      const struct run_plan *plan, struct error *error)
 {
-    const struct remote *remote = &session->host->remote;
+    const struct remote *remote = &session->inferior->remote;
     if (sees_what_we_see(remote->thread))
         return true;
     int32_t sockets[3] = {0};
-    if (!remote_call(loan, session->function, STEP_OPEN_SOCKETS, 0) ||
+    if (!remote_call(caller, session->function, STEP_OPEN_SOCKETS, 0) ||
         !remote_read(remote, SESSION_FIELD(session, has_sockets), sockets, sizeof sockets) ||
         !sockets[0])
         return error_set(error, "it has no descriptors to spare, or may not make sockets");

@@ -5,9 +5,9 @@
 #include "analyzer/attach/session.h"
 
 /* Both fill in where the library lies. The second is for one that is loaded already. */
-bool deliver_library(struct session *session, struct loan *loan, struct error *error);
+bool inject_library(struct session *session, struct remote_caller *caller, struct error *error);
 bool find_library(struct session *session, struct error *error);
 
 /* Does nothing if the process can create the file itself. */
-bool deliver_recording(struct session *session, struct loan *loan, const struct run_plan *plan,
-                       struct error *error);
+bool inject_recording(struct session *session, struct remote_caller *caller,
+                      const struct run_plan *plan, struct error *error);

@@ -1,4 +1,4 @@
-/* The process that is attached to, and what has been found out about it. */
+/* The process that is attached to, as debuggers call it, and what has been found out about it. */
 #pragma once
 
 #include "analyzer/patching/planner.h"
@@ -14,9 +14,9 @@ enum libc_function {
     LIBC_FUNCTIONS
 };
 
-struct host {
+struct inferior {
     struct remote remote;
-    struct mappings mappings; /* As of the last host_refresh. */
+    struct mappings mappings; /* As of the last inferior_refresh. */
     struct address_range libc, loader;
     struct address_range allocator; /* The library whose malloc it uses, unless that is libc. */
     struct module_files libc_files; /* With only its exports. */
@@ -33,13 +33,14 @@ struct host {
 
 /* Changes nothing in the process. Fails, with the cause and a remedy, if it cannot be attached to.
  * It takes over the symbolizer. Close it either way. */
-bool host_open(struct host *host, pid_t pid, struct symbolizer *symbolizer, struct error *error);
-void host_close(struct host *host);
+bool inferior_open(struct inferior *inferior, pid_t pid, struct symbolizer *symbolizer,
+                   struct error *error);
+void inferior_close(struct inferior *inferior);
 
-void host_refresh(struct host *host);
+void inferior_refresh(struct inferior *inferior);
 
 /* The library that an earlier attach left there, or NULL. */
-const struct loaded_file *host_attached_library(const struct host *host);
+const struct loaded_file *inferior_attached_library(const struct inferior *inferior);
 
 /* The loader's entry for that library, which is also its handle; or 0. */
-uintptr_t host_attached_handle(const struct host *host);
+uintptr_t inferior_attached_handle(const struct inferior *inferior);
