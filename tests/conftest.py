@@ -73,6 +73,13 @@ def profile_both_ways(request):
     return functools.partial(harness.profile, preload=request.param == "preload")
 
 
+def pytest_configure():
+    """pytest imports a test file by its bare name, but would notice a clash only in a whole run."""
+    names = [path.name for path in harness.TESTS.glob("*/*test_*.py")]
+    if repeated := {name for name in names if names.count(name) > 1}:
+        raise pytest.UsageError(f"several test files are named {', '.join(sorted(repeated))}")
+
+
 def pytest_unconfigure(config):
     """Ends the output with the totals, in which a cmocka program counts as its cases."""
     reporter = config.pluginmanager.get_plugin("terminalreporter")

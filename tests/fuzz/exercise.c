@@ -44,7 +44,7 @@ bool fuzz_exercise(struct profile *profile)
     if (!profile)
         return true;
     char *arguments[] = {NULL};
-    massif_print(profile, &(struct massif_print_options){1, 72, 20, arguments, true}, stdout);
+    massif_print(profile, &(struct massif_print_options){1, 72, 20, arguments}, stdout);
     bool json_loads = loads_again(profile, json_write);
     bool massif_loads = loads_again(profile, massif_write);
     profile_free(profile);
