@@ -20,6 +20,9 @@ TEST_FULL_PACKAGES = chromium chromium-driver clang debuginfod default-jdk-headl
 	openmpi-bin perl python3-dbg python3-numpy python3-roslaunch python3-selenium qemu-user \
 	redis-server redis-tools rosout rustc stockfish x11-utils xvfb
 
+# The rest of the corpus in tests/harm/corpus.py.
+TEST_FULL_PACKAGES += bc ed gawk libxml2-utils lua5.4 m4 openssl ripgrep shellcheck tcl zstd
+
 LINT_PACKAGES = clang clang-format clang-tidy flake8 libopenmpi-dev node-typescript \
 	shellcheck
 

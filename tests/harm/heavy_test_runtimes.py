@@ -1,8 +1,7 @@
-"""Everyday programs give the same output and status with and without massline."""
+"""Programs that bring their own runtime or allocator, or trace others, and are not in the corpus."""
 import os
 import shutil
 import signal
-import sys
 from pathlib import Path
 
 import pytest
@@ -11,58 +10,12 @@ import harness
 from harness import recorded
 from harness.recorded import MIB, figure
 
-SHELL = '''trap 'echo caught' USR1; kill -USR1 $$; (echo a; exit 4) | sort -r | tr a b
-x=$(seq 20000 | tail -n 1); echo "$x"; sleep 0.01 & wait $!
-./absent 2>/dev/null; echo $?; exit 3'''
-
-MAKEFILE = '''all: a.o b.o c.o d.o ; @echo $^; false
-%.o: ; @echo 'int $*;' | gcc -xc -c - -o $@'''
-
-GIT = '''git init -q; for i in 1 2 3; do seq 100000 | sed s/1/$i/ >file; git add file
-git commit -qm "number $i"; done; git gc -q --aggressive; git fsck; git log --stat --format=%T'''
-
-PYTHON = '''import ctypes, multiprocessing, sqlite3, subprocess, threading
-def work(size):
-    return len(bytearray(size))
-if __name__ == "__main__":
-    for method in "fork", "spawn", "forkserver":
-        with multiprocessing.get_context(method).Pool(2) as pool:
-            print(pool.map(work, [5000000] * 4))
-    thread = threading.Thread(target=lambda: print(*sqlite3.connect("").execute("select 1")))
-    thread.start()
-    thread.join()
-    print(subprocess.getoutput("echo child"), ctypes.CDLL(None).abs(-1))'''
-
-NODE = '''const {Worker} = require("worker_threads");
-let sum = 0;
-for (let i = 0; i < 200000; i++) sum += Buffer.alloc(100 + i % 5000).length;
-console.log(sum, require("child_process").execSync("echo child").toString());
-new Worker("require('zlib').gzipSync(Buffer.alloc(1e7))", {eval: true})
-    .on("exit", () => process.exit(3));'''
-
-PERL = '''my %h = map { $_ => $_ } 1..50000; eval { die "caught\\n" }; print $@, `echo child`;
-exit 0 unless fork; wait; print scalar(keys %h); exit 3'''
-
-COMMANDS = {
-    "dash": ["dash", "-c", SHELL],
-    "bash": ["bash", "-c", SHELL],
-    "make": ["make", "-j4", "-f", "../Makefile"],
-    "git": ["sh", "-ec", GIT],
-    "python": [sys.executable, "../script.py"],
-    "node": ["node", "-e", NODE],
-    "perl": ["perl", "-e", PERL],
-}
-
-ENVIRONMENT = {"MAKEFLAGS": None, "MAKELEVEL": None, "GIT_CONFIG_GLOBAL": os.devnull,
-               **{f"GIT_{who}_{what}": "test" for who in ("AUTHOR", "COMMITTER")
-                  for what in ("NAME", "EMAIL")}}
-
 
 def assert_same(profile, command, *options):
     os.mkdir("native")
     os.mkdir("profiled")
-    native = harness.run(command, cwd="native", status=None, env=ENVIRONMENT)
-    result = profile(command, *options, cwd="profiled", status=native.returncode, env=ENVIRONMENT)
+    native = harness.run(command, cwd="native", status=None)
+    result = profile(command, *options, cwd="profiled", status=native.returncode)
     assert native.stdout and result.stdout == native.stdout
     others = [line for line in result.stderr.splitlines()
               if not line.startswith("massline: ") and "massline report" not in line]
@@ -70,20 +23,7 @@ def assert_same(profile, command, *options):
     return result
 
 
-@pytest.mark.parametrize("name", COMMANDS)
-@pytest.mark.parametrize("mode", ["auto", "yes"])
-def test_same_output_and_status(profile_both_ways, name, mode):
-    Path("Makefile").write_text(MAKEFILE)
-    Path("script.py").write_text(PYTHON)
-    result = assert_same(profile_both_ways, COMMANDS[name], f"--trace-children={mode}")
-    for profile in [result.json, *result.others]:
-        assert profile["complete"]
-        assert set(recorded.warnings(profile)) <= {"cut_stacks", "replaced_by_exec"}
-    if name == "git":
-        assert any("pack-objects" in other["command"] for other in result.others)
-
-
-def test_gdb(profile_both_ways):
+def test_gdb_debugs_a_child(profile_both_ways):
     greeter = harness.compile_program("greeter.c", "-O0")
     commands = ["break main", "run", "next", "print (int)strlen(greeting)", "kill"]
     result = assert_same(profile_both_ways, [
@@ -95,7 +35,7 @@ def test_gdb(profile_both_ways):
 @pytest.fixture(scope="module")
 def go_program(tmp_path_factory):
     program = tmp_path_factory.mktemp("go") / "program"
-    harness.run(["go", "build", "-o", program, harness.source("everyday_cgo.go")],
+    harness.run(["go", "build", "-o", program, harness.source("calls_malloc.go")],
                 env={"CGO_ENABLED": 1, "GOFLAGS": None, "GOPROXY": "off"})
     return program
 
