@@ -53,9 +53,7 @@ void piece_freed(const void *pool, const void *piece, hook_frame frame)
     struct thread_state *self = piece ? enter(frame, TO_RELEASE) : NULL;
     if (!self)
         return;
-    if (!pools_free(self, (uintptr_t)pool, (uintptr_t)piece) && !owner_has_been_paused() &&
-        !is_forked())
-        owner_count(REC_POOL_MISUSES);
+    pools_free(self, (uintptr_t)pool, (uintptr_t)piece, !owner_has_been_paused() && !is_forked());
     hook_leave(self);
 }
 
@@ -77,7 +75,7 @@ static uintptr_t call_own_operator(void *original, bool is_delete, const uintptr
 {
     struct thread_state *self = hook_enter(frame, is_delete ? TO_RELEASE : TO_ALLOCATE);
     if (self && is_delete)
-        pools_free(self, (uintptr_t)&own_operators, words[0]);
+        pools_free(self, (uintptr_t)&own_operators, words[0], false);
     void *block = ((operator_function *)original)(words[0], words[1], words[2]);
     if (self && !is_delete && block && own_operators == UNDECIDED)
         own_operators =

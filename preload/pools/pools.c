@@ -5,36 +5,48 @@
 #include "preload/count/blocks.h"
 #include "preload/count/ledger.h"
 #include "preload/count/rows.h"
-#include "preload/os/kernel.h"
 #include "preload/pools/range_tree.h"
+#include "preload/pools/serial.h"
 #include "preload/store/owner.h"
 
-enum { MAX_NAMED_POOLS = 1000, EAGER_TRIES = 200, TURN_WAIT_NS = 20000, MAX_NESTING = 16 };
+enum { MAX_NAMED_POOLS = 1000, MAX_NESTING = 16 };
 
 static struct {
-    /* A lock of their own, which leaves signals alone: a handler's call cannot get past the hook.
-     */
-    _Atomic(struct thread_state *) holder;
     struct pool_range *pools, *outermost;
     struct rec_pool *others;
     unsigned named_count;
     int64_t carved_bytes, carved_at_peak;
     uint64_t peaks_seen;
-} state;
+} state; /* Only the thread whose turn it is touches this; see serial.h. */
 
-/* A thread state finds itself the holder if a handler has jumped out of its last call. */
-static void take_turn(struct thread_state *self)
+static void set_use(struct pool_range *range, int use)
 {
-    struct thread_state *seen = NULL;
-    for (int tries = 0; !atomic_compare_exchange_weak(&state.holder, &seen, self) && seen != self;
-         tries++, seen = NULL)
-        if (tries > EAGER_TRIES)
-            kernel_sleep_ns(TURN_WAIT_NS);
+    keep_order();
+    range->use = use;
+    keep_order();
 }
 
-static void end_turn(void)
+static void link_range(struct pool_range *range)
 {
-    atomic_store_explicit(&state.holder, NULL, memory_order_release);
+    struct pool_range *pool = range->pool;
+    if (pool) {
+        range->previous = pool;
+        range->next = pool->next;
+        if (pool->next)
+            pool->next->previous = range;
+        pool->next = range;
+    }
+    range_tree_add(range->use == RANGE_IS_POOL ? &state.pools
+                   : range->around             ? &range->around->inside
+                                               : &state.outermost,
+                   range);
+}
+
+/* A handler has jumped out of a call. Only the piece that it was at may be miscounted. */
+static void repair(void)
+{
+    state.pools = state.outermost = NULL;
+    pool_ranges_unlink_all(link_range);
 }
 
 static struct pool_range *exactly(struct pool_range *tree, uintptr_t address)
@@ -90,6 +102,7 @@ static void end_range(struct thread_state *self, struct pool_range *range)
     int64_t size = (int64_t)range->piece.size;
     while (range->inside)
         end_range(self, range->inside);
+    set_use(range, RANGE_IS_UNUSED);
     if (range->record)
         range->record->unused_bytes -= size;
     range_tree_remove(range->around ? &range->around->inside : &state.outermost, range);
@@ -118,6 +131,7 @@ static void forget_if_idle(struct pool_range *pool)
 {
     if (!pool || pool->next || pool->record != state.others)
         return;
+    set_use(pool, RANGE_IS_UNUSED);
     range_tree_remove(&state.pools, pool);
     pool_range_free(pool);
 }
@@ -144,7 +158,8 @@ static struct pool_range *find_or_add_pool(uintptr_t name, uint32_t row)
         return pool;
     pool->piece.start = name;
     pool->record = record;
-    range_tree_add(&state.pools, pool);
+    set_use(pool, RANGE_IS_POOL);
+    link_range(pool);
     return pool;
 }
 
@@ -157,10 +172,12 @@ static struct pool_range *adopt_block(uintptr_t address)
         is_block(found.block) && blocks_watch(found.start) ? pool_range_new() : NULL;
     if (!range)
         return NULL;
-    range->piece = (struct pool_piece){range->piece.older, found.start, found.block.size,
-                                       .row = found.block.has_ignored_bytes ? 0 : found.block.row,
-                                       .slack = (uint8_t)found.slack};
-    range_tree_add(&state.outermost, range);
+    range->piece.start = found.start;
+    range->piece.size = found.block.size;
+    range->piece.row = found.block.has_ignored_bytes ? 0 : found.block.row;
+    range->piece.slack = (uint8_t)found.slack;
+    set_use(range, RANGE_IS_MEMORY);
+    link_range(range);
     return range;
 }
 
@@ -209,12 +226,9 @@ static void add_piece(struct thread_state *self, struct pool_range *pool,
     int64_t size = (int64_t)range->piece.size;
 
     range->around = container;
-    range->previous = range->pool = pool;
-    range->next = pool->next;
-    if (pool->next)
-        pool->next->previous = range;
-    pool->next = range;
-    range_tree_add(container ? &container->inside : &state.outermost, range);
+    range->pool = pool;
+    set_use(range, RANGE_IS_MEMORY);
+    link_range(range);
     if (!range->piece.row)
         return;
     container = counted_container(range);
@@ -240,10 +254,9 @@ static void add_piece(struct thread_state *self, struct pool_range *pool,
     }
 }
 
-void pools_allocate(struct thread_state *self, uintptr_t pool_name, uintptr_t address,
-                    uint64_t size, uint32_t row)
+static void allocate(struct thread_state *self, uintptr_t pool_name, uintptr_t address,
+                     uint64_t size, uint32_t row)
 {
-    take_turn(self);
     struct pool_range *pool = find_or_add_pool(pool_name, row);
     struct pool_range *container = pool ? find_container(self, pool, address) : NULL;
     bool fits = pool && make_room(self, container, address, size);
@@ -251,16 +264,16 @@ void pools_allocate(struct thread_state *self, uintptr_t pool_name, uintptr_t ad
     if (pool && !fits)
         owner_count(REC_POOL_MISUSES);
     if (range) {
-        range->piece = (struct pool_piece){range->piece.older, address, size, .row = row};
+        range->piece.start = address;
+        range->piece.size = size;
+        range->piece.row = row;
         add_piece(self, pool, container, range);
     }
     forget_if_idle(pool);
-    end_turn();
 }
 
-bool pools_free(struct thread_state *self, uintptr_t pool_name, uintptr_t address)
+static bool release(struct thread_state *self, uintptr_t pool_name, uintptr_t address)
 {
-    take_turn(self);
     struct pool_range *pool = exactly(state.pools, pool_name),
                       *range = pool ? holding(state.outermost, address) : NULL;
     while (range && range->pool != pool)
@@ -271,37 +284,70 @@ bool pools_free(struct thread_state *self, uintptr_t pool_name, uintptr_t addres
         end_range(self, range);
         forget_if_idle(pool);
     }
-    end_turn();
     return is_found;
 }
 
-void pools_clear(struct thread_state *self, uintptr_t pool_name)
+static void clear(struct thread_state *self, uintptr_t pool_name)
 {
-    take_turn(self);
     struct pool_range *pool = exactly(state.pools, pool_name);
     if (pool)
         before_a_piece_ends(self);
     while (pool && pool->next)
         end_range(self, pool->next);
     forget_if_idle(pool);
-    end_turn();
 }
 
-void pools_lose_block(struct thread_state *self, uintptr_t address)
+static void lose_block(struct thread_state *self, uintptr_t address)
 {
-    if (!__atomic_load_n(&state.named_count, __ATOMIC_RELAXED))
-        return;
-    take_turn(self);
     struct pool_range *range = holding(state.outermost, address);
     if (range && !range->pool) {
         before_a_piece_ends(self);
         end_range(self, range);
     }
-    end_turn();
+}
+
+static void perform(struct thread_state *self, const struct pool_call *call)
+{
+    if (call->kind == POOL_ALLOCATE)
+        allocate(self, call->pool, call->address, call->size, call->row);
+    else if (call->kind == POOL_CLEAR)
+        clear(self, call->pool);
+    else if (call->kind == POOL_LOSE_BLOCK)
+        lose_block(self, call->address);
+    else if (!release(self, call->pool, call->address) && call->kind == POOL_FREE)
+        owner_count(REC_POOL_MISUSES);
+}
+
+static const struct serial_work work = {perform, repair};
+
+void pools_allocate(struct thread_state *self, uintptr_t pool, uintptr_t address, uint64_t size,
+                    uint32_t row)
+{
+    serial_submit(self, &(struct pool_call){POOL_ALLOCATE, row, pool, address, size}, &work);
+}
+
+void pools_free(struct thread_state *self, uintptr_t pool, uintptr_t address, bool must_exist)
+{
+    serial_submit(self,
+                  &(struct pool_call){must_exist ? POOL_FREE : POOL_FREE_IF_KNOWN, .pool = pool,
+                                      .address = address},
+                  &work);
+}
+
+void pools_clear(struct thread_state *self, uintptr_t pool)
+{
+    serial_submit(self, &(struct pool_call){POOL_CLEAR, .pool = pool}, &work);
+}
+
+void pools_lose_block(struct thread_state *self, uintptr_t address)
+{
+    if (__atomic_load_n(&state.named_count, __ATOMIC_RELAXED))
+        serial_submit(self, &(struct pool_call){POOL_LOSE_BLOCK, .address = address}, &work);
 }
 
 void pools_after_fork(void)
 {
+    serial_after_fork();
     memset(&state, 0, sizeof state);
     range_tree_forget_all();
 }

@@ -9,8 +9,8 @@
 void pools_allocate(struct thread_state *self, uintptr_t pool, uintptr_t address, uint64_t size,
                     uint32_t row);
 
-/* False if the pool has no such piece. */
-bool pools_free(struct thread_state *self, uintptr_t pool, uintptr_t address);
+/* With `must_exist`, it counts as a misuse if the pool has no such piece. */
+void pools_free(struct thread_state *self, uintptr_t pool, uintptr_t address, bool must_exist);
 
 void pools_clear(struct thread_state *self, uintptr_t pool);
 

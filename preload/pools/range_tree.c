@@ -1,5 +1,7 @@
 #include "preload/pools/range_tree.h"
 
+#include <string.h>
+
 #include "preload/os/memory.h"
 
 static struct pool_range *newest, *unused;
@@ -10,6 +12,7 @@ struct pool_range *pool_range_new(void)
     struct pool_range *batch = unused ? NULL : memory_take(BATCH * sizeof *batch);
     for (size_t i = BATCH; batch && i-- > 0;) {
         batch[i].piece.older = newest ? &newest->piece : NULL;
+        keep_order();
         pool_range_free(newest = &batch[i]);
     }
     struct pool_range *range = unused;
@@ -22,8 +25,25 @@ struct pool_range *pool_range_new(void)
 
 void pool_range_free(struct pool_range *range)
 {
-    *range = (struct pool_range){.piece.older = range->piece.older, .next = unused};
+    /* The list of all ranges must hold at every instant, so its link is not written again. */
+    memset((char *)range + offsetof(struct pool_range, piece.start), 0,
+           sizeof *range - offsetof(struct pool_range, piece.start));
+    range->next = unused;
     unused = range;
+}
+
+void pool_ranges_unlink_all(void (*visit)(struct pool_range *range))
+{
+    unused = NULL;
+    for (struct pool_range *range = newest; range;
+         range = (struct pool_range *)range->piece.older) {
+        range->sides[0] = range->sides[1] = range->inside = range->previous = range->next = NULL;
+        if (range->use == RANGE_IS_UNUSED)
+            pool_range_free(range);
+    }
+    for (struct pool_range *range = newest; range; range = (struct pool_range *)range->piece.older)
+        if (range->use != RANGE_IS_UNUSED)
+            visit(range);
 }
 
 struct pool_range *range_tree_up_to(struct pool_range *tree, uintptr_t address)

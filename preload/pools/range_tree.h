@@ -8,6 +8,8 @@
 /* A pool's piece, a block that has pieces, or a pool, whose address is then its name. */
 struct pool_range {
     struct pool_piece piece;
+    /* Set once it is whole, and cleared before it is taken apart; see pools.c's repair. */
+    enum { RANGE_IS_UNUSED, RANGE_IS_POOL, RANGE_IS_MEMORY } use;
     struct pool_range *sides[2];
     struct pool_range *inside,
         *around; /* The tree of its pieces; and what it is a piece of, or NULL. */
@@ -18,6 +20,10 @@ struct pool_range {
 /* Zeroed; NULL when memory has run out. */
 struct pool_range *pool_range_new(void);
 void pool_range_free(struct pool_range *range);
+
+/* Takes every range out of its trees and lists, and frees those that are unused. Then visits the
+ * rest. */
+void pool_ranges_unlink_all(void (*visit)(struct pool_range *range));
 
 /* The last that starts no later than the address, or NULL. */
 struct pool_range *range_tree_up_to(struct pool_range *tree, uintptr_t address);

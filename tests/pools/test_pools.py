@@ -72,3 +72,10 @@ def test_sampling_says_that_it_ignores_them():
 def test_an_own_operator_new_that_carves_a_block():
     result = harness.profile(harness.compile_program("own_new.cc", "-DFROM_MALLOC")).json
     assert figure(result, "make_tiles") == 31 * MIB and figure(result, "main") == 64 * MIB
+
+
+@pytest.mark.parametrize("how", ["park", "jump"])
+def test_a_signal_inside_a_call_holds_up_no_other(how):
+    profile = harness.profile([harness.compile_program("interrupted_pools.c"), how]).json
+    assert recorded.figure(profile, "carve") == 16000
+    assert ("skipped_calls" in recorded.warnings(profile)) == (how == "jump")
