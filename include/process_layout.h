@@ -97,12 +97,30 @@ struct ending_thread {
     uintptr_t thread_pointer, stack_pointer, registers[MAX_KEPT_REGISTERS];
 };
 
+enum parking_state { THREAD_IS_TO_BE_ASKED, THREAD_IS_ASKED, THREAD_IS_PARKED, THREAD_IS_GONE };
+
+/* Another thread, which the exit holds in a signal handler, as it was before that signal. */
+struct parked_thread {
+    int32_t tid;
+    _Atomic int32_t state;
+    uintptr_t stack_pointer;
+    struct address_range registers, vectors; /* Where the kernel has saved them. */
+    bool is_in_wrapper;                      /* In one of libc's, of a system call. */
+};
+
+struct parked_threads {
+    struct parked_thread *threads;
+    size_t count;
+};
+
 /* Each uintptr_t is the address of a variable of the type named. */
 struct process_layout {
     uint64_t start_ns; /* The header's, which shows that this is the right process. */
     uintptr_t slots, wide_entries, large_entries; /* struct branch *, the newest */
+    uintptr_t close_entries; /* The same; wide entries in planes, for a library's own allocator. */
     uint32_t planes;
     uint32_t first_own_thread; /* Those with lower numbers ran before the fork. */
+    uintptr_t parked_threads;  /* struct parked_threads */
     uintptr_t rows;            /* struct directory */
     uintptr_t own_memory;      /* struct range_list * */
     uintptr_t allocators_mappings, programs_break; /* struct range_set */

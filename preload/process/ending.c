@@ -15,6 +15,7 @@
 #include "preload/process/guard.h"
 #include "preload/process/helper_process.h"
 #include "preload/process/inspection.h"
+#include "preload/process/parking.h"
 #include "preload/process/start.h"
 #include "preload/process/timeline.h"
 #include "preload/store/file.h"
@@ -138,6 +139,7 @@ static void note_ending(enum rec_how how, int status, hook_frame frame)
     if (self)
         hook_leave(self);
     header->exit.time_ns = owner_time_ns();
+    parking_hold(true);
     inspection_at_exit(frame, how == REC_EXITED ? FRAMES_OF_EXIT : 0);
     header->exit.status = status & 0xFF;
     header->exit.how = how;
@@ -163,10 +165,14 @@ void ending_now(enum rec_how how, int status, hook_frame frame)
             file_unlink();
         return;
     }
+    if (!sandbox_is_entered() && !loader_has_attached_us() &&
+        (plan->options.leak_check || !file_exists() || !launcher_will_finish()))
+        parking_begin(how == REC_EXITED);
     note_ending(how, status, frame);
     /* The command would inherit the sandbox. */
     if (file_exists() && !sandbox_is_entered() && !launcher_will_finish())
         finish_recording();
+    parking_hold(false);
 }
 
 static void after_destructors(int status, void *unused)

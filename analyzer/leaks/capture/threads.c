@@ -40,6 +40,40 @@ static struct living_thread stopped_thread(const struct capture *capture,
     return thread;
 }
 
+static void add_saved_registers(const struct capture *capture, struct living_thread *thread,
+                                struct address_range saved)
+{
+    uintptr_t words[VECTOR_WORDS];
+    size_t bytes = saved.end - saved.start < sizeof words ? saved.end - saved.start : sizeof words;
+    if (remote_read(&capture->remote, saved.start, words, bytes))
+        add_registers(thread, words, bytes);
+}
+
+/* A thread that the exit has parked counts as it was before, without its signal's frame. */
+static void undo_parking(const struct capture *capture, thread_list *threads)
+{
+    struct parked_threads all = {0};
+    struct id_map places = {0};
+    remote_read(&capture->remote, capture->layout.parked_threads, &all, sizeof all);
+    for (size_t i = 0; i < threads->count; i++)
+        id_map_intern(&places, (uint64_t)threads->items[i].id, (uint32_t)i);
+    struct parked_thread parked;
+    for (size_t i = 0; i < all.count && remote_read(&capture->remote, (uintptr_t)(all.threads + i),
+                                                    &parked, sizeof parked);
+         i++) {
+        uint32_t place = id_map_get(&places, (uint64_t)parked.tid);
+        if (place == NO_ID || parked.state != THREAD_IS_PARKED)
+            continue;
+        struct living_thread *thread = &threads->items[place];
+        thread->lowest_in_use = parked.stack_pointer - (parked.is_in_wrapper ? 0 : red_zone_bytes);
+        thread->registers.count = 0;
+        add_saved_registers(capture, thread, parked.registers);
+        if (!parked.is_in_wrapper)
+            add_saved_registers(capture, thread, parked.vectors);
+    }
+    id_map_free(&places);
+}
+
 thread_list living_threads(const struct capture *capture)
 {
     thread_list threads = {0};
@@ -53,6 +87,7 @@ thread_list living_threads(const struct capture *capture)
     for (size_t i = 0; i < capture->halt.threads.count; i++)
         if (capture->halt.threads.items[i].state == TRACEE_STOPPED)
             array_push(&threads, stopped_thread(capture, &capture->halt.threads.items[i]));
+    undo_parking(capture, &threads);
     return threads;
 }
 
