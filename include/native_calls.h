@@ -83,6 +83,12 @@
     CALL(mi_theap_alloc_new, "!-s") CALL(mi_theap_alloc_new_n, "!-ns") \
     CALL(mi_theap_alloc_new_nothrow, "!-s")
 
+/* CPython compiles mimalloc together with these, so its own calls of mi_malloc may be inlined. */
+#define CPYTHON_CALLS(CALL) \
+    CALL(_PyObject_MiMalloc, "-s") CALL(_PyObject_MiCalloc, "-ns") \
+    CALL(_PyObject_MiRealloc, "-bs") CALL(_PyObject_MiFree, "-b") CALL(_PyMem_MiMalloc, "-s") \
+    CALL(_PyMem_MiCalloc, "-ns") CALL(_PyMem_MiRealloc, "-bs") CALL(_PyMem_MiFree, "-b")
+
 /* The ways into Rust's #[global_allocator]. */
 #define RUST_CALLS(CALL) \
     CALL(__rust_alloc, "s") CALL(__rust_alloc_zeroed, "s") CALL(__rust_realloc, "b--s") \

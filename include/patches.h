@@ -1,8 +1,8 @@
 /* Functions that no preload can displace get a jump over their first instructions, which move to a
- * trampoline. The command decodes them; the library only copies bytes. At a program's start it
- * asks:
+ * trampoline. The command decodes them; the library only copies bytes. As a program or library is
+ * loaded, it asks:
  *
- *     massline plan-patches PATH      (with the run's plan in the environment)
+ *     massline plan-patches program|library PATH      (with the run's plan in the environment)
  *
  * The answer, on standard output, is a struct patch_plan. */
 #pragma once
@@ -17,6 +17,8 @@ struct patch {
     uint64_t address;        /* In the file, until a module's bias has been added. */
     char name[64], shape[8]; /* As in native_calls.h, or an operator's symbol. */
     uint8_t is_main;         /* Of a well-known allocator that is the program's malloc. */
+    /* It may call code that no compiler can see, so callers keep nothing in vector registers. */
+    uint8_t follows_abi;
     uint8_t original[JUMP_BYTES], moved_bytes;
     /* At each fixup there is a 32-bit distance, right for a trampoline that lies at `address`. */
     uint8_t trampoline[TRAMPOLINE_BYTES], fixup_count, fixups[MAX_FIXUPS];

@@ -32,14 +32,20 @@ bool code_prepare(struct error *error)
     return true;
 }
 
-/* The next executable segment after `*index`, or NULL. */
-static const unsigned char *next_code(const struct module_files *files, int *index,
-                                      GElf_Phdr *segment)
+bool code_is_x86_64(const struct module_files *files)
+{
+    GElf_Ehdr header;
+    return gelf_getehdr(files->binary->elf, &header) && header.e_machine == EM_X86_64;
+}
+
+/* The next loaded segment after `*index` that has this flag, or NULL. */
+static const unsigned char *next_segment(const struct module_files *files, unsigned flag,
+                                         int *index, GElf_Phdr *segment)
 {
     size_t size;
     const char *image = elf_rawfile(files->binary->elf, &size);
     while (image && gelf_getphdr(files->binary->elf, (*index)++, segment))
-        if (segment->p_type == PT_LOAD && segment->p_flags & PF_X && segment->p_offset <= size &&
+        if (segment->p_type == PT_LOAD && segment->p_flags & flag && segment->p_offset <= size &&
             segment->p_filesz <= size - segment->p_offset)
             return (const unsigned char *)image + segment->p_offset;
     return NULL;
@@ -71,12 +77,55 @@ static void describe(const cs_insn *decoded, struct instruction *instruction)
     }
 }
 
+static int64_t signed_field(uint32_t word, unsigned first, unsigned width)
+{
+    return (int32_t)(word << (32 - first - width)) >> (32 - width);
+}
+
+/* An import is reached by adrp and ldr, shortly before a branch to the register that they load. */
+static uint64_t place_loaded_aarch64(const struct instruction *branch, unsigned reg,
+                                     uint64_t before)
+{
+    enum { LOOKED_BACK_BYTES = 24, PAGE_BYTES = 4096 };
+    int64_t offset = -1;
+    for (uint64_t back = 4; back <= before && back <= LOOKED_BACK_BYTES; back += 4) {
+        uint32_t word;
+        memcpy(&word, branch->bytes - back, sizeof word);
+        bool is_ldr = (word & 0xFFC00000) == 0xF9400000,
+             is_adrp = (word & 0x9F000000) == 0x90000000;
+        if (offset < 0 && is_ldr && word % 32 == reg) {
+            offset = (int64_t)(word >> 10 & 0xFFF) * 8;
+            reg = word >> 5 & 31;
+        } else if (offset >= 0 && is_adrp && word % 32 == reg) {
+            int64_t pages = signed_field(word, 5, 19) * 4 + (word >> 29 & 3);
+            return ((branch->address - back) & -(uint64_t)PAGE_BYTES) +
+                   (uint64_t)(pages * PAGE_BYTES + offset);
+        }
+    }
+    return 0;
+}
+
+/* `before` is how many bytes of the segment precede the instruction. */
+static void describe_aarch64(struct instruction *instruction, uint64_t before)
+{
+    uint32_t word;
+    memcpy(&word, instruction->bytes, sizeof word);
+    instruction->size = sizeof word;
+    if ((word & 0x7C000000) == 0x14000000) { /* b, bl */
+        instruction->flow = word >> 31 ? CALLS : JUMPS;
+        instruction->target = instruction->address + (uint64_t)(signed_field(word, 0, 26) * 4);
+    } else if ((word & 0xFFDFFC1F) == 0xD61F0000) { /* br, blr */
+        instruction->flow = word >> 21 & 1 ? CALLS : JUMPS;
+        instruction->operand = place_loaded_aarch64(instruction, word >> 5 & 31, before);
+    }
+}
+
 bool code_decode(const struct module_files *files, uint64_t address,
                  struct instruction *instruction)
 {
     GElf_Phdr segment;
     const unsigned char *bytes;
-    for (int index = 0; (bytes = next_code(files, &index, &segment)) &&
+    for (int index = 0; (bytes = next_segment(files, PF_X, &index, &segment)) &&
                         address - segment.p_vaddr >= segment.p_filesz;)
         continue;
     if (!bytes)
@@ -84,6 +133,11 @@ bool code_decode(const struct module_files *files, uint64_t address,
     bytes += address - segment.p_vaddr;
     size_t left = segment.p_filesz - (address - segment.p_vaddr);
     *instruction = (struct instruction){.address = address, .bytes = bytes};
+    if (!code_is_x86_64(files)) {
+        if (left >= sizeof(uint32_t))
+            describe_aarch64(instruction, address - segment.p_vaddr);
+        return instruction->size > 0;
+    }
     if (!capstone.disasm_iter(capstone.handle, &bytes, &left, &address, capstone.decoded))
         return false;
     instruction->size = capstone.decoded->size;
@@ -115,12 +169,22 @@ const char *code_import_at(const struct module_files *files, uint64_t place)
     return NULL;
 }
 
+bool code_has_text(const struct module_files *files, const char *text)
+{
+    GElf_Phdr segment;
+    const unsigned char *bytes;
+    for (int index = 0; (bytes = next_segment(files, PF_R, &index, &segment));)
+        if (memmem(bytes, segment.p_filesz, text, strlen(text)))
+            return true;
+    return false;
+}
+
 bool code_is_called(const struct module_files *files, uint64_t address)
 {
     GElf_Phdr segment;
     int32_t distance;
     const unsigned char *bytes;
-    for (int index = 0; (bytes = next_code(files, &index, &segment));) {
+    for (int index = 0; (bytes = next_segment(files, PF_X, &index, &segment));) {
         for (uint64_t at = 1; at + sizeof distance <= segment.p_filesz; at++) {
             memcpy(&distance, bytes + at, sizeof distance);
             if ((bytes[at - 1] == CALL_OPCODE || bytes[at - 1] == JUMP_OPCODE) &&

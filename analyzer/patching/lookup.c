@@ -3,8 +3,8 @@
 #include <gelf.h>
 #include <string.h>
 
-uint64_t lookup_first(const struct elf_file *file, const char *table, name_test *accepts,
-                      const void *context)
+static uint64_t first_symbol(const struct elf_file *file, const char *table, name_test *accepts,
+                             const void *context, bool only_global)
 {
     Elf_Scn *section = file ? elf_file_section(file, table) : NULL;
     GElf_Shdr header;
@@ -18,14 +18,26 @@ uint64_t lookup_first(const struct elf_file *file, const char *table, name_test 
     GElf_Sym symbol;
     for (int i = 0; gelf_getsym(symbols, i, &symbol); i++)
         if (symbol.st_shndx != SHN_UNDEF && symbol.st_value && symbol.st_name < strings->d_size &&
+            (!only_global || GELF_ST_BIND(symbol.st_info) != STB_LOCAL) &&
             accepts(text + symbol.st_name, context))
             return symbol.st_value;
     return 0;
 }
 
+uint64_t lookup_first(const struct elf_file *file, const char *table, name_test *accepts,
+                      const void *context)
+{
+    return first_symbol(file, table, accepts, context, false);
+}
+
 static bool is_same(const char *name, const void *wanted)
 {
     return strcmp(name, wanted) == 0;
+}
+
+bool lookup_is_global(const struct elf_file *file, const char *name, uint64_t address)
+{
+    return first_symbol(file, ".symtab", is_same, name, true) == address;
 }
 
 uint64_t lookup_export(const struct elf_file *file, const char *name)

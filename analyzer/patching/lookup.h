@@ -13,4 +13,7 @@ typedef bool name_test(const char *name, const void *context);
 uint64_t lookup_first(const struct elf_file *file, const char *table, name_test *accepts,
                       const void *context);
 
+/* True if the symbol table has a definition of the name at this address that is not `static`. */
+bool lookup_is_global(const struct elf_file *file, const char *name, uint64_t address);
+
 uint64_t lookup_export(const struct elf_file *file, const char *name);

@@ -11,7 +11,7 @@
 #include "native_calls.h"
 #include "operator_forms.h"
 
-enum { CALLS_FOLLOWED = 3, JUMPS_FOLLOWED = 6 };
+enum { CALLS_FOLLOWED = 3, JUMPS_FOLLOWED = 6, LONGEST_STUB = 24, PREFIX_SIZE = 32 };
 
 /* Every Rust program that allocates has this, even if its allocator has been inlined away. */
 #define RUST_SIGN "__rust_alloc_error_handler"
@@ -32,24 +32,34 @@ static const struct call jemalloc_calls[] = {JEMALLOC_CALLS(CALL_ROW){0}};
 static const struct call tcmalloc_calls[] = {TCMALLOC_CALLS(CALL_ROW){0}};
 static const struct call mimalloc_calls[] = {MIMALLOC_CALLS(CALL_ROW){0}};
 static const struct call rust_calls[] = {RUST_CALLS(CALL_ROW){0}};
+static const struct call cpython_calls[] = {CPYTHON_CALLS(CALL_ROW){0}};
 
-/* One way to spell a well-known allocator. It is there if either sign is. */
+/* A well-known allocator. Programs borrow its names for other things, so it is there only if a text
+ * of its own is too. A build may put a prefix before all its names; the signs are their ends. */
 static const struct family {
-    const char *allocator, *prefix, *signs[2];
+    const char *allocator, *text;
+    struct sign {
+        const char *end, *stem; /* The stem is the part of the end that follows the prefix. */
+    } signs[5];
     const struct call *calls;
 } families[] = {
-    {"jemalloc", "", {"mallocx", "mallctl"}, jemalloc_calls},
-    {"tcmalloc", "", {"tc_malloc", "tc_free"}, tcmalloc_calls},
-    {"mimalloc", "", {"mi_malloc", "mi_free"}, mimalloc_calls},
-    {"jemalloc", "je_", {"je_malloc", "je_mallocx"}, jemalloc_calls},
-    {"jemalloc", "_rjem_", {"_rjem_malloc", "_rjem_mallocx"}, jemalloc_calls},
+    {"jemalloc",
+     "<jemalloc>",
+     {{"mallocx", "mallocx"},
+      {"mallctl", "mallctl"},
+      {"je_malloc", "malloc"},
+      {"jem_malloc", "malloc"}},
+     jemalloc_calls},
+    {"tcmalloc", "TCMALLOC_TRANSFER_NUM_OBJ", {{"tc_free", "tc_free"}}, tcmalloc_calls},
+    {"mimalloc", "reserve_huge_os_pages", {{"mi_free", "mi_free"}}, mimalloc_calls},
 };
 
 struct planner {
     struct planning *planning;
     struct module_files *files;
     uint64_t bias;
-    struct id_map ranges; /* Of functions, by the hash of their names. */
+    struct id_map ranges;       /* Of functions, by the hash of their names. */
+    struct id_map shared_names; /* The hashes of those that several functions have. */
     bool has_failed;
 };
 
@@ -75,16 +85,31 @@ static bool is_spelled(const char *symbol, const char *name)
     return !*name && (!*symbol || *symbol == '@');
 }
 
+/* The length of the prefix with which the symbol is a sign of the family, or -1. */
+static int prefix_of_sign(const char *symbol, const struct family *family)
+{
+    size_t length = strcspn(symbol, "@");
+    for (const struct sign *sign = family->signs; sign->end; sign++) {
+        size_t end = strlen(sign->end), prefix = length - strlen(sign->stem);
+        if (length >= end && prefix < PREFIX_SIZE &&
+            memcmp(symbol + length - end, sign->end, end) == 0 &&
+            (prefix == 0 || symbol[prefix - 1] == '_'))
+            return (int)prefix;
+    }
+    return -1;
+}
+
 static bool is_sign(const char *symbol, const void *unused)
 {
-    static const char *const own_signs[] = {"malloc", "_Znwm", "_Znam", "__rust_alloc", RUST_SIGN};
+    static const char *const own_signs[] = {"malloc",       "_Znwm",   "_Znam",
+                                            "__rust_alloc", RUST_SIGN, "_PyObject_MiMalloc"};
     (void)unused;
     symbol = plain_name(symbol);
     for (size_t i = 0; i < sizeof own_signs / sizeof *own_signs; i++)
         if (is_spelled(symbol, own_signs[i]))
             return true;
     for (size_t i = 0; i < sizeof families / sizeof *families; i++)
-        if (is_spelled(symbol, families[i].signs[0]) || is_spelled(symbol, families[i].signs[1]))
+        if (prefix_of_sign(symbol, &families[i]) >= 0)
             return true;
     return false;
 }
@@ -99,6 +124,22 @@ static const struct numbered_range *find(const struct planner *planner, const ch
 {
     uint32_t index = id_map_get(&planner->ranges, key_of(name));
     return index == NO_ID ? NULL : &planner->files->symbols.functions.list.items[index];
+}
+
+/* Where a static function has the name of a global one, the name means the latter. NULL if that
+ * does not settle it. */
+static const struct numbered_range *find_global(const struct planner *planner, const char *name)
+{
+    const struct module_files *files = planner->files;
+    for (size_t i = 0; i < files->symbols.functions.list.count; i++) {
+        const struct numbered_range *function = &files->symbols.functions.list.items[i];
+        if (is_spelled(files->symbols.names.items[function->id], name) &&
+            (lookup_export(files->binary, name) == function->start ||
+             lookup_is_global(files->binary, name, function->start) ||
+             lookup_is_global(files->debug, name, function->start)))
+            return function;
+    }
+    return NULL;
 }
 
 static void fail(struct planner *planner, const char *name, const char *cause)
@@ -129,30 +170,6 @@ static void note_entered(struct planner *planner, const struct numbered_range *f
     }
 }
 
-static void add_calls(struct planner *planner, const char *prefix, const struct call *calls,
-                      bool is_main)
-{
-    struct patch_plan *plan = planner->planning->plan;
-    for (const struct call *call = calls; call->name; call++) {
-        struct patch patch = {.is_main = is_main};
-        snprintf(patch.name, sizeof patch.name, "%s%s", prefix, call->name);
-        snprintf(patch.shape, sizeof patch.shape, "%s", call->shape);
-        const struct numbered_range *function = find(planner, patch.name);
-        if (!function)
-            continue;
-        patch.address = function->start;
-        const char *cause = plan->count == MAX_PATCHES
-                                ? "is one function too many"
-                                : trampoline_build(planner->files, &patch, function->end);
-        patch.address += planner->bias;
-        if (cause)
-            fail(planner, patch.name, cause);
-        else
-            plan->patches[plan->count++] = patch;
-        note_entered(planner, function, JUMPS_FOLLOWED);
-    }
-}
-
 static bool is_allocating_import(const char *name)
 {
     for (const struct call *call = standard_calls; name && call->name; call++)
@@ -170,28 +187,120 @@ static bool is_patched(const struct planner *planner, uint64_t address)
     return false;
 }
 
-/* True if the code here calls malloc or its kin, so that its blocks are seen anyway. Code with no
- * symbol is taken for a stub, which ends at its jump. */
-static bool leads_to_malloc(const struct planner *planner, uint64_t start, int depth)
+typedef bool branch_test(const struct planner *planner, const struct instruction *branch);
+
+/* True if the code here, or what it calls, has such a branch. Code with no symbol is taken for a
+ * stub, which ends at its jump. */
+static bool leads_to(const struct planner *planner, uint64_t start, branch_test *is_goal, int depth)
 {
     const struct numbered_range *function =
         address_ranges_find(&planner->files->symbols.functions, start);
     struct instruction instruction;
-    for (uint64_t at = start; at < (function ? function->end : start + 16) &&
+    for (uint64_t at = start; at < (function ? function->end : start + LONGEST_STUB) &&
                               code_decode(planner->files, at, &instruction);
          at += instruction.size) {
-        bool leaves = instruction.target && (!function || instruction.target < function->start ||
-                                             instruction.target >= function->end);
-        if (instruction.flow != GOES_ON && instruction.operand &&
-            is_allocating_import(code_import_at(planner->files, instruction.operand)))
-            return true;
-        if (leaves && (is_patched(planner, instruction.target) ||
-                       (depth > 0 && leads_to_malloc(planner, instruction.target, depth - 1))))
+        bool stays =
+            function && instruction.target >= function->start && instruction.target < function->end;
+        if (instruction.flow != GOES_ON && !stays &&
+            (is_goal(planner, &instruction) ||
+             (instruction.target && depth > 0 &&
+              leads_to(planner, instruction.target, is_goal, depth - 1))))
             return true;
         if (!function && instruction.flow == JUMPS)
             break;
     }
     return false;
+}
+
+static bool goes_to_malloc(const struct planner *planner, const struct instruction *branch)
+{
+    return branch->operand ? is_allocating_import(code_import_at(planner->files, branch->operand))
+                           : branch->target && is_patched(planner, branch->target);
+}
+
+static bool goes_out_of_sight(const struct planner *planner, const struct instruction *branch)
+{
+    (void)planner;
+    return branch->operand || (branch->flow == CALLS && !branch->target);
+}
+
+/* The blocks of such code are seen anyway. */
+static bool leads_to_malloc(const struct planner *planner, uint64_t start)
+{
+    return leads_to(planner, start, goes_to_malloc, CALLS_FOLLOWED);
+}
+
+static bool is_exported(const struct planner *planner, const char *name)
+{
+    return lookup_export(planner->files->binary, name) != 0;
+}
+
+static const struct numbered_range *find_prefixed(const struct planner *planner, const char *prefix,
+                                                  const char *name)
+{
+    char whole[sizeof((struct patch *)0)->name];
+    snprintf(whole, sizeof whole, "%s%s", prefix, name);
+    return find(planner, whole);
+}
+
+/* Compilers reduce a twin to a jump, too short to patch, which leads to the patched one anyway. */
+static bool only_jumps_to_twin(const struct planner *planner, uint64_t address, const char *prefix,
+                               const struct call *calls, const char *shape)
+{
+    struct instruction first;
+    if (!code_decode(planner->files, address, &first) || first.flow != JUMPS)
+        return false;
+    for (const struct call *call = calls; call->name; call++) {
+        const struct numbered_range *twin = find_prefixed(planner, prefix, call->name);
+        if (twin && twin->start == first.target && strcmp(call->shape, shape) == 0)
+            return true;
+    }
+    return false;
+}
+
+enum origin { OWN, WELL_KNOWN, MAIN };
+
+/* A program may have a static function of its own under a name that C does not reserve, such as
+ * vfree. One that stands in for libc's is exported, or is an alias of the allocator's. */
+static bool may_be_borrowed(const struct planner *planner, const struct call *calls,
+                            const struct patch *patch, enum origin origin)
+{
+    bool is_unsure = calls == replaced_calls ||
+                     (calls == standard_calls && origin == OWN && !strstr(patch->name, "_sized"));
+    return is_unsure && !is_exported(planner, patch->name) && !is_patched(planner, patch->address);
+}
+
+static void add_calls(struct planner *planner, const char *prefix, const struct call *calls,
+                      enum origin origin)
+{
+    struct patch_plan *plan = planner->planning->plan;
+    for (const struct call *call = calls; call->name; call++) {
+        struct patch patch = {.is_main = origin == MAIN};
+        snprintf(patch.name, sizeof patch.name, "%s%s", prefix, call->name);
+        snprintf(patch.shape, sizeof patch.shape, "%s", call->shape);
+        const struct numbered_range *function = find(planner, patch.name);
+        if (!function)
+            continue;
+        if (id_map_get(&planner->shared_names, key_of(patch.name)) != NO_ID &&
+            !(function = find_global(planner, patch.name))) {
+            fail(planner, patch.name, "is the name of several functions");
+            continue;
+        }
+        patch.address = function->start;
+        if (may_be_borrowed(planner, calls, &patch, origin))
+            continue;
+        const char *cause = plan->count == MAX_PATCHES
+                                ? "is one function too many"
+                                : trampoline_build(planner->files, &patch, function->end);
+        patch.follows_abi = !cause && origin != OWN &&
+                            leads_to(planner, patch.address, goes_out_of_sight, CALLS_FOLLOWED);
+        patch.address += planner->bias;
+        if (!cause)
+            plan->patches[plan->count++] = patch;
+        else if (!only_jumps_to_twin(planner, function->start, prefix, calls, call->shape))
+            fail(planner, patch.name, cause);
+        note_entered(planner, function, JUMPS_FOLLOWED);
+    }
 }
 
 static bool is_among(const char *name, const void *calls)
@@ -247,11 +356,6 @@ static bool has_clone(const struct planner *planner, const struct call *calls)
     return false;
 }
 
-static bool is_exported(const struct planner *planner, const char *name)
-{
-    return lookup_export(planner->files->binary, name) != 0;
-}
-
 static bool has_debug_information(struct planner *planner, uint64_t address)
 {
     struct source_locations places = {0};
@@ -278,10 +382,10 @@ static void add_own(struct planner *planner, const struct call *calls)
     if (!first->name)
         return;
     uint64_t address = find(planner, first->name)->start;
-    bool is_wrapper = calls != standard_calls && leads_to_malloc(planner, address, CALLS_FOLLOWED);
+    bool is_wrapper = calls != standard_calls && leads_to_malloc(planner, address);
     if (is_wrapper || (calls == standard_calls && !is_exported(planner, first->name)))
         return;
-    add_calls(planner, "", calls, false);
+    add_calls(planner, "", calls, OWN);
     bool is_inlined = has_clone(planner, calls) || has_inlined_copy(planner, calls) ||
                       (calls == operators && !planner->files->sources &&
                        !code_is_called(planner->files, address));
@@ -306,7 +410,7 @@ static void check_rust_without_entries(struct planner *planner)
         const char *name = symbols->names.items[function->id];
         if (!strstr(name, "7raw_vec") || !strstr(name, "11finish_grow"))
             continue;
-        if (leads_to_malloc(planner, function->start, CALLS_FOLLOWED))
+        if (leads_to_malloc(planner, function->start))
             return;
         can_tell = true;
     }
@@ -314,38 +418,95 @@ static void check_rust_without_entries(struct planner *planner)
         fail(planner, "__rust_alloc", "was inlined into callers; " RUST_REMEDY);
 }
 
-static bool is_present(const struct planner *planner, const struct family *family)
+/* Functions with a prefix, beside those with none, are wrappers or strangers. Only of jemalloc are
+ * there two copies in one file at times, and the second must then show more of its interface. */
+static bool is_prefix_of(const struct planner *planner, const struct family *family,
+                         const char *prefix)
 {
-    return find(planner, family->signs[0]) || find(planner, family->signs[1]);
+    if (family->calls != jemalloc_calls)
+        return !prefix[0] || !find(planner, family->signs[0].stem);
+    if (prefix[0] && (find(planner, "mallocx") || find(planner, "mallctl")))
+        return find_prefixed(planner, prefix, "sdallocx") &&
+               find_prefixed(planner, prefix, "rallocx");
+    return find_prefixed(planner, prefix, "sdallocx") ||
+           find_prefixed(planner, prefix, "dallocx") ||
+           ((!prefix[0] || strstr(prefix, "je")) && find_prefixed(planner, prefix, "free"));
+}
+
+static void add_family(struct planner *planner, const struct family *family, const char *prefix,
+                       enum origin origin)
+{
+    struct patch_plan *plan = planner->planning->plan;
+    /* Beside a main allocator, the plain standard names are that one's. */
+    bool has_standard_names =
+        prefix[0] ? family->calls == jemalloc_calls
+                  : origin == MAIN || (find(planner, "malloc") && !plan->allocator[0]);
+    if (has_standard_names)
+        add_calls(planner, prefix, standard_calls, origin);
+    add_calls(planner, prefix, family->calls, origin);
+    if (origin == MAIN) {
+        add_calls(planner, "", operators, origin);
+        add_calls(planner, "", replaced_calls, origin);
+        snprintf(plan->allocator, sizeof plan->allocator, "%s", family->allocator);
+    }
+}
+
+/* Adds each copy of the allocator that the file has. True if one is the program's malloc. */
+static bool add_copies(struct planner *planner, const struct family *family, bool may_be_main)
+{
+    const struct symbol_table *symbols = &planner->files->symbols;
+    struct id_map seen = {0};
+    bool has_main = false;
+    for (size_t i = 0; i < symbols->names.count; i++) {
+        const char *name = symbols->names.items[i];
+        int length = prefix_of_sign(name, family);
+        if (length < 0 ||
+            id_map_intern(&seen, bytes_hash(0, name, (size_t)length), (uint32_t)i) != i)
+            continue;
+        char prefix[PREFIX_SIZE];
+        snprintf(prefix, sizeof prefix, "%.*s", length, name);
+        if (!is_prefix_of(planner, family, prefix) || !code_has_text(planner->files, family->text))
+            continue;
+        has_main |= may_be_main && !length;
+        add_family(planner, family, prefix, may_be_main && !length ? MAIN : WELL_KNOWN);
+    }
+    id_map_free(&seen);
+    return has_main;
+}
+
+/* A build with the GIL uses mimalloc only on request, so a failure there is not held against it. */
+static void add_cpython(struct planner *planner)
+{
+    struct patch_plan *plan = planner->planning->plan;
+    uint32_t before = plan->count;
+    if (planner->planning->hooks_python || planner->has_failed)
+        return;
+    add_calls(planner, "", cpython_calls, WELL_KNOWN);
+    if (planner->has_failed && !find(planner, "_Py_DecRefShared")) {
+        planner->has_failed = false;
+        plan->problem[0] = '\0';
+        plan->count = before;
+    }
 }
 
 static void add_allocators(struct planner *planner, enum module_role role)
 {
     struct patch_plan *plan = planner->planning->plan;
     uint32_t before = plan->count;
-    bool has_malloc =
-             find(planner, "malloc") && find(planner, "free") && is_exported(planner, "malloc"),
-         has_main = false;
+    bool has_malloc = role != ROLE_LIBRARY && find(planner, "malloc") && find(planner, "free") &&
+                      is_exported(planner, "malloc"),
+         is_cpython = find(planner, "_PyObject_MiMalloc") != NULL, has_main = false;
     if (role == ROLE_ALLOCATOR && find(planner, "gnu_get_libc_version")) {
-        add_calls(planner, "", standard_calls, true);
+        add_calls(planner, "", standard_calls, MAIN);
         return;
     }
     for (const struct family *family = families;
-         family < families + sizeof families / sizeof *families; family++) {
-        if (!is_present(planner, family))
-            continue;
-        bool is_main = has_malloc && !has_main && !family->prefix[0];
-        if (is_main || family->prefix[0])
-            add_calls(planner, family->prefix, standard_calls, is_main);
-        if (is_main) {
-            add_calls(planner, "", operators, true);
-            add_calls(planner, "", replaced_calls, true);
-            snprintf(plan->allocator, sizeof plan->allocator, "%s", family->allocator);
-        }
-        has_main |= is_main;
-        add_calls(planner, family->prefix, family->calls, is_main);
-    }
-    if (!has_main) {
+         family < families + sizeof families / sizeof *families; family++)
+        if (!is_cpython || family->calls != mimalloc_calls)
+            has_main |= add_copies(planner, family, has_malloc && !has_main);
+    if (is_cpython)
+        add_cpython(planner);
+    if (!has_main && role != ROLE_LIBRARY) {
         add_own(planner, standard_calls);
         add_own(planner, operators);
     }
@@ -372,14 +533,16 @@ static bool has_sanitizer(const struct planner *planner)
     return find(planner, "__sanitizer_get_allocated_size") != NULL;
 }
 
-/* For code that cannot be decoded. A static libstdc++ brings an operator new that calls malloc. */
-static bool has_one_by_its_names(const struct planner *planner)
+static void index_names(struct planner *planner)
 {
-    bool has_one = is_exported(planner, "malloc") || find(planner, "__rg_alloc") ||
-                   (find(planner, "_Znwm") && !find(planner, "_ZSt15get_new_handlerv"));
-    for (size_t i = 0; i < sizeof families / sizeof *families; i++)
-        has_one |= is_present(planner, &families[i]);
-    return has_one;
+    const struct module_files *files = planner->files;
+    const struct numbered_range *functions = files->symbols.functions.list.items;
+    for (uint32_t i = 0; i < files->symbols.functions.list.count; i++) {
+        const char *name = files->symbols.names.items[functions[i].id];
+        uint32_t first = id_map_intern(&planner->ranges, key_of(name), i);
+        if (functions[first].start != functions[i].start)
+            id_map_intern(&planner->shared_names, key_of(name), i);
+    }
 }
 
 void plan_patches(struct planning *planning, struct module_files *files, uint64_t bias,
@@ -389,20 +552,13 @@ void plan_patches(struct planning *planning, struct module_files *files, uint64_
     struct patch_plan *plan = planning->plan;
     uint32_t before = plan->count;
     struct error error;
-    GElf_Ehdr header;
-    for (size_t i = 0; i < files->symbols.functions.list.count; i++)
-        id_map_intern(&planner.ranges,
-                      key_of(files->symbols.names.items[files->symbols.functions.list.items[i].id]),
-                      (uint32_t)i);
-    if (!files->binary || !gelf_getehdr(files->binary->elf, &header)) {
+    index_names(&planner);
+    if (!files->binary) {
         snprintf(plan->problem, sizeof plan->problem, "its file cannot be read");
     } else if (has_sanitizer(&planner)) {
         snprintf(plan->problem, sizeof plan->problem,
                  "it is a sanitizer's; rebuild the program without -fsanitize");
-    } else if (header.e_machine != EM_X86_64) {
-        if (has_one_by_its_names(&planner))
-            snprintf(plan->problem, sizeof plan->problem, "that is not supported on aarch64");
-    } else if (may_have_any(&planner) && !code_prepare(&error)) {
+    } else if (may_have_any(&planner) && code_is_x86_64(files) && !code_prepare(&error)) {
         snprintf(plan->problem, sizeof plan->problem, "%.150s", error.message);
     } else if (may_have_any(&planner)) {
         add_allocators(&planner, role);
@@ -413,4 +569,5 @@ void plan_patches(struct planning *planning, struct module_files *files, uint64_
             plan->allocator[0] = '\0';
     }
     id_map_free(&planner.ranges);
+    id_map_free(&planner.shared_names);
 }

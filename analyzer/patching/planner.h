@@ -9,11 +9,13 @@ struct planning {
     /* The code that holds the patched functions' locks, or calls what does: those functions, and
      * all that they jump on to. Biased, as the patches are. */
     struct address_ranges entered;
+    bool hooks_python; /* Under --python, CPython's allocator is followed through its own API. */
 };
 
 enum module_role {
     ROLE_PROGRAM,   /* All its allocators are wanted; their symbols may be in a debug file. */
     ROLE_ALLOCATOR, /* The library whose malloc the program uses. */
+    ROLE_LIBRARY,   /* Any other: only a well-known allocator inside it is wanted. */
 };
 
 /* Adds nothing if it has none, and says in the plan's `problem` why one cannot be patched. */

@@ -116,6 +116,8 @@ const char *trampoline_build(const struct module_files *files, struct patch *pat
     struct builder builder = {.patch = patch};
     struct instruction instruction;
     bool has_left = false;
+    if (!code_is_x86_64(files))
+        return "cannot be redirected, since that is not supported on aarch64";
     for (uint64_t at = patch->address; at < patch->address + JUMP_BYTES; at += instruction.size) {
         if (!code_decode(files, at, &instruction))
             return "has an instruction that is unknown";

@@ -8,15 +8,17 @@
 #include "preload/loader/bindings.h"
 #include "preload/loader/modules.h"
 #include "preload/os/kernel.h"
+#include "preload/store/owner.h"
 #include "preload/store/plan.h"
 
 enum { MAX_ARGUMENTS = 6 };
 
 typedef uintptr_t native_function(uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t);
+typedef uintptr_t long_function(uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t,
+                                struct stack_arguments);
 
 struct request {
-    native_function *original;
-    const uintptr_t *arguments;
+    const struct native_call *call;
     void *old, **result_place;
     uint64_t size;
     char manner, text; /* From the shape; 0 if it has none. */
@@ -46,13 +48,24 @@ static void read_argument(struct request *request, char letter, uintptr_t word)
 
 static uintptr_t call(const struct request *request)
 {
-    const uintptr_t *words = request->arguments;
-    return request->original(words[0], words[1], words[2], words[3], words[4], words[5]);
+    const struct native_call *native = request->call;
+    const uintptr_t *words = native->arguments;
+    if (native->more)
+        return ((long_function *)native->original)(words[0], words[1], words[2], words[3], words[4],
+                                                   words[5], *native->more);
+    return ((native_function *)native->original)(words[0], words[1], words[2], words[3], words[4],
+                                                 words[5]);
 }
 
 static void *block_from(const struct request *request, uintptr_t result)
 {
-    return !request->result_place ? (void *)result : (int)result ? NULL : *request->result_place;
+    void *block = !request->result_place ? (void *)result
+                  : (int)result          ? NULL
+                                         : *request->result_place;
+    if (request->call->is_of_library && request->allocates && block &&
+        request->size < LARGE_BLOCK_BYTES && owner_has_recording())
+        blocks_expect_close((uintptr_t)block);
+    return block;
 }
 
 static uintptr_t record_change(const struct request *request, hook_frame frame)
@@ -87,14 +100,16 @@ static uint64_t size_of_new(const struct request *request, void *block, uintptr_
     return !block && is_misuse ? 0 : request->size;
 }
 
-uintptr_t native_call_recorded(void *original, const char *shape, const uintptr_t *arguments,
-                               hook_frame frame)
+uintptr_t native_call_recorded(const struct native_call *native, hook_frame frame)
 {
-    struct request request = {(native_function *)original, arguments, .size = 1};
+    struct request request = {native, .size = 1};
+    const char *shape = native->shape;
+    if (native->is_of_library)
+        allocator_note_rival();
     if (*shape == '!' || *shape == '=' || *shape == '~' || *shape == '^')
         request.manner = *shape++;
     for (size_t i = 0; shape[i]; i++)
-        read_argument(&request, shape[i], arguments[i]);
+        read_argument(&request, shape[i], native->arguments[i]);
     if (request.old)
         return record_change(&request, frame);
     if (!request.allocates || request.manner == '=' || request.manner == '^')
@@ -119,8 +134,10 @@ uintptr_t native_call_recorded(void *original, const char *shape, const uintptr_
     static uintptr_t owner##_hook_##name(uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d,       \
                                          uintptr_t e, uintptr_t f)                                 \
     {                                                                                              \
-        const uintptr_t arguments[MAX_ARGUMENTS] = {a, b, c, d, e, f};                             \
-        return native_call_recorded(owner##_original_##name, shape, arguments, HOOK_FRAME);        \
+        const uintptr_t words[MAX_ARGUMENTS] = {a, b, c, d, e, f};                                 \
+        return native_call_recorded(                                                               \
+            &(struct native_call){owner##_original_##name, shape, .arguments = words},             \
+            HOOK_FRAME);                                                                           \
     }
 #define LIBC_HOOK(name, shape) HOOK(libc, name, shape)
 #define OTHER_HOOK(name, shape) HOOK(other, name, shape)
@@ -134,8 +151,11 @@ void native_calls_rebind(void)
 {
     static const struct rebinding libcs[] = {STANDARD_CALLS(LIBC_ROW){0}};
     static const struct rebinding others[] = {ALLOCATORS_CALLS(OTHER_ROW){0}};
+    /* An allocator that is none of the well-known ones may use their names for anything. */
+    static const struct rebinding standard[] = {STANDARD_CALLS(OTHER_ROW)
+                                                    REPLACED_CALLS(OTHER_ROW){0}};
     if (allocator_module() != module_of_libc() && !allocator_unpatched("malloc"))
-        bindings_rebind(allocator_module(), others);
+        bindings_rebind(allocator_module(), allocator_is_well_known() ? others : standard);
     /* Sampling would ask the other allocator for the sizes of libc's blocks. */
     if (allocator_module() == module_of_libc() || !plan->options.sample_bytes)
         bindings_rebind(module_of_libc(), libcs);

@@ -9,6 +9,18 @@
 
 void native_calls_rebind(void);
 
-/* Makes a call of this shape (see native_calls.h) with six arguments, and records it. */
-uintptr_t native_call_recorded(void *original, const char *shape, const uintptr_t *arguments,
-                               hook_frame frame);
+/* The arguments that a function may have beyond those in registers. */
+struct stack_arguments {
+    uintptr_t words[32];
+};
+
+struct native_call {
+    void *original;
+    const char *shape;                  /* See native_calls.h. */
+    const uintptr_t *arguments;         /* Six of them. */
+    const struct stack_arguments *more; /* NULL for a function that is known to take no others. */
+    bool is_of_library;                 /* It leads to a library's own allocator. */
+};
+
+/* Makes the call, and records it. */
+uintptr_t native_call_recorded(const struct native_call *call, hook_frame frame);

@@ -12,6 +12,7 @@
 #include "preload/calls/general.h"
 #include "preload/loader/bindings.h"
 #include "preload/loader/modules.h"
+#include "preload/loader/next.h"
 #include "preload/process/start.h"
 
 struct operator_form {
@@ -42,7 +43,7 @@ static void withdraw_operators(void)
 
 void operators_resolve(void)
 {
-    if (!allocator_unpatched("_Znwm") && !dlsym(RTLD_NEXT, "_Znwm")) {
+    if (!allocator_unpatched("_Znwm") && !next_symbol("_Znwm")) {
         if (!loader_has_attached_us())
             withdraw_operators();
         return;
@@ -50,7 +51,7 @@ void operators_resolve(void)
     bool any_replaced = allocator_is_preempted();
     for (struct operator_form *form = forms; form < forms + FORM_COUNT; form++) {
         void *moved = allocator_unpatched(form->name),
-             *next = moved ? moved : dlsym(RTLD_NEXT, form->name);
+             *next = moved ? moved : next_symbol(form->name);
         const struct link_map *module = next ? module_at(next) : NULL;
         *(void **)&form->next = next;
         form->is_allocators = moved || (module && module == allocator_module());
@@ -62,7 +63,17 @@ void operators_resolve(void)
         form->is_direct = form->is_allocators || !any_replaced || !form->next;
         if (!form->is_direct)
             operator_entries[i] = form->next;
-        else if (form->kind == PLAIN_NEW)
+    }
+    operators_route();
+}
+
+void operators_route(void)
+{
+    for (int i = 0; i < FORM_COUNT; i++) {
+        const struct operator_form *form = &forms[i];
+        if (!form->is_direct)
+            continue;
+        if (form->kind == PLAIN_NEW)
             operator_entries[i] = (operator_function *)(void (*)(void))entries.plain_new;
         else if (form->kind == ANY_DELETE)
             operator_entries[i] = (operator_function *)(void (*)(void))entries.free;

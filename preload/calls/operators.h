@@ -17,5 +17,8 @@ extern INTERNAL operator_function *operator_entries[FORM_COUNT];
 /* Finds the next definition of each, and decides which may go straight to the allocator. */
 void operators_resolve(void);
 
+/* Follows a change of `entries`. */
+void operators_route(void);
+
 /* NULL for a symbol that is no form's. */
 operator_function *const *operator_entry_named(const char *symbol);

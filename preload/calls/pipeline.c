@@ -1,6 +1,7 @@
 #include "preload/calls/pipeline.h"
 
 #include "preload/calls/general.h"
+#include "preload/calls/operators.h"
 #include "preload/count/ledger.h"
 #include "preload/count/sampler.h"
 #include "preload/loader/allocator.h"
@@ -52,9 +53,11 @@ void pipeline_start(void)
 /* With no sizes to go by, or once a pause has hidden blocks, the live total follows the samples. */
 static bool live_is_estimated(void)
 {
-    if (unlikely(owner_has_been_paused()) && pipeline_usable_size != size_unknown) {
+    if (unlikely(owner_has_been_paused() || allocator_has_met_rival()) &&
+        pipeline_usable_size != size_unknown) {
         pipeline_usable_size = size_unknown;
         entries = sampled_entries;
+        operators_route();
     }
     if (pipeline_usable_size == size_unknown)
         owner_header()->live_is_estimated = true;

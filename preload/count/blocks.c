@@ -1,14 +1,16 @@
 #include "preload/count/blocks.h"
 
+#include "preload/os/lock.h"
 #include "preload/os/memory.h"
 #include "preload/store/plan.h"
 
 #include <limits.h>
 
 static const struct radix_shape large_shape = {SLOT_SIZE_BITS, sizeof(struct large_entry), 1};
+static const struct radix_shape close_shape = {GRANULE_BITS, sizeof(struct wide_entry), MAX_PLANES};
 
 struct radix block_slots;
-static struct radix wide_entries, large_entries;
+static struct radix wide_entries, large_entries, close_entries;
 static unsigned planes;
 static _Atomic uint64_t largest_bytes; /* Of any block so far. */
 
@@ -129,6 +131,7 @@ void blocks_describe(struct process_layout *layout)
     layout->slots = (uintptr_t)&block_slots.newest_branch;
     layout->wide_entries = (uintptr_t)&wide_entries.newest_branch;
     layout->large_entries = (uintptr_t)&large_entries.newest_branch;
+    layout->close_entries = (uintptr_t)&close_entries.newest_branch;
     layout->planes = planes;
 }
 
@@ -156,10 +159,33 @@ static struct block from_large(struct large_entry large)
     return from_entry(large.row, (uint64_t)large.size_high << 32 | large.size_low);
 }
 
+void blocks_expect_close(uintptr_t address)
+{
+    if (planes != 1 || is_all_hashed)
+        return;
+    if (!close_entries.top) {
+        lock_take();
+        if (!close_entries.top)
+            radix_start(&close_entries, close_shape);
+        lock_release();
+    }
+    if (close_entries.top && !radix_find(&close_entries, close_shape, address))
+        radix_make(&close_entries, close_shape, address, NULL);
+}
+
+/* NULL where no such block has been expected. */
+HOT struct wide_entry *find_close(uintptr_t address)
+{
+    return unlikely(close_entries.top != NULL) ? radix_find(&close_entries, close_shape, address)
+                                               : NULL;
+}
+
 HOT struct block take_elsewhere(uintptr_t address, bool may_be_wide)
 {
     struct block block = {0};
     struct wide_entry *wide = may_be_wide ? radix_find(&wide_entries, wide_shape(), address) : NULL;
+    if (!wide || !wide->row)
+        wide = find_close(address);
     if (wide && wide->row) {
         block = from_wide(*wide);
         wide->row = 0;
@@ -201,7 +227,9 @@ struct block blocks_take_stale(uintptr_t address, uint64_t size)
     if (is_all_hashed)
         return take_hashed(address);
     const uint32_t *slot = slot_find(address, planes);
-    struct block block = unlikely(slot && *slot) ? take_counted_part(address) : (struct block){0};
+    struct block block = unlikely((slot && *slot) || find_close(address))
+                             ? take_counted_part(address)
+                             : (struct block){0};
     if (block.row || (slot && size < LARGE_BLOCK_BYTES))
         return block;
     const struct large_entry *large = radix_find(&large_entries, large_shape, address);
@@ -258,6 +286,11 @@ bool blocks_put(uintptr_t address, struct block block)
     uint32_t *slot = slot_find(address, planes);
     if (block.size >= LARGE_BLOCK_BYTES)
         return put_large(address, block, slot);
+    struct wide_entry *close = find_close(address);
+    if (close) {
+        *close = (struct wide_entry){flagged_row(block), (uint32_t)block.size};
+        return true;
+    }
     if (!slot && !(slot = radix_make(&block_slots, slot_shape(planes), address, mark_large_blocks)))
         return false;
     if (unlikely(block.row >= SLOT_ROWS || block.is_watched || block.has_ignored_bytes))
@@ -295,6 +328,18 @@ static struct found_block small_block_before(uintptr_t address, uintptr_t floor)
     return (struct found_block){0};
 }
 
+static struct found_block close_block_before(uintptr_t address, uintptr_t floor)
+{
+    const uintptr_t step = (1 << GRANULE_BITS) / MAX_PLANES;
+    for (uintptr_t at = address & -step;
+         close_entries.top && at >= floor && address - at < LARGE_BLOCK_BYTES; at -= step) {
+        const struct wide_entry *close = find_close(at);
+        if (close && is_block(from_wide(*close)))
+            return (struct found_block){at, 0, from_wide(*close)};
+    }
+    return (struct found_block){0};
+}
+
 static struct found_block large_block_before(uintptr_t address, uintptr_t floor)
 {
     const uintptr_t leaf_bytes = (uintptr_t)LEAF_SLOTS * LARGE_BLOCK_BYTES;
@@ -312,6 +357,8 @@ static struct found_block large_block_before(uintptr_t address, uintptr_t floor)
 struct found_block blocks_find_around(uintptr_t address, uintptr_t floor)
 {
     struct found_block found = small_block_before(address, floor);
+    if (address - found.start >= found.block.size + found.slack)
+        found = close_block_before(address, floor);
     if (address - found.start >= found.block.size + found.slack)
         found = large_block_before(address, floor);
     return found.start >= floor && address - found.start < found.block.size + found.slack
@@ -332,6 +379,15 @@ static void visit_slots(void *leaf, uintptr_t start, void *visit)
     }
 }
 
+static void visit_close_entries(void *leaf, uintptr_t start, void *visit)
+{
+    for (size_t i = 0; i < LEAF_SLOTS; i++) {
+        struct block block = from_wide(((const struct wide_entry *)leaf)[i]);
+        if (block.row && !block.has_ignored_bytes)
+            (*(block_visitor **)visit)(start + (i << GRANULE_BITS), block);
+    }
+}
+
 static void visit_large_entries(void *leaf, uintptr_t start, void *visit)
 {
     for (size_t i = 0; i < LEAF_SLOTS; i++) {
@@ -345,6 +401,7 @@ static void visit_large_entries(void *leaf, uintptr_t start, void *visit)
 void blocks_visit(block_visitor *visit)
 {
     radix_visit(&block_slots, slot_shape(planes), visit_slots, &visit);
+    radix_visit(&close_entries, close_shape, visit_close_entries, &visit);
     radix_visit(&large_entries, large_shape, visit_large_entries, &visit);
     for (size_t i = 0; chains && i < (size_t)1 << chain_bits; i++)
         for (const struct hashed_entry *entry = chains[i]; entry; entry = entry->next)

@@ -84,6 +84,10 @@ void blocks_put_ignored(uintptr_t address, struct block counted, uint64_t whole_
  * blocks_take_stale and blocks_visit give that at once. */
 uint64_t blocks_take_counted_size(uintptr_t address, struct block taken);
 
+/* A small block of a second allocator, which came after the table was laid out for glibc, is about
+ * to be put here. Such blocks may lie closer together than slots do. */
+void blocks_expect_close(uintptr_t address);
+
 /* Marks the address, whether or not its block is known. */
 bool blocks_watch(uintptr_t address);
 

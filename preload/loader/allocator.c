@@ -16,7 +16,7 @@ static struct allocator resolved;
 static const struct link_map *module;
 static bool is_glibc, is_preempted;
 static _Thread_local bool is_bootstrapping, is_locked_by_this_thread;
-static _Atomic bool has_started;
+static _Atomic bool has_started, has_met_rival;
 static uintptr_t first_break;
 static int (*mallctl)(const char *name, void *old, size_t *old_size, void *new, size_t new_size);
 
@@ -59,33 +59,54 @@ bool is_bootstrap_block(const void *block)
     return range_holds(bootstrap_range(), (uintptr_t)block);
 }
 
+/* A wrapper that comes before us, and is not patched, may hand a block to any function of the
+ * allocator. So that must be a real block. */
+static bool uses_arena(void)
+{
+    for (uint32_t i = 0; is_bootstrapping && is_preempted && i < patches->count; i++)
+        if (strcmp(patches->patches[i].name, "malloc") == 0)
+            return true;
+    return is_bootstrapping && !is_preempted;
+}
+
 /* Each block follows its size, and none is reused, so all are zeroed. */
-static void *bootstrap_malloc(size_t size)
+void *bootstrap_take(size_t size)
 {
     static _Atomic size_t used;
-    if (resolved.malloc && !is_bootstrapping)
-        return resolved.malloc(size);
     size_t needed = round_up(size, BOOTSTRAP_ALIGNMENT) + BOOTSTRAP_ALIGNMENT;
     size_t offset = size < BOOTSTRAP_SIZE ? atomic_fetch_add(&used, needed) : BOOTSTRAP_SIZE;
-    if (offset + needed >= BOOTSTRAP_SIZE)
-        return resolved.calloc ? resolved.calloc(1, size) : NULL;
+    if (size >= BOOTSTRAP_SIZE || offset + needed >= BOOTSTRAP_SIZE)
+        return NULL;
     memcpy(bootstrap_arena + offset, &size, sizeof size);
     return bootstrap_arena + offset + BOOTSTRAP_ALIGNMENT;
 }
 
+static void *bootstrap_malloc(size_t size)
+{
+    if (resolved.malloc && !uses_arena())
+        return resolved.malloc(size);
+    void *block = bootstrap_take(size);
+    return block || !resolved.calloc ? block : resolved.calloc(1, size);
+}
+
 static void *bootstrap_calloc(size_t count, size_t size)
 {
-    if (resolved.calloc && !is_bootstrapping)
+    if (resolved.calloc && !uses_arena())
         return resolved.calloc(count, size);
     return __builtin_mul_overflow(count, size, &size) ? NULL : bootstrap_malloc(size);
 }
 
-void *bootstrap_resize(void *block, size_t size)
+void *bootstrap_move(void *block, size_t size, void *(*allocate)(size_t size))
 {
     size_t old_size;
     memcpy(&old_size, (char *)block - BOOTSTRAP_ALIGNMENT, sizeof old_size);
-    void *moved = bootstrap_malloc(size);
+    void *moved = allocate(size);
     return moved ? memcpy(moved, block, old_size < size ? old_size : size) : NULL;
+}
+
+void *bootstrap_resize(void *block, size_t size)
+{
+    return bootstrap_move(block, size, bootstrap_malloc);
 }
 
 static void *bootstrap_realloc(void *block, size_t size)
@@ -119,7 +140,7 @@ bool allocator_is_bootstrapping(void)
 
 void allocator_end_bootstrap(void)
 {
-    /* A name that was not found must leave no trace, and a look-up that succeeds wipes that out.
+    /* A library that was not found must leave no trace, and a look-up that succeeds wipes that out.
      * dlerror would too, but it calls realloc, which a program with its own malloc may lack. */
     (void)!dlsym(RTLD_NEXT, "malloc");
     is_bootstrapping = false;
@@ -134,7 +155,7 @@ void allocator_end_bootstrap(void)
 
 static void *allocator_symbol(const char *name)
 {
-    void *address = is_glibc ? NULL : dlsym(RTLD_NEXT, name);
+    void *address = is_glibc ? NULL : next_symbol(name);
     return address && module_at(address) == module ? address : NULL;
 }
 
@@ -162,7 +183,6 @@ void allocator_resolve(void)
 
 void allocator_adopt_patches(void)
 {
-
     if (allocator_unpatched("malloc")) {
         ADOPT(malloc), ADOPT(calloc), ADOPT(realloc), ADOPT(free), ADOPT(memalign),
             ADOPT(aligned_alloc), ADOPT(posix_memalign), ADOPT(valloc), ADOPT(pvalloc);
@@ -171,6 +191,17 @@ void allocator_adopt_patches(void)
         *(void **)&mallctl = symbol_of_module("mallctl");
     }
     is_glibc = module == module_of_libc() && !patches_have_rival();
+}
+
+void allocator_note_rival(void)
+{
+    if (!has_met_rival)
+        has_met_rival = true;
+}
+
+bool allocator_has_met_rival(void)
+{
+    return has_met_rival;
 }
 
 void *allocator_usable_size(void)
@@ -189,15 +220,20 @@ const char *allocator_name(void)
     bool is_checking = module && strstr(module->l_name, "libc_malloc_debug.so");
     return module == module_of_libc() || is_checking ? "glibc"
            : mallctl                                 ? "jemalloc"
-           : allocator_symbol("tc_malloc")           ? "tcmalloc"
+           : allocator_symbol("tc_version")          ? "tcmalloc"
            : allocator_symbol("mi_version")          ? "mimalloc"
            : module                                  ? module->l_name
                                                      : "";
 }
 
+bool allocator_is_well_known(void)
+{
+    return module && allocator_name() != module->l_name;
+}
+
 bool allocator_is_glibc(void)
 {
-    return is_glibc;
+    return is_glibc && !has_met_rival;
 }
 
 const struct link_map *allocator_module(void)

@@ -32,6 +32,10 @@ void *allocator_unpatched(const char *name);
 /* Once patches are laid: a main allocator among them becomes the real one. */
 void allocator_adopt_patches(void);
 
+/* From now on, some blocks come from a library's own allocator. Any thread may say so. */
+void allocator_note_rival(void);
+bool allocator_has_met_rival(void);
+
 /* The function that tells the size of any block that is recorded, or NULL. */
 void *allocator_usable_size(void);
 
@@ -43,11 +47,14 @@ bool allocator_is_bootstrapping(void);
 /* Blocks of the static arena must never reach the real free or realloc. */
 struct address_range bootstrap_range(void);
 bool is_bootstrap_block(const void *block);
+void *bootstrap_take(size_t size); /* NULL once the arena is full. */
 void *bootstrap_resize(void *block, size_t size);
+void *bootstrap_move(void *block, size_t size, void *(*allocate)(size_t size));
 
 /* "glibc", "jemalloc", "tcmalloc", "mimalloc", or a library's path. */
 const char *allocator_name(void);
-bool allocator_is_glibc(void); /* And every block that is recorded is glibc's. */
+bool allocator_is_well_known(void); /* It has one of those names. */
+bool allocator_is_glibc(void);      /* And every block that is recorded is glibc's. */
 const struct link_map *allocator_module(void);
 
 /* The program has a malloc of its own, so its blocks may not be the next allocator's. */

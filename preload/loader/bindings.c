@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "preload/loader/modules.h"
 #include "preload/loader/symbols.h"
 #include "preload/os/kernel.h"
 
@@ -143,6 +144,14 @@ void bindings_withdraw(const struct link_map *module, const char *const *names)
 static const struct rebinding *rebindings;
 static struct address_range rebound_code;
 
+enum { MAX_REBOUND_LISTS = 8 };
+
+static struct rebound_list {
+    const struct link_map *module;
+    const struct rebinding *list;
+} rebound_lists[MAX_REBOUND_LISTS];
+static size_t rebound_count;
+
 static void rebind_import(const struct dl_phdr_info *module, const char *name, void **place)
 {
     if ((uintptr_t)place % sizeof *place != 0 || !range_holds(rebound_code, (uintptr_t)*place))
@@ -183,6 +192,24 @@ void bindings_rebind(const struct link_map *module, const struct rebinding *list
         }
         set_writable(&segments, symbols, false);
     }
+    if (rebound_count < MAX_REBOUND_LISTS)
+        rebound_lists[rebound_count++] = (struct rebound_list){module, list};
     rebindings = list;
     bindings_visit_imports(rebind_import);
+}
+
+struct rebound_function bindings_find_rebound(const void *address)
+{
+    const struct link_map *holder = module_at(address);
+    for (const struct rebound_list *each = rebound_lists; each < rebound_lists + rebound_count;
+         each++) {
+        for (const struct rebinding *at = each->list; at->name; at++) {
+            if (address == at->replacement)
+                return (struct rebound_function){each->module, at->name, address};
+            const Elf64_Sym *symbol = holder == each->module ? function_in(holder, at->name) : NULL;
+            if (symbol && (uintptr_t)address - (uintptr_t)*at->original < symbol->st_size)
+                return (struct rebound_function){holder, at->name, *at->original};
+        }
+    }
+    return (struct rebound_function){0};
 }

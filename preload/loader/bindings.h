@@ -25,3 +25,12 @@ struct rebinding {
 /* Makes all that is bound to these functions of the module, or will be, find the replacements:
  * imports, dlsym, and libraries that are loaded later. The list ends with a NULL name. */
 void bindings_rebind(const struct link_map *module, const struct rebinding *list);
+
+struct rebound_function {
+    const struct link_map *module;
+    const char *name; /* NULL for none. */
+    const void *start;
+};
+
+/* The rebound function whose replacement is at the address, or whose own code holds it. */
+struct rebound_function bindings_find_rebound(const void *address);

@@ -76,7 +76,7 @@ static _Atomic uint64_t heaps[REC_HEAP_WORDS]; /* A forked child inherits these.
 
 void arenas_note_block(struct rec_header *header, const void *block, uint64_t size)
 {
-    if (!header->arena_size || (size >= LARGE_BLOCK_BYTES && glibc_block_is_mapped(block)))
+    if (!header->arena_size || !allocator_is_glibc() || (size >= LARGE_BLOCK_BYTES && glibc_block_is_mapped(block)))
         return;
     struct heap_bit bit = arena_heap_bit((uintptr_t)block, header->arena_size);
     if (header->heaps[bit.word] & bit.mask)

@@ -14,6 +14,16 @@ static bool is_loaded_before(const struct link_map *module, const struct link_ma
     return false;
 }
 
+void *next_symbol(const char *name)
+{
+    /* After an attach, only what this library itself depends on comes next. */
+    const struct link_map *libc = module_of_libc();
+    bool exists = loader_has_attached_us()
+                      ? symbols_first_definer(libc, name) == libc
+                      : symbols_first_definer(module_of_massline()->l_next, name) != NULL;
+    return exists ? dlsym(RTLD_NEXT, name) : NULL;
+}
+
 /* The loader gives a program the first definition that has the version it asks for, or none at all.
  * dlvsym finds only the former kind. dlsym finds the latter, but passes over hidden versions, such
  * as libc_malloc_debug's, and before glibc 2.36 it took the oldest. */
@@ -22,7 +32,7 @@ void *next_definition(const char *name)
     const char *version = symbols_version_imported(_r_debug.r_map, name);
     if (!version)
         version = symbols_version_defined(module_of_libc(), name);
-    void *any = dlsym(RTLD_NEXT, name), *exact = version ? dlvsym(RTLD_NEXT, name, version) : NULL;
+    void *any = next_symbol(name), *exact = version ? dlvsym(RTLD_NEXT, name, version) : NULL;
     return !exact || (any && is_loaded_before(module_at(any), module_at(exact))) ? any : exact;
 }
 

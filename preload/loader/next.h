@@ -4,7 +4,11 @@
 /* It takes the loader's lock, and wipes out the program's dlerror. NULL if there is none. */
 void *next_definition(const char *name);
 
-/* So, and since that is not safe after vfork, those declared here are looked up at the start. */
+/* The same, in whatever version dlsym picks. Use this and not dlsym, whose failure leaves a text
+ * for the next look-up to free: a program's own free may itself be in the middle of a look-up. */
+void *next_symbol(const char *name);
+
+/* Since a look-up is not safe after vfork, those declared here are looked up at the start. */
 struct next_function {
     const char *name;
     void *address;

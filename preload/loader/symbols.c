@@ -29,6 +29,26 @@ static void *table_of(const struct link_map *module, int64_t tag)
     return dynamic_table(module->l_ld, tag, module->l_addr);
 }
 
+/* The System V table, which is all that some linkers write, holds the imports too. */
+static Elf64_Sym *find_by_old_hash(const struct link_map *module, const char *name)
+{
+    const uint32_t *table = table_of(module, DT_HASH);
+    Elf64_Sym *symbols = table_of(module, DT_SYMTAB);
+    const char *names = table_of(module, DT_STRTAB);
+    if (!table || !table[0])
+        return NULL;
+    uint32_t hash = 0;
+    for (const char *at = name; *at; at++) {
+        hash = (hash << 4) + (unsigned char)*at;
+        hash = (hash ^ (hash >> 24 & 0xF0)) & 0x0FFFFFFF;
+    }
+    const uint32_t *buckets = table + 2, *chain = buckets + table[0];
+    for (uint32_t at = buckets[hash % table[0]]; at != STN_UNDEF; at = chain[at])
+        if (strcmp(names + symbols[at].st_name, name) == 0)
+            return &symbols[at];
+    return NULL;
+}
+
 Elf64_Sym *symbols_find(const struct link_map *module, const char *name)
 {
     const struct gnu_hash *table = table_of(module, DT_GNU_HASH);
@@ -36,7 +56,7 @@ Elf64_Sym *symbols_find(const struct link_map *module, const char *name)
     const Elf64_Half *versions = table_of(module, DT_VERSYM);
     const char *names = table_of(module, DT_STRTAB);
     if (!table)
-        return NULL;
+        return find_by_old_hash(module, name);
     uint32_t hash = 5381;
     for (const char *at = name; *at; at++)
         hash = hash * 33 + (unsigned char)*at;
@@ -50,6 +70,38 @@ Elf64_Sym *symbols_find(const struct link_map *module, const char *name)
             break;
     }
     return NULL;
+}
+
+const struct link_map *symbols_first_definer(const struct link_map *module, const char *name)
+{
+    for (; module; module = module->l_next) {
+        const Elf64_Sym *symbol = symbols_find(module, name);
+        if (symbol && symbol->st_shndx != SHN_UNDEF)
+            return module;
+    }
+    return NULL;
+}
+
+/* The index of the import, or 0. GNU's table hashes no imports, and so they come first. */
+static uint32_t find_import(const struct link_map *module, const char *name)
+{
+    const struct gnu_hash *table = table_of(module, DT_GNU_HASH);
+    const Elf64_Sym *symbols = table_of(module, DT_SYMTAB);
+    const char *names = table_of(module, DT_STRTAB);
+    if (!table) {
+        const Elf64_Sym *symbol = find_by_old_hash(module, name);
+        return symbol && symbol->st_shndx == SHN_UNDEF ? (uint32_t)(symbol - symbols) : 0;
+    }
+    uint32_t at = table->first_hashed;
+    while (at > 0 && (names[symbols[--at].st_name] != name[0] ||
+                      strcmp(names + symbols[at].st_name, name) != 0))
+        continue;
+    return at;
+}
+
+bool symbols_is_imported(const struct link_map *module, const char *name)
+{
+    return find_import(module, name) > 0;
 }
 
 /* The tables of versions are lists, linked by offsets that are 0 at the end. */
@@ -73,15 +125,9 @@ const char *symbols_version_defined(const struct link_map *module, const char *n
 
 const char *symbols_version_imported(const struct link_map *module, const char *name)
 {
-    const struct gnu_hash *table = table_of(module, DT_GNU_HASH);
-    const Elf64_Sym *symbols = table_of(module, DT_SYMTAB);
     const Elf64_Half *versions = table_of(module, DT_VERSYM);
     const char *names = table_of(module, DT_STRTAB);
-    /* Imports are not hashed, and so come first. */
-    uint32_t at = table && versions ? table->first_hashed : 0;
-    while (at > 0 && (names[symbols[--at].st_name] != name[0] ||
-                      strcmp(names + symbols[at].st_name, name) != 0))
-        continue;
+    uint32_t at = versions ? find_import(module, name) : 0;
     for (const Elf64_Verneed *file = table_of(module, DT_VERNEED); file && at > 0;
          file = linked(file, file->vn_next))
         for (const Elf64_Vernaux *version = linked(file, file->vn_aux); version;

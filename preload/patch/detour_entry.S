@@ -1,12 +1,29 @@
 /* Where a patched function's stub leads, having made a frame and pushed its struct detour.
  *
  * A compiler that sees both a function and its caller may keep values in registers that the function
- * happens to leave alone, and may leave the stack unaligned. So all of them are saved. */
+ * happens to leave alone, and may leave the stack unaligned. So the general registers and the flags
+ * are saved, and where the detour has room for them, the vector and mask registers at full width. */
+#define DETOUR_STATE_BYTES 16
+#define DETOUR_STATE_MASK 24
+#define XSAVE_HEADER 512
+
     .text
     .globl detour_entry
     .hidden detour_entry
     .type detour_entry, %function
 #ifdef __x86_64__
+/* A processor with no xsave has the mask 0. */
+    .macro move_state with_xsave, without
+    mov DETOUR_STATE_MASK(%rdi), %eax
+    xor %edx, %edx
+    test %eax, %eax
+    jz 8f
+    \with_xsave (%rsp)
+    jmp 9f
+8:  \without (%rsp)
+9:
+    .endm
+
 detour_entry:
     .cfi_startproc
     .cfi_personality 0x1b, detour_unwound
@@ -17,18 +34,28 @@ detour_entry:
     push %\register
     .endr
     mov %rsp, %rsi
-    sub $256, %rsp
-    and $-16, %rsp
-    .irp number, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
-    movaps %xmm\number, 16 * \number(%rsp)
-    .endr
+    lahf
+    seto %al
+    push %rax
     mov -8(%rbp), %rdi
-    mov %rbp, %rdx
-    call detour_taken
-    .irp number, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
-    movaps 16 * \number(%rsp), %xmm\number
+    sub DETOUR_STATE_BYTES(%rdi), %rsp
+    and $-64, %rsp
+    cmpq $0, DETOUR_STATE_BYTES(%rdi)
+    je 1f
+    .irp word, 0, 1, 2, 3, 4, 5, 6, 7
+    movq $0, XSAVE_HEADER + 8 * \word(%rsp)
     .endr
-    lea -80(%rbp), %rsp
+    move_state xsave64, fxsave64
+1:  mov %rbp, %rdx
+    call detour_taken
+    mov -8(%rbp), %rdi
+    cmpq $0, DETOUR_STATE_BYTES(%rdi)
+    je 2f
+    move_state xrstor64, fxrstor64
+2:  lea -88(%rbp), %rsp
+    pop %rax
+    add $127, %al /* Overflows just if seto gave 1. */
+    sahf
     .irp register, rdi, rsi, rdx, rcx, r8, r9, r10, r11, rax
     pop %\register
     .endr

@@ -12,14 +12,30 @@
 #include "preload/loader/allocator.h"
 #include "preload/loader/modules.h"
 #include "preload/loader/symbols.h"
+#include "preload/os/memory.h"
 #include "preload/patch/patches.h"
 #include "preload/process/feature.h"
 #include "preload/process/helper_process.h"
 #include "preload/store/owner.h"
 #include "preload/store/plan.h"
 
-static struct patch_plan answer;
-static struct laid_patches laid;
+#define CODE_IS_FORBIDDEN "the system forbids new or changed code"
+
+/* What was planned for a library's file. It serves again whenever that file is loaded anew. */
+struct planned_library {
+    struct planned_library *older;
+    struct stat file;
+    uintptr_t bias; /* Which has been added to the plan. */
+    struct patch_plan plan;
+    struct laid_patches laid;
+    struct patch_set set;
+};
+
+static struct patch_plan program_plan;
+static struct planned_library *newest_library;
+
+/* Set while the command is asked, which the loader's lock allows to one thread at a time. */
+static struct patch_plan *answer;
 static bool is_answered;
 
 static bool program_defines(const char *name)
@@ -33,16 +49,19 @@ bool linked_allocator_is_exported(void)
     return program_defines("malloc") || program_defines("_Znwm") || program_defines("_Znam");
 }
 
-/* The ends of names, as in je_malloc, _rjem_mallocx, and Rust's mangled ones. */
-static bool names_an_allocator(const char *names, size_t size)
+/* The ends of names, as in je_malloc, _rjem_mallocx, and Rust's mangled ones. The last few count
+ * only in a program. */
+static bool names_an_allocator(const char *names, size_t size, bool is_program)
 {
+    enum { ENDS_IN_LIBRARIES = 7 };
     static const char *const ends[] = {
-        "je_malloc", "jem_malloc",   "mi_malloc", "mi_malloc_aligned",
-        "tc_malloc", "__rust_alloc", "_Znwm",     "__rust_alloc_error_handler"};
+        "je_malloc", "jem_malloc",         "mallocx",      "mallctl", "mi_free",
+        "tc_free",   "_PyObject_MiMalloc", "__rust_alloc", "_Znwm",   "__rust_alloc_error_handler"};
+    size_t count = is_program ? sizeof ends / sizeof *ends : ENDS_IN_LIBRARIES;
     for (const char *name = names; name < names + size;) {
         size_t length = strnlen(name, (size_t)(names + size - name));
         name += length + 1;
-        for (size_t i = 0; i < sizeof ends / sizeof *ends; i++)
+        for (size_t i = 0; i < count; i++)
             if (length >= strlen(ends[i]) && name[-2] == ends[i][strlen(ends[i]) - 1] &&
                 memcmp(name - 1 - strlen(ends[i]), ends[i], strlen(ends[i])) == 0)
                 return true;
@@ -51,11 +70,11 @@ static bool names_an_allocator(const char *names, size_t size)
 }
 
 /* The system's own debug files are left out: every program would have to ask. */
-static bool has_debug_file(const char *link, size_t size)
+static bool has_debug_file(const struct link_map *module, const char *link, size_t size)
 {
     static char path[2 * PATH_MAX];
     static const char *const folders[] = {"/", "/.debug/"};
-    const char *program = module_path(_r_debug.r_map), *slash = strrchr(program, '/');
+    const char *program = module_path(module), *slash = strrchr(program, '/');
     for (size_t i = 0; slash && i < sizeof folders / sizeof *folders; i++) {
         struct bounded_text text = bounded_start(path, sizeof path);
         bounded_add_part(&text, program, (size_t)(slash - program));
@@ -67,7 +86,7 @@ static bool has_debug_file(const char *link, size_t size)
     return false;
 }
 
-static bool image_may_hold_one(const char *image, uint64_t size)
+static bool image_may_hold_one(const struct link_map *module, const char *image, uint64_t size)
 {
     const Elf64_Ehdr *header = (const Elf64_Ehdr *)image;
     if (size < sizeof *header || header->e_shoff > size || header->e_shoff % sizeof size ||
@@ -81,19 +100,22 @@ static bool image_may_hold_one(const char *image, uint64_t size)
             section->sh_size > size - section->sh_offset)
             continue;
         if (strncmp(image + name, ".strtab", size - name) == 0)
-            return names_an_allocator(image + section->sh_offset, section->sh_size);
+            return names_an_allocator(image + section->sh_offset, section->sh_size,
+                                      !module->l_name[0]);
         if (strncmp(image + name, ".gnu_debuglink", size - name) == 0)
             link = section;
     }
-    return plan->options.debug_dirs.count > 0 ||
-           (link && has_debug_file(image + link->sh_offset, link->sh_size));
+    return (plan && plan->options.debug_dirs.count > 0) ||
+           (link && has_debug_file(module, image + link->sh_offset, link->sh_size));
 }
 
-/* Asking the command takes milliseconds, so the program's names are glanced at first. */
-static bool may_be_hidden(void)
+/* Asking the command takes milliseconds, so the file's names are glanced at first. */
+static bool may_be_hidden(const struct link_map *module)
 {
     struct stat status = {0};
-    long file = system_call(SYS_openat, AT_FDCWD, program_file(), O_RDONLY | O_CLOEXEC);
+    long file =
+        system_call(SYS_openat, AT_FDCWD, module->l_name[0] ? module->l_name : program_file(),
+                    O_RDONLY | O_CLOEXEC);
     if (file < 0)
         return false;
     system_call(SYS_fstat, file, &status);
@@ -101,51 +123,129 @@ static bool may_be_hidden(void)
     system_call(SYS_close, file);
     if (image < 0)
         return false;
-    bool may_be = image_may_hold_one((const char *)image, (uint64_t)status.st_size);
+    bool may_be = image_may_hold_one(module, (const char *)image, (uint64_t)status.st_size);
     system_call(SYS_munmap, image, status.st_size);
     return may_be;
 }
 
+/* Each of the three calls madvise, which few other libraries do. */
+bool library_may_hold_allocator(const struct link_map *library)
+{
+    if (!library->l_name[0] || !symbols_is_imported(library, "madvise") ||
+        library == symbols_first_definer(_r_debug.r_map->l_next, "malloc") ||
+        library == symbols_first_definer(module_of_massline()->l_next, "malloc"))
+        return false;
+    return may_be_hidden(library) ||
+           names_an_allocator(dynamic_table(library->l_ld, DT_STRTAB, library->l_addr),
+                              dynamic_value(library->l_ld, DT_STRSZ), false);
+}
+
 static void read_answer(void)
 {
-    is_answered = helper_read(&answer, sizeof answer) && answer.count <= MAX_PATCHES;
+    is_answered = helper_read(answer, sizeof *answer) && answer->count <= MAX_PATCHES;
 }
 
-static void give_up(const char *problem)
+static void give_up(struct patch_plan *patches, const char *problem)
 {
-    answer.count = 0;
-    answer.allocator[0] = '\0';
-    strncpy(answer.problem, problem, sizeof answer.problem - 1);
+    patches->count = 0;
+    patches->allocator[0] = '\0';
+    strncpy(patches->problem, problem, sizeof patches->problem - 1);
 }
 
-void linked_allocator_prepare(void)
+static void ask_for_plan(const struct link_map *module, struct patch_plan *patches)
 {
     static struct helper helper;
-    if (plan->options.pages_as_heap || (!linked_allocator_is_exported() && !may_be_hidden()))
-        return;
     helper.words[1] = PLAN_PATCHES_COMMAND;
-    helper.words[2] = module_path(_r_debug.r_map);
+    helper.words[2] = module->l_name[0] ? "library" : "program";
+    helper.words[3] = module_path(module);
+    answer = patches;
+    is_answered = false;
     helper_ask(&helper, read_answer);
     if (!is_answered)
-        give_up("the massline command could not be run to look at it");
-    for (uint32_t i = 0; i < answer.count; i++)
-        answer.patches[i].address += _r_debug.r_map->l_addr;
-    for (uint32_t i = 0; i < answer.count; i++)
-        if (memcmp((void *)answer.patches[i].address, answer.patches[i].original, JUMP_BYTES) != 0)
-            give_up("its code is not that of its file, as under a debugger");
-    /* Writing the original bytes shows in time whether the code can be written at all. */
-    if (answer.count && (!patches_lay(&answer, &laid) || !patches_write(false)))
-        give_up("the system forbids new or changed code");
-    allocator_adopt_patches();
+        give_up(patches, "the massline command could not be run to look at it");
 }
 
-void linked_allocator_patch(void)
+static void move_plan(struct patch_plan *patches, const struct link_map *module, uintptr_t distance)
 {
-    if (answer.problem[0])
-        memcpy(owner_header()->unpatched, answer.problem, sizeof answer.problem);
-    if (answer.count)
+    for (uint32_t i = 0; i < patches->count; i++) {
+        struct patch *patch = &patches->patches[i];
+        patch->address += distance;
+        if (module_at((void *)patch->address) != module ||
+            memcmp((void *)patch->address, patch->original, JUMP_BYTES) != 0)
+            give_up(patches, "its code is not that of its file, as under a debugger");
+    }
+}
+
+static void note_problem(const struct link_map *module, const char *problem)
+{
+    struct rec_header *header = owner_header();
+    if (!problem[0] || header->unpatched[0])
+        return;
+    const char *slash = strrchr(module->l_name, '/');
+    struct bounded_text text = bounded_start(header->unpatched, sizeof header->unpatched);
+    if (module->l_name[0]) {
+        bounded_add(&text, "in ");
+        bounded_add(&text, slash ? slash + 1 : module->l_name);
+        bounded_add(&text, ", ");
+    }
+    bounded_add(&text, problem);
+}
+
+static struct planned_library *plan_library(const struct link_map *library)
+{
+    struct stat file = {0};
+    system_call(SYS_newfstatat, AT_FDCWD, library->l_name, &file, 0);
+    for (struct planned_library *known = newest_library; known; known = known->older)
+        if (known->file.st_dev == file.st_dev && known->file.st_ino == file.st_ino &&
+            memcmp(&known->file.st_ctim, &file.st_ctim, sizeof file.st_ctim) == 0)
+            return known;
+    struct planned_library *fresh = memory_take(sizeof *fresh);
+    if (!fresh)
+        return NULL;
+    fresh->older = newest_library;
+    fresh->file = file;
+    fresh->set.plan = &fresh->plan;
+    fresh->set.laid = &fresh->laid;
+    ask_for_plan(library, &fresh->plan);
+    return newest_library = fresh;
+}
+
+void library_allocator_patch(const struct link_map *library)
+{
+    struct planned_library *planned = plan->options.pages_as_heap ? NULL : plan_library(library);
+    if (!planned)
+        return;
+    move_plan(&planned->plan, library, library->l_addr - planned->bias);
+    planned->bias = library->l_addr;
+    if (planned->plan.count && !patches_apply_to_library(&planned->set))
+        give_up(&planned->plan, CODE_IS_FORBIDDEN);
+    note_problem(library, planned->plan.problem);
+}
+
+/* Before the recording is opened: has the command plan the program's patches, and lays them. */
+static void prepare_program(void)
+{
+    static struct laid_patches laid;
+    const struct link_map *program = _r_debug.r_map;
+    if (plan->options.pages_as_heap || (!linked_allocator_is_exported() && !may_be_hidden(program)))
+        return;
+    ask_for_plan(program, &program_plan);
+    move_plan(&program_plan, program, program->l_addr);
+    /* Writing the original bytes shows in time whether the code can be written at all. */
+    if (program_plan.count && (!patches_lay(&program_plan, &laid) || !patches_write(false)))
+        give_up(&program_plan, CODE_IS_FORBIDDEN);
+    allocator_adopt_patches();
+    /* It would otherwise start in its constructor, where its mappings look like the program's. */
+    if (allocator_unpatched("malloc"))
+        ((void (*)(void *))allocator_unpatched("free"))(((void *(*)(size_t))allocator_unpatched("malloc"))(1));
+}
+
+/* Once the hooks are ready: writes the jumps, or tells the header why not. */
+static void patch_program(void)
+{
+    note_problem(_r_debug.r_map, program_plan.problem);
+    if (program_plan.count)
         patches_write(true);
 }
 
-const struct feature patch_feature = {.prepare = linked_allocator_prepare,
-                                      .started = linked_allocator_patch};
+const struct feature patch_feature = {.prepare = prepare_program, .started = patch_program};

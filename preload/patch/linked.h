@@ -1,14 +1,17 @@
-/* An allocator inside the executable. Its callers are bound to it already, so it is patched. */
+/* An allocator inside the executable or a library. Its callers are bound to it already, so it is
+ * patched. */
 #pragma once
 
+#include <link.h>
 #include <stdbool.h>
 
 /* True if the program exports a malloc or an operator new. It may be asked before the start. */
 bool linked_allocator_is_exported(void);
 
-/* Before the recording is opened: looks for one, has the command plan its patches, and lays them.
- */
-void linked_allocator_prepare(void);
+/* A quick look for jemalloc, tcmalloc or mimalloc in a library that is not the program's malloc. It
+ * too may be asked before the start. */
+bool library_may_hold_allocator(const struct link_map *library);
 
-/* Once the hooks are ready: writes the jumps, or tells the header why not. */
-void linked_allocator_patch(void);
+/* For a library that is about to run its constructors, and so under the loader's lock. Patches its
+ * allocators, or tells the header why not. */
+void library_allocator_patch(const struct link_map *library);

@@ -1,5 +1,8 @@
 #include "preload/patch/patches.h"
 
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -23,11 +26,16 @@ struct landing {
     const void *pushed, *entry;
 };
 
+_Static_assert(offsetof(struct detour, state_bytes) == 16 &&
+                   offsetof(struct detour, state_mask) == 24,
+               "detour_entry.S has these offsets");
+
 enum { AREA_BYTES = (MAX_PATCHES * sizeof(struct landing) + 0xFFFF) & ~0xFFFF };
 
-static const struct patch_plan no_plan, *laid_plan = &no_plan;
-static struct laid_patches *laid;
-static struct landing *landings[MAX_PATCHES];
+static const struct patch_plan no_plan;
+
+/* The program's, or under attach those of the program and its allocator. */
+static struct patch_set first_set = {.plan = &no_plan};
 
 static bool is_in_reach(uintptr_t area, uintptr_t address)
 {
@@ -61,10 +69,10 @@ static uintptr_t map_near(uintptr_t address)
     return area ? area : map_beside(address, FIRST_DISTANCE_BYTES);
 }
 
-static struct landing *find_room(uint32_t index, uintptr_t address)
+static struct landing *find_room(struct patch_set *set, uint32_t index, uintptr_t address)
 {
-    for (uint64_t *area = laid->areas;
-         area < laid->areas + MAX_TRAMPOLINE_AREAS && (*area || (*area = map_near(address)));
+    for (uint64_t *area = set->laid->areas;
+         area < set->laid->areas + MAX_TRAMPOLINE_AREAS && (*area || (*area = map_near(address)));
          area++)
         if (is_in_reach(*area, address))
             return (struct landing *)*area + index;
@@ -78,12 +86,33 @@ static unsigned char *put_distance(unsigned char *out, uintptr_t place, const vo
     return mempcpy(out, &distance, sizeof distance);
 }
 
-static bool lay(uint32_t index, const struct patch *patch)
+/* The vector and mask registers, and APX's: all that compiled code may keep a value in. */
+static void measure_state(struct detour *detour)
+{
+    enum { FXSAVE_AND_HEADER_BYTES = 576, LEAF_OF_STATE = 0xD, COMPONENTS = 0x800E6 };
+    static uint64_t mask, bytes;
+#ifdef __x86_64__
+    unsigned a = 0, b = 0, c = 0, d = 0;
+    if (!bytes && __get_cpuid(1, &a, &b, &c, &d) && c & bit_OSXSAVE) {
+        __asm__("xgetbv" : "=a"(a), "=d"(d) : "c"(0));
+        mask = a & COMPONENTS;
+        for (unsigned part = 2; mask >> part; part++)
+            if (mask >> part & 1 && __get_cpuid_count(LEAF_OF_STATE, part, &a, &b, &c, &d) &&
+                a + b > bytes)
+                bytes = a + b;
+    }
+#endif
+    bytes = bytes ? bytes : FXSAVE_AND_HEADER_BYTES;
+    detour->state_bytes = bytes;
+    detour->state_mask = mask;
+}
+
+static bool lay(struct patch_set *set, uint32_t index, const struct patch *patch)
 {
     for (uint32_t alias = 0; alias < index; alias++)
-        if (laid_plan->patches[alias].address == patch->address)
-            return (landings[index] = landings[alias]) != NULL;
-    struct landing *landing = landings[index] = find_room(index, patch->address);
+        if (set->plan->patches[alias].address == patch->address)
+            return (set->landings[index] = set->landings[alias]) != NULL;
+    struct landing *landing = set->landings[index] = find_room(set, index, patch->address);
     if (!landing)
         return false;
     memcpy(landing->trampoline, patch->trampoline, TRAMPOLINE_BYTES);
@@ -93,39 +122,48 @@ static bool lay(uint32_t index, const struct patch *patch)
         distance += (uint32_t)(patch->address - (uintptr_t)landing->trampoline);
         memcpy(landing->trampoline + patch->fixups[i], &distance, sizeof distance);
     }
-    landing->detour = (struct detour){landing->trampoline, patch};
-    laid->jumps[index][0] = JUMP_OPCODE;
-    put_distance(&laid->jumps[index][1], patch->address + 1, landing->stub);
+    landing->detour =
+        (struct detour){landing->trampoline, patch, .is_in_library = set != &first_set};
+    if (!patch->follows_abi)
+        measure_state(&landing->detour);
+    set->laid->jumps[index][0] = JUMP_OPCODE;
+    put_distance(&set->laid->jumps[index][1], patch->address + 1, landing->stub);
     return true;
 }
 
-static bool protect_areas(int protection)
+static bool protect_areas(struct patch_set *set, int protection)
 {
     bool is_done = true;
-    for (int i = 0; i < MAX_TRAMPOLINE_AREAS && laid->areas[i]; i++)
-        is_done &= system_call(SYS_mprotect, laid->areas[i], AREA_BYTES, protection) == 0;
+    for (int i = 0; i < MAX_TRAMPOLINE_AREAS && set->laid->areas[i]; i++)
+        is_done &= system_call(SYS_mprotect, set->laid->areas[i], AREA_BYTES, protection) == 0;
     return is_done;
 }
 
 static void *original_named(const char *name)
 {
-    for (uint32_t i = 0; i < laid_plan->count; i++)
-        if (laid_plan->patches[i].is_main && strcmp(laid_plan->patches[i].name, name) == 0)
-            return landings[i]->trampoline;
+    const struct patch_set *set = &first_set;
+    for (uint32_t i = 0; i < set->plan->count; i++)
+        if (set->plan->patches[i].is_main && strcmp(set->plan->patches[i].name, name) == 0)
+            return set->landings[i]->trampoline;
     return NULL;
 }
 
-bool patches_lay(const struct patch_plan *plan, struct laid_patches *into)
+static bool lay_all(struct patch_set *set)
 {
-    laid_plan = plan;
-    laid = into;
-    laid->area_bytes = AREA_BYTES;
-    bool is_laid = true;
-    for (uint32_t i = 0; is_laid && i < plan->count; i++)
-        is_laid = lay(i, &plan->patches[i]);
-    is_laid = is_laid && protect_areas(PROT_READ | PROT_EXEC);
-    laid_plan = is_laid ? plan : &no_plan;
-    allocator_note_patches(laid_plan, original_named);
+    set->laid->area_bytes = AREA_BYTES;
+    bool is_laid = set == &first_set || protect_areas(set, PROT_READ | PROT_WRITE);
+    for (uint32_t i = 0; is_laid && i < set->plan->count; i++)
+        is_laid = lay(set, i, &set->plan->patches[i]);
+    return is_laid && protect_areas(set, PROT_READ | PROT_EXEC);
+}
+
+bool patches_lay(const struct patch_plan *plan, struct laid_patches *laid)
+{
+    first_set.plan = plan;
+    first_set.laid = laid;
+    bool is_laid = lay_all(&first_set);
+    first_set.plan = is_laid ? plan : &no_plan;
+    allocator_note_patches(first_set.plan, original_named);
     return is_laid;
 }
 
@@ -148,36 +186,51 @@ static void write_stub(struct landing *landing, void *const *route)
     put_distance(out, (uintptr_t)out, &landing->entry);
 }
 
+static bool route_all(struct patch_set *set, void *const *(*choose)(const struct patch *patch))
+{
+    if (!set->plan->count || !protect_areas(set, PROT_READ | PROT_WRITE))
+        return false;
+    for (uint32_t i = 0; i < set->plan->count; i++)
+        if (set->laid->jumps[i][0])
+            write_stub(set->landings[i], choose ? choose(&set->plan->patches[i]) : NULL);
+    return protect_areas(set, PROT_READ | PROT_EXEC);
+}
+
 void patches_route(void *const *(*choose)(const struct patch *patch))
 {
-    if (!laid_plan->count || !protect_areas(PROT_READ | PROT_WRITE))
-        return;
-    for (uint32_t i = 0; i < laid_plan->count; i++)
-        if (laid->jumps[i][0])
-            write_stub(landings[i], choose(&laid_plan->patches[i]));
-    protect_areas(PROT_READ | PROT_EXEC);
+    route_all(&first_set, choose);
 }
 
 /* The pages stay executable, since libc's may be among them. */
-static bool protect_code(int more)
+static bool protect_code(struct patch_set *set, int more)
 {
     bool is_done = true;
-    for (uint32_t i = 0; i < laid_plan->count; i++) {
-        uintptr_t address = laid_plan->patches[i].address, start = address & -page_size;
-        if (laid->jumps[i][0])
+    for (uint32_t i = 0; i < set->plan->count; i++) {
+        uintptr_t address = set->plan->patches[i].address, start = address & -page_size;
+        if (set->laid->jumps[i][0])
             is_done &= system_call(SYS_mprotect, start, address + JUMP_BYTES - start,
                                    PROT_READ | PROT_EXEC | more) == 0;
     }
     return is_done;
 }
 
+static bool write_all(struct patch_set *set, bool is_on)
+{
+    bool is_writable = protect_code(set, PROT_WRITE);
+    for (uint32_t i = 0; is_writable && i < set->plan->count; i++)
+        if (set->laid->jumps[i][0])
+            memcpy((void *)set->plan->patches[i].address,
+                   is_on ? set->laid->jumps[i] : set->plan->patches[i].original, JUMP_BYTES);
+    protect_code(set, 0);
+    return is_writable;
+}
+
 bool patches_write(bool is_on)
 {
-    bool is_writable = protect_code(PROT_WRITE);
-    for (uint32_t i = 0; is_writable && i < laid_plan->count; i++)
-        if (laid->jumps[i][0])
-            memcpy((void *)laid_plan->patches[i].address,
-                   is_on ? laid->jumps[i] : laid_plan->patches[i].original, JUMP_BYTES);
-    protect_code(0);
-    return is_writable;
+    return write_all(&first_set, is_on);
+}
+
+bool patches_apply_to_library(struct patch_set *set)
+{
+    return lay_all(set) && route_all(set, NULL) && write_all(set, true);
 }

@@ -9,6 +9,8 @@
 struct detour {
     void *original; /* The trampoline. */
     const struct patch *patch;
+    uint64_t state_bytes, state_mask; /* For xsave; detour_entry.S knows where these lie. */
+    bool is_in_library;
 };
 
 /* The plan and `laid` must last. False if no executable memory could be had. */
@@ -19,6 +21,17 @@ void patches_route(void *const *(*choose)(const struct patch *patch));
 
 /* For a process with one thread. False, with no function changed, if its code cannot be written. */
 bool patches_write(bool is_on);
+
+/* The patches of one module. */
+struct patch_set {
+    const struct patch_plan *plan;
+    struct laid_patches *laid;
+    struct landing *landings[MAX_PATCHES];
+};
+
+/* Does all the above, for a library that no thread has entered yet. A set may be used again once
+ * its library has gone. */
+bool patches_apply_to_library(struct patch_set *set);
 
 /* It keeps all registers, calls detour_taken, which the hooks define, and returns to the caller. */
 void detour_entry(void);

@@ -6,6 +6,7 @@
 #include "preload/loader/allocator.h"
 #include "preload/loader/bindings.h"
 #include "preload/loader/modules.h"
+#include "preload/loader/symbols.h"
 #include "preload/os/memory.h"
 #include "preload/store/owner.h"
 #include "preload/store/plan.h"
@@ -19,6 +20,7 @@ struct examined {
     const struct link_map *module;
     unsigned count;
     struct {
+        const char *name;
         void **place, *seen;
     } unbound[MAX_PLACES];
 };
@@ -58,11 +60,14 @@ void bypass_check_own_malloc(void)
         last_first_namespace = space;
 }
 
-/* Returns false while the call is not bound. */
-static bool judge(const struct link_map *module, void *target)
+/* Returns false while the call is not bound. The loader binds a name only to a definition of
+ * it: any other target was put there by the program, in a pointer that began as malloc. */
+static bool judge(const struct link_map *module, const char *name, void *target)
 {
     const struct link_map *provider = module_at(target);
-    if (provider && provider != module && provider->l_name[0] && provider != module_of_massline())
+    const Elf64_Sym *symbol = provider ? symbols_find(provider, name) : NULL;
+    if (symbol && provider != module && provider->l_name[0] && provider != module_of_massline() &&
+        (uintptr_t)target == provider->l_addr + symbol->st_value)
         note_bypass(module->l_name);
     return provider != module;
 }
@@ -73,7 +78,8 @@ static void examine_import(const struct dl_phdr_info *module, const char *name, 
     struct examined *found = under_examination;
     if ((strcmp(name, "malloc") == 0 || strcmp(name, "calloc") == 0 ||
          strcmp(name, "realloc") == 0) &&
-        !judge(found->module, *place) && found->count < MAX_PLACES) {
+        !judge(found->module, name, *place) && found->count < MAX_PLACES) {
+        found->unbound[found->count].name = name;
         found->unbound[found->count].place = place;
         found->unbound[found->count++].seen = *place;
     }
@@ -114,7 +120,8 @@ static void check_modules(unsigned long long new_loads)
             return;
         for (unsigned i = 0; i < (*at)->count; i++)
             if (*(*at)->unbound[i].place != (*at)->unbound[i].seen)
-                judge(module, (*at)->unbound[i].seen = *(*at)->unbound[i].place);
+                judge(module, (*at)->unbound[i].name,
+                      (*at)->unbound[i].seen = *(*at)->unbound[i].place);
         at = &(*at)->next;
     }
     while (*at)

@@ -107,8 +107,8 @@ bool helper_run(struct helper *helper, char *const *environment)
     return helper->status == 0;
 }
 
-static int answer_pipe[2];
-static void (*answer_reader)(void);
+static _Thread_local int answer_pipe[2];
+static _Thread_local void (*answer_reader)(void);
 
 /* The program may have used up its descriptors, and its stderr is not the command's to write to. */
 static void open_pipe(void)

@@ -28,6 +28,6 @@ void helper_prepare(void);
 bool helper_run(struct helper *helper, char *const *environment);
 
 /* Runs one that gets the run's plan, and answers on its standard output. `reader` takes that in
- * with helper_read. One thread at a time may ask. */
+ * with helper_read. */
 void helper_ask(struct helper *helper, void (*reader)(void));
 bool helper_read(void *buffer, size_t size);

@@ -5,6 +5,7 @@
 
 #include "common/run_plan.h"
 #include "preload/loader/modules.h"
+#include "preload/loader/symbols.h"
 #include "preload/os/basics.h"
 #include "preload/os/kernel.h"
 #include "preload/process/environment.h"
@@ -30,7 +31,7 @@ void sanitizer_is_present(void)
 
 bool sanitizer_stand_aside(void)
 {
-    if (!dlsym(RTLD_DEFAULT, "__sanitizer_get_allocated_size"))
+    if (!symbols_first_definer(_r_debug.r_map, "__sanitizer_get_allocated_size"))
         return false;
     sanitizer_is_present();
     return true;

@@ -146,6 +146,33 @@ static void list_large_blocks(struct listing *listing)
     array_free(&leaves);
 }
 
+static int compare_blocks(const void *left, const void *right)
+{
+    const struct found_block *a = left, *b = right;
+    return (a->address > b->address) - (a->address < b->address);
+}
+
+/* Their addresses are exact, as those of large blocks are, so they join that list. */
+static void list_close_blocks(struct listing *listing)
+{
+    const struct capture *capture = listing->capture;
+    leaf_list leaves = list_leaves(&capture->remote, capture->layout.close_entries, GRANULE_BITS);
+    for (size_t i = 0; i < leaves.count; i++) {
+        const struct wide_entry *entries =
+            window_at(&listing->table, leaves.items[i].place, LEAF_SLOTS * sizeof *entries);
+        for (size_t slot = 0; entries && slot < LEAF_SLOTS; slot++)
+            if (entries[slot].row & ~ROW_IS_WATCHED)
+                array_push(&listing->large,
+                           (struct found_block){leaves.items[i].start + slot * GRANULE_BYTES,
+                                                entries[slot].size,
+                                                entries[slot].row & ~ROW_IS_WATCHED});
+    }
+    if (leaves.count > 0 && listing->large.count > 0)
+        qsort(listing->large.items, listing->large.count, sizeof *listing->large.items,
+              compare_blocks);
+    array_free(&leaves);
+}
+
 static uint64_t chunk_size_at(struct listing *listing, uintptr_t block)
 {
     return word_at(&listing->heap, block - sizeof(uint64_t)) & ~(uint64_t)CHUNK_FLAGS;
@@ -283,6 +310,7 @@ void capture_blocks(struct capture *capture)
         .directory = closed,
         .wide_leaves = list_leaves(&capture->remote, capture->layout.wide_entries, GRANULE_BITS)};
     list_large_blocks(&listing);
+    list_close_blocks(&listing);
     leaf_list leaves = list_leaves(&capture->remote, capture->layout.slots, GRANULE_BITS);
     for (size_t i = 0; i < leaves.count;) {
         progress_show("listing the blocks", i, leaves.count);
