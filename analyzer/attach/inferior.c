@@ -17,6 +17,7 @@ enum { MOST_MODULES = 1 << 16, MOST_TAGS = 1 << 10, ERRNO_CODE_BYTES = 24 };
 
 /* About twice what the library and its first tables take. */
 enum { NEEDED_DATA_KIB = 16 << 10, NEEDED_ADDRESS_SPACE_KIB = 36 << 10 };
+enum { ARENA_KIB = 64 << 10 };
 
 static bool refuse(struct error *error, const struct inferior *inferior, const char *cause,
                    const char *remedy)
@@ -80,8 +81,11 @@ static bool has_room(pid_t thread, const char *limit_name, const char *use_name,
 static bool check_limits(const struct inferior *inferior, struct error *error)
 {
     pid_t thread = inferior->remote.thread;
+    /* glibc reserves an arena for a thread that allocates for the first time. */
+    long arena_kib = proc_status_number(thread, "Threads") > 1 ? ARENA_KIB : 0;
     return (has_room(thread, "Max data size", "VmData", NEEDED_DATA_KIB) &&
-            has_room(thread, "Max address space", "VmSize", NEEDED_ADDRESS_SPACE_KIB)) ||
+            has_room(thread, "Max address space", "VmSize",
+                     NEEDED_ADDRESS_SPACE_KIB + arena_kib)) ||
            refuse(error, inferior, "it is too near its limit on memory to share that with massline",
                   "raise the limit with 'prlimit --pid PID --data=... --as=...'");
 }

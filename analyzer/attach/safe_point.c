@@ -12,7 +12,12 @@
 #include "analyzer/proc/process.h"
 #include "common/system_call.h"
 
-enum { LONGEST_SEARCH_NS = 2000000000, PATIENT_ROUNDS = 20, ROUND_GAP_NS = 200000 };
+enum {
+    LONGEST_SEARCH_NS = 2000000000,
+    ROUNDS_WITHOUT_MAIN = 3,
+    PATIENT_ROUNDS = 20,
+    ROUND_GAP_NS = 200000
+};
 
 /* libc's functions that hold the allocator's or the loader's lock while they wait, or call back. */
 static const char *const libc_hazards[] = {
@@ -145,11 +150,15 @@ struct search {
     bool is_found;
 };
 
-/* A thread that sleeps is preferred: the program's work need not wait for it. */
+/* A thread that sleeps is preferred, as the program's work need not wait for it. The main thread is
+ * avoided while there are others; tracee.h says why. */
 static void try_thread(pid_t thread, void *context)
 {
     struct search *search = context;
     if (search->is_found || search->refusal || (search->round == 0 && proc_state(thread) != 'S'))
+        return;
+    if (search->round < ROUNDS_WITHOUT_MAIN && thread == search->inferior->remote.pid &&
+        proc_status_number(thread, "Threads") > 1)
         return;
     int cause = tracee_seize(search->tracee, thread, search->inferior->libc);
     search->refusal = cause == ESRCH ? 0 : cause;

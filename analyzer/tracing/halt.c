@@ -30,6 +30,12 @@ static void seize_if_new(pid_t thread, void *context)
     array_push(&halt->threads, tracee);
 }
 
+static void seize_unless_main(pid_t thread, void *context)
+{
+    if (thread != ((struct halt *)context)->pid)
+        seize_if_new(thread, context);
+}
+
 /* Only a thread that runs can start another, so the list is whole once a pass adds none. */
 static bool stop_all(struct halt *halt, uint64_t until_ns, struct error *error)
 {
@@ -43,7 +49,8 @@ static bool stop_all(struct halt *halt, uint64_t until_ns, struct error *error)
         if (halt->refusal)
             return remote_refusal(halt->pid, halt->refusal, error);
         before = halt->threads.count;
-        proc_visit_threads(halt->pid, seize_if_new, halt);
+        proc_visit_threads(halt->pid, seize_unless_main, halt);
+        seize_if_new(halt->pid, halt); /* tracee.h says why it comes last. */
         before = halt->refusal ? SIZE_MAX : before;
     }
     return true;
@@ -99,9 +106,14 @@ bool halt_begin(struct halt *halt, struct error *error)
 
 void halt_end(struct halt *halt)
 {
-    for (size_t i = 0; i < halt->threads.count; i++) {
-        tracee_await(&halt->threads.items[i], 0);
-        tracee_release(&halt->threads.items[i]);
+    for (int pass = 0; pass < 2; pass++) {
+        for (size_t i = 0; i < halt->threads.count; i++) {
+            struct tracee *tracee = &halt->threads.items[i];
+            if ((tracee->thread == halt->pid) != (pass == 0)) /* The main thread goes first. */
+                continue;
+            tracee_await(tracee, 0);
+            tracee_release(tracee);
+        }
     }
     array_free(&halt->threads);
     id_map_free(&halt->known);

@@ -1,5 +1,9 @@
 /* One thread of another process, stopped so that it notices nothing. If this process dies, the
- * kernel lets the thread run on. Only the thread that seized it may make the other calls. */
+ * kernel lets the thread run on. Only the thread that seized it may make the other calls.
+ *
+ * While the main thread is traced, the kernel queues signals to the process that it would otherwise
+ * discard, such as SIGCHLD. One of those can cut short the call of a thread that is not traced. So
+ * the main thread is held for as little of that time as can be. */
 #pragma once
 
 #include <stdint.h>

@@ -18,7 +18,8 @@ from harness.recorded import MIB, figure, warnings
 pytestmark = pytest.mark.recorder
 
 MEASURES = ("live_bytes", "live_blocks", "allocations", "allocated_bytes", "frees")
-MREMAP, MADVISE, GETPID, MOUNT, RESTART_SYSCALL, OPENAT, MEMFD_CREATE = 25, 28, 39, 165, 219, 257, 319
+MUNMAP, MREMAP, GETPID, MOUNT, RESTART_SYSCALL = 11, 25, 39, 165, 219
+OPENAT, MEMFD_CREATE = 257, 319
 
 
 def figures(profile):
@@ -236,7 +237,7 @@ def test_as_many_filters_are_not_the_same_filters():
 
 @pytest.mark.parametrize("function, calls, gives_tables_back", [
     ("prctl", [OPENAT, MREMAP, RESTART_SYSCALL], True), ("syscall", [OPENAT, MREMAP], True),
-    ("prctl", [GETPID, OPENAT], False), ("syscall", [MADVISE], False)])
+    ("prctl", [GETPID, OPENAT], False), ("syscall", [MUNMAP], False)])
 def test_a_filter_that_is_installed_meanwhile(function, calls, gives_tables_back):
     with unprofiled(scenario("filtered_later", function, *calls)) as process:
         with harness.started([harness.MASSLINE, "attach", *recorded.OUTPUTS, process.target],
