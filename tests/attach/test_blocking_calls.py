@@ -59,7 +59,8 @@ def test_it_can_still_be_interrupted(ending):
 
 
 def test_the_only_thread_is_borrowed_in_its_write():
-    script = "import os; print(os.getpid()); os.write(2, b'%d' % os.write(1, b'x' * 1000000)); input()"
+    script = ("import os; print(os.getpid()); "
+              "os.write(2, b'%d' % os.write(1, b'x' * 1000000)); input()")
     with harness.started(["/usr/bin/python3", "-uc", script], stdin=subprocess.PIPE,
                          stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         pid = int(process.stdout.readline())
