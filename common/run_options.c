@@ -163,8 +163,78 @@ static bool settle_sampling(struct run_options *options, char *message)
         (!option_parse_size(given, &options->sample_bytes) ||
          options->sample_bytes < FEWEST_BYTES || options->sample_bytes > MOST_BYTES))
         return refuse(message, "--sample takes yes, no or a size from 64 to 1GiB, not ", given, "");
-    return !options->pages_as_heap || refuse(message, "--sample cannot go with ",
-                                             "--pages-as-heap=yes", ", which counts no blocks");
+    return true;
+}
+
+const char *const run_choice_names[] = {
+    [WAY_RUN] = "massline run",
+    [WAY_ATTACH] = "massline attach",
+    [WAY_PRELOAD] = "LD_PRELOAD",
+    [WITH_ALLOCATOR] = "--allocator",
+    [WITH_CHILDREN] = "--trace-children=yes",
+    [WITH_ERROR_EXITCODE] = "--error-exitcode",
+    [WITH_IGNORE_FN] = "--ignore-fn",
+    [WITH_LEAK_CHECK] = "--leak-check",
+    [WITH_PAGES] = "--pages-as-heap=yes",
+    [WITH_PAUSE] = "--start-paused",
+    [WITH_SAMPLE] = "--sample",
+    [WITH_STACKS] = "--stacks=yes",
+};
+
+#define NEEDS_THE_START "it needs the program's start; use 'massline run'"
+#define NEEDS_EVERY_BLOCK "a block that is not recorded may hold the only pointer to another"
+
+const struct run_conflict run_conflicts[] = {
+    {WITH_SAMPLE, WITH_PAGES, "that records no blocks to take a sample of"},
+    {WITH_STACKS, WITH_PAGES, "that counts stacks already"},
+    {WITH_LEAK_CHECK, WITH_SAMPLE, NEEDS_EVERY_BLOCK},
+    {WITH_LEAK_CHECK, WITH_PAGES, NEEDS_EVERY_BLOCK},
+    {WITH_LEAK_CHECK, WITH_PAUSE, NEEDS_EVERY_BLOCK},
+    {WITH_LEAK_CHECK, WAY_ATTACH, NEEDS_THE_START},
+    {WITH_ALLOCATOR, WAY_ATTACH, NEEDS_THE_START},
+    {WITH_CHILDREN, WAY_ATTACH, NEEDS_THE_START},
+    {WITH_ERROR_EXITCODE, WAY_ATTACH, NEEDS_THE_START},
+    {WITH_IGNORE_FN, WAY_ATTACH, NEEDS_THE_START},
+    {WITH_PAGES, WAY_ATTACH, NEEDS_THE_START},
+    {WITH_PAUSE, WAY_ATTACH, NEEDS_THE_START},
+    {WITH_STACKS, WAY_ATTACH, NEEDS_THE_START},
+    {WITH_ALLOCATOR, WAY_PRELOAD,
+     "it needs 'massline run'; or name the allocator in LD_PRELOAD, after libmassline.so"},
+    {WITH_ERROR_EXITCODE, WAY_PRELOAD,
+     "it needs 'massline run'; or use 'massline check --max-lost=0'"},
+    {0},
+};
+
+bool run_options_go_together(const struct run_options *options, enum run_choice way,
+                             char message[OPTION_MESSAGE_SIZE])
+{
+    bool is_chosen[RUN_CHOICES] = {
+        [WITH_ALLOCATOR] = options->allocator != NULL,
+        [WITH_CHILDREN] = options->trace_children == CHILDREN_YES,
+        [WITH_ERROR_EXITCODE] = options->error_exitcode != 0,
+        [WITH_IGNORE_FN] = options->ignore_fns.count > 0,
+        [WITH_LEAK_CHECK] = options->leak_check != LEAK_CHECK_NO,
+        [WITH_PAGES] = options->pages_as_heap,
+        [WITH_PAUSE] = options->start_paused,
+        [WITH_SAMPLE] = options->sample_bytes > 0,
+        [WITH_STACKS] = options->stacks,
+    };
+    is_chosen[way] = true;
+    struct bounded_text text = bounded_start(message, OPTION_MESSAGE_SIZE);
+    for (const struct run_conflict *pair = run_conflicts; pair->reason; pair++) {
+        if (!is_chosen[pair->option] || !is_chosen[pair->other])
+            continue;
+        if (text.length > 0)
+            bounded_add(&text, ". ");
+        bounded_add(&text, run_choice_names[pair->option]);
+        bounded_add(&text, " cannot go with ");
+        bounded_add(&text, run_choice_names[pair->other]);
+        bounded_add(&text, ": ");
+        bounded_add(&text, pair->reason);
+        if (way != WAY_PRELOAD) /* There they are only warnings, so none may hide another. */
+            break;
+    }
+    return text.length == 0;
 }
 
 bool run_options_settle(struct run_options *options, char message[OPTION_MESSAGE_SIZE])
@@ -177,16 +247,11 @@ bool run_options_settle(struct run_options *options, char message[OPTION_MESSAGE
         bounded_add_integer(&cause, options->alignment);
         return false;
     }
-    if (options->stacks && options->pages_as_heap) {
-        bounded_add(&cause,
-                    "--stacks=yes cannot go with --pages-as-heap=yes, which counts stacks already");
-        return false;
-    }
     if (options->trace_children == CHILDREN_DEFAULT)
         options->trace_children = options->tool         ? CHILDREN_NO
                                   : options->leak_check ? CHILDREN_YES
                                                         : CHILDREN_AUTO;
-    return settle_sampling(options, message);
+    return settle_sampling(options, message) && run_options_go_together(options, WAY_RUN, message);
 }
 
 bool run_option_is_massifs(const char *word)

@@ -70,8 +70,38 @@ extern const struct option_spec run_massif_specs[], run_core_specs[], run_ignore
 bool run_options_parse(struct run_options *options, char *const *words,
                        char message[OPTION_MESSAGE_SIZE]);
 
-/* Call once all words are in. Refuses what no table can (another --tool, an alignment that is no
- * power of two, --stacks with --pages-as-heap), and settles CHILDREN_DEFAULT. */
+/* What may exclude something else: a way of starting to record, or an option that is in effect. */
+enum run_choice {
+    WAY_RUN,
+    WAY_ATTACH,
+    WAY_PRELOAD,
+    WITH_ALLOCATOR,
+    WITH_CHILDREN,
+    WITH_ERROR_EXITCODE,
+    WITH_IGNORE_FN,
+    WITH_LEAK_CHECK,
+    WITH_PAGES,
+    WITH_PAUSE,
+    WITH_SAMPLE,
+    WITH_STACKS,
+    RUN_CHOICES
+};
+
+struct run_conflict {
+    enum run_choice option, other;
+    const char *reason; /* NULL ends the table. */
+};
+
+/* Every pair that does not go together. `make reference` copies the table into docs/limits.md. */
+extern const struct run_conflict run_conflicts[];
+extern const char *const run_choice_names[RUN_CHOICES];
+
+/* False, with the cause in `message`, if the settled options and the way hold such a pair. */
+bool run_options_go_together(const struct run_options *options, enum run_choice way,
+                             char message[OPTION_MESSAGE_SIZE]);
+
+/* Call once all words are in. It settles what depends on several options, and refuses another
+ * --tool, an alignment that is no power of two, and two options that do not go together. */
 bool run_options_settle(struct run_options *options, char message[OPTION_MESSAGE_SIZE]);
 
 /* True for a word that belongs in the "desc:" line. */

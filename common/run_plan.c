@@ -224,7 +224,8 @@ static bool take_words(struct run_plan *plan, const char *text, int skipped, cha
 bool run_plan_make(struct run_plan *plan, const char *option_text, char *const *environment,
                    char message[OPTION_MESSAGE_SIZE])
 {
-    if (!take_words(plan, option_text, 0, message))
+    if (!take_words(plan, option_text, 0, message) ||
+        (plan->is_attach && !run_options_go_together(&plan->options, WAY_ATTACH, message)))
         return false;
     plan->root_pid = system_call(SYS_getpid);
     plan->start_dir = plan->dirs[0];

@@ -49,9 +49,10 @@ $(REFERENCE_TOOL): $(BUILD)/obj/packaging/reference.o $(filter-out %/main.o,$(AN
 
 rewrite = $(REFERENCE_TOOL) $1 <$2 >$(BUILD)/rewritten && mv $(BUILD)/rewritten $2
 
-reference: all $(REFERENCE_TOOL) ## bring the man page and the completions in line with the options
+reference: all $(REFERENCE_TOOL) ## bring the manual and the completions in line with the options
 	$(call rewrite,man,docs/massline.1)
 	$(call rewrite,bash,packaging/massline.bash)
+	$(call rewrite,conflicts,docs/limits.md)
 
 test-programs: $(REFERENCE_TOOL)
 

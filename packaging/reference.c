@@ -1,10 +1,12 @@
-/* Usage: reference man|bash < FILE
- * Copies the man page or the completion script, with its marked part rewritten from the tables. */
+/* Usage: reference man|bash|conflicts < FILE
+ * Copies the man page, the completion script or docs/limits.md, with its marked part rewritten from
+ * the tables. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "analyzer/commands/command.h"
+#include "common/run_options.h"
 
 /* Keeps roff from reading text as requests, or from turning what users type into typography. */
 static void print_roff(const char *text)
@@ -94,11 +96,22 @@ static void print_bash(void)
     puts("    esac");
 }
 
+static void print_conflicts(void)
+{
+    puts("\n| Option | Cannot go with | Because |\n|---|---|---|");
+    for (const struct run_conflict *pair = run_conflicts; pair->reason; pair++)
+        printf("| `%s` | `%s` | %s |\n", run_choice_names[pair->option],
+               run_choice_names[pair->other], pair->reason);
+    putchar('\n');
+}
+
 int main(int argc, char **argv)
 {
     if (argc != 2)
         return STATUS_USAGE;
-    void (*print_generated)(void) = strcmp(argv[1], "man") ? print_bash : print_man;
+    void (*print_generated)(void) = strcmp(argv[1], "man") == 0    ? print_man
+                                    : strcmp(argv[1], "bash") == 0 ? print_bash
+                                                                   : print_conflicts;
     bool replacing = false;
     char *line = NULL;
     size_t capacity = 0;

@@ -1,13 +1,13 @@
 #include "analyzer/proc/mappings.h"
 
 #include <elf.h>
+#include <errno.h>
 #include <inttypes.h>
 #include <libiberty/libiberty.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include "analyzer/proc/process.h"
@@ -19,24 +19,39 @@ static bool starts_with(const char *text, const char *start)
     return strncmp(text, start, strlen(start)) == 0;
 }
 
-/* "START-END rwxp OFFSET MAJOR:MINOR INODE NAME", from the dash on. */
-static struct mapping parse_heading(uintptr_t start, char *at)
+bool mappings_visit_lines(pid_t pid, enum mapping_detail detail, mapping_line_visitor *visit,
+                          void *context)
 {
-    struct mapping mapping = {.range = {start, strtoull(at + 1, &at, 16)}};
-    mapping.is_readable = at[1] == 'r';
-    mapping.is_writable = at[2] == 'w';
-    mapping.is_executable = at[3] == 'x';
-    mapping.is_shared = at[4] == 's';
-    mapping.offset = strtoull(at + 5, &at, 16);
-    unsigned major_number = (unsigned)strtoul(at, &at, 16);
-    unsigned minor_number = (unsigned)strtoul(at + 1, &at, 16);
-    mapping.device = makedev(major_number, minor_number);
-    mapping.inode = strtoull(at, &at, 10);
-    at += strspn(at, " ");
-    mapping.name = xstrndup(at, strcspn(at, "\n"));
-    mapping.is_device = starts_with(at, "/dev/") && !starts_with(at, "/dev/zero") &&
-                        !starts_with(at, "/dev/shm/") && !starts_with(at, "/dev/hugepages/");
-    return mapping;
+    char *path = proc_path(pid, detail == MAPPINGS_ONLY ? "maps" : "smaps"), *line = NULL;
+    FILE *file = fopen(path, "re");
+    int cause = errno;
+    for (size_t size = 0; file && getline(&line, &size, file) > 0;) {
+        struct proc_mapping mapping;
+        line[strcspn(line, "\n")] = '\0';
+        visit(proc_parse_mapping(line, &mapping) ? &mapping : NULL, line, context);
+    }
+    bool is_read = file && fclose(file) == 0;
+    free(line);
+    free(path);
+    errno = cause;
+    return is_read;
+}
+
+static struct mapping copy_mapping(const struct proc_mapping *listed)
+{
+    const char *name = listed->name;
+    return (struct mapping){
+        .range = listed->range,
+        .offset = listed->offset,
+        .device = listed->device,
+        .inode = listed->inode,
+        .name = xstrdup(name),
+        .is_readable = listed->is_readable,
+        .is_writable = listed->is_writable,
+        .is_executable = listed->is_executable,
+        .is_shared = listed->is_shared,
+        .is_device = starts_with(name, "/dev/") && !starts_with(name, "/dev/zero") &&
+                     !starts_with(name, "/dev/shm/") && !starts_with(name, "/dev/hugepages/")};
 }
 
 static void parse_detail(struct mapping *mapping, const char *line)
@@ -85,23 +100,19 @@ static void add_if_loaded(struct mappings *mappings, const struct remote *remote
         array_push(&mappings->files, file);
 }
 
+static void add_line(const struct proc_mapping *listed, const char *line, void *context)
+{
+    struct mappings *mappings = context;
+    if (listed)
+        array_push(&mappings->list, copy_mapping(listed));
+    else if (mappings->list.count > 0)
+        parse_detail(&mappings->list.items[mappings->list.count - 1], line);
+}
+
 struct mappings mappings_read(const struct remote *remote, enum mapping_detail detail)
 {
     struct mappings mappings = {0};
-    char *path = proc_path(remote->pid, detail == MAPPINGS_ONLY ? "maps" : "smaps"), *line = NULL;
-    FILE *file = fopen(path, "re");
-    for (size_t size = 0; file && getline(&line, &size, file) > 0;) {
-        char *end;
-        uintptr_t start = strtoull(line, &end, 16);
-        if (*end == '-')
-            array_push(&mappings.list, parse_heading(start, end));
-        else if (mappings.list.count > 0)
-            parse_detail(&mappings.list.items[mappings.list.count - 1], line);
-    }
-    if (file)
-        fclose(file);
-    free(line);
-    free(path);
+    mappings_visit_lines(remote->pid, detail, add_line, &mappings);
     for (size_t i = 0; i < mappings.list.count; i++) {
         const struct mapping *mapping = &mappings.list.items[i];
         if (mapping->inode && mapping->offset == 0 && mapping->is_readable && !mapping->is_shared &&

@@ -6,6 +6,7 @@
 #include "address_range.h"
 #include "analyzer/base/array.h"
 #include "analyzer/proc/remote.h"
+#include "common/proc_lines.h"
 
 struct mapping {
     struct address_range range;
@@ -34,6 +35,12 @@ struct mappings {
 
 /* The second has the kernel walk the page tables. */
 enum mapping_detail { MAPPINGS_ONLY, MAPPINGS_AND_PAGES };
+
+/* `mapping` is NULL for a line of detail. False, with errno, if the list cannot be opened. */
+typedef void mapping_line_visitor(const struct proc_mapping *mapping, const char *line,
+                                  void *context);
+bool mappings_visit_lines(pid_t pid, enum mapping_detail detail, mapping_line_visitor *visit,
+                          void *context);
 
 struct mappings mappings_read(const struct remote *remote, enum mapping_detail detail);
 void mappings_free(struct mappings *mappings);

@@ -73,17 +73,6 @@ long proc_status_number(pid_t thread, const char *key)
     return number;
 }
 
-char proc_state(pid_t thread)
-{
-    char *text = proc_text(thread, "stat");
-    const char *name_end = strrchr(text, ')');
-    char state = 'X';
-    if (name_end && name_end[1])
-        state = name_end[2];
-    free(text);
-    return state;
-}
-
 void proc_visit_threads(pid_t pid, thread_visitor *visit, void *context)
 {
     char *path = xasprintf("/proc/%d/task", (int)pid);
@@ -103,7 +92,7 @@ enum {
 };
 
 /* The fields of /proc/PID/stat that follow the state, and those of statm. */
-enum { STAT_PARENT, STAT_FLAGS = 5, STAT_THREADS = 16, STAT_FIELDS };
+enum { STAT_PARENT, STAT_FLAGS = 5, STAT_THREADS = 16, STAT_PROCESSOR = 35, STAT_FIELDS };
 enum { STATM_FILE_PAGES = 2, STATM_FIELDS };
 
 bool kernel_text_read(const char *path, char text[KERNEL_TEXT_SIZE])
@@ -140,8 +129,8 @@ static void read_numbers(char *text, int64_t *numbers, int count)
 
 bool process_read_state(pid_t pid, struct process_state *state)
 {
-    char path[32], text[KERNEL_TEXT_SIZE];
-    snprintf(path, sizeof path, "/proc/%d/stat", (int)pid);
+    char path[48], text[KERNEL_TEXT_SIZE];
+    snprintf(path, sizeof path, "/proc/%d/task/%d/stat", (int)pid, (int)pid);
     char *name = kernel_text_read(path, text) ? strchr(text, '(') : NULL;
     char *end = name ? strrchr(name, ')') : NULL;
     if (!end || strlen(end) < sizeof ") S")
@@ -151,11 +140,21 @@ bool process_read_state(pid_t pid, struct process_state *state)
     *state = (struct process_state){
         .parent_pid = (pid_t)fields[STAT_PARENT],
         .threads = fields[STAT_THREADS],
+        .processor = (int)fields[STAT_PROCESSOR],
+        .letter = end[2],
         .has_ended = (end[2] == 'Z' || end[2] == 'X') && fields[STAT_THREADS] <= 1,
         .has_called_exec = !(fields[STAT_FLAGS] & FORKED_WITHOUT_EXEC),
     };
     snprintf(state->name, sizeof state->name, "%.*s", (int)(end - name - 1), name + 1);
     return true;
+}
+
+char proc_state(pid_t thread)
+{
+    struct process_state state;
+    if (!process_read_state(thread, &state))
+        return 'X';
+    return state.letter;
 }
 
 /* setproctitle overwrites the arguments, and prctl sets a name of 15 bytes. */

@@ -37,10 +37,13 @@ int64_t kernel_text_number(const char *text, const char *key);
 struct process_state {
     pid_t parent_pid;
     int64_t threads;
+    int processor; /* On which it last ran. */
+    char letter;   /* As from proc_state. */
     bool has_ended, has_called_exec;
     char name[16];
 };
 
+/* It takes a thread too. */
 bool process_read_state(pid_t pid, struct process_state *state);
 
 /* The title that it has set, in either way, or else its program's name. The caller frees it. */

@@ -86,17 +86,28 @@ HOT void count_if_mapped(const void *pointer, struct block block, int sign)
         owner_header()->mapped_block_bytes = arenas_count_mapped(sign * (int64_t)block.size);
 }
 
+/* A sample is rare, so it gains nothing by the short way. */
+HOT void book_entry(struct thread_state *self, uint32_t id, struct entry entry, bool is_sampled)
+{
+    struct rec_row *row = row_at(id);
+    if (!is_sampled && likely(ledger_ready_quickly(self, row)))
+        ledger_write(self->totals, row, entry, false);
+    else
+        ledger_book(self, id, entry);
+}
+
 HOT void book_release(struct thread_state *self, uint32_t row, struct weight weight,
                       bool is_temporary, int64_t time, bool is_sampled)
 {
     if (!is_sampled || live_is_estimated())
         live_fall(&self->live, weight.bytes);
-    ledger_book(self, row,
-                (struct entry){.bytes = -weight.bytes,
-                               .extra = -weight.extra,
-                               .time = time,
-                               .frees = weight.blocks,
-                               .temporary = is_temporary ? weight.blocks : 0});
+    book_entry(self, row,
+               (struct entry){.bytes = -weight.bytes,
+                              .extra = -weight.extra,
+                              .time = time,
+                              .frees = weight.blocks,
+                              .temporary = is_temporary ? weight.blocks : 0},
+               is_sampled);
 }
 
 HOT bool is_newest(const struct thread_state *self, const struct old_block *old)
@@ -150,9 +161,10 @@ HOT void book(struct thread_state *self, void *pointer, struct block block,
         book_release(self, old->block.row, old_weight, is_newest(self, old),
                      is_sampled ? footprint(old_weight) : 0, is_sampled);
     if (!is_sampled || block.row)
-        ledger_book(self, block.row,
-                    (struct entry){weight.bytes, weight.extra, time, .allocations = weight.blocks,
-                                   .size = block.size});
+        book_entry(self, block.row,
+                   (struct entry){weight.bytes, weight.extra, time, .allocations = weight.blocks,
+                                  .size = block.size},
+                   is_sampled);
     live_rise(&self->live, !is_sampled || live_is_estimated()
                                ? weight.bytes
                                : (int64_t)pipeline_usable_size(pointer));

@@ -1,47 +1,27 @@
 #include "preload/os/maps.h"
 
 #include <fcntl.h>
-#include <stdlib.h>
 #include <string.h>
 
+#include "common/proc_lines.h"
 #include "preload/os/kernel.h"
 
-enum { FIELDS_BEFORE_INODE = 4 };
+struct visitor {
+    bool (*visit)(struct listed_mapping mapping, void *context);
+    void *context;
+};
 
-static struct listed_mapping parse_line(const char *line)
+static bool take_line(const char *line, void *context)
 {
-    char *dash;
-    struct listed_mapping mapping = {.range.start = strtoull(line, &dash, 16)};
-    mapping.range.end = *dash ? strtoull(dash + 1, NULL, 16) : 0;
-    for (int i = 0; line && i < FIELDS_BEFORE_INODE; i++)
-        line = strchr(line + 1, ' ');
-    mapping.inode = line ? strtoull(line, NULL, 10) : 0;
-    return mapping;
+    const struct visitor *visitor = context;
+    struct proc_mapping mapping;
+    return !proc_parse_mapping(line, &mapping) ||
+           visitor->visit((struct listed_mapping){mapping.range, mapping.inode}, visitor->context);
 }
 
-/* Small buffers, since this may run on a fiber's stack. */
 bool maps_visit(bool (*visit)(struct listed_mapping mapping, void *context), void *context)
 {
-    long file = system_call(SYS_openat, AT_FDCWD, OWN_PROC "/maps", O_RDONLY | O_CLOEXEC),
-         count = 0;
-    if (file < 0)
-        return false;
-    char text[256] = "", line[96];
-    size_t length = 0;
-    bool goes_on = true;
-    while (goes_on && (count = system_call(SYS_read, file, text, sizeof text)) > 0) {
-        for (long i = 0; goes_on && i < count; i++) {
-            if (text[i] == '\n') {
-                line[length] = '\0';
-                goes_on = visit(parse_line(line), context);
-                length = 0;
-            } else if (length < sizeof line - 1) {
-                line[length++] = text[i];
-            }
-        }
-    }
-    system_call(SYS_close, file);
-    return count >= 0;
+    return proc_read_lines(OWN_PROC "/maps", take_line, &(struct visitor){visit, context});
 }
 
 static bool find_mapping(struct listed_mapping mapping, void *context)

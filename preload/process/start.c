@@ -190,9 +190,10 @@ __attribute__((constructor)) static void finish_starting(void)
     allocator_set_locked(false);
     if (plan_origin() == PLAN_MADE)
         environment_put(plan_variable(), RUN_PLAN_VARIABLE);
-    if (plan_origin() == PLAN_MADE && plan->options.allocator)
-        kernel_say("--allocator needs 'massline run'; ",
-                   "or name the allocator in LD_PRELOAD, after libmassline.so");
+    static char conflict[OPTION_MESSAGE_SIZE];
+    if (plan_origin() == PLAN_MADE &&
+        !run_options_go_together(&plan->options, WAY_PRELOAD, conflict))
+        kernel_say("warning: ", conflict);
     FEATURES_ANNOUNCE(ready, (HOOK_FRAME));
     errno = saved_errno;
 }

@@ -1,6 +1,7 @@
 """Dispatch, help, the man page and the completions."""
 import os
 import re
+import subprocess
 import signal
 
 import pytest
@@ -66,7 +67,8 @@ def test_every_option_is_in_the_man_page_and_the_completions(command):
     assert offered == options | {"--version"}
 
 
-@pytest.mark.parametrize("kind, path", [("man", MAN_PAGE), ("bash", COMPLETION)])
+@pytest.mark.parametrize("kind, path", [("man", MAN_PAGE), ("bash", COMPLETION),
+                                        ("conflicts", harness.ROOT / "docs" / "limits.md")])
 def test_generated_parts_are_current(kind, path):
     text = path.read_text()
     rewritten = harness.run([harness.BUILD / "tools" / "reference", kind], input=text).stdout
@@ -135,3 +137,15 @@ def test_a_closed_pipe_is_quiet_even_if_the_signal_is_ignored():
     with open(writer, "w") as pipe:
         result = massline("print", profile, stdout=pipe, restore_signals=False, status=None)
     assert (result.returncode, result.stderr) == (-signal.SIGPIPE, "")
+
+
+@pytest.mark.parametrize("option", ["--leak-check=yes", "--stacks=yes", "--ignore-fn=f"])
+def test_attach_refuses_what_needs_the_start(option):
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as target:
+        result = harness.massline("attach", option, target.pid, status=2)
+    assert "cannot go with massline attach" in result.stderr
+
+
+def test_a_bare_preload_warns_of_each_option_that_needs_the_launcher():
+    result = harness.profile(["true"], "--allocator=jemalloc", "--error-exitcode=3", preload=True)
+    assert result.stderr.count("cannot go with LD_PRELOAD") == 2

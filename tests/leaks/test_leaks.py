@@ -121,15 +121,25 @@ def test_check():
 def test_error_exitcode():
     inspect(scenario("leak_kinds"), "--error-exitcode=7", status=7)
     inspect(scenario("server"), "--error-exitcode=7")
-    inspect(scenario("server"), "--error-exitcode=7", "--sample=yes", status=7)
     harness.profile(scenario("leak_kinds"), "--error-exitcode=7", "--suppressions=missing")
 
 
-@pytest.mark.parametrize("name, option, cause", [
-    ("leak_kinds", "--sample=yes", "sampled"), ("leak_kinds", "--start-paused", "late"),
-    ("killed", "-q", "signal")])
-def test_no_verdict(name, option, cause):
-    result = inspect(scenario(name), option, status=None)
+@pytest.mark.parametrize("option", ["--sample=yes", "--start-paused", "--pages-as-heap=yes"])
+def test_an_option_that_hides_blocks_is_refused_before_the_program_starts(option):
+    result = harness.massline("run", "--leak-check=yes", option, "touch", "ran", status=125)
+    assert f"--leak-check cannot go with {option.partition('=')[0]}" in result.stderr
+    assert not Path("ran").exists()
+
+
+def test_a_snapshot_of_a_sampled_run_has_no_verdict():
+    with recorded.running(scenario("fragments", "thread", 1000, 1), "--sample=yes") as process:
+        result = harness.massline("snapshot", "--leak-check=yes", process.target, status=None)
+    assert "sampled" in result.stderr
+
+
+def test_no_verdict_after_a_signal():
+    cause = "signal"
+    result = inspect(scenario("killed"), status=None)
     assert result.json["summary"]["leaks"] is None and "no_leak_verdict" in warnings(result.json)
     assert cause in result.stderr
     assert cause in harness.massline("check", "--max-lost=1GiB", result.json_path, status=2).stderr
