@@ -168,7 +168,7 @@ static uint64_t memory_limit(void)
     return space < data ? space : data;
 }
 
-/* Making a stack may take the last of the reserve. */
+/* Memory has just run out, so new frames and nodes may come from the reserve. */
 static uint32_t failure_stack(struct thread_state *self, hook_frame frame)
 {
     memory_open_reserve(true);

@@ -1,7 +1,6 @@
 /* exec and posix_spawn: keeps the preload from programs that should not or cannot have it, and
- * lends it to those that would lose it. These may run after vfork, or on a fiber's small stack, and
- * change nothing of a parent's. */
-#include "preload/children/exec.h"
+ * injects it into those that would lose it. These may run after vfork, or on a fiber's small stack,
+ * and change nothing of a parent's. */
 
 #include <alloca.h>
 #include <fcntl.h>
@@ -159,7 +158,8 @@ static int call_treated(const struct launch *launch, enum treatment treatment,
     int result = call_real(launch, with_borrowed_thread(given, scratch));
     if ((result < 0 ? errno : result) != E2BIG)
         return result;
-    relatives_count_lost(1); /* The injection may be what did not fit. */
+    relatives_count_lost(
+        1); /* The injected variables may be what made the environment too large. */
     result = call_real(launch, given);
     if (result != 0)
         relatives_count_lost(-1);

@@ -6,7 +6,6 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "preload/children/exec.h"
 #include "preload/loader/allocator.h"
 #include "preload/loader/modules.h"
 #include "preload/os/kernel.h"
@@ -19,7 +18,7 @@ bool inject_is_needed(char *const *environment)
 {
     if (!environment_has_preload(environment))
         return true;
-    /* With options and no plan, it is meant to start a run of its own. */
+    /* A program that is given MASSLINE_OPTIONS and no plan is meant to start a run of its own. */
     return plan_in(environment) ? !environment_leads_with_preload(environment)
                                 : !environment_find(environment, "MASSLINE_OPTIONS");
 }

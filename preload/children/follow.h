@@ -2,7 +2,7 @@
  * LD_PRELOAD is replaced, or has an allocator put in front.
  *
  * The program is given two more entries at the end: a second LD_PRELOAD, which is the one that the
- * loader heeds, and the run's plan. It gives them back before its own code runs. */
+ * loader heeds, and the run's plan. It removes them before its own code runs. */
 #pragma once
 
 #include <stdbool.h>
@@ -28,3 +28,7 @@ void inject_take_back(char **environment);
 
 /* True if they name this program. `arguments` may be NULL. */
 bool follow_skips(const char *path, char *const *arguments);
+
+/* Hooks pidfd_spawn and pidfd_spawnp where libc has them. Programs probe for these with weak
+ * symbols, so they cannot be exported. */
+void exec_calls_rebind(void);

@@ -1,4 +1,5 @@
-/* The ways of making a child that run no handlers. */
+/* Hooks for _Fork, clone and vfork, which make a child without running the pthread_atfork handlers.
+ */
 #include <sched.h>
 #include <stdarg.h>
 #include <unistd.h>

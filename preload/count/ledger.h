@@ -94,10 +94,11 @@ void ledger_book(struct thread_state *self, uint32_t id, struct entry entry);
  * file. This adds one to the state that every snapshot starts from, unless the child made it. */
 void ledger_inherit(uint32_t origin, struct weight weight);
 
-/* Ends that: every block has now been seen. */
+/* Says that every inherited block has now been passed to ledger_inherit. */
 void ledger_close_inheritance(void);
 
-/* Tells the header the most that this process has held of its own, by the live total as published.
+/* Updates the header's `added_bytes`: the most that this process has held, beyond what it
+ * inherited.
  */
 void ledger_show_added_bytes(void);
 

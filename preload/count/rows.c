@@ -45,8 +45,8 @@ HOT bool serves(const struct thread_state *self, uint32_t id, uint32_t node)
     return row_is_own(self, row) && row->node == node && row->allocations < WORN_COUNT;
 }
 
-/* The thread that adds a stack is most often its only user, so the tree holds that one's row.
- * After a fork, a parent's thread may yet leave a hint that means nothing in the child. */
+/* The thread that adds a stack is most often its only user, so the tree keeps that thread's row as
+ * a hint. After a fork, a parent's thread may yet leave a hint that means nothing in the child. */
 HOT bool is_known_row(uint32_t id)
 {
     return id && id / REC_ROW_GROUP <= __atomic_load_n(&row_directory.last_group, __ATOMIC_RELAXED);

@@ -3,7 +3,8 @@
 
 #include "preload/count/thread_state.h"
 
-/* A row with this many counted is replaced, long before it could count as many again. */
+/* A row that has counted this many calls is worn: it is replaced long before its 32 bits can wrap.
+ */
 #define WORN_COUNT (UINT32_C(1) << 31)
 
 extern INTERNAL struct directory row_directory;

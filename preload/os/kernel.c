@@ -48,7 +48,7 @@ uint64_t kernel_time_ns(void)
     return now;
 }
 
-/* The id of its clock holds it. */
+/* glibc makes the id of a thread's CPU clock from the thread's id, with no system call. */
 int own_thread_id(void)
 {
     enum { CLOCK_KIND_BITS = 3 };

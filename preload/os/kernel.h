@@ -7,7 +7,10 @@
 #include "common/system_call.h"
 #include "preload/os/basics.h"
 
-enum { FORBIDDEN = ECANCELED }; /* None of the library's calls fails so by itself. */
+enum {
+    FORBIDDEN = ECANCELED
+}; /* The kernel gives this error for none of the library's calls, so it can only mean the sandbox.
+    */
 
 /* The main thread may have ended, and /proc/self then has no memory to tell of. */
 #define OWN_PROC "/proc/thread-self"
@@ -19,7 +22,8 @@ void kernel_start(void);
 /* Monotonic. It stands still where the sandbox forbids the clock. */
 uint64_t kernel_time_ns(void);
 
-/* As glibc has it, which in a child made past libc is the parent's. It makes no call. */
+/* The id that glibc keeps, so no system call is made. In a child of a raw clone, it is the
+ * parent's. */
 int own_thread_id(void);
 
 void kernel_sleep_ns(long duration);

@@ -35,7 +35,8 @@ void lock_release(void)
     if (--depth > 0)
         return;
     uint64_t mask = holders_signal_mask;
-    /* A sandbox is proposed under the lock, and is not yet in force as that holder undoes this. */
+    /* A new seccomp filter is announced under the lock, before the kernel enforces it, so the
+     * thread that announced it may still unblock its signals. */
     __typeof__(system_call6) *call = mask != UINT64_MAX ? system_call_unchecked : system_call6;
     if (atomic_exchange(&wipe_on_fork.lock, UNLOCKED) == CONTENDED)
         call(SYS_futex, (long)&wipe_on_fork.lock, FUTEX_WAKE_PRIVATE, 1, 0, 0, 0);

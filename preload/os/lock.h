@@ -1,5 +1,6 @@
-/* The one lock, for all that is rare. It nests, sleeps, and blocks signals while it is held, so no
- * handler can jump out with it. Never call the allocator or the loader under it. */
+/* The library's general lock, for all that is rare; only pools have another. It nests, sleeps, and
+ * blocks signals while it is held, so no handler can jump out with it. Never call the allocator or
+ * the loader under it. */
 #pragma once
 
 #include <stdbool.h>

@@ -62,7 +62,7 @@ void memory_unmap_all(void)
 void memory_after_fork(void)
 {
     own.file_backed = 0;
-    /* Another thread may have been changing these. Nor are locks inherited. */
+    /* Another thread may have been changing these at the fork, and a child inherits no mlock. */
     spare = (struct address_range){0};
     unlocked_page = 0;
 }

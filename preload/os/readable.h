@@ -29,5 +29,6 @@ bool range_is_readable(const void *start, size_t size);
 
 void readable_forget(struct address_range range);
 
-/* For when munmap goes unseen. */
+/* Stops remembering readable pages, for an attached process, whose calls to munmap are not hooked.
+ */
 void readable_stop_caching(void);

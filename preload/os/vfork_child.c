@@ -5,7 +5,8 @@
 #include "preload/os/kernel.h"
 
 struct scratch {
-    struct scratch *outer; /* A signal handler may need one too. */
+    struct scratch *outer; /* There are several, since a signal handler may call exec in the middle
+                              of an exec. */
     size_t size;
     unsigned depth;
     alignas(16) char bytes[];

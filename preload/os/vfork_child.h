@@ -1,4 +1,4 @@
-/* A vfork child is a vfork child: until it execs or exits, it runs in its parent's memory, as the
+/* Until it execs or exits, a vfork child runs in its parent's memory, as the
  * thread that made it. Its blocks are in the parent's heap. All else about it is not the parent's.
  */
 #pragma once

@@ -18,7 +18,7 @@ const char *environment_preloads(char *const *environment);
 bool environment_has_preload(char *const *environment);
 bool environment_leads_with_preload(char *const *environment);
 
-/* True for a place in a list that holds a part of an injection; see children/follow.h. */
+/* True for a place in a list that holds an injected variable; see children/follow.h. */
 bool environment_is_injected(char *const *place);
 
 /* Copies the list without massline's entries. `preload` has room for the LD_PRELOAD entry, and

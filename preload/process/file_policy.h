@@ -10,7 +10,7 @@ int file_create_now(void);
 /* True if that has happened. */
 bool file_policy_is_settled(void);
 
-/* Files the recording if the process has come to matter. */
+/* Creates the file if the process has come to matter. */
 void file_policy_review(uint64_t time_ns);
 
 /* For a hook whose call may take away the means to create the file, or to lengthen it. */

@@ -17,7 +17,7 @@
 #include "preload/unwind/libunwind.h"
 
 /* Tables that a child can go through in about a millisecond. */
-enum { QUICKLY_FILED_BYTES = 4 << 20 };
+enum { QUICKLY_INHERITED_BYTES = 4 << 20 };
 
 /* When the fork was noticed, until the child's recording starts; or 0. */
 static uint64_t forked_at_ns;
@@ -28,16 +28,17 @@ static int own_pid(void)
     return pid > 0 ? (int)pid : own_thread_id();
 }
 
-/* Where every fork is to be kept, even one that is killed at once, and that costs little. */
-static bool files_forks_at_once(void)
+/* Where every fork is to be kept, even one that is killed at once, its file is made at the fork,
+ * unless adding up what it inherits would take long. */
+static bool forks_get_files_at_once(void)
 {
     return plan->options.trace_children != CHILDREN_AUTO &&
-           memory_own().anonymous < QUICKLY_FILED_BYTES;
+           memory_own().anonymous < QUICKLY_INHERITED_BYTES;
 }
 
 static void restart(void)
 {
-    bool files_at_once = files_forks_at_once();
+    bool gets_file = forks_get_files_at_once();
     memory_after_fork();
     thread_states_after_fork();
     ledger_after_fork();
@@ -52,7 +53,7 @@ static void restart(void)
         relatives_count_lost(1);
     } else {
         inspection_make_possible();
-        if (files_at_once)
+        if (gets_file)
             file_create_now();
     }
     forked_at_ns = 0;
@@ -79,7 +80,7 @@ void fork_notice_child(void)
      */
     if (thread_state_hook_under_way())
         store_part_from_parent();
-    else if (files_forks_at_once())
+    else if (forks_get_files_at_once())
         fork_catch_up();
 }
 

@@ -135,7 +135,7 @@ int start_attached(const struct attachment *attachment)
     allocator_begin_bootstrap();
     allocator_resolve();
     allocator_adopt_patches();
-    owner_set_paused(true); /* Which is to say that blocks may be unknown. */
+    owner_set_paused(true); /* As after a pause, the release of an unknown block is no fault. */
     owner_set_paused(false);
     int cause = open_store(no_variables);
     if (!cause) {
@@ -165,7 +165,8 @@ bool start_catch_up(uintptr_t caller)
     return owner_has_recording();
 }
 
-/* What is not safe from inside malloc, which setenv or the loader may have called. */
+/* The rest of the start, which is not safe from inside a malloc that setenv or the loader has
+ * called. */
 __attribute__((constructor)) static void finish_starting(void)
 {
     if (loader_has_attached_us()) {
@@ -181,7 +182,7 @@ __attribute__((constructor)) static void finish_starting(void)
         return;
     }
     allocator_begin_bootstrap();
-    owner_new_generation(); /* The hot path does not ask whose blocks they are. */
+    owner_new_generation(); /* Only the slow path notices that calls are now massline's own. */
     libunwind_load();
     fork_prepare();
     environment_pin_preload();

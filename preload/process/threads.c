@@ -6,7 +6,8 @@
 
 enum { LONGEST_WAIT_NS = 2000000000, LOOK_GAP_NS = 100000, GIVEN_WAY_NS = 1000000 };
 
-/* A time and not a flag, since a handler may take the waiting thread away for good. */
+/* Until then, the only recording thread is asked to stay out of the hooks. It is a time and not a
+ * flag, since a signal handler may jump out of the thread that waits. */
 static _Atomic uint64_t wanted_until_ns;
 
 void threads_lock_alone(void)

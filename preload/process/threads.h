@@ -1,6 +1,6 @@
 /* From one thread to several. Alone, a thread keeps the live total with plain stores, and may
- * record in private memory. Both must end before a second one records, and libc starts some
- * unannounced. */
+ * record in private memory. Both must end before a second thread records, even one that libc starts
+ * without pthread_create. */
 #pragma once
 
 #include "preload/count/thread_state.h"
@@ -17,7 +17,7 @@ void threads_expect_another(void);
 void threads_lock_alone(void);
 void threads_unlock(void);
 
-/* For a thread state that has just been marked busy. True if it had to wait for the above. */
+/* A thread calls this just after marking itself busy. True if it had to wait for threads_unlock. */
 bool threads_give_way(struct thread_state *self);
 
 void threads_after_fork(void);

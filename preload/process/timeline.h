@@ -1,13 +1,13 @@
-/* When to take a snapshot. A thread state has credit, in bytes of Massif time. The call that
- * overdraws it is booked between these two, so the clock is read seldom, but always around a large
- * block. */
+/* When to take a snapshot. A thread has credit, in bytes of Massif time. The call that
+ * overdraws it is booked between timeline_before and timeline_after, so the clock is read seldom,
+ * but always around a large block. */
 #pragma once
 
 #include "preload/count/thread_state.h"
 
 enum { LARGE_MOVE_BYTES = 32 << 10 };
 
-/* Returns true if the call is one of those. */
+/* Returns true if the call must be booked between timeline_before and timeline_after. */
 HOT bool timeline_spend(struct thread_state *self, int64_t time)
 {
     return unlikely((self->credit -= time) < 0 || time >= LARGE_MOVE_BYTES);

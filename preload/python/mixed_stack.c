@@ -4,7 +4,7 @@
 
 #include "preload/os/kernel.h"
 #include "preload/os/memory.h"
-#include "preload/python/code.h"
+#include "preload/python/stack.h"
 #include "preload/store/plan.h"
 #include "preload/unwind/frames.h"
 #include "preload/unwind/walk.h"

@@ -1,5 +1,5 @@
-#include "preload/sandbox/sandbox.h"
-
+/* The program gives up powers that the recorder may need: by a seccomp filter, Landlock, chroot or
+ * setuid. The recording gets its file first, and a filter is shown to os/seccomp.h. */
 #include <linux/seccomp.h>
 #include <stdarg.h>
 #include <string.h>
@@ -14,6 +14,7 @@
 #include "preload/os/lock.h"
 #include "preload/os/memory.h"
 #include "preload/os/readable.h"
+#include "preload/os/seccomp.h"
 #include "preload/os/vfork_child.h"
 #include "preload/process/ending.h"
 #include "preload/process/feature.h"
@@ -52,7 +53,8 @@ static struct sandbox_rule *propose(const struct sock_filter *program, unsigned 
     return rule;
 }
 
-struct sandbox_rule *sandbox_before_filter(const struct sock_fprog *filter, hook_frame frame)
+/* `filter` is the program's pointer, which may be bad. */
+static struct sandbox_rule *sandbox_before_filter(const struct sock_fprog *filter, hook_frame frame)
 {
     /* Libraries pass bad filters to learn what the kernel supports. */
     if (!filter || !prepare(frame))
@@ -65,12 +67,12 @@ struct sandbox_rule *sandbox_before_filter(const struct sock_fprog *filter, hook
     return NULL;
 }
 
-struct sandbox_rule *sandbox_before_strict_mode(hook_frame frame)
+static struct sandbox_rule *sandbox_before_strict_mode(hook_frame frame)
 {
     return prepare(frame) ? propose(NULL, 0) : NULL;
 }
 
-void sandbox_after_request(struct sandbox_rule *rule, bool is_in_force)
+static void sandbox_after_request(struct sandbox_rule *rule, bool is_in_force)
 {
     if (rule)
         sandbox_settle(rule, is_in_force);
@@ -101,7 +103,7 @@ static bool names_seccomp(uintptr_t caller)
     return false;
 }
 
-void sandbox_after_no_new_privs(hook_frame frame)
+static void sandbox_after_no_new_privs(hook_frame frame)
 {
     if (vfork_child_is_running() || owner_state() == OWNER_UNSTARTED || sandbox_is_entered())
         return;

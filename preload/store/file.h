@@ -17,5 +17,6 @@ const char *file_path(void);
 
 void file_unlink(void);
 
-/* Gives it its greatest length, for when the process is about to lose the means to. */
+/* Gives the file its greatest length now, before chroot, setuid or a sandbox makes that impossible.
+ */
 void file_lengthen_for_good(void);

@@ -1,4 +1,4 @@
-/* Finds nodes or rows by their ids, which run on through the chunks of every thread state. */
+/* Finds nodes or rows by their ids, which run on through the chunks of all threads. */
 #pragma once
 
 #include "preload/store/store.h"

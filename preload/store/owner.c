@@ -18,7 +18,8 @@ static struct {
     enum rec_stop cause; /* Kept here too, since a child inherits it as it was at the fork. */
     unsigned lineage;
     int pid;
-    bool was_forked; /* Its id may be its parent's: in a new namespace, or if it may not ask. */
+    bool was_forked; /* A child's pid may equal its parent's: in a new namespace, or where a sandbox
+                        forbids getpid. */
 } owner = {.header = &blank};
 
 enum owner_state owner_state(void)
@@ -139,7 +140,8 @@ bool owner_is_first_process(void)
 
 void owner_new_generation(void)
 {
-    /* Only owner_take may end a 0, and a handler may fork at any instant. */
+    /* A generation of 0 marks a new child, and must stay until owner_take. A signal handler may
+     * fork at any instant, hence the compare-and-swap. */
     uint64_t seen = wipe_on_fork.generation;
     while (seen &&
            !atomic_compare_exchange_weak(&wipe_on_fork.generation, &seen, ++last_generation))

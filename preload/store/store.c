@@ -219,7 +219,8 @@ bool store_restart(int pid, uint64_t start_ns)
     return true;
 }
 
-/* With no memory for a copy, zeros will do to keep the parent safe. */
+/* With no memory for a copy, the child maps zeros there, which still keeps its writes from the
+ * parent. */
 static bool make_private(const void *address, size_t size, size_t filled)
 {
     const int protection = PROT_READ | PROT_WRITE, flags = MAP_PRIVATE | MAP_ANONYMOUS;

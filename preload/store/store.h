@@ -8,7 +8,7 @@ enum { WINDOW_SHIFT = 20, WINDOW_SIZE = 1 << WINDOW_SHIFT, MAX_WINDOWS = 1 << 14
 
 void *store_at(uint64_t offset);
 
-/* A run of chunks of one kind, with one thread state. A zeroed one has no room. */
+/* A run of chunks of one kind, that one thread at a time appends to. A zeroed one has no room. */
 struct stream {
     struct rec_chunk *chunk;
     uint64_t offset; /* Of the chunk. */

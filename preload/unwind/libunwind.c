@@ -14,7 +14,6 @@
 #include "preload/os/memory.h"
 #include "preload/os/readable.h"
 #include "preload/store/plan.h"
-#include "preload/unwind/frame_pointer.h"
 #include "preload/unwind/frames.h"
 #include "preload/unwind/processor.h"
 

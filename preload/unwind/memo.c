@@ -5,7 +5,8 @@
 enum {
     FIRST_SIZE = 16 << 10,
     GROWTH = 4,
-    LARGEST_SIZE = 1 << 20, /* More would not stay in a core's cache, and so not pay. */
+    LARGEST_SIZE = 1 << 20, /* A larger memo would not stay in a core's cache, and would then be no
+                               faster than a walk. */
     BUDGET = 6 << 20,       /* For all threads together, beyond their first sizes. */
     BYTES_PER_CHAIN = LARGEST_SIZE >> MEMO_CHAIN_BITS,
     FIRST_THRESHOLD = 2,

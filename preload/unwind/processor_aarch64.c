@@ -1,3 +1,6 @@
+#include "preload/unwind/processor_aarch64.h"
+
+#include <stddef.h>
 #include <string.h>
 
 #include "preload/os/readable.h"
@@ -45,4 +48,23 @@ bool processor_read_register(const mcontext_t *context, unsigned number, uintptr
              : number == DWARF_SP ? context->sp
                                   : context->regs[number];
     return true;
+}
+
+/* Here a frame's record may lie anywhere in it, so a chain does not tell the stack pointer that the
+ * next table needs. No chain is followed. */
+
+const uintptr_t *frame_pointer_chain_end(const uintptr_t *sp, uintptr_t ip, const uintptr_t *fp)
+{
+    (void)sp, (void)ip, (void)fp;
+    return NULL;
+}
+
+struct rule frame_pointer_rule(void)
+{
+    return rule_of_kind(RULE_NO_TABLE);
+}
+
+void frame_pointer_step(mcontext_t *context, const uintptr_t *fp)
+{
+    (void)context, (void)fp;
 }

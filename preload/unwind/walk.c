@@ -6,7 +6,6 @@
 #include "preload/os/kernel.h"
 #include "preload/os/memory.h"
 #include "preload/os/readable.h"
-#include "preload/unwind/frame_pointer.h"
 #include "preload/unwind/frames.h"
 #include "preload/unwind/libunwind.h"
 #include "preload/unwind/processor.h"

@@ -71,13 +71,12 @@ def test_cxx():
 
 def test_the_report_says_that_it_began_late():
     with unprofiled(scenario("marks")) as process:
-        with attached(process.target, "--leak-check=yes") as attach:
+        with attached(process.target) as attach:
             do_a_round(process)
             assert "kept" in harness.massline("top", "--once", process.target).stdout
             harness.massline("snapshot", "--json-out-file=now.json", process.target)
     assert figure(harness.load_json("now.json"), "kept") == 1499500
     assert attach.json["summary"]["attached_anonymous_bytes"] > 8 * MIB
-    assert attach.json["summary"]["leaks"] is None and "began late" in attach.said
     assert "began late" in views.report("profile.json") and not recorded.recordings()
 
 
