@@ -80,6 +80,7 @@ enum run_choice {
     WITH_ERROR_EXITCODE,
     WITH_IGNORE_FN,
     WITH_LEAK_CHECK,
+    WITH_LOG_FD,
     WITH_PAGES,
     WITH_PAUSE,
     WITH_SAMPLE,

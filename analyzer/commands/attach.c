@@ -44,19 +44,6 @@ static const char *const options_of_run_alone[] = {"pages-as-heap",
                                                    "trace-children-skip-by-arg",
                                                    NULL};
 
-static const char *unsuitable_option(const struct run_options *options)
-{
-    if (options->trace_children == CHILDREN_YES && !options->leak_check) /* That implies it. */
-        return "--trace-children=yes";
-    return options->pages_as_heap      ? "--pages-as-heap"
-           : options->stacks           ? "--stacks"
-           : options->allocator        ? "--allocator"
-           : options->start_paused     ? "--start-paused"
-           : options->ignore_fns.count ? "--ignore-fn"
-           : options->error_exitcode   ? "--error-exitcode"
-                                       : NULL;
-}
-
 /* The library gets the run's options, which are all words but the PID and attach's own. */
 static bool make_attach_plan(struct run_plan *plan, const struct invocation *invocation, pid_t pid,
                              struct error *error)
@@ -76,10 +63,7 @@ static bool make_attach_plan(struct run_plan *plan, const struct invocation *inv
     plan->root_pid = pid;
     plan->launcher_pid = getpid();
     plan->launched_ns = monotonic_ns();
-    const char *unsuitable = is_made ? unsuitable_option(&plan->options) : NULL;
-    return is_made &&
-           (!unsuitable ||
-            error_set(error, "%s needs the program's start; use 'massline run'", unsuitable));
+    return is_made;
 }
 
 static void keep_until_end(struct monitor *monitor, const sigset_t *endings,

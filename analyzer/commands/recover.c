@@ -36,11 +36,6 @@ static void finish_at_exit(struct finisher *finisher, struct recording *recordin
     bool is_root = recording->header->pid == plan->root_pid;
     if (is_root && !redirect_to_log(plan, plan->root_pid, recording->variables.items, &error))
         error_print(&error);
-    if (is_root && plan->options.log_fd != STDERR_FILENO)
-        notice("warning: --log-fd needs the launcher; without one, use --log-file");
-    if (is_root && plan->options.leak_check && plan->options.error_exitcode)
-        notice("warning: --error-exitcode needs the launcher; without one, use 'massline check "
-               "--max-lost=0'");
     finisher->plan = plan;
     /* A child's stderr may be a pipe that its parent reads, so it says nothing. */
     if (!is_root) {

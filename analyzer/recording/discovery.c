@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "analyzer/proc/mappings.h"
 #include "analyzer/proc/process.h"
 
 char *discovery_path(const struct run_plan *plan, int64_t pid)
@@ -133,25 +134,29 @@ static void consider(struct search *search, const char *path, pid_t pid)
     }
 }
 
+struct process_search {
+    struct search *search;
+    pid_t pid;
+};
+
+static void search_mapping(const struct proc_mapping *mapping, const char *line, void *context)
+{
+    (void)line;
+    const struct process_search *within = context;
+    struct search *search = within->search;
+    if (!mapping || mapping->name[0] != '/')
+        return;
+    const char *base = lbasename(mapping->name);
+    search->is_command |= strcmp(base, "massline") == 0;
+    search->has_massline |= search->is_command || strcmp(base, "libmassline.so") == 0;
+    if (mapping->is_shared && mapping->offset == 0 && is_recording_name(base, NULL))
+        consider(search, mapping->name, within->pid);
+}
+
 static bool search_process(struct search *search, pid_t pid)
 {
-    char *name = proc_path(pid, "maps"), *line = NULL;
-    size_t size = 0;
-    FILE *maps = fopen(name, "re");
-    free(name);
-    while (maps && getline(&line, &size, maps) > 0) {
-        line[strcspn(line, "\n")] = '\0';
-        const char *path = strchr(line, '/');
-        if (!path)
-            continue;
-        const char *base = lbasename(path);
-        search->is_command |= strcmp(base, "massline") == 0;
-        search->has_massline |= search->is_command || strcmp(base, "libmassline.so") == 0;
-        if (strstr(line, "s 00000000 ") && is_recording_name(base, NULL))
-            consider(search, path, pid);
-    }
-    free(line);
-    return maps && fclose(maps) == 0;
+    return mappings_visit_lines(pid, MAPPINGS_ONLY, search_mapping,
+                                &(struct process_search){search, pid});
 }
 
 /* The launcher maps no recording itself, but its monitor, in the same group, maps them all. */

@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "analyzer/proc/mappings.h"
 #include "analyzer/proc/process.h"
 #include "common/keep_policy.h"
 #include "common/system_call.h"
@@ -194,18 +195,21 @@ bool recording_has_ended(const struct recording *recording)
                                                : recording_process_runs(recording));
 }
 
+/* `context` points at the name that is sought, which becomes NULL once it is found. */
+static void seek_name(const struct proc_mapping *mapping, const char *line, void *context)
+{
+    (void)line;
+    const char **name = context;
+    if (*name && mapping && strstr(mapping->name, *name))
+        *name = NULL;
+}
+
 bool recording_may_be_here(const struct recording *recording)
 {
-    char *path = proc_path(recording->pid, "maps"), *line = NULL;
-    FILE *maps = fopen(path, "re");
-    bool may_be = !maps && errno != ENOENT && recording->header->pid != 1;
-    for (size_t size = 0; maps && !may_be && getline(&line, &size, maps) > 0;)
-        may_be = strstr(line, lbasename(recording->path)) != NULL;
-    if (maps)
-        fclose(maps);
-    free(line);
-    free(path);
-    return may_be;
+    const char *name = lbasename(recording->path);
+    if (!mappings_visit_lines(recording->pid, MAPPINGS_ONLY, seek_name, &name))
+        return errno != ENOENT && recording->header->pid != 1;
+    return !name;
 }
 
 int64_t unix_time_us(uint64_t monotonic_time_ns)

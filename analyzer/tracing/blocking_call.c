@@ -27,7 +27,6 @@ enum {
     NS_PER_MICROSECOND = 1000,
     NS_PER_MS = 1000000,
     NS_PER_SECOND = 1000000000,
-    FIELDS_FROM_NAME_TO_PROCESSOR = 37,
     CALL_EPOLL_PWAIT2 = 441,
     LARGEST_TRANSFER_BYTES = 0x7FFF0000, /* The kernel moves about this much in one call. */
     /* A debugger cannot have a thread that is followed, so a longer time-out begins again. */
@@ -226,17 +225,6 @@ static double scheduler_figure(pid_t thread, const char *key)
     return figure;
 }
 
-static int last_processor(pid_t thread)
-{
-    char *text = proc_text(thread, "stat");
-    const char *at = strrchr(text, ')');
-    for (int i = 0; at && i < FIELDS_FROM_NAME_TO_PROCESSOR; i++)
-        at = strchr(at + 1, ' ');
-    int processor = at ? (int)strtol(at, NULL, 10) : -1;
-    free(text);
-    return processor;
-}
-
 /* Each processor's scheduler has its own clock, which only a thread that runs there can read. */
 static double scheduler_time_ms(int processor)
 {
@@ -255,7 +243,8 @@ static double scheduler_time_ms(int processor)
 static uint64_t asleep_since_ns(pid_t thread)
 {
     double then_ms = scheduler_figure(thread, "se.exec_start");
-    int processor = last_processor(thread);
+    struct process_state state;
+    int processor = process_read_state(thread, &state) ? state.processor : -1;
     double now_ms = processor >= 0 && processor < CPU_SETSIZE ? scheduler_time_ms(processor) : -1;
     bool is_known = then_ms > 0 && now_ms > then_ms && proc_state(thread) == 'S';
     return monotonic_ns() - (is_known ? (uint64_t)((now_ms - then_ms) * NS_PER_MS) : 0);
