@@ -37,10 +37,23 @@ struct figure bounds_of_weights(const struct blame *blame, const struct weights 
     const struct profile *profile = blame->profile;
     struct figure peak = profile_peak_figure(profile);
     bool is_the_peak = weights->metric == METRIC_PEAK && !blame->filtered;
-    struct figure figure = is_the_peak ? peak : figure_estimate(weights->total, weights->margin);
+    struct figure figure =
+        is_the_peak ? peak
+                    : figure_estimate(weights->total > 0 ? weights->total : 0, weights->margin);
     if (weights->metric == METRIC_PEAK || weights->metric == METRIC_LIVE)
         figure_cap(&figure, peak.high);
     add_doubts(&figure, profile, weights->metric);
+    return figure;
+}
+
+struct figure bounds_of_losses(const struct profile *profile, int64_t found)
+{
+    struct figure figure = figure_exact(found);
+    if (!profile->inspection)
+        figure_widen(&figure, 0, UNBOUNDED, CAUSE_NO_LEAK_VERDICT);
+    if (profile_warning(profile, "lost_children"))
+        figure_widen(&figure, figure.low, UNBOUNDED, CAUSE_UNSEEN_PROCESS);
+    add_doubts(&figure, profile, METRIC_LOST);
     return figure;
 }
 

@@ -11,5 +11,9 @@ struct figure bounds_of_weights(const struct blame *blame, const struct weights 
  * process's peak. `weights` gets what they held then, as far as that was seen. */
 struct figure bounds_of_selected_peak(const struct blame *blame, struct weights *weights);
 
+/* What one process and its unprofiled children have lost, of which its inspection found `found`.
+ * With no inspection, that is 0. */
+struct figure bounds_of_losses(const struct profile *profile, int64_t found);
+
 /* The peak of resident memory, which the profile must have. */
 struct figure bounds_of_rss(const struct profile *profile);

@@ -269,15 +269,13 @@ static void print_verdict(struct terminal *terminal, enum verdict_kind verdict, 
     } words[] = {[VERDICT_WITHIN] = {"ok", "is within"},
                  [VERDICT_OVER] = {"FAIL", "is over"},
                  [VERDICT_OPEN] = {"open", "may lie on either side of"}};
-    char *range = figure_range_text(unit, figure);
-    char *value = *range ? xasprintf("%s (%s)", text_value(unit, figure.value).text, range)
-                         : exact_text(unit, figure.value);
+    char *value =
+        figure.low == figure.high ? exact_text(unit, figure.value) : figure_text(unit, figure);
     char *allowed = exact_text(unit, limit.figure.value);
     terminal_print(terminal, verdict == VERDICT_WITHIN ? STYLE_GOOD : STYLE_ALERT, "%-6s",
                    words[verdict].word);
     terminal_paragraph(terminal, STYLE_PLAIN, "--%s: %s %s the limit of %s%s", limit.option, value,
                        words[verdict].relation, allowed, limit.origin);
-    free(range);
     free(value);
     free(allowed);
 }

@@ -97,15 +97,12 @@ static int64_t add_process(struct adding *adding, const struct subject *subject)
     struct weights weights;
     struct error ignored; /* The profile's warning gives the cause. */
     adding->has_focus |= !subject->blame->unmatched_focus;
-    if (profile_warning(subject->profile, "lost_children"))
-        add_unknown(adding, UNBOUNDED, CAUSE_UNSEEN_PROCESS);
     if (!weights_of_metric(&weights, subject->blame, METRIC_LOST, &ignored)) {
-        add_unknown(adding, UNBOUNDED, CAUSE_NO_LEAK_VERDICT);
+        add(adding, bounds_of_losses(subject->profile, 0));
         return UNMEASURED;
     }
-    int64_t all = weights.total;
-    weights.total -= sort_losses(adding, subject->profile, &weights);
-    add(adding, bounds_of_weights(subject->blame, &weights));
+    int64_t all = weights.total, inherited = sort_losses(adding, subject->profile, &weights);
+    add(adding, bounds_of_losses(subject->profile, all - inherited));
     weights_free(&weights);
     return all;
 }

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "analyzer/analysis/bounds.h"
 #include "analyzer/analysis/ranking.h"
 #include "analyzer/base/text_set.h"
 #include "analyzer/model/estimates.h"
@@ -271,12 +272,17 @@ static void link_changed(struct comparison *comparison)
     free(order);
 }
 
-static int64_t margin_of_change(const struct weights weights[SIDES])
+static void judge_change(struct comparison *comparison, const struct blame *const blames[SIDES],
+                         const struct weights weights[SIDES])
 {
-    if (weights[SIDE_OLD].margin == UNMEASURED && weights[SIDE_NEW].margin == UNMEASURED)
-        return UNMEASURED;
-    return (int64_t)hypot(fmax(0, (double)weights[SIDE_OLD].margin),
-                          fmax(0, (double)weights[SIDE_NEW].margin));
+    struct figure old = bounds_of_weights(blames[SIDE_OLD], &weights[SIDE_OLD]);
+    struct figure new = bounds_of_weights(blames[SIDE_NEW], &weights[SIDE_NEW]);
+    struct figure both = figure_against(new, old);
+    comparison->margin = both.margin;
+    comparison->trend = figure_trend(old, new);
+    for (enum cause cause = CAUSES; comparison->trend == TREND_OPEN && --cause > CAUSE_SAMPLING;)
+        if (figure_has_cause(both, cause))
+            comparison->doubt = cause_text(cause);
 }
 
 struct comparison comparison_build(const struct blame *const blames[SIDES],
@@ -286,8 +292,8 @@ struct comparison comparison_build(const struct blame *const blames[SIDES],
                                     .grouping = grouping,
                                     .unit = weights->unit,
                                     .has_blocks = weights->metric == METRIC_LIVE,
-                                    .margin = margin_of_change(weights),
                                     .first = NO_ID};
+    judge_change(&comparison, blames, weights);
     comparison.has_blocks &= comparison.margin == UNMEASURED;
     for (int side = 0; side < SIDES; side++) {
         comparison.snapshots[side] = weights[side].snapshot;

@@ -3,6 +3,7 @@
 
 #include "analyzer/analysis/flat.h"
 #include "analyzer/compare/matching.h"
+#include "analyzer/model/figure.h"
 
 /* A row of the chosen grouping, a caller of its parent, or one of its parent's lines. */
 struct difference {
@@ -28,6 +29,8 @@ struct comparison {
     enum unit unit;
     bool has_blocks;
     int64_t margin;    /* Of the change in the total; UNMEASURED if both sides are exact. */
+    enum trend trend;  /* Of the true total. */
+    const char *doubt; /* Why that is open, unless only for the noise of sampling; else NULL. */
     double deviations; /* How many standard ones make a function's change more than noise. */
     int64_t totals[SIDES], blocks[SIDES];
     ARRAY(struct difference) differences;

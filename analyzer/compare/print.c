@@ -207,6 +207,7 @@ void put_comparison(struct json_object *object, const struct comparison *compari
 {
     put_sides(object, comparison, comparison->totals, comparison->blocks);
     put_figure(object, "margin", comparison->margin);
+    put_flag(object, "decided", comparison->trend != TREND_OPEN);
     put_text(object, "by", grouping_names[comparison->grouping]);
     put_siblings(put_array(object, "functions"), comparison, comparison->first, limit);
     const struct difference *differences = comparison->differences.items;

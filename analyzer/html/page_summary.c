@@ -1,6 +1,7 @@
 /* The page's words: the command, the headline figures, and what was left out. */
 #include <stdarg.h>
 
+#include "analyzer/analysis/bounds.h"
 #include "analyzer/analysis/ranking.h"
 #include "analyzer/formats/json/record.h"
 #include "analyzer/html/page_data.h"
@@ -255,10 +256,37 @@ static void add_warnings(const struct profile *profile, const char *title,
         add_banner(banners, "warning", title, "%s", profile->warnings.items[i].message);
 }
 
+/* Says so if the ranges of the two figures leave open which is the higher, as `diff` would. */
+static void add_open_change(const struct page *page, enum metric metric,
+                            struct json_object *banners)
+{
+    struct figure figures[SIDES];
+    for (size_t side = 0; side < SIDES; side++) {
+        struct weights weights;
+        struct error absent;
+        if (!weights_of_metric(&weights, page->sides[side].blame, metric, &absent))
+            return;
+        figures[side] = bounds_of_weights(page->sides[side].blame, &weights);
+        weights_free(&weights);
+    }
+    if (figure_trend(figures[BASELINE], figures[PROFILE]) != TREND_OPEN)
+        return;
+    char *words[SIDES];
+    for (size_t side = 0; side < SIDES; side++)
+        words[side] = figure_text(metric_infos[metric].unit, figures[side]);
+    add_banner(banners, "note", "Undecided",
+               "The %s may have risen or fallen: %s here, and %s in the baseline.",
+               metric_infos[metric].meaning, words[PROFILE], words[BASELINE]);
+    for (size_t side = 0; side < SIDES; side++)
+        free(words[side]);
+}
+
 static void add_baseline(const struct page *page, struct json_object *banners)
 {
     const struct profile *baseline = page->sides[BASELINE].blame->profile;
     add_warnings(baseline, "Warning about the baseline", banners);
+    add_open_change(page, METRIC_PEAK, banners);
+    add_open_change(page, METRIC_LIVE, banners);
     if (ended_abruptly(baseline) != ended_abruptly(page->sides[PROFILE].blame->profile))
         add_banner(
             banners, "warning", "Warning",

@@ -233,11 +233,13 @@ void finisher_snapshot(struct finisher *finisher, struct recording *recording)
 
 bool finisher_fails_leak_check(const struct finisher *finisher)
 {
-    bool fails = finisher->has_failed || finisher->processes.count == 0;
+    struct figure lost = figure_exact(0);
+    if (finisher->has_failed || finisher->processes.count == 0 || finisher->still_running > 0 ||
+        finisher->dropped > 0)
+        figure_widen(&lost, 0, UNBOUNDED, CAUSE_UNSEEN_PROCESS);
     for (size_t i = 0; i < finisher->processes.count; i++)
-        fails |= finisher->processes.items[i].lost_blocks > 0 ||
-                 finisher->processes.items[i].lacks_verdict;
-    return fails;
+        lost = figure_sum(lost, finisher->processes.items[i].lost_blocks);
+    return figure_judge(lost, 0) != VERDICT_WITHIN;
 }
 
 void finisher_free(struct finisher *finisher)

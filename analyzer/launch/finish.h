@@ -2,6 +2,7 @@
  * The monitor does this as a run ends; without one, `recover` or `report` does. */
 #pragma once
 
+#include "analyzer/model/figure.h"
 #include "analyzer/recording/read.h"
 
 struct finished_process {
@@ -12,8 +13,8 @@ struct finished_process {
     char *figures;                      /* "peak heap ..." */
     char *failure;                      /* Or NULL. */
     char *leaks, *suppressions, *loser; /* Likewise. */
-    int64_t lost_bytes, lost_blocks;    /* UNMEASURED without a verdict. */
-    bool lacks_verdict;                 /* Although it ran to its own end. */
+    struct figure lost_blocks;          /* Unbounded without a verdict. */
+    bool lacks_verdict;                 /* Although one was asked for. */
     char *run_total, *run_victims;      /* Each NULL unless it is the first of several. */
     ARRAY(char *) warnings;
     char *massif_path, *json_path; /* Each NULL when turned off. */
@@ -56,7 +57,7 @@ bool name_outputs(const struct finisher *finisher, struct recording *recording,
 /* Writes the files of a running process, up to the present. */
 void finisher_snapshot(struct finisher *finisher, struct recording *recording);
 
-/* True if a process has lost a block, or lacks the verdict that was asked for. */
+/* True unless it is certain that no process of the run has lost a block. */
 bool finisher_fails_leak_check(const struct finisher *finisher);
 
 void finisher_free(struct finisher *finisher);

@@ -9,6 +9,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "analyzer/analysis/bounds.h"
 #include "analyzer/analysis/ranking.h"
 #include "analyzer/base/safe_path.h"
 #include "analyzer/base/text.h"
@@ -118,17 +119,15 @@ struct finished_process finished_process_summarize(const struct profile *profile
         .json_path = short_path(outputs->json),
     };
     const struct inspection *inspection = profile->inspection;
-    process.lost_bytes = inspection ? inspection_lost(inspection).bytes : UNMEASURED;
-    process.lost_blocks = inspection ? inspection_lost(inspection).blocks : UNMEASURED;
-    process.lacks_verdict =
-        profile_warning(profile, NO_LEAK_VERDICT) &&
-        (is_root || profile->ended.how == ENDED_EXIT || profile->ended.how == ENDED_RUNNING);
+    struct amount lost = inspection ? inspection_lost(inspection) : (struct amount){0};
+    process.lost_blocks = bounds_of_losses(profile, lost.blocks);
+    process.lacks_verdict = profile_warning(profile, NO_LEAK_VERDICT) != NULL;
     process.leaks = inspection ? leaks_text(inspection) : NULL;
     process.suppressions = inspection ? suppressions_text(inspection) : NULL;
     if (inspection && profile->ended.how == ENDED_RUNNING)
         process.leaks = reconcat(process.leaks, process.leaks, "; the program was paused for ",
                                  text_duration(inspection->pause_ns).text, NULL);
-    if (inspection && process.lost_bytes > 0)
+    if (lost.bytes > 0)
         process.loser = describe_largest_leak(profile);
     for (size_t i = 0; i < profile->warnings.count; i++)
         array_push(&process.warnings, xstrdup(profile->warnings.items[i].message));
@@ -236,7 +235,7 @@ static void print_leaks(const struct finisher *finisher, const struct finished_p
         if (process->lacks_verdict && process != chosen && !process->is_root)
             notice("warning: %s (pid %" PRId64 ") has no verdict on leaks", process->program,
                    process->pid);
-        if (!process->leaks || (process->lost_blocks == 0 && (quiet || process != chosen)))
+        if (!process->leaks || (process->lost_blocks.value == 0 && (quiet || process != chosen)))
             continue;
         if (finisher->processes.count == 1)
             notice("leak check: %s", process->leaks);

@@ -131,3 +131,12 @@ struct figure figure_against(struct figure figure, struct figure limit)
     /* A limit that is truly higher has the same effect as a figure that is truly lower. */
     return with_errors_of(figure, limit, reach_above(limit), reach_below(limit));
 }
+
+enum trend figure_trend(struct figure old, struct figure new)
+{
+    enum verdict_kind up = figure_judge(figure_against(new, old), old.value);
+    enum verdict_kind down = figure_judge(figure_against(old, new), new.value);
+    if (up == VERDICT_OVER || down == VERDICT_OVER)
+        return up == VERDICT_OVER ? TREND_UP : TREND_DOWN;
+    return up == VERDICT_WITHIN && down == VERDICT_WITHIN ? TREND_SAME : TREND_OPEN;
+}

@@ -50,6 +50,11 @@ struct figure figure_sum(struct figure a, struct figure b);
  * with that uncertainty added to its own, to be judged against the limit's value. */
 struct figure figure_against(struct figure figure, struct figure limit);
 
+enum trend { TREND_SAME, TREND_UP, TREND_DOWN, TREND_OPEN };
+
+/* How the truth has moved, by the same rule: each figure is judged with the other as its limit. */
+enum trend figure_trend(struct figure old, struct figure new);
+
 static inline bool figure_has_cause(struct figure figure, enum cause cause)
 {
     return figure.causes >> cause & 1;

@@ -35,15 +35,15 @@ struct short_text text_margin(enum unit unit, int64_t margin)
     return result;
 }
 
-char *figure_range_text(enum unit unit, struct figure figure)
+char *figure_text(enum unit unit, struct figure figure)
 {
-    struct short_text low = text_value(unit, figure.low);
-    if (figure.high == UNBOUNDED)
-        return figure.low == figure.value ? xstrdup("or more")
-                                          : concat("at least ", low.text, NULL);
-    return figure.low == figure.high
-               ? xstrdup("")
-               : concat(low.text, " to ", text_value(unit, figure.high).text, NULL);
+    struct short_text value = text_value(unit, figure.value), low = text_value(unit, figure.low);
+    if (figure.low == figure.high)
+        return xstrdup(value.text);
+    if (figure.high != UNBOUNDED)
+        return xasprintf("%s (%s to %s)", value.text, low.text, text_value(unit, figure.high).text);
+    return figure.low == figure.value ? xasprintf("%s (or more)", value.text)
+                                      : xasprintf("%s (at least %s)", value.text, low.text);
 }
 
 struct short_text text_percent(int64_t part, int64_t whole)

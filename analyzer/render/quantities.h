@@ -14,9 +14,9 @@ struct short_text text_value(enum unit unit, int64_t value);
 /* " +/- 1.5 KiB"; empty for UNMEASURED. */
 struct short_text text_margin(enum unit unit, int64_t margin);
 
-/* "1.0 KiB to 1.5 KiB", "at least 1.0 KiB", "or more"; empty if it is exact. The caller frees it.
- */
-char *figure_range_text(enum unit unit, struct figure figure);
+/* The value, and its range if it has one: "1.2 KiB (1.0 KiB to 1.5 KiB)", or "1.2 KiB (or more)".
+ * The caller frees it. */
+char *figure_text(enum unit unit, struct figure figure);
 
 /* "12.3%". A part never rounds to all or nothing: it is ">99.9%" or "<0.1%". */
 struct short_text text_percent(int64_t part, int64_t whole);

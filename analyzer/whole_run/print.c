@@ -68,7 +68,8 @@ char *run_victims_text(const struct whole_run *run)
         if (!member->oom_killed || count++ >= MOST_VICTIMS_NAMED)
             continue;
         char *name = xasprintf("%s (pid %" PRId64 ")", member->name, member->pid);
-        text = reconcat(text, text ? text : "The OOM killer ended", text ? ", " : " ", name, NULL);
+        text = reconcat(text, text ? text : "The OOM killer probably ended", text ? ", " : " ",
+                        name, NULL);
         free(name);
     }
     return text ? reconcat(text, text, count > MOST_VICTIMS_NAMED ? " and others" : "", NULL)

@@ -13,7 +13,7 @@ const char *run_resident_name(const struct whole_run *run);
 /* Sentences on how exact the highest total of that kind is. */
 char *run_exactness_text(const struct whole_run *run, enum holding_kind kind);
 
-/* "The OOM killer ended worker 3 (pid 1234)"; or NULL. */
+/* "The OOM killer probably ended worker 3 (pid 1234)"; or NULL. */
 char *run_victims_text(const struct whole_run *run);
 
 /* The highest totals, for the closing lines; NULL unless two processes at once held

@@ -325,10 +325,10 @@ void run_sampler_annotate(const struct run_sampler *sampler, struct profile *pro
         if (sampler->victims.items[i] != profile->pid)
             continue;
         profile_warn(profile, "oom_killed", 1,
-                     "the OOM killer ended this process: its cgroup%s%s counted a kill as it died",
-                     limit == UNMEASURED ? "" : ", limited to ",
+                     "the OOM killer probably ended this process: its cgroup%s%s counted a kill in "
+                     "the 3 s before it died, though the kernel does not say of which process",
+                     limit == UNMEASURED ? "" : " of ",
                      limit == UNMEASURED ? "" : text_bytes(limit).text);
-        profile->ended = (struct ended){.how = ENDED_SIGNAL, .signal = SIGKILL};
     }
     if (profile->pid != sampler->roster.plan->root_pid || !sampler->saw_first_running)
         return;

@@ -57,8 +57,10 @@ bool file_policy_is_wanted(void)
 void file_policy_review(uint64_t time_ns)
 {
     ledger_show_added_bytes();
+    /* A child that is killed with no file would pass for one that has lost nothing. */
     if (!file_policy_is_settled() && file_policy_is_wanted() &&
-        (time_ns >= GRACE_NS || keep_policy_added_bytes(owner_header()) >= KEEP_POLICY_BYTES))
+        (time_ns >= GRACE_NS || plan->options.leak_check ||
+         keep_policy_added_bytes(owner_header()) >= KEEP_POLICY_BYTES))
         file_create_now();
 }
 

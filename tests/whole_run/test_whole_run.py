@@ -262,7 +262,7 @@ def test_the_cgroups_limit_and_the_oom_killer():
     run = whole_run(server.json_path)
     assert run["memory_limit_bytes"] == 64 << 20
     [victim] = run["oom_killed"]
-    assert f"The OOM killer ended worker 2 (pid {victim['pid']})" in closing_lines
+    assert f"The OOM killer probably ended worker 2 (pid {victim['pid']})" in closing_lines
     assert "OOM killer" in massline("report", f"massline.{victim['pid']}.json").stdout
     assert "cgroup limit of 64.0 MiB" in massline("report", "--whole-run").stdout
     massline("check", "--whole-run", "--max-peak=1GiB", "--require-clean-exit", server.json_path,
