@@ -9,27 +9,15 @@
 
 #include "analyzer/proc/process.h"
 #include "analyzer/tracing/tracee.h"
+#include "common/own_calls.h"
 #include "common/seccomp_filter.h"
 #include "common/system_call.h"
 
 enum { STOP_WAIT_NS = 2000000000 };
 
-/* Those of the loader and of the library, but for what an attached one never does. */
-static const short needed_calls[] = {
-    SYS_brk,          SYS_clock_gettime,   SYS_close,          SYS_faccessat,    SYS_flock,
-    SYS_fstat,        SYS_ftruncate,       SYS_futex,          SYS_getcwd,       SYS_getpid,
-    SYS_getppid,      SYS_getrandom,       SYS_gettid,         SYS_madvise,      SYS_membarrier,
-    SYS_memfd_create, SYS_mincore,         SYS_mmap,           SYS_mprotect,     SYS_mremap,
-    SYS_munmap,       SYS_nanosleep,       SYS_newfstatat,     SYS_openat,       SYS_prctl,
-    SYS_pread64,      SYS_prlimit64,       SYS_pwrite64,       SYS_read,         SYS_readlinkat,
-    SYS_recvmsg,      SYS_restart_syscall, SYS_rt_sigprocmask, SYS_rt_sigreturn, SYS_sigaltstack,
-    SYS_socketpair,   SYS_symlinkat,       SYS_tgkill,         SYS_truncate,     SYS_unlinkat};
-
-static bool may_kill(const struct sock_filter *program, size_t count, uint32_t call)
-{
-    static struct seccomp_machine scratch[BPF_MAXINSNS];
-    return seccomp_filter_may_kill(program, (unsigned)count, (int)call, scratch);
-}
+/* The library's, and those by which the loader and a remote call bring it in. */
+static const short needed_calls[] = {OWN_CALLS_IN_ANY_PROCESS, SYS_getrandom, SYS_memfd_create,
+                                     SYS_restart_syscall, SYS_rt_sigreturn};
 
 struct audit {
     const struct inferior *inferior;
@@ -43,13 +31,14 @@ struct audit {
 static void read_filters(struct audit *audit, pid_t thread)
 {
     static struct sock_filter program[BPF_MAXINSNS];
+    static struct seccomp_machine scratch[BPF_MAXINSNS];
     long count = proc_status_number(thread, "Seccomp_filters");
     audit->is_unreadable |= count <= 0;
     for (long index = 0; index < count; index++) {
         long length = ptrace(PTRACE_SECCOMP_GET_FILTER, thread, index, program);
         audit->is_unreadable |= length <= 0;
         for (size_t i = 0; length > 0 && i < audit->call_count; i++)
-            if (may_kill(program, (size_t)length, (uint32_t)audit->calls[i]))
+            if (seccomp_filter_may_kill(program, (unsigned)length, audit->calls[i], scratch))
                 audit->fatal_call = audit->calls[i];
     }
 }

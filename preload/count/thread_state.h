@@ -1,4 +1,4 @@
-/* A thread state: all that one thread needs to record on its own. It outlives the thread, because
+/* All that one thread needs to record on its own. It outlives the thread, because
  * libc still frees memory after every destructor, and passes to a new thread once the kernel says
  * that the old one is gone. Only its thread touches it, but for the fields marked. */
 #pragma once

@@ -8,6 +8,7 @@
 
 #include "common/arena_gauge.h"
 #include "common/bounded_text.h"
+#include "common/proc_lines.h"
 #include "common/run_plan.h"
 #include "preload/loader/allocator.h"
 #include "preload/loader/modules.h"
@@ -20,14 +21,19 @@
 
 enum { USUAL_SIZE = 64 << 20, HUGE_PAGES_PER_HEAP = 4, DEFAULT_HUGE_PAGES = 2 };
 
+static bool find_default_size(const char *line, void *bytes)
+{
+    if (strncmp(line, DEFAULT_SIZE_LINE, strlen(DEFAULT_SIZE_LINE)) != 0)
+        return true;
+    *(uint64_t *)bytes = strtoull(line + strlen(DEFAULT_SIZE_LINE), NULL, 10) << 10;
+    return false;
+}
+
 static uint64_t default_huge_page_size(void)
 {
-    static char text[4096]; /* Under the lock. */
-    long file = system_call(SYS_openat, AT_FDCWD, "/proc/meminfo", O_RDONLY | O_CLOEXEC);
-    system_call(SYS_read, file, text, sizeof text - 1);
-    system_call(SYS_close, file);
-    const char *line = strstr(text, DEFAULT_SIZE_LINE);
-    return line ? strtoull(line + strlen(DEFAULT_SIZE_LINE), NULL, 10) << 10 : 0;
+    uint64_t bytes = 0;
+    proc_read_lines("/proc/meminfo", find_default_size, &bytes);
+    return bytes;
 }
 
 static bool is_huge_page_size(uint64_t size)
@@ -76,7 +82,8 @@ static _Atomic uint64_t heaps[REC_HEAP_WORDS]; /* A forked child inherits these.
 
 void arenas_note_block(struct rec_header *header, const void *block, uint64_t size)
 {
-    if (!header->arena_size || !allocator_is_glibc() || (size >= LARGE_BLOCK_BYTES && glibc_block_is_mapped(block)))
+    if (!header->arena_size || !allocator_is_glibc() ||
+        (size >= LARGE_BLOCK_BYTES && glibc_block_is_mapped(block)))
         return;
     struct heap_bit bit = arena_heap_bit((uintptr_t)block, header->arena_size);
     if (header->heaps[bit.word] & bit.mask)

@@ -6,9 +6,9 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 
+#include "common/own_calls.h"
 #include "common/seccomp_filter.h"
 #include "common/system_call.h"
-#include "preload/os/own_calls.h"
 #include "preload/os/vfork_child.h"
 
 static _Atomic(struct sandbox_rule *) rules;
@@ -104,6 +104,7 @@ bool sandbox_allows_file(void)
 /* The new image cannot read the filters, so they must spare every call that it may ever make. */
 bool sandbox_allows_starting(void)
 {
+    static const short own_calls[] = {OWN_CALLS_IN_ANY_PROCESS, OWN_CALLS_ONLY_WHEN_PRELOADED};
     for (size_t i = 0; i < sizeof own_calls / sizeof *own_calls; i++)
         if (!rules_allow(own_calls[i], (const long[6]){0}, true))
             return false;

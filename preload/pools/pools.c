@@ -64,8 +64,9 @@ static struct pool_range *holding(struct pool_range *tree, uintptr_t address)
                : NULL;
 }
 
-/* Carving leaves the live total alone. Of the moments at the peak's height, the one with most
- * carved says most, so that becomes the peak. */
+/* Carving a piece from a block does not change the live total, so the heap may stand at its peak
+ * for many moments. The one with the most bytes in pieces tells the user most, so it is made the
+ * peak. */
 static void before_a_piece_ends(struct thread_state *self)
 {
     live_note_peak(&self->live);

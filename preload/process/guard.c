@@ -20,7 +20,7 @@ void hook_set_aside(bool is_aside)
     stands_aside = is_aside;
 }
 
-/* What the hook left half done is not to be built on. */
+/* The unwinder may have been left half updated, so what it remembers is dropped. */
 void hook_abandon(void)
 {
     unwinder_forget(&this_thread->unwinder);

@@ -31,7 +31,8 @@ void helper_prepare(void)
     }
 }
 
-/* Above all, no preload. */
+/* The command gets only these variables. Above all it gets no LD_PRELOAD, or it would be profiled
+ * too. */
 static void keep_variables(struct helper *helper, char *const *environment)
 {
     static const char *const names[HELPER_MAX_VARIABLES - 1] = {"PATH",

@@ -169,10 +169,10 @@ def test_the_library_exports_and_needs_only_what_is_listed():
 
 
 def test_the_manual_lists_every_system_call():
-    sources = [*harness.ROOT.glob("preload/*/*.[ch]"), *harness.ROOT.glob("common/*.c")]
+    sources = [*harness.ROOT.glob("preload/*/*.[ch]"), *harness.ROOT.glob("common/*.[ch]")]
     used = {name for path in sources
             for name in re.findall(r"(?:call|unchecked)\(\s*SYS_(\w+)", path.read_text())}
-    own_calls = (harness.ROOT / "preload/os/own_calls.h").read_text()
+    own_calls = (harness.ROOT / "common/own_calls.h").read_text()
     listed = set(re.findall(r"SYS_(\w+)", own_calls))
     section = (harness.ROOT / "docs" / "limits.md").read_text().partition("## System calls")[2]
     assert used - listed == set() == listed - set(re.findall(r"`(\w+)`", section))
