@@ -17,8 +17,9 @@ TEST_PACKAGES += $(if $(filter x86_64,$(PROCESSOR)),lib32gcc-N-dev libc6-dev-i38
 TEST_FULL_PACKAGES = chromium chromium-driver clang debuginfod default-jdk-headless dpkg-dev \
 	elfutils firefox-esr g++-aarch64-linux-gnu gdb git gnat golang-go graphviz heaptrack \
 	libclang-rt-dev libdevel-nytprof-perl libopenmpi-dev lintian linux-perf massif-visualizer \
-	musl-tools nginx-light nodejs openmpi-bin perl python3-dbg python3-numpy python3-roslaunch \
-	python3-selenium qemu-user redis-server redis-tools rosout rustc stockfish x11-utils xvfb
+	musl-tools nginx-light nodejs openmpi-bin perl python3-dbg python3-greenlet python3-numpy \
+	python3-roslaunch python3-selenium qemu-user redis-server redis-tools rosout rustc stockfish \
+	x11-utils xvfb
 
 # The rest of the corpus in tests/harm/corpus.py.
 TEST_FULL_PACKAGES += bc ed gawk libxml2-utils lua5.4 m4 openssl ripgrep shellcheck tcl zstd

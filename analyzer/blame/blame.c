@@ -326,8 +326,7 @@ uint32_t blame_via(const struct blame *blame, uint32_t stack)
         if (!blame->call_sites[at.call_site].folded)
             return via;
         const struct function *function = blame_function(blame, at.call_site);
-        if (!function->nameless &&
-            !(blame->has_python && is_python_interpreter(function->module, NULL)))
+        if (!function->nameless && !function->is_python_interpreter)
             via = blame->call_sites[at.call_site].function;
     }
     return NO_ID;

@@ -159,14 +159,12 @@ void flag_python_library(const struct profile *profile, const struct function_in
         const struct function *function = &index->functions.items[i];
         if (function->module != module) {
             module = function->module;
-            is_library = is_installed(module) || is_shipped_library(module, folder) ||
-                         is_python_interpreter(module, NULL);
+            is_library = is_installed(module) || is_shipped_library(module, folder);
         }
         if (function->is_python)
             flags[i] |= is_installed(function->file);
         else if (function->kind == FRAME_CODE)
-            flags[i] |=
-                is_library || is_python_interpreter(NULL, function->name) || is_glue(function);
+            flags[i] |= is_library || function->is_python_interpreter || is_glue(function);
     }
     free(folder);
 }

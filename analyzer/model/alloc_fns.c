@@ -149,9 +149,8 @@ bool *profile_alloc_frames(const struct profile *profile)
             profile->locations.items[frame->first_location + frame->location_count - 1].function;
         flags[id] = !(frame_is_python(frame) && is_built_in(name)) && is_alloc_fn(settings, name);
     }
-    bool has_python = profile_has_python_frames(profile);
-    for (size_t id = 0; has_python && id < profile->frames.count; id++)
-        flags[id] |= frame_is_python_interpreter(profile, &profile->frames.items[id]);
+    if (profile_has_python_frames(profile))
+        flag_python_interpreter_frames(profile, flags);
     return flags;
 }
 

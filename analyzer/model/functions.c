@@ -125,6 +125,17 @@ static void intern_frames(struct function_index *index, struct function_ids *ids
     array_free(&quick_ids);
 }
 
+static void flag_interpreter(struct function_index *index, struct python_interpreter interpreter)
+{
+    for (size_t i = 0; i < index->functions.count; i++) {
+        struct function *function = &index->functions.items[i];
+        function->is_python_interpreter =
+            function->kind == FRAME_CODE && !function->is_python &&
+            is_python_interpreter(interpreter, function->module,
+                                  function->nameless ? NULL : function->name, function->file);
+    }
+}
+
 struct function_index function_index_build(const struct profile *profile)
 {
     uint32_t *first = xcalloc(profile->frames.count + 1, sizeof *first);
@@ -138,6 +149,8 @@ struct function_index function_index_build(const struct profile *profile)
     struct function_ids ids = {0};
     intern_frames(&index, &ids, profile, true);
     intern_frames(&index, &ids, profile, false);
+    if (profile_has_python_frames(profile))
+        flag_interpreter(&index, profile_python_interpreter(profile));
     key_set_free(&ids.keys);
     id_map_free(&ids.by_key);
     return index;

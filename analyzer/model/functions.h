@@ -13,6 +13,7 @@ struct function {
     enum frame_kind kind;
     bool nameless;
     bool is_python;
+    bool is_python_interpreter; /* Set only in a profile that has Python's frames. */
 };
 
 /* Borrows text from the profile. */

@@ -8,6 +8,9 @@ enum {
     MIN_RISES = 3,
     TRICKLE_FRACTION = 32, /* A trickle after a flood does not keep a trend going. */
     TEARDOWN_LOOKBACK = 3,
+    SHORTEST_RUN_NS = 200000000,
+    SHORTEST_REST_NS = 50000000,
+    EXIT_SLACK_NS = 250000000,
     MAX_POOLS = 20000, /* More means an interpreter, whose deep stacks are nearly all unique. */
 };
 
@@ -19,6 +22,7 @@ static const int pooling_depths[] = {16, 4, 1};
 struct window {
     size_t bounds[MAX_STEPS + 1];
     int steps;
+    int64_t end_ns; /* When the final descent begins, or else the run ends. */
 };
 
 /* What a group of sites has done so far. Falls count only once a rise follows them, so that a
@@ -140,6 +144,11 @@ static struct window choose_window(const struct profile *profile)
         window.steps = (int)steps;
         for (size_t step = 0; steps && step <= steps; step++)
             window.bounds[step] = busy[first + (last - first) * step / steps];
+        size_t end = busy[last];
+        while (end + 1 < profile->snapshots.count &&
+               heap_at(profile, end) >= heap_at(profile, busy[last]) / 8 * 7)
+            end++;
+        window.end_ns = time_at(profile, end);
     }
     free(busy);
     return window;
@@ -183,6 +192,34 @@ static bool is_steady(const struct trend *trend, int steps)
            trend->largest_rise <= (trend->risen - trend->fallen) * 0.65F;
 }
 
+static int64_t rise_start_ns(const struct search *search, const struct trend *trend)
+{
+    return time_at(search->profile, search->window.bounds[trend->first_rise]);
+}
+
+static int64_t rise_end_ns(const struct search *search, const struct trend *trend)
+{
+    return time_at(search->profile, search->window.bounds[trend->last_rise + 1]);
+}
+
+/* Steps leave idle time out, so by them a start-up that is followed by rest seems to last to the
+ * end. By the clock, a rise was start-up if the rest after it is clearly the longer part of the
+ * run. */
+static bool was_start_up(const struct search *search, const struct trend *trend)
+{
+    int64_t before_ns = rise_end_ns(search, trend);
+    int64_t flat_ns = search->window.end_ns - before_ns;
+    return flat_ns > SHORTEST_REST_NS && flat_ns > before_ns &&
+           flat_ns - before_ns > (before_ns < EXIT_SLACK_NS ? before_ns : EXIT_SLACK_NS);
+}
+
+/* Of a program that was killed, what was growing is the question however soon that came. */
+static bool is_too_short(const struct profile *profile)
+{
+    return time_at(profile, profile->snapshots.count - 1) < SHORTEST_RUN_NS &&
+           profile->ended.how != ENDED_SIGNAL;
+}
+
 static struct trend *follow_trends(const struct search *search)
 {
     struct trend *trends = xcalloc(search->group_count, sizeof *trends);
@@ -204,9 +241,7 @@ static int64_t rate_of(const struct search *search, const struct trend *trend, d
 {
     /* Far beyond any real rate, and small enough that sums cannot overflow. */
     const double highest_rate = 1e12;
-    const struct snapshot *snapshots = search->profile->snapshots.items;
-    int64_t elapsed_ns = snapshots[search->window.bounds[trend->last_rise + 1]].time_ns -
-                         snapshots[search->window.bounds[trend->first_rise]].time_ns;
+    int64_t elapsed_ns = rise_end_ns(search, trend) - rise_start_ns(search, trend);
     if (gained_bytes <= 0 || elapsed_ns <= 0)
         return 0;
     return (int64_t)ceil(fmin(gained_bytes * 1e9 / (double)elapsed_ns, highest_rate));
@@ -223,7 +258,7 @@ static void settle_steady_groups(struct search *search)
 {
     struct trend *trends = follow_trends(search);
     for (uint32_t i = 0; i < search->group_count; i++)
-        if (!is_steady(&trends[i], search->window.steps))
+        if (!is_steady(&trends[i], search->window.steps) || was_start_up(search, &trends[i]))
             trends[i].rises = 0;
     struct candidate *candidates = search->candidates.items;
     double *gains = xcalloc(search->candidates.count, sizeof *gains);
@@ -310,7 +345,7 @@ struct growth growth_measure(const struct profile *profile)
                             .window = choose_window(profile),
                             .site_rates = xcalloc(profile->sites.count, sizeof(int64_t))};
     struct growth growth = {UNMEASURED, search.site_rates};
-    if (search.window.steps < MIN_RISES)
+    if (search.window.steps < MIN_RISES || is_too_short(profile))
         return growth;
     collect_moves(&search);
     settle_steady_groups(&search);

@@ -5,7 +5,7 @@
 #include "analyzer/model/profile.h"
 
 struct growth {
-    int64_t bytes_per_second; /* Of all sites. UNMEASURED without a clock or enough snapshots. */
+    int64_t bytes_per_second; /* Of all sites. UNMEASURED without a clock, or for a short run. */
     int64_t *site_rates;      /* Bytes a second by site; 0 for a site that is not growing. */
 };
 

@@ -21,10 +21,26 @@ struct frame python_frame_new(struct profile *profile, struct location location)
 
 bool profile_has_python_frames(const struct profile *profile);
 
-/* By the name of the module, or else of the function. Either may be NULL. */
-bool is_python_interpreter(const char *module, const char *function);
+/* The module that holds CPython's evaluation loop, whatever its file is called. */
+struct python_interpreter {
+    const char *module; /* Its path, or NULL. */
+    bool is_standalone; /* It is a library, or Python's own program: not a host's with Python linked
+                           in. */
+};
 
-bool frame_is_python_interpreter(const struct profile *profile, const struct frame *frame);
+struct python_interpreter profile_python_interpreter(const struct profile *profile);
+
+/* True for the interpreter's code. The module's path, the function and its file may each be NULL.
+ */
+bool is_python_interpreter(struct python_interpreter interpreter, const char *module,
+                           const char *function, const char *file);
+
+/* Sets the flag, by frame, of the interpreter's own frames. */
+void flag_python_interpreter_frames(const struct profile *profile, bool *flags);
+
+/* A greenlet's native stack lies on top of what its starter's once was, which is later overwritten.
+ * This makes its stacks begin at its entry, inside any regions. The frames must have been named. */
+void profile_detach_greenlets(struct profile *profile);
 
 /* True if some stack passes through an interpreter. */
 bool profile_ran_python(const struct profile *profile);

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "analyzer/model/python_frames.h"
 #include "analyzer/recording/reader.h"
 #include "analyzer/symbols/symbolizer.h"
 #include "common/epochs.h"
@@ -160,6 +161,7 @@ static bool read_all(struct reader *reader, enum reading reading, struct symboli
         symbolizer_look_into(symbolizer, recording->header->pid);
     if (symbolizer)
         symbolizer_name_frames(symbolizer, profile);
+    profile_detach_greenlets(profile);
     read_history(reader);
     sum_totals(profile);
     read_notes(reader);

@@ -250,7 +250,7 @@ static void print_closing(const struct report *report, const struct summary *sum
     if (summary->unmeasured)
         print_heading(report->terminal, "Not measured by function", "%s%s", summary->unmeasured,
                       report->profile->massif_source ? " (the JSON of 'massline run' has these)"
-                                                     : " (too few snapshots)");
+                                                     : " (the run is too short)");
     if (!summary->sections.count)
         return;
     char *metric = subject->weights.snapshot == NOT_GIVEN

@@ -30,6 +30,15 @@ enum {
     PYTHON_LARGEST_SMALL_BLOCK = 512,
 };
 
+/* What tells, in 3.10, that a generator is passing an exception on to the one it waits for. */
+enum {
+    PYTHON_310_STACK_DEPTH = 80,
+    PYTHON_310_FRAME_STATE = 108,
+    PYTHON_310_BYTECODE = 48,
+    PYTHON_310_EXECUTING = 0,
+    PYTHON_310_YIELD_FROM = 72,
+};
+
 struct python_allocator {
     void *context;
     void *(*malloc)(void *context, size_t size);

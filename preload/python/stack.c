@@ -54,6 +54,37 @@ static bool read_frame(uintptr_t frame, struct python_frame *out)
     return true;
 }
 
+/* In 3.10, such a generator keeps its saved depth of values, and rests just before its YIELD_FROM.
+ */
+static bool is_passing_exception_on(uintptr_t frame)
+{
+    uintptr_t code = python_word(frame, python.layout.at.code);
+    if (python_int(frame, PYTHON_310_STACK_DEPTH) <= 0 ||
+        python_byte(frame, PYTHON_310_FRAME_STATE) != PYTHON_310_EXECUTING || !is_code(code))
+        return false;
+    uintptr_t bytecode = python_word(code, PYTHON_310_BYTECODE);
+    size_t next = (size_t)(python_int(frame, python.layout.at.place) + 1) * 2;
+    return next < python_word(bytecode, PYTHON_LENGTH) &&
+           python_byte(bytecode, PYTHON_BYTES + next) == PYTHON_310_YIELD_FROM;
+}
+
+/* In 3.10 and 3.11, true for the oldest frame of this native call of the interpreter. `throw` links
+ * in the frames of generators that wait in `yield from` or `await`, but makes no such call for
+ * them. So they belong to the run of whoever threw. */
+static bool starts_its_call(uintptr_t frame, uintptr_t call)
+{
+    const struct python_layout *layout = &python.layout;
+    if (layout->runs == RUN_IS_ONE_FRAME)
+        return !is_passing_exception_on(frame);
+    if (layout->runs != RUN_STARTS_AT_FLAG || !python_byte(frame, layout->starts_run))
+        return false;
+    uintptr_t caller = python_word(frame, layout->at.previous);
+    uintptr_t outer =
+        call && python_can_read_frame(call) ? python_word(call, layout->previous_call) : 0;
+    return !caller || !outer || !python_can_read_frame(outer) ||
+           python_word(outer, layout->at.newest_frame) == caller;
+}
+
 struct python_list python_list_frames(struct python_top top, struct python_frame *frames,
                                       unsigned most)
 {
@@ -68,9 +99,7 @@ struct python_list python_list_frames(struct python_top top, struct python_frame
             break;
         bool is_entry = layout->runs == RUN_STARTS_AT_ENTRY_FRAME &&
                         python_byte(frame, layout->at.owner) >= PYTHON_OWNED_BY_ENTRY;
-        bool starts_call =
-            layout->runs == RUN_IS_ONE_FRAME ||
-            (layout->runs == RUN_STARTS_AT_FLAG && python_byte(frame, layout->starts_run));
+        bool starts_call = starts_its_call(frame, call);
         if (!is_entry && !list.is_cut)
             list.count += read_frame(frame, &frames[list.count]);
         while ((is_entry || starts_call) && anchored < list.count)

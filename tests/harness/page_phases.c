@@ -3,6 +3,7 @@
  * killed. */
 #include <signal.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "massline.h"
 
@@ -67,8 +68,11 @@ int main(int count, char **arguments)
     for (unsigned path = 0; count > 1 && arguments[1][0] == 'w' && path < 1 << 16; path++)
         branch(16, path);
     if (count > 1 && arguments[1][0] == 'l') {
-        for (int i = 0; i < 2000; i++)
+        for (int i = 0; i < 2000; i++) {
             remember_request();
+            if (i % 50 == 0)
+                usleep(10000);
+        }
         raise(SIGKILL);
     }
     return 0;

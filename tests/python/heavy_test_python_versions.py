@@ -27,3 +27,22 @@ def test_a_debug_build_is_refused():
     result = pythons.Interpreter("/usr/bin/python3-dbg").profile("print(len(bytes(1000)))")
     assert result.stdout == "1000\n"
     assert recorded.warnings(result.json) == {"python_unsupported": 1}
+
+
+def test_a_greenlet_is_the_root_of_its_stacks():
+    result = pythons.Interpreter(pythons.DEBIAN).profile("""
+        import greenlet, native
+        def second():
+            native.hold(1001001)
+            starter.switch()
+            native.hold(2002002)
+        def first():
+            started.switch()
+        starter, started = greenlet.greenlet(first), greenlet.greenlet(second)
+        native.call_back(starter.switch)
+        started.switch()
+        native.hold(4004004)
+    """)
+    recorded.assert_whole(result.json)
+    assert pythons.stack_of(result.json_path, 3003003) == ("second", "hold")
+    assert pythons.stack_of(result.json_path, 4004004) == ("<module>", "hold")

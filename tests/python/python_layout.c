@@ -2,6 +2,7 @@
 #define Py_BUILD_CORE
 #include <Python.h>
 #include <frameobject.h>
+#include <opcode.h>
 #if PY_MINOR_VERSION >= 14
 #include <internal/pycore_interpframe.h>
 #elif PY_MINOR_VERSION >= 11
@@ -62,6 +63,11 @@ static void check_frames(const struct python_layout *row)
     IS(row->at.place, offsetof(PyFrameObject, f_lasti));
     IS(row->at.name, offsetof(PyCodeObject, co_name));
     IS(row->at.instructions, sizeof(PyCodeObject));
+    IS(PYTHON_310_STACK_DEPTH, offsetof(PyFrameObject, f_stackdepth));
+    IS(PYTHON_310_FRAME_STATE, offsetof(PyFrameObject, f_state));
+    IS(PYTHON_310_BYTECODE, offsetof(PyCodeObject, co_code));
+    IS(PYTHON_310_EXECUTING, FRAME_EXECUTING);
+    IS(PYTHON_310_YIELD_FROM, YIELD_FROM);
 }
 #else
 static void check_frames(const struct python_layout *row)

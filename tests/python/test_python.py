@@ -2,6 +2,7 @@
 import json
 import os
 import re
+import shutil
 import signal
 from pathlib import Path
 
@@ -97,6 +98,67 @@ def test_threads_generators_and_coroutines(python):
     assert stack_of(path, 2002002) == ("<module>", "task", "leaf", "hold")
     assert stack_of(path, 3003000) == ("first", "work", "hold_unlocked")
     assert stack_of(path, 4004000) == ("second", "work", "hold_unlocked")
+
+
+@pytest.mark.parametrize("is_traced", [False, True])
+def test_an_exception_that_is_thrown_into_waiting_generators(python, is_traced):
+    result = python.profile(f"""
+        import asyncio, native, sys
+        def trace(frame, event, argument):
+            return trace
+        def inner():
+            try:
+                yield
+            except KeyError:
+                yield native.hold(1001001)
+        def middle():
+            yield from inner()
+        def outer():
+            try:
+                yield from middle()
+            except ValueError:
+                yield native.hold(2002002)
+        def interrupt():
+            chain = outer()
+            next(chain)
+            chain.throw(KeyError())
+            chain.throw(ValueError())
+        async def leaf():
+            try:
+                await asyncio.Future()
+            finally:
+                native.hold(3003003)
+        async def task():
+            await leaf()
+        async def cancel():
+            started = asyncio.ensure_future(task())
+            await asyncio.sleep(0)
+            started.cancel()
+            await asyncio.wait([started])
+        def serve():
+            asyncio.run(cancel())
+        def start():
+            native.call_back(interrupt)
+            native.call_back(serve)
+        sys.settrace(trace if {is_traced} else None)
+        start()
+    """)
+    path, calls = result.json_path, ("<module>", "start", "call_back")
+    assert stack_of(path, 1001001) == (*calls, "interrupt", "outer", "middle", "inner", "hold")
+    assert stack_of(path, 2002002) == (*calls, "interrupt", "outer", "hold")
+    assert stack_of(path, 3003003) == (*calls, "serve", "task", "leaf", "hold")
+
+
+def test_a_renamed_interpreter_is_folded(python):
+    shutil.copy(python.path, "app")
+    result = harness.profile([Path("app").resolve(), script("""
+        def fill():
+            return bytearray(1001001)
+        kept = fill()
+    """)], "--python=yes", env={"PYTHONHOME": python.home,
+                                "LD_LIBRARY_PATH": python.library.parent})
+    assert stack_of(result.json_path, 1001001, metric="peak") == ("<module>", "fill")
+    assert re.search(r"n\d: 100\d{4} 0x\w+: fill ", result.massif_path.read_text())
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn"])

@@ -62,7 +62,7 @@ int main(int argc, char **argv)
         if (id % 50 == 0)
             usleep(2000);
     }
-    usleep(200000);
+    usleep(20000);
     if (argc > 1 && std::strcmp(argv[1], "term") == 0)
         std::raise(SIGTERM);
     return 0;
