@@ -92,7 +92,14 @@ enum {
 };
 
 /* The fields of /proc/PID/stat that follow the state, and those of statm. */
-enum { STAT_PARENT, STAT_FLAGS = 5, STAT_THREADS = 16, STAT_PROCESSOR = 35, STAT_FIELDS };
+enum {
+    STAT_PARENT,
+    STAT_FLAGS = 5,
+    STAT_THREADS = 16,
+    STAT_START = 18,
+    STAT_PROCESSOR = 35,
+    STAT_FIELDS
+};
 enum { STATM_FILE_PAGES = 2, STATM_FIELDS };
 
 bool kernel_text_read(const char *path, char text[KERNEL_TEXT_SIZE])
@@ -140,6 +147,7 @@ bool process_read_state(pid_t pid, struct process_state *state)
     *state = (struct process_state){
         .parent_pid = (pid_t)fields[STAT_PARENT],
         .threads = fields[STAT_THREADS],
+        .start_ticks = fields[STAT_START],
         .processor = (int)fields[STAT_PROCESSOR],
         .letter = end[2],
         .has_ended = (end[2] == 'Z' || end[2] == 'X') && fields[STAT_THREADS] <= 1,

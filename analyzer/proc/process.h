@@ -37,8 +37,9 @@ int64_t kernel_text_number(const char *text, const char *key);
 struct process_state {
     pid_t parent_pid;
     int64_t threads;
-    int processor; /* On which it last ran. */
-    char letter;   /* As from proc_state. */
+    int64_t start_ticks; /* Clock ticks from the boot to its start. */
+    int processor;       /* On which it last ran. */
+    char letter;         /* As from proc_state. */
     bool has_ended, has_called_exec;
     char name[16];
 };

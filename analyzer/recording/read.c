@@ -155,8 +155,11 @@ static bool read_all(struct reader *reader, enum reading reading, struct symboli
     if (!read_places(reader))
         return error_set(error, "the recording '%s' is damaged", recording->path);
     struct stat status;
-    if (fstat(recording->file, &status) == 0)
-        perf_map_name_frames(profile, status.st_uid);
+    if (recording->perf_map.pid)
+        perf_map_name_frames(profile, &recording->perf_map);
+    else if (fstat(recording->file, &status) == 0)
+        perf_map_name_frames(profile, &(struct perf_map_origin){-1, profile->pid, status.st_uid,
+                                                                profile->started_at_us});
     if (symbolizer && reader->is_running && recording->header->attached_rss)
         symbolizer_look_into(symbolizer, recording->header->pid);
     if (symbolizer)

@@ -122,6 +122,8 @@ struct recording *recording_open(const char *path, struct error *error)
     }
     if (recording->is_foreign)
         distrust(recording);
+    if (recording->header->attached_rss && recording_may_be_here(recording))
+        recording->perf_map = perf_map_origin_of(recording->pid);
     return recording;
 }
 
@@ -135,6 +137,8 @@ void recording_close(struct recording *recording)
         munmap(recording->chunks, recording->chunks_size);
     if (recording->file >= 0)
         close(recording->file);
+    if (recording->perf_map.pid && recording->perf_map.folder >= 0)
+        close(recording->perf_map.folder);
     array_free(&recording->variables);
     array_free(&recording->command);
     free(recording->plan);

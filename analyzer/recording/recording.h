@@ -8,6 +8,7 @@
 #include "analyzer/base/error.h"
 #include "analyzer/model/importance.h"
 #include "analyzer/model/profile.h"
+#include "analyzer/symbols/symbolizer.h"
 #include "common/recording_place.h"
 #include "common/run_plan.h"
 #include "include/recording.h"
@@ -24,6 +25,9 @@ struct recording {
     uint64_t chunks_offset;
     char *chunks;
     uint64_t chunks_size; /* As of the last recording_refresh. */
+
+    /* Of a process that was attached to, noted while it ran; otherwise its `pid` is 0. */
+    struct perf_map_origin perf_map;
 
     struct run_plan *plan;
     char *text;

@@ -5,9 +5,11 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "analyzer/base/text.h"
+#include "analyzer/proc/process.h"
 
 enum { LONGEST_LINE = 4096, LARGEST_FILE = 1 << 30, CLOCK_SLACK_US = 50000 };
 
@@ -64,17 +66,46 @@ static uint32_t first_from(const struct search *search, uint64_t address)
     return low;
 }
 
-static FILE *open_map(const struct profile *profile, uid_t owner)
+struct perf_map_origin perf_map_origin_of(pid_t pid)
+{
+    struct process_state state;
+    char *status = proc_text(pid, "status"), *path = proc_path(pid, "root/tmp");
+    const char *ids = strstr(status, "\nNSpid:"), *users = strstr(status, "\nUid:");
+    struct perf_map_origin origin = {.folder = -1};
+    if (ids && users && process_read_state(pid, &state)) {
+        /* The ids go from our namespace to the process's own, and the fourth user owns new files.
+         */
+        const char *own_id = memrchr(ids, '\t', strcspn(ids + 1, "\n") + 1);
+        const char *file_user = memrchr(users, '\t', strcspn(users + 1, "\n") + 1);
+        struct timespec now, since_boot;
+        clock_gettime(CLOCK_REALTIME, &now);
+        clock_gettime(CLOCK_BOOTTIME, &since_boot);
+        origin = (struct perf_map_origin){
+            .folder = open(path, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC),
+            .pid = own_id ? strtol(own_id, NULL, 10) : pid,
+            .owner = file_user ? (uid_t)strtoul(file_user, NULL, 10) : 0,
+            .started_at_us = (now.tv_sec - since_boot.tv_sec) * 1000000 +
+                             (now.tv_nsec - since_boot.tv_nsec) / 1000 +
+                             state.start_ticks * (1000000 / sysconf(_SC_CLK_TCK))};
+    }
+    free(status);
+    free(path);
+    return origin;
+}
+
+static FILE *open_map(const struct perf_map_origin *origin)
 {
     char path[sizeof "/tmp/perf-.map" + 20];
-    snprintf(path, sizeof path, "/tmp/perf-%" PRId64 ".map", profile->pid);
-    int file = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    snprintf(path, sizeof path, "%sperf-%" PRId64 ".map", origin->folder < 0 ? "/tmp/" : "",
+             origin->pid);
+    int file =
+        openat(origin->folder, path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
     struct stat status;
     bool is_fit = file >= 0 && fstat(file, &status) == 0 && S_ISREG(status.st_mode) &&
-                  (status.st_uid == owner || status.st_uid == 0) &&
-                  status.st_size <= LARGEST_FILE && profile->started_at_us != UNMEASURED &&
+                  (status.st_uid == origin->owner || status.st_uid == 0) &&
+                  status.st_size <= LARGEST_FILE && origin->started_at_us != UNMEASURED &&
                   (double)status.st_mtim.tv_sec * 1e6 + (double)status.st_mtim.tv_nsec / 1e3 >=
-                      (double)(profile->started_at_us - CLOCK_SLACK_US);
+                      (double)(origin->started_at_us - CLOCK_SLACK_US);
     FILE *stream = is_fit ? fdopen(file, "r") : NULL;
     if (!stream && file >= 0)
         close(file);
@@ -213,11 +244,11 @@ static void apply_claims(struct profile *profile, struct search *search)
     }
 }
 
-void perf_map_name_frames(struct profile *profile, uid_t owner)
+void perf_map_name_frames(struct profile *profile, const struct perf_map_origin *origin)
 {
     struct search search = {0};
     list_wanted(profile, &search);
-    FILE *stream = search.wanted.count ? open_map(profile, owner) : NULL;
+    FILE *stream = search.wanted.count ? open_map(origin) : NULL;
     if (stream) {
         read_claims(stream, &search);
         fclose(stream);

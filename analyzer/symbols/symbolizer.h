@@ -37,8 +37,18 @@ void symbolizer_name_frames(struct symbolizer *symbolizer, struct profile *profi
 /* True for the warnings that symbolizer_name_frames gives, and replaces each time. */
 bool symbolizer_owns_warning(const struct warning *warning);
 
-/* Names for generated code, from the /tmp/perf-PID.map that run times write for perf. */
+/* Where to look for the /tmp/perf-PID.map in which a run time names its generated code. Anyone can
+ * put a file there, so it must be `owner`'s or root's, and no older than the process. */
+struct perf_map_origin {
+    int folder;  /* A descriptor of the process's own /tmp, which the caller closes; or -1 for ours.
+                  */
+    int64_t pid; /* As the process sees it. */
+    uid_t owner;
+    int64_t started_at_us;
+};
 
-/* Names the frames that have no unwind tables and no names yet. Anyone can put a file at that
- * path, so it must be `owner`'s or root's, and no older than the process. */
-void perf_map_name_frames(struct profile *profile, uid_t owner);
+/* For a running process, which may be in a container. Its `pid` is 0 if the process has gone. */
+struct perf_map_origin perf_map_origin_of(pid_t pid);
+
+/* Names the frames that have no unwind tables and no names yet. */
+void perf_map_name_frames(struct profile *profile, const struct perf_map_origin *origin);

@@ -70,5 +70,10 @@ int main(void)
     }
     printf("%d\n%p %p\n", getpid(), (void *)(code + OUTER), (void *)(code + INNER));
     fflush(stdout);
-    return getchar() != EOF;
+    while (getchar() != EOF) {
+        through_frames();
+        puts("called");
+        fflush(stdout);
+    }
+    return 0;
 }

@@ -2,12 +2,13 @@
 import os
 import platform
 import re
+import time
 from pathlib import Path
 
 import pytest
 
 import harness
-from harness import recorded, views
+from harness import attaching, recorded, views
 from harness.pythons import stacks
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="it generates x86-64 code")
@@ -64,6 +65,34 @@ def test_a_map_is_untrusted_text():
     stack = profile_with_map(write)
     assert re.fullmatch(r"a\?\[2J%s%n\?", stack[2]) and re.fullmatch("x{100,4096}", stack[3])
     assert "\x1b" not in Path("massif.out").read_text(errors="replace")
+
+
+@pytest.mark.parametrize("ends_first", [False, True])
+@pytest.mark.parametrize("in_container", [False, True])
+def test_attach_reads_a_map_that_was_written_before_it(in_container, ends_first):
+    """In the container, the program has its own pids and its own /tmp."""
+    command = [program()]
+    if in_container:
+        Path("app").write_bytes(program().read_bytes())
+        Path("app").chmod(0o755)
+        command = recorded.as_root("--pid", "--fork", "--mount-proc", "sh", "-c",
+                                   "mount -t tmpfs none /tmp && exec ./app")
+    with attaching.unprofiled(command) as process:
+        pid = attaching.children(process)[0] if in_container else process.target
+        path = Path(f"/proc/{pid}/root" if in_container else "/", f"tmp/perf-{process.target}.map")
+        outer, inner = process.stdout.readline().split()
+        try:
+            path.write_text(f"{outer} 40 first\n{inner} 40 second\n")
+            time.sleep(0.2)  # The map must be older than the attach by more than the clocks' slack.
+            with attaching.attached(pid) as attach:
+                attaching.do_a_round(process)
+                if ends_first:
+                    attaching.finish(process)
+                    attach.wait(60)
+        finally:
+            if not in_container:
+                path.unlink()
+    assert list(stacks("profile.json")) == [("main", "through_frames", "first", "second")]
 
 
 def stale(path, outer, inner):
