@@ -5,6 +5,7 @@
 
 #include "native_calls.h"
 #include "preload/calls/general.h"
+#include "preload/loader/allocator.h"
 #include "preload/loader/bindings.h"
 #include "preload/loader/modules.h"
 #include "preload/os/kernel.h"
@@ -89,6 +90,29 @@ static uintptr_t record_change(const struct request *request, hook_frame frame)
     return result;
 }
 
+/* An exception must not leave a hook that has taken the old block out of the table. So the resize
+ * is done by the same allocator's realloc, which cannot throw. Should that fail, a request for a
+ * new block runs the program's handler or throws, while the old one is safely back. */
+static uintptr_t resize_or_throw(const struct request *request, hook_frame frame)
+{
+    struct native_call afresh = *request->call;
+    const uintptr_t words[MAX_ARGUMENTS] = {0, afresh.arguments[1], afresh.arguments[2]};
+    afresh.arguments = words;
+    for (;;) {
+        void *block = resize_block(request->old, request->size, frame);
+        if (block)
+            return (uintptr_t)block;
+        begin_unguarded_allocation();
+        void *trial = (void *)call(&(struct request){.call = &afresh});
+        if (!trial)
+            return 0;
+        if (this_thread->newest_block == (uintptr_t)trial)
+            release_block(trial, frame);
+        else
+            real.free(trial);
+    }
+}
+
 /* For a failure, 0 unless memory was lacking. */
 static uint64_t size_of_new(const struct request *request, void *block, uintptr_t result)
 {
@@ -110,6 +134,8 @@ uintptr_t native_call_recorded(const struct native_call *native, hook_frame fram
         request.manner = *shape++;
     for (size_t i = 0; shape[i]; i++)
         read_argument(&request, shape[i], native->arguments[i]);
+    if (request.old && request.manner == '!' && request.size && native->is_of_malloc)
+        return resize_or_throw(&request, frame);
     if (request.old)
         return record_change(&request, frame);
     if (!request.allocates || request.manner == '=' || request.manner == '^')
@@ -135,9 +161,10 @@ uintptr_t native_call_recorded(const struct native_call *native, hook_frame fram
                                          uintptr_t e, uintptr_t f)                                 \
     {                                                                                              \
         const uintptr_t words[MAX_ARGUMENTS] = {a, b, c, d, e, f};                                 \
-        return native_call_recorded(                                                               \
-            &(struct native_call){owner##_original_##name, shape, .arguments = words},             \
-            HOOK_FRAME);                                                                           \
+        return native_call_recorded(&(struct native_call){owner##_original_##name, shape,          \
+                                                          .arguments = words,                      \
+                                                          .is_of_malloc = true},                   \
+                                    HOOK_FRAME);                                                   \
     }
 #define LIBC_HOOK(name, shape) HOOK(libc, name, shape)
 #define OTHER_HOOK(name, shape) HOOK(other, name, shape)

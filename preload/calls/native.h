@@ -20,6 +20,7 @@ struct native_call {
     const uintptr_t *arguments;         /* Six of them. */
     const struct stack_arguments *more; /* NULL for a function that is known to take no others. */
     bool is_of_library;                 /* It leads to a library's own allocator. */
+    bool is_of_malloc; /* It leads to the allocator that has the program's malloc. */
 };
 
 /* Makes the call, and records it. */

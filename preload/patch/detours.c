@@ -71,7 +71,8 @@ static uintptr_t call_recorded(const struct detour *detour, const uintptr_t *wor
                                             &result))
                 return result;
     }
-    struct native_call call = {detour->original, patch->shape, words, NULL, detour->is_in_library};
+    struct native_call call = {detour->original,      patch->shape,  words, NULL,
+                               detour->is_in_library, patch->is_main};
     return patch->follows_abi ? native_call_recorded(&call, frame) : call_with_stack(call, frame);
 }
 

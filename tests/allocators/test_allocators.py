@@ -44,6 +44,15 @@ def test_an_allocator_by_name(allocator):
     assert_mixed(harness.profile([program, "mix"], f"--allocator={allocator}").json, allocator)
 
 
+def test_a_resize_that_throws_keeps_its_block():
+    library = harness.compile_program("throwing_resize.cc", "-DLIBRARY", "-shared", "-fPIC",
+                                      "-fno-builtin")
+    profile = harness.profile(harness.compile_program("throwing_resize.cc", library)).json
+    assert figure(profile, "refused", "live_bytes") == 1000
+    assert figure(profile, "rescued", "live_bytes") == 2 * MIB
+    recorded.assert_whole(profile)
+
+
 def test_an_allocator_by_path_or_in_the_preload():
     program = harness.compile_program("native_calls.c")
     name = ctypes.util.find_library("jemalloc")
