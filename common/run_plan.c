@@ -281,6 +281,7 @@ bool run_plan_parse(struct run_plan *plan, const char *text, char message[OPTION
     plan->root_pid = parse_pid(plan->words[1]);
     plan->launcher_pid = parse_pid(plan->words[2]);
     plan->launched_ns = 0;
+    plan->is_attach = false;
     plan->start_dir = plan->words[3];
     plan->output_dir = plan->words[4];
     plan->recording_dir = plan->words[5];

@@ -24,7 +24,7 @@ static struct recording *find_the_only_one(struct error *error)
 {
     recording_list found = discovery_open_running();
     struct recording *only = found.count == 1 ? found.items[0] : NULL;
-    for (size_t i = 0; !only && i < found.count; i++) {
+    for (size_t i = 0; found.count > 1 && i < found.count; i++) {
         char *line = command_line(found.items[i]);
         fprintf(stderr, "%8d  %s\n", (int)found.items[i]->header->pid, line);
         free(line);

@@ -18,6 +18,8 @@ INFALLIBLE = ("14@", "39@", "110@")
 
 def run_failing(site, first, last):
     program = harness.compile_program("control_flow.c", "-Wl,-z,now")
+    for recording in recorded.recordings("out"):
+        recording.unlink()
     shutil.rmtree("out", ignore_errors=True)
     os.mkdir("out")
     options = {"MASSLINE_OPTIONS": "-q --massif-out-file=none --json-out-file=out/profile.json"}

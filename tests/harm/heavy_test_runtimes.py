@@ -1,4 +1,4 @@
-"""Programs that bring their own runtime or allocator, or trace others, and are not in the corpus."""
+"""Programs that bring their own runtime or allocator, or that trace others."""
 import os
 import shutil
 import signal
