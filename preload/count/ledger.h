@@ -44,7 +44,7 @@ HOT void set_stamp(_Atomic uint64_t *stamp, uint64_t now)
 }
 
 /* Readies a row for ledger_write, if that is quickly done. False if an epoch has closed since it
- * was last touched, or it is not the thread state's own. */
+ * was last touched, or it is not the thread's own. */
 HOT bool ledger_ready_quickly(struct thread_state *self, struct rec_row *row)
 {
     uint64_t now = stamp_now(self), then = row_stamp(row);

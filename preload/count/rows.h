@@ -37,7 +37,7 @@ HOT uint64_t stamp_now(const struct thread_state *self)
 /* `ignores` tells the stacks that are to get no row. It may be NULL. */
 void rows_start(bool (*ignores)(uint32_t node));
 
-/* These return the id of a row of the thread state's own, or 0 if the stack is ignored or there is
+/* These return the id of a row of the thread's own, or 0 if the stack is ignored or there is
  * no room. */
 
 /* `node` is as a row has it, and so may hold a grain. */

@@ -1,5 +1,5 @@
 /* What include/massline.h calls. */
-#include "preload/pools/pieces.h"
+#include "preload/pools/pools.h"
 #include "preload/process/file_policy.h"
 #include "preload/process/guard.h"
 #include "preload/process/timeline.h"
