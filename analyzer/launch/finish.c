@@ -205,6 +205,10 @@ void finisher_finish(struct finisher *finisher, struct recording *recording)
 {
     if (has_failed_on(finisher, recording))
         return;
+    if (finisher->perf_map && finisher->perf_map->pid && !recording->perf_map.pid) {
+        recording->perf_map = *finisher->perf_map;
+        recording->perf_map.folder = fcntl(finisher->perf_map->folder, F_DUPFD_CLOEXEC, 0);
+    }
     struct flock lock = {.l_type = recording->is_writable ? F_WRLCK : F_RDLCK, .l_len = 1};
     while (fcntl(recording->file, F_OFD_SETLKW, &lock) != 0 && errno == EINTR)
         continue;

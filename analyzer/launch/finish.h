@@ -33,6 +33,8 @@ struct finisher {
     const struct run_plan *plan; /* Names the files, whatever a recording says; or NULL. */
     const struct option_list *suppressions; /* If given, a snapshot inspects the heap. */
     struct run_sampler *sampler;            /* The launcher's, which this takes over; or NULL. */
+    const struct perf_map_origin
+        *perf_map; /* From before an attach, as the process may end at once. */
     ARRAY(struct finished_process) processes;
     ARRAY(struct sibling) siblings; /* Those that this finisher has met. */
     ARRAY(char *) kept;             /* The paths of recordings whose files could not be written. */

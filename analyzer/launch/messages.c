@@ -89,13 +89,13 @@ static char *describe_largest_leak(const struct profile *profile)
     struct error none;
     weights_of_metric(&weights, blame, METRIC_LOST, &none);
     struct ranking ranking = ranking_build(blame, &weights, 1);
-    char *where = blame_location_text(blame, ranking.items->call_site);
-    char *text =
-        xasprintf("%s of what is lost came from %s%s%s",
-                  ranking.items->figures.value == weights.total
-                      ? "all"
-                      : text_bytes(ranking.items->figures.value).text,
-                  blame_function_name(blame, ranking.items->call_site), where[0] ? " " : "", where);
+    char *where = blame_location_text(blame, ranking.items->lines.items->call_site);
+    char *text = xasprintf("%s of what is lost came from %s%s%s",
+                           ranking.items->lines.items->figures.value == weights.total
+                               ? "all"
+                               : text_bytes(ranking.items->lines.items->figures.value).text,
+                           blame_function_name(blame, ranking.items->lines.items->call_site),
+                           where[0] ? " " : "", where);
     free(where);
     ranking_free(&ranking);
     weights_free(&weights);

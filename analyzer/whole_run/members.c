@@ -136,9 +136,11 @@ static int64_t enrol_recordings(struct roster *roster)
     int64_t meeting_ns = 0;
     DIR *folder = opendir(roster->plan->recording_dir);
     for (const struct dirent *entry; folder && (entry = readdir(folder));) {
-        uint64_t key = text_hash(entry->d_ino, entry->d_name);
-        if (!is_recording_name(entry->d_name, roster->plan->id) ||
-            id_map_get(&roster->recordings, key) != NO_ID)
+        if (!is_recording_name(entry->d_name, roster->plan->id))
+            continue;
+        uint64_t key = id_pair(key_text(&roster->keys, 0, entry->d_name),
+                               key_number(&roster->keys, 0, entry->d_ino));
+        if (id_map_get(&roster->recordings, key) != NO_ID)
             continue;
         int64_t before_ns = busy_ns();
         struct error ignored; /* It is still being created. */
@@ -187,4 +189,5 @@ void members_free(struct roster *roster)
     array_free(&roster->processes);
     id_map_free(&roster->listed);
     id_map_free(&roster->recordings);
+    key_set_free(&roster->keys);
 }

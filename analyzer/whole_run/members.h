@@ -1,6 +1,7 @@
 /* The processes of a running run: the first, those that have a recording, and their descendants. */
 #pragma once
 
+#include "analyzer/base/text_set.h"
 #include "analyzer/proc/process.h"
 #include "analyzer/recording/recording.h"
 #include "analyzer/whole_run/tracker.h"
@@ -23,6 +24,7 @@ struct roster {
     ARRAY(struct enrolled) processes;
     struct id_map listed;     /* What /proc had at the previous look. */
     struct id_map recordings; /* Those met so far, by name and inode. */
+    struct key_set keys;      /* Of `recordings`. */
     pid_t lowest_pid;         /* The first look skips older processes. */
 };
 

@@ -55,6 +55,11 @@ def test_no_view_puts_a_sum_beside_a_line():
     assert len(re.findall(r"main  lines\.c:\d", report(path, "--function=both"))) == 3
 
 
+def test_the_closing_line_gives_the_share_of_the_line_that_it_names():
+    result = profile_of(mallocs(2, 3) + ["free(malloc(1));"], options=["--leak-check=yes"])
+    assert "3.0 MiB of what is lost came from main lines.c:4" in result.stderr
+
+
 @pytest.mark.parametrize("sizes, padding, expected", [
     ((11, 11, 12, 7), 0, {("lines.c:4", False): 1, ("lines.c:5", False): 2}),
     ((11, 11, 12, 7), 1, {("lines.c:5", False): 1, ("lines.c:6", False): 2}),
