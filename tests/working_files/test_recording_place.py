@@ -24,6 +24,15 @@ def profiled(command, *options, preload):
     return ["env", *(f"{name}={value}" for name, value in settings.items()), *command]
 
 
+def with_own_var_tmp(script):
+    """Runs it with "massline" on the path: a copy, since the build may lie in the real /var/tmp."""
+    setup = '''exec 3<"$0" 4<"$1"; mount -t tmpfs tmpfs /var/tmp; mkdir /var/tmp/bin /var/tmp/lib
+        cat <&3 >/var/tmp/bin/massline; cat <&4 >/var/tmp/lib/libmassline.so
+        chmod +x /var/tmp/bin/massline; PATH=/var/tmp/bin:$PATH; '''
+    command = recorded.as_root("sh", "-ec", setup + script, harness.MASSLINE, harness.LIBRARY)
+    return harness.run(command).stdout
+
+
 def mode(path):
     return stat.S_IMODE(os.stat(path).st_mode)
 
@@ -39,10 +48,8 @@ def test_the_program_finds_nothing_in_its_folder(option, preload, tmp_path_facto
 
 
 def test_nor_if_its_temporary_folder_lies_there():
-    """That leaves the system's folders, so the test has those to itself."""
     os.mkdir("tmp")
-    script = 'mount -t tmpfs tmpfs /var/tmp; TMPDIR=$PWD/tmp "$0" run find . /var/tmp -type f'
-    found = harness.run(recorded.as_root("sh", "-ec", script, harness.MASSLINE)).stdout
+    found = with_own_var_tmp("TMPDIR=$PWD/tmp massline run find . /var/tmp/massline-0 -type f")
     assert found.startswith("/var/tmp/massline-0/massline.") and found.count("\n") == 1
 
 
@@ -82,10 +89,9 @@ def test_a_file_system_that_is_not_known_to_be_safe_gets_no_recording():
     """ramfs stands in for Btrfs and ZFS, both as the output folder and as $TMPDIR."""
     for folder in ("work", "unsafe"):
         os.mkdir(folder)
-    script = '''mount -t ramfs -o mode=755 ramfs unsafe; mount -t tmpfs tmpfs /var/tmp; cd work
-        export TMPDIR=$OLDPWD/unsafe
-        "$0" run --massif-out-file=../unsafe/m grep -o "/.*rec$" /proc/self/maps'''
-    mapped = harness.run(recorded.as_root("sh", "-ec", script, harness.MASSLINE)).stdout
+    mapped = with_own_var_tmp('''mount -t ramfs -o mode=755 ramfs unsafe
+        export TMPDIR=$PWD/unsafe; cd work
+        massline run --massif-out-file=../unsafe/m grep -o "/.*rec$" /proc/self/maps''')
     assert mapped.startswith("/var/tmp/massline-0/")
 
 
