@@ -56,7 +56,8 @@ bool name_outputs(const struct finisher *finisher, struct recording *recording,
     plan->options = given->options;
     plan->root_pid = given->root_pid;
     plan->start_dir = given->start_dir;
-    char *const *environment = recording->variables.items;
+    /* An attached process has no say in the names; they were checked with our own variables. */
+    char *const *environment = given->is_attach ? environ : recording->variables.items;
     int64_t pid = recording->header->pid;
     /* Another user's recording does not choose a folder, so its files go into this one. */
     if (finisher->massif_out_file || finisher->json_out_file ||

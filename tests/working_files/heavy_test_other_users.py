@@ -129,12 +129,12 @@ def test_a_recording_that_the_users_process_writes_under_attach_is_that_users(ho
         assert recording.stat().st_uid == USER and recording.parent == recorded.private_folder()
 
 
-def test_the_users_variables_lead_to_no_other_folder(home, precious):
+def test_attach_names_its_files_by_roots_variables_and_not_the_users(home, precious):
     way = os.path.relpath(precious, home)
     with users_program(env={"NAME": way}) as process:
         harness.massline("attach", "--duration=0.01", "--massif-out-file=%q{NAME}", process.target,
                          env={"NAME": "plain"})
-    assert list(home.glob("*.json"))
+    assert massif_file.parse("plain").snapshots
 
 
 def test_a_private_folder_that_another_user_made_first_is_not_used(home, tmp_path):
