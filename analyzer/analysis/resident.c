@@ -63,7 +63,7 @@ static struct resident_gap divide_gap(const struct snapshot *snapshot)
                 gauges[GAUGE_ALLOCATOR_BRK] - heap_bytes - snapshot->extra_bytes;
         parts[PART_OTHER_ANONYMOUS] = rest;
     }
-    /* The gap is handed out part by part, so that the parts never exceed it. */
+    /* Each cause takes its share of what is left of the gap, so that the shares never exceed it. */
     for (int part = 0; part < GAP_PARTS; part++) {
         parts[part] = parts[part] < 0 ? 0 : parts[part] < rest ? parts[part] : rest;
         rest -= parts[part];

@@ -34,7 +34,7 @@ static uint32_t *group_slot(const struct group_splitter *splitter,
                                             .function];
 }
 
-/* Ties go by name, so that the order does not hang on addresses or on threads' timing. */
+/* Ties go by name, so that the order does not depend on addresses or on threads' timing. */
 static int compare_groups(const void *left, const void *right, void *splitter)
 {
     const struct blame *blame = ((const struct group_splitter *)splitter)->blame;

@@ -174,7 +174,8 @@ struct temporary {
     char path[];
 };
 
-/* A handler takes the lock too, so it spins, and whoever holds it has signals blocked. */
+/* A signal handler takes this lock too. So it is a spin lock, and is held only with signals
+ * blocked. */
 static atomic_flag lock = ATOMIC_FLAG_INIT;
 static struct temporary *files;
 

@@ -54,7 +54,7 @@ bool blame_find_functions(const struct blame *blame, const char *pattern, bool *
 void blame_unfold(struct blame *blame, const bool *functions);
 
 /* Walks a stack outwards over the call sites that are not folded:
- *     for (struct cursor at = blame_first(b, stack); at.call site != NO_ID; at = blame_next(b, at))
+ *     for (struct cursor at = blame_first(b, stack); at.call_site != NO_ID; at = blame_next(b, at))
  * There is always a first, which takes the blame: in a stack that is folded away altogether, it is
  * the innermost call site, or the innermost of Python's. */
 struct cursor {

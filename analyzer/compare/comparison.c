@@ -21,8 +21,8 @@ struct merger {
     struct text_set paths[SIDES]; /* Of files or libraries, when the rows are those. */
 };
 
-/* What the coarser side missed altogether shows no variance there, so the finer side tells what it
- * would have been. */
+/* The profile with the longer sampling interval may have no sample of a site, and so no variance
+ * for it. The other profile's figure gives an estimate of that variance. */
 static void add_variances(const struct merger *merger, enum side side, const struct site *site,
                           int64_t value, double variances[SIDES])
 {

@@ -257,7 +257,7 @@ void match_lines(const struct blame *const blames[SIDES], struct match *const fu
         match_function(old, take_sequence(&rest, function, SIDE_NEW));
     }
     for (enum side side = 0; side < SIDES; side++) {
-        /* Backwards, since a line's first call site holds what the later ones need. */
+        /* This goes backwards, since later call sites read the entry of their line's first one. */
         for (uint32_t i = blames[side]->call_site_count; i-- > 0;) {
             const struct line *line =
                 &all.items[lines[side][blames[side]->call_sites[i].line_id].id];

@@ -15,7 +15,7 @@ struct member {
     struct match *match;
 
     uint32_t trait;  /* What the current split goes by; 0 when it is not known. */
-    bool is_certain; /* A function with another value of the trait is not this one, changed. */
+    bool is_certain; /* The trait cannot have changed between the builds. */
 };
 
 struct matcher {

@@ -27,7 +27,7 @@ struct page_calls {
     struct id_map call_ids;
     struct frame_keys keys[SIDES]; /* Each stack's accounts. */
     struct tally *tallies[SIDES];
-    bool ranking;               /* The series is importance, and no cell has been given out yet. */
+    bool ranking;               /* True in the first pass, which only sums up importance. */
     ARRAY(uint32_t) kept_calls; /* By cell. */
     struct series_table self, total, of_calls;
 };

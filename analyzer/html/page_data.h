@@ -36,7 +36,6 @@ enum { PROFILE, BASELINE }; /* Indexes of page->sides. */
 
 struct json_object *page_data_build(const struct page_request *request);
 
-/* page_functions.c */
 void page_number_functions(struct page *page);
 /* Returns the index in the script's list of the function with this id, listing it if need be. */
 uint32_t page_list_function(struct page *page, uint32_t id);

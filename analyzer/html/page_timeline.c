@@ -34,7 +34,7 @@ void page_add_history(const struct profile *profile, const double *factors, doub
     }
 }
 
-/* Half the bytes at the peak, and half the mean over the run. */
+/* A site's weight is half its bytes at the peak, plus half its mean over the run. */
 static struct weights weigh_for_chart(const struct blame *blame)
 {
     const struct profile *profile = blame->profile;

@@ -2,6 +2,7 @@
  * are numbered in order of address. It takes about 13 bytes for each, and 1 to 5 for a pointer. */
 #pragma once
 
+#include "analyzer/recording/recording.h"
 #include "analyzer/symbols/symbolizer.h"
 #include <stdio.h>
 
@@ -179,3 +180,13 @@ bool is_allocators_library(const char *path);
 /* Makes the profile's inspection. Every origin of the graph has its site. */
 void graph_classify(const struct graph *graph, struct profile *profile,
                     struct symbolizer *symbolizer);
+
+/* Stops a profiled process, takes its heap's graph, and lets it run on. */
+
+enum capture_moment { CAPTURE_WHILE_IT_RUNS, CAPTURE_AT_EXIT };
+
+/* On failure, facts.problem says why. It is for a process that ends soon after. */
+void graph_capture(struct graph *graph, struct recording *recording, enum capture_moment moment);
+
+/* Why blocks may be missing from the table, so that a verdict could be false; or NULL. */
+const char *capture_obstacle(const struct recording *recording);

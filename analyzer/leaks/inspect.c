@@ -6,7 +6,6 @@
 
 #include "analyzer/base/output.h"
 #include "analyzer/base/text.h"
-#include "analyzer/leaks/capture/capture.h"
 #include "analyzer/leaks/graph.h"
 #include "analyzer/tracing/tracer.h"
 

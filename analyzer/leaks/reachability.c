@@ -14,7 +14,8 @@ enum {
     IS_SHARED = 4,      /* Several roots reach it. */
     BLOCKS_PER_SHOWING = 1 << 16,
     LOOK_AHEAD = 8,
-    PLACED_FRACTION = 1000, /* A root with this share of the heap gets its line. */
+    PLACED_FRACTION =
+        1000, /* The source line is looked up for a root that keeps this share of the heap alive. */
 };
 
 /* What marking needs to know of an origin. */
@@ -146,7 +147,8 @@ static bool counts_as_root(const struct marker *marker, const struct root_area *
            maker_of(marker, block)->is_system;
 }
 
-/* One kind of holder after the other, so a variable keeps what a thread is merely looking at. */
+/* Roots are followed one kind at a time, so that a block goes to the variable that keeps it, and
+ * not to a thread's stack that also points to it. */
 static void mark(struct marker *marker, enum leak_kind leak_kind)
 {
     const struct graph *graph = marker->graph;
@@ -230,7 +232,8 @@ static void find_shared(struct marker *marker)
     }
 }
 
-/* Each lost block in turn takes all the lost ones that it leads to, so one of a cycle stays. */
+/* Each lost block in turn marks the lost blocks that it reaches as indirectly lost. So one block of
+ * each cycle stays definitely lost. */
 static void find_indirect(struct marker *marker)
 {
     for (uint32_t leader = 0; leader < marker->graph->sizes.count; leader++) {

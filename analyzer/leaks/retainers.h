@@ -1,4 +1,4 @@
-/* Builds the tree of path nodes from roots (see struct path_node). Blocks of one group on one way
+/* Builds the tree of path nodes from roots (see struct path_node). Blocks of one group on one path
  * are one path node.
  */
 #pragma once
@@ -7,9 +7,7 @@
 #include "analyzer/blame/blame.h"
 #include "analyzer/model/inspection.h"
 
-enum {
-    MAX_PATH_LENGTH = 24
-}; /* From a root. Past these, a path node takes the place of the last. */
+enum { MAX_PATH_LENGTH = 24 }; /* From a root. Beyond it, each new node replaces the last. */
 
 /* A zeroed one is empty. */
 struct path_tree {
@@ -26,9 +24,9 @@ uint32_t path_node_child(struct path_tree *tree, uint32_t from, uint32_t group, 
 
 void path_tree_free(struct path_tree *tree);
 
-/* What keeps reachable memory alive: the ways from roots, by the functions that a view blames. */
+/* What keeps reachable memory alive: the paths from roots, by the functions that a view blames. */
 
-/* The blocks at the end of one way. */
+/* The blocks at the end of one path. */
 struct retainer {
     uint32_t path_node;
     struct amount amount;
@@ -36,7 +34,7 @@ struct retainer {
 
 struct root_share {
     uint32_t root;
-    int64_t bytes; /* Of the ways that start there. */
+    int64_t bytes; /* Of the paths that start there. */
     int64_t sole_bytes;
 };
 

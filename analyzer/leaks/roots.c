@@ -94,7 +94,8 @@ void root_namer_place(struct root_namer *namer, uint32_t id)
 {
     struct source source = namer->sources.items[id];
     struct root *root = &namer->profile->inspection->roots.items[id];
-    /* Every program has libc's buffers, and nobody wants to wait for their lines. */
+    /* Looking up a variable's line is slow, so skip it for libc's buffers, which every program has.
+     */
     if (source.variable == NO_ID || strstr(root->file, "/libc.so") ||
         strstr(root->file, "/ld-linux"))
         return;

@@ -130,16 +130,16 @@ static void print_retainer(void *context, const struct ranking_entry *entry, int
         (printer->weights->metric == METRIC_PEAK &&
          retainer->amount.bytes < entry->figures.value / 2))
         return;
-    char *way = retaining_path_text(&printer->retainers, retainer->path_node,
-                                    terminal_glyph(printer->terminal, "→", "->"));
+    char *path = retaining_path_text(&printer->retainers, retainer->path_node,
+                                     terminal_glyph(printer->terminal, "→", "->"));
     terminal_move_to(printer->terminal, column);
     if (retainer->amount.bytes < entry->figures.measures[MEASURE_LIVE_BYTES] -
                                      entry->figures.measures[MEASURE_LIVE_BYTES] / LARGE_FRACTION)
         terminal_print(printer->terminal, STYLE_FAINT, "%s ",
                        text_bytes(retainer->amount.bytes).text);
     terminal_print(printer->terminal, STYLE_FAINT, "kept by ");
-    terminal_paragraph(printer->terminal, STYLE_PLAIN, "%s", way);
-    free(way);
+    terminal_paragraph(printer->terminal, STYLE_PLAIN, "%s", path);
+    free(path);
 }
 
 size_t ranking_print_with_retainers(struct terminal *terminal, const struct blame *blame,

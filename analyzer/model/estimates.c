@@ -65,7 +65,7 @@ int64_t profile_peak_margin(const struct profile *profile)
     int64_t margin = estimate_margin(variance, (double)profile->sampling.interval_bytes);
     int64_t peak = profile->snapshots.items[profile_peak_snapshot(profile)].heap_bytes;
     int64_t ceiling = profile->sampling.usable_peak_bytes;
-    /* The truth lies between 0 and that ceiling. */
+    /* The true value lies between 0 and that ceiling. */
     int64_t widest = ceiling - peak > peak ? ceiling - peak : peak;
     return ceiling != UNMEASURED && widest < margin ? widest : margin;
 }

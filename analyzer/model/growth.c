@@ -6,12 +6,13 @@
 enum {
     MAX_STEPS = 24, /* Few enough that a leak outweighs the blocks that come and go in a step. */
     MIN_RISES = 3,
-    TRICKLE_FRACTION = 32, /* A trickle after a flood does not keep a trend going. */
+    TRICKLE_FRACTION = 32, /* A rise this much smaller than the largest does not count. */
     TEARDOWN_LOOKBACK = 3,
     SHORTEST_RUN_NS = 200000000,
     SHORTEST_REST_NS = 50000000,
     EXIT_SLACK_NS = 250000000,
-    MAX_POOLS = 20000, /* More means an interpreter, whose deep stacks are nearly all unique. */
+    MAX_POOLS =
+        20000, /* Only interpreters have more, as their deep stacks are nearly all unique. */
 };
 
 /* A leak may be spread over many stacks or threads, none of which rises steadily alone. So sites
@@ -32,7 +33,7 @@ struct trend {
     uint8_t rises, first_rise, last_rise, last_gap;
 };
 
-/* A site that ends the window otherwise than it began, or that rose often. */
+/* A site whose bytes differ between the two ends of the window, or that rose often. */
 struct candidate {
     uint32_t site;
     uint32_t group; /* NO_ID if it takes no part in this round. */

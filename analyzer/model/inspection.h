@@ -23,8 +23,8 @@ struct amount {
 struct finding {
     uint32_t site;
     enum leak_kind leak_kind;
-    /* The path node that they are part of. If they are lost, the site of the block that they hang
-     * from.
+    /* For reachable blocks, their path node. For lost ones, the site of the lost block that points
+     * to them.
      */
     uint32_t link;
     uint32_t rule; /* The suppression that hides them, or NO_ID. */
@@ -42,7 +42,7 @@ struct root {
     int64_t sole_bytes; /* What no other root reaches, and so would be lost without it. */
 };
 
-/* The blocks that one function allocated, on a shortest way from a root. A way that comes back to
+/* The blocks that one function allocated, on a shortest path from a root. A path that comes back to
  * a function goes on from that function's path node, so a list or a tree is one path node. */
 struct path_node {
     uint32_t parent; /* A lower id, or NO_ID for the root itself. */

@@ -72,12 +72,12 @@ bool is_python_interpreter(struct python_interpreter interpreter, const char *mo
 {
     if (is_interpreter_module(module))
         return true;
-    /* A C++ name has parameters or scopes, and may well be the user's. So is a module's entry. */
+    /* A C++ name has parameters or scopes, and may well be the user's, as a PyInit_ function is. */
     if (function && (strpbrk(function, "(:") || starts_with(function, "PyInit_")))
         return false;
     if (!module || module != interpreter.module)
         return matches("@(_Py*|Py_*|Py@(Mem|Object|Eval|Run|Vectorcall)_*)", function);
-    /* The user's code may be linked into the same file, so take only what tells that it is not. */
+    /* The user's code may be linked into the same file, so fold only what is clearly Python's. */
     return !function || matches("?(_)Py[A-Z_]*", function) ||
            (file ? matches("?(*/)@(Include|Modules|Objects|Parser|Programs|Python)/*", file)
                  : interpreter.is_standalone);

@@ -92,7 +92,8 @@ static void choose_last_moment(struct reader *reader, enum reading reading)
     reader->last_moment = (last < recording->epoch_capacity ? last : recording->epoch_capacity) + 1;
 }
 
-/* Only a process that notes its own end has published all of its level. */
+/* Only a process that recorded its own end has added all its threads' pending bytes to the total.
+ */
 static int64_t usable_peak(const struct rec_header *header)
 {
     if (header->live_is_estimated || header->inherited_bytes >= 0 ||
@@ -152,7 +153,7 @@ static bool read_all(struct reader *reader, enum reading reading, struct symboli
     find_origins(reader);
     read_settings(profile, recording->plan);
     read_identity(profile, recording);
-    if (!read_places(reader))
+    if (!read_stacks(reader))
         return error_set(error, "the recording '%s' is damaged", recording->path);
     struct stat status;
     if (recording->perf_map.pid)

@@ -42,7 +42,8 @@ static uint32_t moment_of(uint64_t stamp)
     return (uint32_t)(stamp >> REC_EPOCH_SHIFT) + 1;
 }
 
-/* Then the log has what it held at the cut, unless it did not exist yet. */
+/* True if the row changed after the cut. The log then has its earlier values, unless the row is
+ * new. */
 static bool is_past_the_cut(const struct reader *reader, uint32_t moment)
 {
     return reader->is_cut && moment > reader->last_moment;

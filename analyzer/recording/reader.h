@@ -62,7 +62,7 @@ void forget_rows(struct reader *reader);
 uint32_t moment_as_read(const struct reader *reader, const struct log_entry *entry);
 
 /* Fills the modules, frames, stacks, threads and failures. False if they are damaged. */
-bool read_places(struct reader *reader);
+bool read_stacks(struct reader *reader);
 
 /* Fills the snapshots and changes, and each site's bytes at the peak and at the end. */
 void read_history(struct reader *reader);
@@ -73,3 +73,14 @@ void read_notes(struct reader *reader);
 /* All the snapshots that a recording holds, with their totals, and the peak among them. */
 
 struct candidates timeline_candidates(const struct reader *reader);
+
+/* The log and the rows, as spans: values that held from one moment up to another. */
+
+struct span {
+    uint32_t site;         /* NO_ID for a writer's totals. */
+    uint32_t from, to;     /* from < to <= last_moment + 1 */
+    const int64_t *values; /* A site's bytes, or REC_SUMS sums. */
+};
+
+void spans_visit(const struct reader *reader, void (*visit)(const struct span *span, void *context),
+                 void *context);

@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "analyzer/model/estimates.h"
-#include "analyzer/recording/spans.h"
 #include "common/system_call.h"
 
 enum { SHORTEST_IDLE_NS = 2000000 };
@@ -53,7 +52,8 @@ static void set_totals(const struct reader *reader, struct snapshot *snapshot,
 static void set_gauges(struct snapshot *snapshot, const struct rec_gauges *read)
 {
     const struct {
-        uint64_t value, witness; /* The witness is never 0 once its group has been read. */
+        uint64_t value, witness; /* Gauges are read in groups, and one of each group is never 0 once
+                                    that has been read. */
     } gauges[GAUGE_COUNT] = {
         [GAUGE_RSS] = {read->rss_anonymous + read->rss_file, read->address_space},
         [GAUGE_RSS_ANONYMOUS] = {read->rss_anonymous, read->address_space},
@@ -187,7 +187,8 @@ static void place_peak(const struct reader *reader, struct candidates *candidate
     struct totals saved = totals_at_peak(reader);
     bool is_sooner =
         saved.heap == highest->heap_bytes && saved.sums[REC_TIME] < highest->time_bytes;
-    /* Carving leaves the heap level, so with pools the recorder has chosen among equal moments. */
+    /* Taking a piece from a pool does not change the total, so with pools the recorder has chosen
+     * among equal moments. */
     bool is_fullest = saved.heap == highest->heap_bytes && reader->profile->pools.count > 0;
     /* The highest of many estimates overstates the peak. The one at the level's peak does not. */
     bool is_by_level =

@@ -63,7 +63,7 @@ void print_missing_names(const struct report *report)
     print_run_time_hints(report);
     for (uint32_t call_site = 0; call_site < blame->call_site_count; call_site++) {
         const struct function *function = blame_function(blame, call_site);
-        /* The main that rustc adds never has lines. */
+        /* The `main` that rustc generates has no line numbers, even with debug information. */
         if (function->module && !blame->call_sites[call_site].folded &&
             !blame->call_sites[call_site].file &&
             !(is_rust && strcmp(function->name, "main") == 0) &&

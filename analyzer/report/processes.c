@@ -12,7 +12,7 @@ enum { USUAL_FUNCTIONS = 20, USUAL_PROCESSES = 40 };
 
 struct process {
     const char *path;
-    char *description; /* Its command, after how it ended if that was not well. */
+    char *description; /* Its command, preceded by its ending unless that was clean. */
     int64_t pid, peak_bytes, peak_rss_bytes, live_bytes, allocations;
 };
 

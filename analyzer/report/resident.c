@@ -69,7 +69,7 @@ void print_resident_gap(struct terminal *terminal, const struct profile *profile
     struct resident_gap gap = resident_gap_find(profile);
     if (profile->inspection)
         print_inspected(terminal, profile);
-    /* The inspection knows better, unless the gap had closed by then. */
+    /* The inspection's breakdown is more exact, unless the gap had closed by then. */
     if (profile->inspection && gap.kind == GAP_AT_SNAPSHOT &&
         inspection_resident_bytes(profile->inspection) -
                 profile->inspection->resident[RESIDENT_LIVE] >

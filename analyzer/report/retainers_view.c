@@ -33,13 +33,13 @@ static void print_retainers(const struct report *report, const struct retainers 
                   text_bytes(retainers->total).text);
     for (size_t i = 0; i < retainers->list.count && i < limit; i++) {
         const struct retainer *retainer = &retainers->list.items[i];
-        char *way = retaining_path_text(retainers, retainer->path_node,
-                                        terminal_glyph(terminal, "→", "->"));
+        char *path = retaining_path_text(retainers, retainer->path_node,
+                                         terminal_glyph(terminal, "→", "->"));
         start_row(terminal, retainer->amount.bytes, retainers->total);
-        terminal_paragraph(terminal, STYLE_PLAIN, "%s  (%s block%s)", way,
+        terminal_paragraph(terminal, STYLE_PLAIN, "%s  (%s block%s)", path,
                            text_count(retainer->amount.blocks).text,
                            plural(retainer->amount.blocks));
-        free(way);
+        free(path);
     }
     print_rest(terminal, retainers->list.count, limit);
 
@@ -67,10 +67,10 @@ static void put_retainers(const struct report *report, const struct retainers *r
                           size_t limit)
 {
     put_number(report->json, "total", retainers->total);
-    struct json_object *ways = put_array(report->json, "retainers"),
+    struct json_object *paths = put_array(report->json, "retainers"),
                        *roots = put_array(report->json, "roots");
     for (size_t i = 0; i < retainers->list.count && i < limit; i++)
-        put_retainer(put_object(ways, NULL), retainers, &retainers->list.items[i]);
+        put_retainer(put_object(paths, NULL), retainers, &retainers->list.items[i]);
     for (size_t i = 0; i < retainers->roots.count && i < limit; i++) {
         const struct root_share *share = &retainers->roots.items[i];
         struct json_object *object = put_object(roots, NULL);

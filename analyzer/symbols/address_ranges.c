@@ -6,8 +6,9 @@ void address_ranges_add(struct address_ranges *ranges, uint64_t start, uint64_t 
         return;
     struct numbered_range *last =
         ranges->list.count ? &ranges->list.items[ranges->list.count - 1] : NULL;
+    /* Adjacent ranges are joined, or one that lies across their boundary would not be nested. */
     if (last && last->id == id && last->end == start)
-        last->end = end; /* Else a range nested across the seam would not count as inner. */
+        last->end = end;
     else
         array_push(&ranges->list, (struct numbered_range){start, end, id, NO_ID});
 }

@@ -16,7 +16,7 @@ enum { LONGEST_LINE = 4096, LARGEST_FILE = 1 << 30, CLOCK_SLACK_US = 50000 };
 struct wanted {
     uint64_t address;
     uint32_t frame;
-    uint32_t next; /* Towards the first from here on that is still nameless. */
+    uint32_t next; /* Leads to the first entry from here on that is still nameless. */
 };
 
 /* A line, by the addresses that it covers. */
@@ -73,7 +73,8 @@ struct perf_map_origin perf_map_origin_of(pid_t pid)
     const char *ids = strstr(status, "\nNSpid:"), *users = strstr(status, "\nUid:");
     struct perf_map_origin origin = {.folder = -1};
     if (ids && users && process_read_state(pid, &state)) {
-        /* The ids go from our namespace to the process's own, and the fourth user owns new files.
+        /* The ids go from our namespace to the process's own, and the last Uid is the one that owns
+         * new files.
          */
         const char *own_id = memrchr(ids, '\t', strcspn(ids + 1, "\n") + 1);
         const char *file_user = memrchr(users, '\t', strcspn(users + 1, "\n") + 1);
@@ -227,7 +228,8 @@ static void apply_claims(struct profile *profile, struct search *search)
     while (search->claims.count > 0) {
         struct claim claim = search->claims.items[--search->claims.count];
         uint32_t at = next_nameless(search, claim.first);
-        /* What then still shares the interpreter's entry came compiled in node's snapshot. */
+        /* Once V8 names interpreted functions, only those precompiled in node's snapshot use this
+         * entry. */
         if (search->names_interpreted &&
             strcmp(claim.name, "Builtin:InterpreterEntryTrampoline") == 0)
             snprintf(claim.name, strlen(claim.name), "Builtin:PrecompiledScript");

@@ -104,8 +104,8 @@ static bool is_mpi_twin(const char *profiling_name, const char *name)
            strcmp(profiling_name + 1, name) == 0;
 }
 
-/* PMPI_X beats MPI_X; then the shortest, versions aside; then one with a version; then the first
- * in the alphabet. */
+/* Of several names for one address, PMPI_X is preferred to MPI_X; then the shortest, versions
+ * aside; then one with a version; then the first in the alphabet. */
 static bool is_preferred(const char *name, const char *rival)
 {
     if (is_mpi_twin(name, rival) || is_mpi_twin(rival, name))

@@ -18,7 +18,7 @@ struct enrolled {
     uint64_t time_bytes;
 };
 
-struct roster {
+struct run_members {
     const struct run_plan *plan;
     struct run_tracker *tracker;
     ARRAY(struct enrolled) processes;
@@ -33,11 +33,11 @@ int64_t busy_ns(void);
 
 /* Enrols the processes and recordings that have appeared. Returns the processor time that went on
  * those, and not on looking for them. */
-int64_t members_extend(struct roster *roster);
+int64_t members_extend(struct run_members *members);
 
 bool members_has_gone(const struct enrolled *process);
 
 /* Moves the last process into its place. */
-void members_remove(struct roster *roster, size_t index);
+void members_remove(struct run_members *members, size_t index);
 
-void members_free(struct roster *roster);
+void members_free(struct run_members *members);

@@ -26,7 +26,7 @@ enum {
 #define OOM_DEATH_NS INT64_C(3000000000)
 
 struct run_sampler {
-    struct roster roster;
+    struct run_members members;
     struct cgroup cgroup;
     int64_t oom_kills;
     int64_t unexplained_kills, killed_at_ns; /* Kills that no process has been found for. */
@@ -43,9 +43,9 @@ struct run_sampler *run_sampler_new(const struct run_plan *plan)
 {
     struct run_sampler *sampler = xmalloc(sizeof *sampler);
     *sampler = (struct run_sampler){
-        .roster = {.plan = plan,
-                   .tracker = tracker_new(),
-                   .lowest_pid = plan->launched_ns ? (pid_t)plan->root_pid : 0},
+        .members = {.plan = plan,
+                    .tracker = tracker_new(),
+                    .lowest_pid = plan->launched_ns ? (pid_t)plan->root_pid : 0},
         .cgroup = cgroup_of(plan->launched_ns ? getpid() : (pid_t)plan->root_pid),
         .start_ns = plan->launched_ns ? plan->launched_ns : monotonic_ns(),
         .due_ns = FIRST_READING_NS,
@@ -59,8 +59,8 @@ void run_sampler_free(struct run_sampler *sampler)
 {
     if (!sampler)
         return;
-    members_free(&sampler->roster);
-    tracker_free(sampler->roster.tracker);
+    members_free(&sampler->members);
+    tracker_free(sampler->members.tracker);
     cgroup_free(&sampler->cgroup);
     array_free(&sampler->victims);
     free(sampler);
@@ -92,7 +92,7 @@ static int64_t read_resident(struct run_sampler *sampler, struct enrolled *proce
         return 0;
     char *title = process_title(process->pid, &process->state);
     if (title)
-        tracker_name(sampler->roster.tracker, process->member, title);
+        tracker_name(sampler->members.tracker, process->member, title);
     free(title);
     const struct rec_header *header = process->header;
     int64_t own = 0;
@@ -107,9 +107,9 @@ static int64_t read_resident(struct run_sampler *sampler, struct enrolled *proce
 static void read_all_resident(struct run_sampler *sampler, int64_t now_ns)
 {
     int64_t before_ns = busy_ns(), total = 0, own = 0;
-    for (size_t i = 0; i < sampler->roster.processes.count; i++) {
-        own += read_resident(sampler, &sampler->roster.processes.items[i]);
-        total += sampler->roster.processes.items[i].reading.resident_bytes;
+    for (size_t i = 0; i < sampler->members.processes.count; i++) {
+        own += read_resident(sampler, &sampler->members.processes.items[i]);
+        total += sampler->members.processes.items[i].reading.resident_bytes;
     }
     if (total > sampler->highest_resident_bytes) {
         sampler->highest_resident_bytes = total;
@@ -125,8 +125,8 @@ static void read_all_resident(struct run_sampler *sampler, int64_t now_ns)
  */
 static void take_lone_rss(struct run_sampler *sampler, int64_t now_ns)
 {
-    struct enrolled *process = sampler->roster.processes.items;
-    if (sampler->roster.processes.count > 0 && process->header)
+    struct enrolled *process = sampler->members.processes.items;
+    if (sampler->members.processes.count > 0 && process->header)
         process->reading.resident_bytes = sane(
             (int64_t)(process->header->latest.rss_anonymous + process->header->latest.rss_file));
     sampler->resident_gap_ns =
@@ -149,7 +149,7 @@ static int64_t read_heap(struct run_sampler *sampler, struct enrolled *process)
     sampler->is_incomplete |= header->stop != REC_NOT_STOPPED || header->bypassed_by[0];
     int64_t released = sane(header->released_inheritance);
     int64_t now = sane(smaller(header->live_bytes, INT64_MAX - released) + released);
-    struct member *member = tracker_member(sampler->roster.tracker, process->member);
+    struct member *member = tracker_member(sampler->members.tracker, process->member);
     int64_t peak = larger(sane(keep_policy_added_bytes(header)), now);
     int64_t spike = peak > larger(member->peak_bytes, 0) ? peak : 0;
     member->peak_bytes = larger(member->peak_bytes, peak);
@@ -176,8 +176,8 @@ static int64_t read_heap(struct run_sampler *sampler, struct enrolled *process)
 static void observe_spike(struct run_sampler *sampler, int64_t time_ns,
                           struct process_reading *earlier, size_t spiked, int64_t bytes)
 {
-    const struct enrolled *processes = sampler->roster.processes.items;
-    for (size_t i = 0; i < sampler->roster.processes.count; i++) {
+    const struct enrolled *processes = sampler->members.processes.items;
+    for (size_t i = 0; i < sampler->members.processes.count; i++) {
         struct process_reading reading = processes[i].reading;
         reading.own_bytes = i == spiked ? bytes : smaller(reading.own_bytes, earlier[i].own_bytes);
         reading.floor_bytes = i == spiked ? bytes : 0;
@@ -186,7 +186,7 @@ static void observe_spike(struct run_sampler *sampler, int64_t time_ns,
         reading.has_ended &= i != spiked;
         earlier[i] = reading;
     }
-    tracker_observe(sampler->roster.tracker, time_ns, earlier, sampler->roster.processes.count);
+    tracker_observe(sampler->members.tracker, time_ns, earlier, sampler->members.processes.count);
 }
 
 static void count_kills(struct run_sampler *sampler, int64_t now_ns)
@@ -207,7 +207,7 @@ static void note_death(struct run_sampler *sampler, const struct enrolled *proce
                        bool may_be_first)
 {
     const struct rec_header *header = process->header;
-    bool is_first = process->pid == sampler->roster.plan->root_pid;
+    bool is_first = process->pid == sampler->members.plan->root_pid;
     bool was_killed =
         is_first ? may_be_first
                  : header && header->exec == REC_NO_EXEC && header->exit.how == REC_RUNNING &&
@@ -216,32 +216,32 @@ static void note_death(struct run_sampler *sampler, const struct enrolled *proce
     if (!was_killed || sampler->unexplained_kills == 0)
         return;
     sampler->unexplained_kills--;
-    tracker_member(sampler->roster.tracker, process->member)->oom_killed = true;
+    tracker_member(sampler->members.tracker, process->member)->oom_killed = true;
     array_push(&sampler->victims, process->pid);
 }
 
 static void observe(struct run_sampler *sampler, int64_t now_ns, bool reads_resident)
 {
-    struct roster *roster = &sampler->roster;
-    size_t count = roster->processes.count, spiked = 0;
+    struct run_members *members = &sampler->members;
+    size_t count = members->processes.count, spiked = 0;
     struct process_reading *readings = xcalloc(count, sizeof *readings);
     for (size_t i = 0; i < count; i++)
-        readings[i] = roster->processes.items[i].reading;
+        readings[i] = members->processes.items[i].reading;
     if (count <= 1)
         take_lone_rss(sampler, now_ns);
     else if (reads_resident)
         read_all_resident(sampler, now_ns);
     int64_t highest_spike = 0;
     for (size_t i = 0; i < count; i++) {
-        int64_t spike = read_heap(sampler, &roster->processes.items[i]);
+        int64_t spike = read_heap(sampler, &members->processes.items[i]);
         spiked = spike > highest_spike ? i : spiked;
         highest_spike = larger(spike, highest_spike);
     }
     if (highest_spike > 0)
         observe_spike(sampler, (sampler->read_at_ns + now_ns) / 2, readings, spiked, highest_spike);
     for (size_t i = 0; i < count; i++)
-        readings[i] = roster->processes.items[i].reading;
-    tracker_observe(roster->tracker, now_ns, readings, count);
+        readings[i] = members->processes.items[i].reading;
+    tracker_observe(members->tracker, now_ns, readings, count);
     free(readings);
     sampler->heap_gap_ns = larger(sampler->heap_gap_ns, now_ns - sampler->read_at_ns);
     sampler->read_at_ns = now_ns;
@@ -250,24 +250,24 @@ static void observe(struct run_sampler *sampler, int64_t now_ns, bool reads_resi
 /* The first process stays until the launcher has said how it ended. */
 static void take_reading(struct run_sampler *sampler, bool reads_resident)
 {
-    struct roster *roster = &sampler->roster;
+    struct run_members *members = &sampler->members;
     int64_t now_ns = (int64_t)(monotonic_ns() - sampler->start_ns);
     observe(sampler, now_ns, reads_resident);
     count_kills(sampler, now_ns);
-    for (size_t i = roster->processes.count; i-- > 0;) {
-        const struct enrolled *process = &roster->processes.items[i];
-        if (process->pid == roster->plan->root_pid) {
+    for (size_t i = members->processes.count; i-- > 0;) {
+        const struct enrolled *process = &members->processes.items[i];
+        if (process->pid == members->plan->root_pid) {
             sampler->saw_first_running |= !process->reading.has_ended;
         } else if (process->reading.has_ended) {
             note_death(sampler, process, false);
-            members_remove(roster, i);
+            members_remove(members, i);
         }
     }
 }
 
 void run_sampler_read(struct run_sampler *sampler)
 {
-    members_extend(&sampler->roster);
+    members_extend(&sampler->members);
     take_reading(sampler, true);
 }
 
@@ -279,9 +279,9 @@ uint64_t run_sampler_tick(struct run_sampler *sampler)
     bool reads_resident = now_ns >= sampler->resident_due_ns;
     int64_t before_ns = busy_ns();
     /* Meeting a process costs only once. A rest for that would miss what follows a burst. */
-    before_ns += members_extend(&sampler->roster);
+    before_ns += members_extend(&sampler->members);
     take_reading(sampler, reads_resident);
-    bool is_lone = sampler->roster.processes.count <= 1;
+    bool is_lone = sampler->members.processes.count <= 1;
     int64_t gap_ns = now_ns / (is_lone ? LONE_READINGS_PER_RUN : READINGS_PER_RUN);
     int64_t rest_ns = (busy_ns() - before_ns) * IDLE_PER_BUSY;
     if (reads_resident && !is_lone) /* That part has a rest of its own. */
@@ -296,19 +296,19 @@ void run_sampler_close(struct run_sampler *sampler, bool first_was_killed)
     if (!sampler->saw_first_running)
         return;
     run_sampler_read(sampler);
-    for (size_t i = 0; i < sampler->roster.processes.count; i++)
-        if (sampler->roster.processes.items[i].pid == sampler->roster.plan->root_pid)
-            note_death(sampler, &sampler->roster.processes.items[i], first_was_killed);
+    for (size_t i = 0; i < sampler->members.processes.count; i++)
+        if (sampler->members.processes.items[i].pid == sampler->members.plan->root_pid)
+            note_death(sampler, &sampler->members.processes.items[i], first_was_killed);
 }
 
 struct whole_run *run_sampler_result(const struct run_sampler *sampler)
 {
-    struct whole_run *run = tracker_result(sampler->roster.tracker);
+    struct whole_run *run = tracker_result(sampler->members.tracker);
     run->started_at_us = sampler->started_at_us;
     run->heap_gap_ns = sampler->heap_gap_ns;
     run->resident_gap_ns = sampler->resident_gap_ns;
     run->own_bytes = sampler->own_bytes;
-    run->sampled = sampler->roster.plan->options.sample_bytes > 0;
+    run->sampled = sampler->members.plan->options.sample_bytes > 0;
     run->complete = !sampler->is_incomplete;
     return run;
 }
@@ -330,7 +330,7 @@ void run_sampler_annotate(const struct run_sampler *sampler, struct profile *pro
                      limit == UNMEASURED ? "" : " of ",
                      limit == UNMEASURED ? "" : text_bytes(limit).text);
     }
-    if (profile->pid != sampler->roster.plan->root_pid || !sampler->saw_first_running)
+    if (profile->pid != sampler->members.plan->root_pid || !sampler->saw_first_running)
         return;
     struct whole_run *run = run_sampler_result(sampler);
     if (run->process_count > 1)

@@ -1,6 +1,6 @@
-/* Whose each stretch of the address space is, and so whether a pointer there keeps a block alive.
- * What is known is painted on in layers. Memory of which nothing is known counts as the program's,
- * so a mistake can hide a leak, but not invent one. */
+/* Finds the owner of each range of the address space, which decides whether a pointer there keeps a
+ * block alive. Later findings override earlier ones. Memory of which nothing is known counts as the
+ * program's, so a mistake can hide a leak, but not invent one. */
 #include <libiberty/libiberty.h>
 #include <string.h>
 #include <sys/stat.h>

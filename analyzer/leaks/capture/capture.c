@@ -1,4 +1,4 @@
-#include "analyzer/leaks/capture/capture.h"
+#include "analyzer/leaks/graph.h"
 
 #include <stdio.h>
 

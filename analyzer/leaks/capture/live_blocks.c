@@ -214,7 +214,7 @@ static uintptr_t follow_chunks(struct listing *listing, uintptr_t at, uintptr_t 
 
 /* With one plane, the table does not say in which half of its granule a block starts. But glibc's
  * chunks tile an arena, so their sizes lead there from the block before, or from the arena's first
- * chunk. Only outside arenas must their looks decide. */
+ * chunk. Only outside arenas is the half guessed from which one has a plausible header. */
 static uintptr_t find_chunk(struct listing *listing, uintptr_t granule, uint64_t size)
 {
     const struct capture *capture = listing->capture;

@@ -276,7 +276,7 @@ static void scan_area(struct scanner *scanner, const struct area *area)
     end_root_area(scanner);
 }
 
-/* A block that a thread runs on is as good as pointed to. */
+/* A block that is in use as a thread's stack counts as reachable. */
 static void scan_registers(struct scanner *scanner, const struct living_thread *thread)
 {
     struct block_index *index = scanner->capture->index;

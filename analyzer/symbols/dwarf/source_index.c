@@ -145,7 +145,8 @@ static struct source_line line_of_attribute(struct source_index *index, Dwarf_At
         return (struct source_line){0};
     if (type == DW_UT_split_compile && skeleton.addr)
         unit = skeleton;
-    prepare_lines(index, &unit); /* It may be another than that of the code. */
+    prepare_lines(index,
+                  &unit); /* The definition's compilation unit may differ from that of the code. */
     return line_in_numbered_file(&unit, entry_text(&unit, DW_AT_comp_dir), file, number);
 }
 

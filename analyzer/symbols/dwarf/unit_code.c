@@ -9,8 +9,9 @@ bool entry_follow(Dwarf_Die *entry)
     if (!dwarf_attr(entry, DW_AT_abstract_origin, &link) &&
         !dwarf_attr(entry, DW_AT_specification, &link))
         return false;
-    /* The forms are twins, but libdw 0.192 follows only GNU's into the file that dwz shares. That
-     * is also why dwarf_attr_integrate() and dwarf_diename() will not do. */
+    /* The DWARF 5 form and the GNU form mean the same, but libdw 0.192 follows only GNU's into the
+     * file that dwz shares. That is also why dwarf_attr_integrate() and dwarf_diename() will not
+     * do. */
     if (link.form == DW_FORM_ref_sup4)
         link.form = DW_FORM_GNU_ref_alt;
     if (!dwarf_formref_die(&link, &target))
