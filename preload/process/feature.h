@@ -52,8 +52,8 @@ struct feature {
 extern INTERNAL const struct feature *const features[];
 
 #define FOR_EACH_FEATURE(each, event)                                                              \
-    for (const struct feature *const *each = features; *each; each++)                              \
-        if ((*each)->event)
+    for (const struct feature *const *(each) = features; *(each); (each)++)                        \
+        if ((*(each))->event)
 
 /* As in FEATURES_ANNOUNCE(ending, (frame)). */
 #define FEATURES_ANNOUNCE(event, arguments)                                                        \

@@ -121,6 +121,9 @@ def test_check():
 def test_error_exitcode():
     inspect(scenario("leak_kinds"), "--error-exitcode=7", status=7)
     inspect(scenario("server"), "--error-exitcode=7")
+    in_sandbox = inspect([harness.compile_program("ignored.c"), "sandbox"], "--error-exitcode=7",
+                         status=7)
+    assert "no_leak_verdict" in warnings(in_sandbox.json)
     harness.profile(scenario("leak_kinds"), "--error-exitcode=7", "--suppressions=missing")
 
 
