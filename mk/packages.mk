@@ -76,6 +76,8 @@ bench-deps: memray
 other-pythons:
 	@$(foreach version,$(OTHER_PYTHONS), \
 		scripts/install-conda.sh '$(CONDA_ENVS)/python$(version)' python=$(version) &&) true
+	@scripts/install-conda.sh '$(CONDA_ENVS)/python3.14t' python-freethreading=3.14
+	@scripts/install-conda.sh '$(CONDA_ENVS)/pyarrow' python=3.12 pyarrow-core
 
 memray:
 	@scripts/install-conda.sh '$(CONDA_ENVS)/memray' python=3.12 memray

@@ -24,9 +24,11 @@ static void renew_salt(_Atomic uint64_t *salt)
     atomic_store_explicit(salt, (value ^ value >> 29) * 0xBF58476D1CE4E5B9U, memory_order_relaxed);
 }
 
-/* Callbacks run while the object dies, and may allocate with its frame still on the stack. */
+/* Callbacks run while the object dies, and may allocate with its frame still on the stack. Without
+ * the GIL, another thread may have its address again before this returns. */
 static void destroy_code_and_note(void *code)
 {
+    renew_salt(python_salt_place((uintptr_t)code));
     destroy_code(code);
     renew_salt(python_salt_place((uintptr_t)code));
 }
@@ -72,25 +74,21 @@ static bool find_symbols(const struct link_map *module)
 }
 
 /* The layouts of a version settle with its first release candidate. */
-static const struct python_layout *layout_of_version(void)
+static const struct python_layout *layout_of_version(bool is_free_threaded)
 {
     unsigned minor = 0;
     for (const char *at = version + 2; *at >= '0' && *at <= '9'; at++)
         minor = minor * 10 + (unsigned)(*at - '0');
-    return strncmp(version, "3.", 2) == 0 && !strpbrk(version, "ab") ? python_layout_of(minor)
-                                                                     : NULL;
-}
-
-/* Only builds without the GIL have the first, and only debug builds the second. */
-static bool is_ordinary_build(const struct link_map *module)
-{
-    return !defined_in(module, "_Py_DecRefShared") && !defined_in(module, "_Py_NegativeRefcount");
+    return strncmp(version, "3.", 2) == 0 && !strpbrk(version, "ab")
+               ? python_layout_of(minor, is_free_threaded)
+               : NULL;
 }
 
 static bool agrees_with(const struct link_map *module, const struct python_layout *layout)
 {
     static const char cookie[] = "xdebugpy";
-    if (python_word(python.code_type, PYTHON_TYPE_SIZE) != layout->at.instructions)
+    if (python_word(python.code_type, PYTHON_TYPE_SIZE + layout->longer_header) !=
+        layout->at.instructions)
         return false;
     if (!layout->published.instructions)
         return true;
@@ -106,13 +104,15 @@ static bool agrees_with(const struct link_map *module, const struct python_layou
 
 static _Atomic uintptr_t *code_destructor(void)
 {
-    return (_Atomic uintptr_t *)(python.code_type + PYTHON_TYPE_DEALLOC);
+    return (_Atomic uintptr_t *)(python.code_type + PYTHON_TYPE_DEALLOC +
+                                 python.layout.longer_header);
 }
 
 static bool examine(const struct link_map *module)
 {
-    const struct python_layout *layout = layout_of_version();
-    if (!layout || !is_ordinary_build(module) || !find_symbols(module) ||
+    /* Only builds without the GIL have the first, and only debug builds the second. */
+    const struct python_layout *layout = layout_of_version(defined_in(module, "_Py_DecRefShared"));
+    if (!layout || defined_in(module, "_Py_NegativeRefcount") || !find_symbols(module) ||
         !agrees_with(module, layout))
         return false;
     python.layout = *layout;

@@ -32,7 +32,7 @@ struct python {
 
 extern INTERNAL struct python python;
 
-/* Set while the thread is in a hook on Python's allocator, and so holds the GIL. */
+/* Set while the thread is in a hook on Python's allocator, and so holds any GIL. */
 extern INTERNAL _Thread_local bool python_is_allocating;
 
 HOT uintptr_t python_word(uintptr_t object, size_t offset)
@@ -48,6 +48,12 @@ HOT int32_t python_int(uintptr_t object, size_t offset)
 HOT uint8_t python_byte(uintptr_t object, size_t offset)
 {
     return *(const uint8_t *)(object + offset);
+}
+
+/* One of the fields that layouts.h gives for all versions. */
+HOT uintptr_t python_field(uintptr_t object, size_t offset)
+{
+    return python_word(object, offset + python.layout.longer_header);
 }
 
 HOT _Atomic uint64_t *python_salt_place(uintptr_t code)

@@ -31,7 +31,19 @@ struct python_top python_top_of_caller(void)
 static bool is_code(uintptr_t code)
 {
     return python_can_read_frame(code) && is_readable(code + python.layout.at.instructions - 1) &&
-           python_word(code, PYTHON_TYPE) == python.code_type;
+           python_field(code, PYTHON_TYPE) == python.code_type;
+}
+
+/* Another thread may be replacing the array of copies, so reads of it are checked. */
+static uintptr_t bytecode_of(uintptr_t frame, uintptr_t code)
+{
+    const struct python_layout *layout = &python.layout;
+    int32_t index = layout->copies ? python_int(frame, layout->copy_index) : 0;
+    uintptr_t entry = index <= 0 ? 0
+                                 : python_word(code, layout->copies) + PYTHON_COPIES_ENTRIES +
+                                       (size_t)index * sizeof entry;
+    return entry && python_can_read_frame(entry) ? python_word(entry, 0)
+                                                 : code + layout->at.instructions;
 }
 
 /* False for a frame that is still making its cells or its generator, or that is only a shim. */
@@ -45,7 +57,7 @@ static bool read_frame(uintptr_t frame, struct python_frame *out)
     if (layout->runs == RUN_IS_ONE_FRAME) {
         offset = (intptr_t)python_int(frame, layout->at.place) * 2;
     } else {
-        offset = (intptr_t)(python_word(frame, layout->at.place) - code - layout->at.instructions);
+        offset = (intptr_t)(python_word(frame, layout->at.place) - bytecode_of(frame, code));
         if (python_byte(frame, layout->at.owner) != PYTHON_OWNED_BY_GENERATOR &&
             offset < (intptr_t)python_int(code, layout->first_traceable) * 2)
             return false;
@@ -64,7 +76,7 @@ static bool is_passing_exception_on(uintptr_t frame)
         return false;
     uintptr_t bytecode = python_word(code, PYTHON_310_BYTECODE);
     size_t next = (size_t)(python_int(frame, python.layout.at.place) + 1) * 2;
-    return next < python_word(bytecode, PYTHON_LENGTH) &&
+    return next < python_field(bytecode, PYTHON_LENGTH) &&
            python_byte(bytecode, PYTHON_BYTES + next) == PYTHON_310_YIELD_FROM;
 }
 
@@ -145,18 +157,19 @@ void python_copy_text(uintptr_t code, size_t field, char *out, size_t size)
     memcpy(out, "?", sizeof "?");
     if (text % 8 != 0 || !can_read(text, layout->ascii_text))
         return;
-    unsigned state = python_byte(text, PYTHON_TEXT_STATE);
-    unsigned width = state >> PYTHON_TEXT_KIND_SHIFT & 7;
+    unsigned state =
+        (unsigned)python_int(text, PYTHON_TEXT_STATE + layout->longer_header) >> layout->text_shift;
+    unsigned width = state & PYTHON_TEXT_WIDTH;
     uintptr_t at = text + (state & PYTHON_TEXT_IS_ASCII ? layout->ascii_text : layout->wide_text);
     /* An instance of a subclass keeps its characters elsewhere. */
     if (!(state & PYTHON_TEXT_IS_COMPACT)) {
         if (!can_read(text, layout->wide_text + sizeof at))
             return;
         at = python_word(text, layout->wide_text);
-    } else if (python_word(text, PYTHON_TYPE) != python.text_type) {
+    } else if (python_field(text, PYTHON_TYPE) != python.text_type) {
         return;
     }
-    size_t length = python_word(text, PYTHON_LENGTH);
+    size_t length = python_field(text, PYTHON_LENGTH);
     length = length < size ? length : size;
     if (!length || (width != 1 && width != 2 && width != 4) || !can_read(at, length * width))
         return;
@@ -209,16 +222,17 @@ static struct span read_location(const uint8_t *entry, size_t left)
 uint32_t python_line_at(uintptr_t code, uint32_t offset, struct python_line_cursor *cursor)
 {
     uintptr_t table = python_word(code, python.layout.at.lines);
-    if (table % 8 != 0 || !can_read(table, PYTHON_BYTES) ||
-        python_word(table, PYTHON_TYPE) != python.bytes_type)
+    size_t bytes_at = PYTHON_BYTES + python.layout.longer_header;
+    if (table % 8 != 0 || !can_read(table, bytes_at) ||
+        python_field(table, PYTHON_TYPE) != python.bytes_type)
         return 0;
-    size_t size = python_word(table, PYTHON_LENGTH);
-    if (size > LONGEST_TABLE || !can_read(table + PYTHON_BYTES, size))
+    size_t size = python_field(table, PYTHON_LENGTH);
+    if (size > LONGEST_TABLE || !can_read(table + bytes_at, size))
         return 0;
     if (offset < cursor->offset)
         *cursor = (struct python_line_cursor){0};
     while (cursor->position < size) {
-        const uint8_t *entry = (const uint8_t *)(table + PYTHON_BYTES) + cursor->position;
+        const uint8_t *entry = (const uint8_t *)(table + bytes_at) + cursor->position;
         struct span span = python.layout.runs == RUN_IS_ONE_FRAME
                                ? read_pair(entry, size - cursor->position)
                                : read_location(entry, size - cursor->position);

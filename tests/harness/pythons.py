@@ -28,7 +28,8 @@ class Interpreter:
     @functools.cached_property
     def facts(self):
         ask = ("import json, sys, sysconfig as s; print(json.dumps([s.get_path('include'), "
-               "s.get_config_var('LIBDIR'), sys.version_info[1], sys.prefix]))")
+               "s.get_config_var('LIBDIR'), sys.version_info[1], sys.prefix, "
+               "sys.abiflags]))")
         return json.loads(harness.run([self.path, "-c", ask]).stdout)
 
     @property
@@ -36,12 +37,16 @@ class Interpreter:
         return self.facts[2]
 
     @property
+    def is_free_threaded(self):
+        return "t" in self.facts[4]
+
+    @property
     def home(self):
         return self.facts[3]
 
     @property
     def library(self):
-        return Path(self.facts[1], f"libpython3.{self.minor}.so.1.0")
+        return Path(self.facts[1], f"libpython3.{self.minor}{self.facts[4]}.so.1.0")
 
     def compile(self, source, *flags, **options):
         return harness.compile_program(source, f"-I{self.facts[0]}", f"-I{harness.ROOT}", *flags,

@@ -5,7 +5,7 @@ from harness import pythons, recorded
 from test_python import *  # noqa: F401,F403
 
 
-@pytest.fixture(params=["3.10", "3.12", "3.13", "3.14"])
+@pytest.fixture(params=["3.10", "3.12", "3.13", "3.14", "3.14t"])
 def python(request):
     return pythons.Interpreter(pythons.from_conda(f"python{request.param}"))
 

@@ -27,19 +27,24 @@ static void check(const char *field, size_t ours, size_t theirs)
 
 static void check_objects(const struct python_layout *row)
 {
-    IS(PYTHON_TYPE, offsetof(PyObject, ob_type));
-    IS(PYTHON_LENGTH, offsetof(PyVarObject, ob_size));
-    IS(PYTHON_LENGTH, offsetof(PyASCIIObject, length));
-    IS(PYTHON_TYPE_SIZE, offsetof(PyTypeObject, tp_basicsize));
-    IS(PYTHON_TYPE_DEALLOC, offsetof(PyTypeObject, tp_dealloc));
-    IS(PYTHON_BYTES, offsetof(PyBytesObject, ob_sval));
-    IS(PYTHON_TEXT_STATE, offsetof(PyASCIIObject, state));
+    IS(PYTHON_TYPE + row->longer_header, offsetof(PyObject, ob_type));
+    IS(PYTHON_LENGTH + row->longer_header, offsetof(PyVarObject, ob_size));
+    IS(PYTHON_LENGTH + row->longer_header, offsetof(PyASCIIObject, length));
+    IS(PYTHON_TYPE_SIZE + row->longer_header, offsetof(PyTypeObject, tp_basicsize));
+    IS(PYTHON_TYPE_DEALLOC + row->longer_header, offsetof(PyTypeObject, tp_dealloc));
+    IS(PYTHON_BYTES + row->longer_header, offsetof(PyBytesObject, ob_sval));
+    IS(PYTHON_TEXT_STATE + row->longer_header, offsetof(PyASCIIObject, state));
     IS(row->ascii_text, sizeof(PyASCIIObject));
     IS(row->wide_text, sizeof(PyCompactUnicodeObject));
     IS(row->wide_text, offsetof(PyUnicodeObject, data));
     PyASCIIObject text = {.state = {.kind = 1, .compact = 1, .ascii = 1}};
-    IS(1 << PYTHON_TEXT_KIND_SHIFT | PYTHON_TEXT_IS_COMPACT | PYTHON_TEXT_IS_ASCII,
-       *(unsigned char *)&text.state);
+    IS((1 | PYTHON_TEXT_IS_COMPACT | PYTHON_TEXT_IS_ASCII) << row->text_shift,
+       *(unsigned *)&text.state);
+#ifdef Py_GIL_DISABLED
+    IS(row->copy_index, offsetof(_PyInterpreterFrame, tlbc_index));
+    IS(row->copies, offsetof(PyCodeObject, co_tlbc));
+    IS(PYTHON_COPIES_ENTRIES, offsetof(_PyCodeArray, entries));
+#endif
     IS(PYTHON_DOMAIN_RAW, PYMEM_DOMAIN_RAW);
     IS(PYTHON_DOMAIN_MEMORY, PYMEM_DOMAIN_MEM);
     IS(PYTHON_DOMAIN_OBJECTS, PYMEM_DOMAIN_OBJ);
@@ -126,7 +131,7 @@ static void check_published(const struct python_offsets *published)
 
 int main(void)
 {
-    const struct python_layout *row = python_layout_of(PY_MINOR_VERSION);
+    const struct python_layout *row = python_layout_of(PY_MINOR_VERSION, sizeof(PyObject) > 16);
     if (!row)
         return 1;
     check_objects(row);

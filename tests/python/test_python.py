@@ -15,10 +15,10 @@ from harness.pythons import by_line, place, script, stack_of
 
 SMALL_OBJECTS = """
     import os
-    kept = [None] * 50000
+    kept, length = [None] * 50000, 100 - bytes().__sizeof__()
     def fill():
         for i in range(50000):
-            kept[i] = bytes(67)  # small
+            kept[i] = bytes(length)  # small
     fill()
     os._exit(0)
 """
@@ -166,7 +166,7 @@ def test_multiprocessing_workers(python, method):
     result = python.profile(f"""
         import multiprocessing
         def work():
-            return [bytes(67) for _ in range(50000)]  # small
+            return [bytes(100 - bytes().__sizeof__()) for _ in range(50000)]  # small
         if __name__ == "__main__":
             multiprocessing.get_context("{method}").Process(target=work).start()
     """)
@@ -179,6 +179,8 @@ def test_multiprocessing_workers(python, method):
 @pytest.mark.parametrize("flags, allocator", [
     ((), None), ((), "malloc"), ((), "pymalloc"), (("-X", "dev"), None)])
 def test_small_objects_count_once_on_any_allocator(python, flags, allocator):
+    if allocator and python.is_free_threaded:  # It has no other.
+        allocator = {"malloc": "mimalloc", "pymalloc": "mimalloc_debug"}[allocator]
     result = python.profile(SMALL_OBJECTS, flags=flags, env={"PYTHONMALLOC": allocator})
     recorded.assert_whole(result.json)
     assert by_line(result.json_path)[place("small")] == SMALL_BYTES
@@ -240,7 +242,7 @@ def test_lines_agree_with_the_interpreters_own(python):
 
 def test_code_that_is_replaced_at_the_same_address(python):
     result = python.profile("""
-        import native, types
+        import gc, native, types
         def model():
             native.hold(size)
         addresses = set()
@@ -252,6 +254,7 @@ def test_code_that_is_replaced_at_the_same_address(python):
             for _ in range(5):
                 types.FunctionType(code, globals())()
             del code
+            gc.collect()  # Without the GIL, only this frees code.
         print(len(addresses))
     """)
     assert int(result.stdout) < 50
@@ -320,7 +323,7 @@ def test_tracing_is_left_to_the_program(python):
         events = []
         def fill(kept):
             for i in range(len(kept)):
-                kept[i] = bytes(67)  # small
+                kept[i] = bytes(100 - bytes().__sizeof__())  # small
         def watch(frame, event, argument):
             events.append(event)
             return watch
@@ -348,7 +351,8 @@ def test_tracing_is_left_to_the_program(python):
 @pytest.mark.parametrize("is_linked", [True, False], ids=["linked", "loaded"])
 def test_an_embedded_interpreter_that_starts_twice(python, is_linked):
     flags = ["-DLINKED", python.library, f"-Wl,-rpath,{python.library.parent}"] * is_linked
-    names = [script(f"kept = [bytes(67) for _ in range({count})]  # small", name)
+    names = [script(f"kept = [bytes(100 - bytes().__sizeof__()) for _ in range({count})]  # small",
+                    name)
              for name, count in (("first.py", 30000), ("second.py", 50000))]
     result = harness.profile([python.compile("python_host.cc", *flags), python.library, *names],
                              "--python=yes", env={"PYTHONHOME": python.home})
@@ -366,7 +370,7 @@ def test_sampling(python):
                             "--sample=4KiB", env={"MASSLINE_SAMPLE_SEED": "1"})
     found = by_line(result.json_path)
     assert found[place("small")] == pytest.approx(SMALL_BYTES, rel=0.15)
-    assert found[place("large")] == 9000033
+    assert found[place("large")] == 9000000 + (49 if python.is_free_threaded else 33)
     assert list(recorded.warnings(result.json)) == ["peak_of_estimates"]
     exact = python.profile(Path("script.py").read_text()).json["summary"]
     assert result.json["sampling"]["allocations"] == pytest.approx(exact["allocations"], rel=0.01)
@@ -387,10 +391,12 @@ ATTACHED = """
     def hooks():
         words = (ctypes.c_size_t * 5)()
         ctypes.pythonapi.PyMem_GetAllocator(2, words)
-        return list(words), ctypes.c_size_t.from_address(id(type(hooks.__code__)) + 48).value
+        tp_dealloc = object().__sizeof__() + 32
+        place = id(type(hooks.__code__)) + tp_dealloc
+        return list(words), ctypes.c_size_t.from_address(place).value
     def fill():
         for i in range(len(kept)):
-            kept[i] = bytes(67)  # small
+            kept[i] = bytes(100 - bytes().__sizeof__())  # small
     kept, at_first = [None] * 50000, hooks()
     fill()
     print(os.getpid(), flush=True)
@@ -495,5 +501,5 @@ def test_other_methods(python):
 def test_without_the_option_the_report_suggests_it(python):
     result = harness.profile([python.path, script(SMALL_OBJECTS)], env=python.environment())
     assert "script.py" not in json.dumps(result.json["functions"])
-    assert result.json["summary"]["live_bytes"] < SMALL_BYTES
+    assert (result.json["summary"]["live_bytes"] > SMALL_BYTES) == python.is_free_threaded
     assert "--python=yes" in views.report(result.json_path)
