@@ -9,9 +9,11 @@
 
 #include <stdint.h>
 
+#include "address_range.h"
+
 #define PLAN_PATCHES_COMMAND "plan-patches"
 
-enum { JUMP_BYTES = 5, MAX_PATCHES = 320, MAX_FIXUPS = 6, TRAMPOLINE_BYTES = 64 };
+enum { JUMP_BYTES = 5, MAX_PATCHES = 320, MAX_FIXUPS = 6, TRAMPOLINE_BYTES = 64, MAX_MAPPERS = 32 };
 
 struct patch {
     uint64_t address;        /* In the file, until a module's bias has been added. */
@@ -28,6 +30,7 @@ struct patch {
 struct patch_plan {
     char problem[200];  /* Why an allocator must go unseen; it then has no patches. */
     char allocator[32]; /* The name of the main one. */
-    uint32_t count;
+    uint32_t count, mapper_count;
+    struct address_range mappers[MAX_MAPPERS]; /* Its functions that call mmap. */
     struct patch patches[MAX_PATCHES];
 };

@@ -266,6 +266,25 @@ static void plan_library(struct inferior *inferior, uintptr_t map)
     }
 }
 
+static void plan_other_libraries(struct inferior *inferior, uintptr_t map)
+{
+    for (int count = 0;
+         count < MOST_MODULES &&
+         (map = remote_word(&inferior->remote, map + offsetof(struct link_map, l_next)));
+         count++) {
+        const struct loaded_file *file = file_of_link_map(inferior, map);
+        bool is_other = file && file->range.start != inferior->libc.start &&
+                        file->range.start != inferior->allocator.start &&
+                        file != inferior_attached_library(inferior);
+        struct module_files files = {.binary = is_other ? open_binary(inferior, file) : NULL};
+        if (files.binary && library_may_hold_allocator(files.binary)) {
+            symbol_table_read(&files.symbols, files.binary, NULL);
+            plan_patches(&inferior->planning, &files, file->bias, ROLE_LIBRARY);
+        }
+        module_files_close(&files);
+    }
+}
+
 static bool program_may_hold_allocator(const struct inferior *inferior,
                                        const struct elf_file *binary)
 {
@@ -319,6 +338,8 @@ static bool plan(struct inferior *inferior, struct error *error)
         plan_library(inferior, map);
     if (files && (has_own_malloc || patches->count > 0))
         plan_patches(&inferior->planning, files, program->bias, ROLE_PROGRAM);
+    if (patches->count > 0)
+        plan_other_libraries(inferior, map);
     inferior->program = has_own_malloc ? files : NULL;
     inferior->program_bias = program->bias;
     address_ranges_sort(&inferior->planning.entered);
@@ -332,9 +353,11 @@ static bool plan(struct inferior *inferior, struct error *error)
 }
 
 bool inferior_open(struct inferior *inferior, pid_t pid, struct symbolizer *symbolizer,
-                   struct error *error)
+                   bool hooks_python, struct error *error)
 {
-    *inferior = (struct inferior){.remote = {pid, pid, -1}, .symbolizer = symbolizer};
+    *inferior = (struct inferior){.remote = {pid, pid, -1},
+                                  .symbolizer = symbolizer,
+                                  .planning = {.hooks_python = hooks_python, .is_attaching = true}};
 #ifndef __x86_64__
     return refuse(error, inferior, "attach is not supported on aarch64",
                   "start the program with 'massline run'");

@@ -34,7 +34,7 @@ struct inferior {
 /* Changes nothing in the process. Fails, with the cause and a remedy, if it cannot be attached to.
  * It takes over the symbolizer. Close it either way. */
 bool inferior_open(struct inferior *inferior, pid_t pid, struct symbolizer *symbolizer,
-                   struct error *error);
+                   bool hooks_python, struct error *error);
 void inferior_close(struct inferior *inferior);
 
 void inferior_refresh(struct inferior *inferior);

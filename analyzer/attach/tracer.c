@@ -113,7 +113,8 @@ static bool begin(struct session *session, const struct run_plan *plan, bool sha
     pid_t pid = (pid_t)plan->root_pid;
     if (!session->library_path || !claim(pid, error))
         return false;
-    bool is_open = inferior_open(session->inferior, pid, symbolizer_for_run(&plan->options), error);
+    bool is_open = inferior_open(session->inferior, pid, symbolizer_for_run(&plan->options),
+                                 plan->options.python, error);
     session->inferior->shares_filters = shares_filters;
     if (is_open && session_begin(session, plan, error))
         return true;

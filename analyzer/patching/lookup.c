@@ -40,6 +40,23 @@ bool lookup_is_global(const struct elf_file *file, const char *name, uint64_t ad
     return first_symbol(file, ".symtab", is_same, name, true) == address;
 }
 
+bool lookup_is_imported(const struct elf_file *file, const char *name)
+{
+    Elf_Scn *section = elf_file_section(file, ".dynsym");
+    GElf_Shdr header;
+    Elf_Data *symbols =
+        section && gelf_getshdr(section, &header) ? elf_getdata(section, NULL) : NULL;
+    GElf_Sym symbol;
+    for (int i = 0; symbols && gelf_getsym(symbols, i, &symbol); i++) {
+        const char *text = symbol.st_shndx == SHN_UNDEF
+                               ? elf_strptr(file->elf, header.sh_link, symbol.st_name)
+                               : NULL;
+        if (text && strcmp(text, name) == 0)
+            return true;
+    }
+    return false;
+}
+
 uint64_t lookup_export(const struct elf_file *file, const char *name)
 {
     return lookup_first(file, ".dynsym", is_same, name);

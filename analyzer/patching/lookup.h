@@ -16,4 +16,6 @@ uint64_t lookup_first(const struct elf_file *file, const char *table, name_test 
 /* True if the symbol table has a definition of the name at this address that is not `static`. */
 bool lookup_is_global(const struct elf_file *file, const char *name, uint64_t address);
 
+bool lookup_is_imported(const struct elf_file *file, const char *name);
+
 uint64_t lookup_export(const struct elf_file *file, const char *name);

@@ -11,7 +11,13 @@
 #include "native_calls.h"
 #include "operator_forms.h"
 
-enum { CALLS_FOLLOWED = 3, JUMPS_FOLLOWED = 6, LONGEST_STUB = 24, PREFIX_SIZE = 32 };
+enum {
+    CALLS_FOLLOWED = 3,
+    JUMPS_FOLLOWED = 6,
+    LONGEST_STUB = 24,
+    PREFIX_SIZE = 32,
+    MOST_FUNCTIONS_WALKED = 2000
+};
 
 /* Every Rust program that allocates has this, even if its allocator has been inlined away. */
 #define RUST_SIGN "__rust_alloc_error_handler"
@@ -118,6 +124,11 @@ bool may_hold_allocator(const struct elf_file *file)
 {
     return lookup_first(file, ".dynsym", is_sign, NULL) ||
            lookup_first(file, ".symtab", is_sign, NULL);
+}
+
+bool library_may_hold_allocator(const struct elf_file *file)
+{
+    return lookup_is_imported(file, "madvise") && may_hold_allocator(file);
 }
 
 static const struct numbered_range *find(const struct planner *planner, const char *name)
@@ -418,6 +429,52 @@ static void check_rust_without_entries(struct planner *planner)
         fail(planner, "__rust_alloc", "was inlined into callers; " RUST_REMEDY);
 }
 
+static bool imports_mmap(const struct planner *planner, const struct instruction *branch)
+{
+    const char *name = branch->operand ? code_import_at(planner->files, branch->operand) : NULL;
+    return name && (strcmp(name, "mmap") == 0 || strcmp(name, "mmap64") == 0);
+}
+
+/* An allocator also maps memory outside its patched calls, as in its constructor. That is told from
+ * the mappings of the code around it by the function that calls mmap: one that `start` leads to. */
+static void find_mappers(struct planner *planner, uint64_t start)
+{
+    struct patch_plan *plan = planner->planning->plan;
+    struct id_map seen = {0}, stubs = {0}; /* The latter says whether one is mmap's. */
+    ARRAY(uint64_t) waiting = {0};
+    array_push(&waiting, start);
+    for (uint32_t i = 0; i < waiting.count && i < MOST_FUNCTIONS_WALKED; i++) {
+        const struct numbered_range *function =
+            address_ranges_find(&planner->files->symbols.functions, waiting.items[i]);
+        if (!function)
+            continue;
+        struct instruction branch;
+        bool maps = false;
+        for (uint64_t at = function->start;
+             at < function->end && code_decode(planner->files, at, &branch); at += branch.size) {
+            uint64_t place = branch.flow == GOES_ON ? 0
+                             : branch.target        ? branch.target
+                                                    : branch.operand;
+            const struct numbered_range *next =
+                place ? address_ranges_find(&planner->files->symbols.functions, place) : NULL;
+            uint32_t fresh = (uint32_t)waiting.count;
+            if (next && id_map_intern(&seen, next->start, fresh) == fresh)
+                array_push(&waiting, next->start);
+            if (place && !next && id_map_get(&stubs, place) == NO_ID)
+                id_map_intern(&stubs, place,
+                              branch.target ? leads_to(planner, place, imports_mmap, 0)
+                                            : imports_mmap(planner, &branch));
+            maps |= place && !next && id_map_get(&stubs, place) == 1;
+        }
+        if (maps && plan->mapper_count < MAX_MAPPERS)
+            plan->mappers[plan->mapper_count++] = (struct address_range){
+                planner->bias + function->start, planner->bias + function->end};
+    }
+    array_free(&waiting);
+    id_map_free(&seen);
+    id_map_free(&stubs);
+}
+
 /* Functions with a prefix, beside those with none, are wrappers or strangers. Only of jemalloc are
  * there two copies in one file at times, and the second must then show more of its interface. */
 static bool is_prefix_of(const struct planner *planner, const struct family *family,
@@ -437,6 +494,7 @@ static void add_family(struct planner *planner, const struct family *family, con
                        enum origin origin)
 {
     struct patch_plan *plan = planner->planning->plan;
+    uint32_t first = plan->count;
     /* Beside a main allocator, the plain standard names are that one's. */
     bool has_standard_names =
         prefix[0] ? family->calls == jemalloc_calls
@@ -444,6 +502,12 @@ static void add_family(struct planner *planner, const struct family *family, con
     if (has_standard_names)
         add_calls(planner, prefix, standard_calls, origin);
     add_calls(planner, prefix, family->calls, origin);
+    for (uint32_t i = first; i < plan->count; i++) {
+        if (strchr(plan->patches[i].shape, 's') && plan->patches[i].shape[0] != '!') {
+            find_mappers(planner, plan->patches[i].address - planner->bias);
+            break;
+        }
+    }
     if (origin == MAIN) {
         add_calls(planner, "", operators, origin);
         add_calls(planner, "", replaced_calls, origin);
@@ -479,8 +543,14 @@ static void add_cpython(struct planner *planner)
 {
     struct patch_plan *plan = planner->planning->plan;
     uint32_t before = plan->count;
+    find_mappers(planner, find(planner, "_PyObject_MiMalloc")->start);
     if (planner->planning->hooks_python || planner->has_failed)
         return;
+    if (planner->planning->is_attaching && find(planner, "_Py_DecRefShared")) {
+        snprintf(plan->problem, sizeof plan->problem,
+                 "that is CPython's mimalloc; attach with --python=yes");
+        return;
+    }
     add_calls(planner, "", cpython_calls, WELL_KNOWN);
     if (planner->has_failed && !find(planner, "_Py_DecRefShared")) {
         planner->has_failed = false;
@@ -551,6 +621,7 @@ void plan_patches(struct planning *planning, struct module_files *files, uint64_
     struct planner planner = {planning, files, .bias = bias};
     struct patch_plan *plan = planning->plan;
     uint32_t before = plan->count;
+    uint32_t mappers_before = plan->mapper_count;
     struct error error;
     index_names(&planner);
     if (!files->binary) {
@@ -565,6 +636,7 @@ void plan_patches(struct planning *planning, struct module_files *files, uint64_
     }
     if (planner.has_failed) {
         plan->count = before;
+        plan->mapper_count = mappers_before;
         if (before == 0)
             plan->allocator[0] = '\0';
     }

@@ -10,6 +10,7 @@ struct planning {
      * all that they jump on to. Biased, as the patches are. */
     struct address_ranges entered;
     bool hooks_python; /* Under --python, CPython's allocator is followed through its own API. */
+    bool is_attaching;
 };
 
 enum module_role {
@@ -21,6 +22,9 @@ enum module_role {
 /* Adds nothing if it has none, and says in the plan's `problem` why one cannot be patched. */
 void plan_patches(struct planning *planning, struct module_files *files, uint64_t bias,
                   enum module_role role);
+
+/* Each well-known allocator calls madvise, which few other libraries do. */
+bool library_may_hold_allocator(const struct elf_file *file);
 
 /* False if planning would find nothing by this file's symbols, which is much quicker to tell. */
 bool may_hold_allocator(const struct elf_file *file);

@@ -74,10 +74,11 @@ static void note_incompleteness(const struct reader *reader)
                      "as a shared library, rebuild without -fsanitize, or use --pages-as-heap=yes",
                      header->bypassed_by);
     if (header->unpatched[0])
-        profile_warn(profile, "allocator_bypassed", 1,
-                     "the program has its own malloc or operator new, which cannot be patched, so "
-                     "its blocks are missing: %.199s",
-                     header->unpatched);
+        profile_warn(
+            profile, "allocator_bypassed", 1,
+            "the program has its own malloc or another allocator, which cannot be patched, so "
+            "its blocks are missing: %.199s",
+            header->unpatched);
     bool is_replaced = header->exec != REC_NO_EXEC && !reader->is_running;
     /* Another process's last image may simply have been too small to be kept. */
     bool is_lost = is_replaced && header->exec == REC_EXEC_FOLLOWED &&
@@ -185,7 +186,7 @@ static void note_python(const struct reader *reader)
         profile_warn(reader->profile, PYTHON_UNSUPPORTED, 1,
                      "stacks have no Python frames, and small objects are missing: --python reads "
                      "ordinary builds of CPython 3.10 to 3.14, and this is another version, or a "
-                     "debug or free-threaded build (%.*s)",
+                     "debug build, or a free-threaded one before 3.14 (%.*s)",
                      (int)sizeof header->python_version, header->python_version);
     else if (header->python != REC_PYTHON_READ && reader->recording->plan->options.python &&
              profile_ran_python(reader->profile))

@@ -193,6 +193,31 @@ void allocator_adopt_patches(void)
     is_glibc = module == module_of_libc() && !patches_have_rival();
 }
 
+static struct known_mappers *_Atomic newest_mappers;
+
+void allocator_note_mappers(struct known_mappers *mappers)
+{
+    mappers->older = newest_mappers;
+    newest_mappers = mappers;
+}
+
+/* A library that exports malloc is an allocator and nothing else. */
+bool allocator_has_mapper_at(uintptr_t caller)
+{
+    const struct link_map *holder = newest_mappers ? module_at((void *)caller) : NULL;
+    for (const struct known_mappers *known = newest_mappers; known; known = known->older) {
+        if (known->module != holder)
+            continue;
+        for (uint32_t i = 0; i < known->plan->mapper_count; i++)
+            if (range_holds(known->plan->mappers[i], caller))
+                return true;
+        if (known->plan->count && holder->l_name[0] &&
+            symbols_first_definer(holder, "malloc") == holder)
+            return true;
+    }
+    return false;
+}
+
 void allocator_note_rival(void)
 {
     if (!has_met_rival)

@@ -32,6 +32,18 @@ void *allocator_unpatched(const char *name);
 /* Once patches are laid: a main allocator among them becomes the real one. */
 void allocator_adopt_patches(void);
 
+/* A module's plan, which must last, and says where its allocators call mmap. */
+struct known_mappers {
+    struct known_mappers *older;
+    const struct patch_plan *plan;
+    const struct link_map *module;
+};
+
+void allocator_note_mappers(struct known_mappers *mappers);
+
+/* True if the return address lies where an allocator that is followed by patches calls mmap. */
+bool allocator_has_mapper_at(uintptr_t caller);
+
 /* From now on, some blocks come from a library's own allocator. Any thread may say so. */
 void allocator_note_rival(void);
 bool allocator_has_met_rival(void);

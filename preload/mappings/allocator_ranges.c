@@ -46,6 +46,8 @@ static bool is_allocators_call(uintptr_t caller)
 {
     if (allocator_is_bootstrapping() && module_at((void *)caller) == _r_debug.r_map)
         return true; /* One inside the program, which the loader has called for us. */
+    if (allocator_has_mapper_at(caller))
+        return true;
     if (owner_has_recording())
         return !allocator_is_glibc() && thread_state_hook_under_way() &&
                module_at((void *)caller) == allocator_module();

@@ -11,6 +11,7 @@
 #include "preload/loader/allocator.h"
 #include "preload/os/kernel.h"
 #include "preload/os/readable.h"
+#include "preload/patch/cpython.h"
 #include "preload/patch/patches.h"
 #include "preload/process/feature.h"
 #include "preload/process/guard.h"
@@ -65,6 +66,8 @@ static uintptr_t call_recorded(const struct detour *detour, const uintptr_t *wor
         !patch->is_main && !detour->is_in_library &&
         serve_for_massline(patch->name, words, &result))
         return result;
+    if (patch->name[0] == '_' && patch->name[1] == 'P')
+        cpython_keep_table_redirected();
     if (patch->name[0] == '_' && patch->name[1] == 'Z') {
         FOR_EACH_FEATURE (each, takes_own_operator)
             if ((*each)->takes_own_operator(detour->original, patch->shape[0] == 'b', words, frame,

@@ -13,6 +13,7 @@
 #include "preload/loader/modules.h"
 #include "preload/loader/symbols.h"
 #include "preload/os/memory.h"
+#include "preload/patch/cpython.h"
 #include "preload/patch/patches.h"
 #include "preload/process/feature.h"
 #include "preload/process/helper_process.h"
@@ -29,6 +30,7 @@ struct planned_library {
     struct patch_plan plan;
     struct laid_patches laid;
     struct patch_set set;
+    struct known_mappers mappers;
 };
 
 static struct patch_plan program_plan;
@@ -142,12 +144,13 @@ bool library_may_hold_allocator(const struct link_map *library)
 
 static void read_answer(void)
 {
-    is_answered = helper_read(answer, sizeof *answer) && answer->count <= MAX_PATCHES;
+    is_answered = helper_read(answer, sizeof *answer) && answer->count <= MAX_PATCHES &&
+                  answer->mapper_count <= MAX_MAPPERS;
 }
 
 static void give_up(struct patch_plan *patches, const char *problem)
 {
-    patches->count = 0;
+    patches->count = patches->mapper_count = 0;
     patches->allocator[0] = '\0';
     strncpy(patches->problem, problem, sizeof patches->problem - 1);
 }
@@ -167,6 +170,10 @@ static void ask_for_plan(const struct link_map *module, struct patch_plan *patch
 
 static void move_plan(struct patch_plan *patches, const struct link_map *module, uintptr_t distance)
 {
+    for (uint32_t i = 0; i < patches->mapper_count; i++) {
+        patches->mappers[i].start += distance;
+        patches->mappers[i].end += distance;
+    }
     for (uint32_t i = 0; i < patches->count; i++) {
         struct patch *patch = &patches->patches[i];
         patch->address += distance;
@@ -207,6 +214,8 @@ static struct planned_library *plan_library(const struct link_map *library)
     fresh->set.plan = &fresh->plan;
     fresh->set.laid = &fresh->laid;
     ask_for_plan(library, &fresh->plan);
+    fresh->mappers = (struct known_mappers){.plan = &fresh->plan, .module = library};
+    allocator_note_mappers(&fresh->mappers);
     return newest_library = fresh;
 }
 
@@ -217,8 +226,10 @@ void library_allocator_patch(const struct link_map *library)
         return;
     move_plan(&planned->plan, library, library->l_addr - planned->bias);
     planned->bias = library->l_addr;
+    planned->mappers.module = library;
     if (planned->plan.count && !patches_apply_to_library(&planned->set))
         give_up(&planned->plan, CODE_IS_FORBIDDEN);
+    cpython_redirect_table(library, &planned->plan);
     note_problem(library, planned->plan.problem);
 }
 
@@ -226,6 +237,7 @@ void library_allocator_patch(const struct link_map *library)
 static void prepare_program(void)
 {
     static struct laid_patches laid;
+    static struct known_mappers mappers = {.plan = &program_plan};
     const struct link_map *program = _r_debug.r_map;
     if (plan->options.pages_as_heap || (!linked_allocator_is_exported() && !may_be_hidden(program)))
         return;
@@ -235,17 +247,20 @@ static void prepare_program(void)
     if (program_plan.count && (!patches_lay(&program_plan, &laid) || !patches_write(false)))
         give_up(&program_plan, CODE_IS_FORBIDDEN);
     allocator_adopt_patches();
+    mappers.module = program;
+    allocator_note_mappers(&mappers);
     /* It would otherwise start in its constructor, where its mappings look like the program's. */
     if (allocator_unpatched("malloc"))
-        ((void (*)(void *))allocator_unpatched("free"))(((void *(*)(size_t))allocator_unpatched("malloc"))(1));
+        ((void (*)(void *))allocator_unpatched("free"))(
+            ((void *(*)(size_t))allocator_unpatched("malloc"))(1));
 }
 
 /* Once the hooks are ready: writes the jumps, or tells the header why not. */
 static void patch_program(void)
 {
     note_problem(_r_debug.r_map, program_plan.problem);
-    if (program_plan.count)
-        patches_write(true);
+    if (program_plan.count && patches_write(true))
+        cpython_redirect_table(_r_debug.r_map, &program_plan);
 }
 
 const struct feature patch_feature = {.prepare = prepare_program, .started = patch_program};

@@ -9,8 +9,10 @@
 
 #include "common/system_call.h"
 #include "preload/loader/allocator.h"
+#include "preload/loader/modules.h"
 #include "preload/os/kernel.h"
 #include "preload/os/memory.h"
+#include "preload/os/readable.h"
 
 enum {
     REACH_BYTES = 1 << 30,
@@ -201,13 +203,23 @@ void patches_route(void *const *(*choose)(const struct patch *patch))
     route_all(&first_set, choose);
 }
 
+/* False for an alias, and for a function whose library has been unloaded. */
+static bool is_to_be_written(const struct patch_set *set, uint32_t index)
+{
+    const struct patch *patch = &set->plan->patches[index];
+    const void *code = (const void *)patch->address;
+    return set->laid->jumps[index][0] && module_at(code) && range_is_readable(code, JUMP_BYTES) &&
+           (memcmp(code, patch->original, JUMP_BYTES) == 0 ||
+            memcmp(code, set->laid->jumps[index], JUMP_BYTES) == 0);
+}
+
 /* The pages stay executable, since libc's may be among them. */
 static bool protect_code(struct patch_set *set, int more)
 {
     bool is_done = true;
     for (uint32_t i = 0; i < set->plan->count; i++) {
         uintptr_t address = set->plan->patches[i].address, start = address & -page_size;
-        if (set->laid->jumps[i][0])
+        if (is_to_be_written(set, i))
             is_done &= system_call(SYS_mprotect, start, address + JUMP_BYTES - start,
                                    PROT_READ | PROT_EXEC | more) == 0;
     }
@@ -218,7 +230,7 @@ static bool write_all(struct patch_set *set, bool is_on)
 {
     bool is_writable = protect_code(set, PROT_WRITE);
     for (uint32_t i = 0; is_writable && i < set->plan->count; i++)
-        if (set->laid->jumps[i][0])
+        if (is_to_be_written(set, i))
             memcpy((void *)set->plan->patches[i].address,
                    is_on ? set->laid->jumps[i] : set->plan->patches[i].original, JUMP_BYTES);
     protect_code(set, 0);

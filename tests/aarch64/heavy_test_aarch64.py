@@ -1,4 +1,6 @@
 """The fast unwinder on aarch64, against libunwind, under qemu-user; and what is refused there."""
+from pathlib import Path
+
 import pytest
 
 import harness
@@ -76,3 +78,20 @@ def test_an_allocator_inside_the_executable_is_refused_by_name(source, flags, is
     env = dict(entry.split("=", 1) for entry in variables if entry.startswith("MASSLINE_RUN="))
     answer = harness.massline("plan-patches", build(source, f"gcc -O0 {flags}"), env=env).stdout
     assert ("not supported on aarch64" in answer) == is_refused
+
+
+@pytest.mark.parametrize("body, flags, is_seen", [
+    ("return malloc(size);", [], True), ("return malloc(size);", ["-fno-plt"], True),
+    ("static char arena[99], *top = arena; return top += size;", [], False)])
+def test_an_allocator_behind_rusts_entry_is_seen_or_owned_up_to(body, flags, is_seen):
+    """The emulated library cannot run the native command, so this asks it as the library would."""
+    Path("main.c").write_text(f"""#include <stdlib.h>
+        __attribute__((noinline)) void *behind(size_t size) {{ {body} }}
+        __attribute__((noinline)) void *__rust_alloc(size_t size) {{ return behind(size); }}
+        int main(int count, char **words) {{ return !__rust_alloc(count); }}""")
+    harness.run(["aarch64-linux-gnu-gcc", "-O2", "-fPIE", *flags, "main.c", "-o", "program"])
+    variables = harness.profile(["cat", "/proc/self/environ"]).stdout.split("\0")
+    env = dict(entry.split("=", 1) for entry in variables if entry.startswith("MASSLINE_RUN="))
+    answer = harness.massline("plan-patches", "program", "program", env=env, text=False).stdout
+    problem = answer.partition(b"\0")[0]
+    assert problem == b"" if is_seen else b"not supported on aarch64" in problem

@@ -1,11 +1,12 @@
 """An allocator inside a shared library is profiled like one inside the executable."""
 import functools
+import sys
 from pathlib import Path
 
 import pytest
 
 import harness
-from harness import leak_tools
+from harness import attaching, leak_tools
 from harness.recorded import MIB, figure, warnings
 
 pytestmark = pytest.mark.recorder
@@ -72,7 +73,8 @@ def test_the_other_modes():
     sampled = profile_with(library, "--sample=yes")
     assert figure(sampled, "make_large") == 64 * MIB
     assert sampled["summary"]["peak_bytes"] == pytest.approx(64 * MIB, rel=0.1)
-    assert leak_tools.totals(profile_with(library, "--leak-check=yes"))
+    [(lost, _)] = leak_tools.totals(profile_with(library, "--leak-check=yes"), "definite")
+    assert 4000 < lost <= 4800
 
 
 def test_a_pointer_to_malloc_that_is_set_to_a_wrapper():
@@ -86,3 +88,15 @@ def test_a_pointer_to_malloc_that_is_set_to_a_wrapper():
                  "gcc -shared -fPIC user.c ./wrapper.so -o user.so"])
     profile = profile_with("./user.so")
     assert warnings(profile) == {} and figure(profile, "use_allocator") == 900
+
+
+def test_attaching_and_leaving():
+    script = (f"import ctypes, os, sys; library = ctypes.CDLL('{LIBRARIES['prefixed']()}')\n"
+              "print(os.getpid(), flush=True)\n"
+              "while sys.stdin.read(1): library.use_allocator(); print(flush=True)")
+    with attaching.unprofiled([sys.executable, "-c", script], ROOM) as process:
+        with attaching.attached(process.target) as command:
+            attaching.do_a_round(process)
+        attaching.do_a_round(process)
+        attaching.finish(process)
+    assert [figure(command.json, name) for name in ("make_tiny", "make_large")] == [16000, 64 * MIB]
