@@ -21,20 +21,50 @@ enum { OWN_MACHINE = EM_AARCH64 };
 
 enum { MAX_INTERPRETERS = 4, SHEBANG_SIZE = 256 };
 
-struct image {
-    const char *bytes;
-    uint64_t size;
-    const Elf64_Phdr *segments;
-    unsigned segment_count;
-};
-
 /* Returns NULL unless the whole range lies in the file. */
-static const void *image_at(const struct image *image, uint64_t offset, uint64_t size)
+static const void *image_at(const struct elf_image *image, uint64_t offset, uint64_t size)
 {
     return offset <= image->size && size <= image->size - offset ? image->bytes + offset : NULL;
 }
 
-static const Elf64_Phdr *find_segment(const struct image *image, uint32_t type)
+bool elf_image_open(struct elf_image *image, const char *path, struct stat *status)
+{
+    long file = system_call(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (file < 0)
+        return false;
+    *status = (struct stat){0};
+    long mapped = system_call(SYS_fstat, file, status) == 0 && S_ISREG(status->st_mode)
+                      ? system_call(SYS_mmap, 0, status->st_size, PROT_READ, MAP_PRIVATE, file)
+                      : -1;
+    system_call(SYS_close, file);
+    *image = (struct elf_image){.bytes = (const char *)mapped, .size = (uint64_t)status->st_size};
+    return mapped >= 0;
+}
+
+void elf_image_close(const struct elf_image *image)
+{
+    system_call(SYS_munmap, image->bytes, image->size);
+}
+
+const char *elf_image_section(const struct elf_image *image, const char *name, uint64_t *size)
+{
+    const Elf64_Ehdr *header = image_at(image, 0, sizeof *header);
+    const Elf64_Shdr *sections =
+        header && header->e_shoff % 8 == 0 && header->e_shstrndx < header->e_shnum
+            ? image_at(image, header->e_shoff, header->e_shnum * sizeof *sections)
+            : NULL;
+    for (unsigned i = 0; sections && i < header->e_shnum; i++) {
+        const char *found = image_at(
+            image, sections[header->e_shstrndx].sh_offset + sections[i].sh_name, strlen(name) + 1);
+        if (found && memcmp(found, name, strlen(name) + 1) == 0) {
+            *size = sections[i].sh_size;
+            return image_at(image, sections[i].sh_offset, *size);
+        }
+    }
+    return NULL;
+}
+
+static const Elf64_Phdr *find_segment(const struct elf_image *image, uint32_t type)
 {
     for (unsigned i = 0; i < image->segment_count; i++)
         if (image->segments[i].p_type == type)
@@ -42,7 +72,7 @@ static const Elf64_Phdr *find_segment(const struct image *image, uint32_t type)
     return NULL;
 }
 
-static uint64_t dynamic_value(const struct image *image, int64_t tag)
+static uint64_t dynamic_value(const struct elf_image *image, int64_t tag)
 {
     const Elf64_Phdr *segment = find_segment(image, PT_DYNAMIC);
     const Elf64_Dyn *entries = segment && segment->p_offset % 8 == 0
@@ -54,7 +84,7 @@ static uint64_t dynamic_value(const struct image *image, int64_t tag)
     return 0;
 }
 
-static bool names_a_sanitizer(const struct image *image)
+static bool names_a_sanitizer(const struct elf_image *image)
 {
     static const char *const marks[] = {"__asan_init", "__tsan_init",   "__msan_init",
                                         "__lsan_init", "__hwasan_init", "liblsan.so"};
@@ -73,7 +103,7 @@ static bool names_a_sanitizer(const struct image *image)
     return false;
 }
 
-static bool needs_musl(const struct image *image)
+static bool needs_musl(const struct elf_image *image)
 {
     const Elf64_Phdr *segment = find_segment(image, PT_INTERP);
     const char *loader = segment ? image_at(image, segment->p_offset, segment->p_filesz) : NULL;
@@ -92,7 +122,7 @@ static bool gains_capabilities(const char *path)
            system_call(SYS_statfs, path, &disk) == 0 && !(disk.f_flags & ST_NOSUID);
 }
 
-static enum program_obstacle inspect_elf(struct image *image, const struct stat *status,
+static enum program_obstacle inspect_elf(struct elf_image *image, const struct stat *status,
                                          bool is_capable)
 {
     const Elf64_Ehdr *header = image_at(image, 0, sizeof *header);
@@ -120,19 +150,13 @@ static enum program_obstacle inspect_elf(struct image *image, const struct stat 
 /* Leaves `interpreter` empty unless the file is a script. */
 static enum program_obstacle inspect_file(const char *path, char interpreter[SHEBANG_SIZE])
 {
-    long file = system_call(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    bool is_capable = file >= 0 && gains_capabilities(path);
+    struct elf_image image;
+    struct stat status;
+    bool is_open = elf_image_open(&image, path, &status),
+         is_capable = is_open && gains_capabilities(path);
     interpreter[0] = '\0'; /* It may be `path` as well. */
-    if (file < 0)
+    if (!is_open)
         return PROGRAM_FINE;
-    struct stat status = {0};
-    long mapped = system_call(SYS_fstat, file, &status) == 0 && S_ISREG(status.st_mode)
-                      ? system_call(SYS_mmap, 0, status.st_size, PROT_READ, MAP_PRIVATE, file)
-                      : -1;
-    system_call(SYS_close, file);
-    if (mapped < 0)
-        return PROGRAM_FINE;
-    struct image image = {.bytes = (const char *)mapped, .size = (uint64_t)status.st_size};
     if (image.size > 2 && memcmp(image.bytes, "#!", 2) == 0) {
         size_t at = 2, length = 0;
         while (at < image.size && (image.bytes[at] == ' ' || image.bytes[at] == '\t'))
@@ -142,7 +166,7 @@ static enum program_obstacle inspect_file(const char *path, char interpreter[SHE
         interpreter[length] = '\0';
     }
     enum program_obstacle obstacle = inspect_elf(&image, &status, is_capable);
-    system_call(SYS_munmap, mapped, status.st_size);
+    elf_image_close(&image);
     return obstacle;
 }
 

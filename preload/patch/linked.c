@@ -3,11 +3,11 @@
 #include <fcntl.h>
 #include <link.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
 #include "common/bounded_text.h"
+#include "common/elf_inspect.h"
 #include "common/system_call.h"
 #include "preload/loader/allocator.h"
 #include "preload/loader/modules.h"
@@ -88,45 +88,20 @@ static bool has_debug_file(const struct link_map *module, const char *link, size
     return false;
 }
 
-static bool image_may_hold_one(const struct link_map *module, const char *image, uint64_t size)
-{
-    const Elf64_Ehdr *header = (const Elf64_Ehdr *)image;
-    if (size < sizeof *header || header->e_shoff > size || header->e_shoff % sizeof size ||
-        header->e_shstrndx >= header->e_shnum ||
-        header->e_shnum > (size - header->e_shoff) / sizeof(Elf64_Shdr))
-        return false;
-    const Elf64_Shdr *sections = (const Elf64_Shdr *)(image + header->e_shoff), *link = NULL;
-    for (const Elf64_Shdr *section = sections; section < sections + header->e_shnum; section++) {
-        uint64_t name = sections[header->e_shstrndx].sh_offset + section->sh_name;
-        if (name >= size || section->sh_offset > size ||
-            section->sh_size > size - section->sh_offset)
-            continue;
-        if (strncmp(image + name, ".strtab", size - name) == 0)
-            return names_an_allocator(image + section->sh_offset, section->sh_size,
-                                      !module->l_name[0]);
-        if (strncmp(image + name, ".gnu_debuglink", size - name) == 0)
-            link = section;
-    }
-    return (plan && plan->options.debug_dirs.count > 0) ||
-           (link && has_debug_file(module, image + link->sh_offset, link->sh_size));
-}
-
 /* Asking the command takes milliseconds, so the file's names are glanced at first. */
 static bool may_be_hidden(const struct link_map *module)
 {
-    struct stat status = {0};
-    long file =
-        system_call(SYS_openat, AT_FDCWD, module->l_name[0] ? module->l_name : program_file(),
-                    O_RDONLY | O_CLOEXEC);
-    if (file < 0)
+    struct elf_image image;
+    struct stat status;
+    if (!elf_image_open(&image, module->l_name[0] ? module->l_name : program_file(), &status))
         return false;
-    system_call(SYS_fstat, file, &status);
-    long image = system_call(SYS_mmap, 0, status.st_size, PROT_READ, MAP_PRIVATE, file);
-    system_call(SYS_close, file);
-    if (image < 0)
-        return false;
-    bool may_be = image_may_hold_one(module, (const char *)image, (uint64_t)status.st_size);
-    system_call(SYS_munmap, image, status.st_size);
+    uint64_t names_size = 0, link_size = 0;
+    const char *names = elf_image_section(&image, ".strtab", &names_size);
+    const char *link = elf_image_section(&image, ".gnu_debuglink", &link_size);
+    bool may_be = names ? names_an_allocator(names, names_size, !module->l_name[0])
+                        : (plan && plan->options.debug_dirs.count > 0) ||
+                              (link && has_debug_file(module, link, link_size));
+    elf_image_close(&image);
     return may_be;
 }
 
