@@ -16,10 +16,21 @@ enum {
     UNTOUCHED_STACK_BYTES = 256 << 10,
 };
 
-static int close_epoch(struct rec_header *header, uint64_t time_ns, uint64_t quiet_since_ns,
-                       uint32_t label, bool is_cut)
+static struct rec_epoch *epochs_of(struct rec_header *header)
 {
-    struct rec_epoch *epochs = (struct rec_epoch *)((char *)header + header->epochs_offset);
+    return (struct rec_epoch *)((char *)header + header->epochs_offset);
+}
+
+static void copy_gauges(struct rec_gauges *to, const struct rec_gauges *from)
+{
+    for (size_t i = 0; i < sizeof *to / sizeof(uint64_t); i++)
+        ((_Atomic uint64_t *)to)[i] = ((const _Atomic uint64_t *)from)[i];
+}
+
+/* Returns the epoch that it has closed, or -1. */
+static int raise_stamp(struct rec_header *header, bool is_cut)
+{
+    struct rec_epoch *epochs = epochs_of(header);
     uint64_t stamp = atomic_load(&header->epoch_stamp);
     uint32_t number;
     do {
@@ -33,6 +44,16 @@ static int close_epoch(struct rec_header *header, uint64_t time_ns, uint64_t qui
                 break;
     } while (!atomic_compare_exchange_weak(&header->epoch_stamp, &stamp,
                                            stamp + (UINT64_C(1) << REC_EPOCH_SHIFT)));
+    return (int)number;
+}
+
+static int close_epoch(struct rec_header *header, uint64_t time_ns, uint64_t quiet_since_ns,
+                       uint32_t label, bool is_cut)
+{
+    int closed = raise_stamp(header, is_cut);
+    if (closed < 0)
+        return -1;
+    uint32_t number = (uint32_t)closed;
 
     uint64_t bytes = header->time_bytes;
     uint64_t gap_ns = time_ns / header->resolution;
@@ -40,12 +61,11 @@ static int close_epoch(struct rec_header *header, uint64_t time_ns, uint64_t qui
     header->next_time_bytes = bytes + (eager ? 0 : bytes / header->resolution);
     header->next_time_ns = time_ns + (gap_ns > SHORTEST_GAP_NS ? gap_ns : SHORTEST_GAP_NS);
 
-    struct rec_epoch *epoch = &epochs[number];
+    struct rec_epoch *epoch = &epochs_of(header)[number];
     epoch->quiet_since_ns = quiet_since_ns;
     epoch->highest_live_bytes = atomic_exchange(&header->highest_live_bytes, 0);
     epoch->label = label;
-    for (size_t i = 0; i < sizeof epoch->gauges / sizeof(uint64_t); i++)
-        ((_Atomic uint64_t *)&epoch->gauges)[i] = ((_Atomic uint64_t *)&header->latest)[i];
+    copy_gauges(&epoch->gauges, &header->latest);
     atomic_store(&epoch->time_ns, time_ns ? time_ns : 1);
     return (int)number;
 }
@@ -59,6 +79,11 @@ int epoch_close(struct rec_header *header, uint64_t time_ns, uint64_t quiet_sinc
 int epoch_cut(struct rec_header *header, uint64_t time_ns)
 {
     return close_epoch(header, time_ns, time_ns, 0, true);
+}
+
+int epoch_close_unshown(struct rec_header *header)
+{
+    return raise_stamp(header, false);
 }
 
 enum status_field { VM_SIZE, VM_HWM, RSS_ANON, RSS_FILE, RSS_SHMEM, VM_STACK, STATUS_FIELDS };
@@ -84,7 +109,23 @@ static uint64_t less(uint64_t whole, uint64_t part)
     return whole > part ? whole - part : 0;
 }
 
-bool gauges_read(struct rec_header *header, const char *status_path)
+/* Blocks are filled after they are allocated, and may leave memory as they are freed. So of all the
+ * readings near the heap's peak, the highest is the one that goes with it. */
+static void keep_gauges_of_peak(struct rec_header *header)
+{
+    int64_t live = header->live_bytes, seen = header->peak_gauges_live_bytes;
+    int64_t high = __atomic_load_n(&header->high_water.high, __ATOMIC_RELAXED);
+    high = live > high ? live : high;
+    int64_t near = high - high / REC_NEAR_PEAK_FRACTION;
+    const struct rec_gauges *old = &header->peak_gauges, *latest = &header->latest;
+    if (live < near || (seen >= near && latest->rss_anonymous + latest->rss_file <
+                                            old->rss_anonymous + old->rss_file))
+        return;
+    copy_gauges(&header->peak_gauges, latest);
+    header->peak_gauges_live_bytes = high;
+}
+
+bool gauges_read_status(struct rec_header *header, const char *status_path)
 {
     uint64_t fields[STATUS_FIELDS] = {0};
     proc_read_lines(status_path, parse_status_line, fields);
@@ -94,6 +135,9 @@ bool gauges_read(struct rec_header *header, const char *status_path)
     uint64_t file_backed = fields[RSS_FILE] + fields[RSS_SHMEM];
     latest->rss_anonymous = less(fields[RSS_ANON], header->own_anonymous);
     latest->rss_file = less(file_backed, header->own_file);
+    uint64_t own_shared = less(header->own_file, REC_LIBRARY_RESIDENT_BYTES);
+    uint64_t shared = less(fields[RSS_SHMEM], header->is_in_memory ? own_shared : 0);
+    latest->rss_shared = shared < latest->rss_file ? shared : latest->rss_file;
     uint64_t rss = latest->rss_anonymous + latest->rss_file;
     latest->own_rss = fields[RSS_ANON] + file_backed - rss;
     latest->own_address_space = header->own_address_space;
@@ -106,6 +150,14 @@ bool gauges_read(struct rec_header *header, const char *status_path)
     if (header->has_stacks && fields[VM_STACK] > UNTOUCHED_STACK_BYTES &&
         fields[VM_STACK] > latest->stacks)
         latest->stacks = fields[VM_STACK];
+    keep_gauges_of_peak(header);
+    return true;
+}
+
+bool gauges_read(struct rec_header *header, const char *status_path)
+{
+    if (!gauges_read_status(header, status_path))
+        return false;
     arena_gauge_read(header, status_path);
     return true;
 }

@@ -19,5 +19,11 @@ int epoch_close(struct rec_header *header, uint64_t time_ns, uint64_t quiet_sinc
 /* Closes an epoch at which the whole state can be read, counts included. */
 int epoch_cut(struct rec_header *header, uint64_t time_ns);
 
+/* Closes one that is no snapshot, and has no time. The rows still tell what they held then. */
+int epoch_close_unshown(struct rec_header *header);
+
 /* Refreshes header->latest from a process's /proc/PID/status. False if it cannot be read. */
 bool gauges_read(struct rec_header *header, const char *status_path);
+
+/* The same, but for glibc's arenas, which take longer. */
+bool gauges_read_status(struct rec_header *header, const char *status_path);

@@ -64,7 +64,7 @@ struct directory {
     uint32_t last_group;
 };
 
-enum { RANGES_PER_LIST = 255, RANGES_PER_SET = 1024, MAX_KEPT_REGISTERS = 12 };
+enum { RANGES_PER_LIST = 255, MAX_KEPT_REGISTERS = 12 };
 
 struct range_list {
     struct range_list *older;
@@ -74,8 +74,8 @@ struct range_list {
 
 /* In order of address. */
 struct range_set {
-    size_t count;
-    struct address_range ranges[RANGES_PER_SET];
+    size_t count, capacity;
+    struct address_range *ranges;
 };
 
 enum piece_kind { NO_PIECE, PIECE_IN_BLOCK, PIECE_IN_PIECE, PIECE_ELSEWHERE };

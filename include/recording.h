@@ -15,10 +15,12 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "rec_mappings.h"
+
 #define REC_MAGIC "massline record"
 
 enum {
-    REC_VERSION = 7,
+    REC_VERSION = 8,
     REC_HEADER_SIZE = 4096,
     REC_HEAP_WORDS = 32,
     REC_HANDOVER_SIZE = 20480,
@@ -27,6 +29,8 @@ enum {
     REC_MAX_EPOCHS = 1 << 16,
     REC_MAX_LABELS = 10000,
     REC_SIZE_BUCKETS = 65,
+    REC_NEAR_PEAK_FRACTION = 16,
+    REC_LIBRARY_RESIDENT_BYTES = 400 << 10, /* Of its code; a part of own_file. */
     REC_PYTHON_VERSION_SIZE = 28,
 };
 
@@ -54,6 +58,7 @@ enum {
 /* Memory as the kernel and the allocator see it, in bytes; 0 where it was not read. */
 struct rec_gauges {
     _Atomic uint64_t rss_anonymous, rss_file, address_space; /* Without massline's share. */
+    _Atomic uint64_t rss_shared; /* A part of rss_file. */
     _Atomic uint64_t own_rss, own_address_space;
     _Atomic uint64_t allocated, active, resident, retained; /* jemalloc's. */
     _Atomic uint64_t brk, arenas_kept;                      /* glibc's; see common/arena_gauge.h. */
@@ -166,6 +171,7 @@ struct rec_header {
      * may have been this far above the high-water mark. */
     _Atomic uint32_t live_is_estimated, peak_step_bytes;
     _Atomic uint64_t own_anonymous, own_file, own_address_space;
+    _Atomic uint32_t is_in_memory; /* The file is, so the kernel calls its pages shared. */
     _Atomic uint64_t unlockable_bytes; /* What a failed mlockall would have needed. */
     _Atomic uint64_t used_ignore_fns;  /* Those that left a block out; see verdict_bit. */
     _Atomic uint32_t python;           /* enum rec_python */
@@ -188,6 +194,11 @@ struct rec_header {
     _Atomic uint64_t peak_rss;
     _Atomic uint64_t arenas_read_at_gap, arenas_due_ns;
     struct rec_gauges latest; /* The allocator's figures are by the owner. */
+    /* The highest of those that were read while the live bytes were near this height. */
+    struct rec_gauges peak_gauges;
+    _Atomic int64_t peak_gauges_live_bytes;
+
+    struct rec_mappings mappings;
 
     /* By the owner's threads. time_bytes lags the totals, and only spaces the epochs. */
     alignas(64) _Atomic uint64_t time_bytes, busy_at_ns;
@@ -234,6 +245,7 @@ enum rec_chunk_kind {
     REC_CHUNK_THREADS, /* Records of threads and totals. */
     REC_CHUNK_ROWS,
     REC_CHUNK_LOG,
+    REC_CHUNK_MAPPINGS, /* See rec_mappings.h. */
 };
 
 struct rec_chunk {

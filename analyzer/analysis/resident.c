@@ -1,6 +1,7 @@
 #include "analyzer/analysis/resident.h"
+#include "analyzer/blame/library_code.h"
 
-enum { SMALLEST_GAP_BYTES = 8 << 20 };
+enum { SMALLEST_GAP_BYTES = 8 << 20, SMALLEST_STORY_BYTES = 16 << 20 };
 
 static bool is_large_gap(int64_t larger, int64_t smaller)
 {
@@ -44,9 +45,10 @@ static struct resident_gap divide_gap(const struct snapshot *snapshot)
 {
     const int64_t *gauges = snapshot->gauges;
     int64_t heap_bytes = snapshot->heap_bytes, rest = gauges[GAUGE_RSS] - heap_bytes;
-    struct resident_gap gap = {
-        GAP_AT_SNAPSHOT, rest, snapshot, {[PART_FILE_BACKED] = gauges[GAUGE_RSS_FILE]}};
+    struct resident_gap gap = {GAP_AT_SNAPSHOT, rest, snapshot, {0}};
     int64_t *parts = gap.parts;
+    parts[PART_SHARED] = gauges[GAUGE_RSS_SHARED] == UNMEASURED ? 0 : gauges[GAUGE_RSS_SHARED];
+    parts[PART_FILE_BACKED] = gauges[GAUGE_RSS_FILE] - parts[PART_SHARED];
     if (gauges[GAUGE_ALLOCATOR_ALLOCATED] != UNMEASURED) {
         parts[PART_JEMALLOC_ROUNDING] = gauges[GAUGE_ALLOCATOR_ALLOCATED] - heap_bytes;
         parts[PART_JEMALLOC_FRAGMENTS] =
@@ -97,4 +99,54 @@ bool resident_is_pinned(const struct profile *profile)
     const struct inspection *inspection = profile->inspection;
     return inspection && inspection->resident[RESIDENT_PINNED] >= SMALLEST_GAP_BYTES / 8 &&
            inspection->resident[RESIDENT_PINNED] >= inspection_resident_bytes(inspection) / 10;
+}
+
+bool resident_is_the_story(const struct profile *profile)
+{
+    const struct residency *residency = profile->residency;
+    if (!residency || !profile->settings.heap || profile->attached_rss_bytes != UNMEASURED)
+        return false;
+    struct residency_totals totals = residency_totals(profile);
+    int64_t heap = totals.resident[SITE_HEAP], rest = residency->rss_bytes - heap;
+    /* Every program has code. And free space that the peak explains is the heap's doing. */
+    int64_t freed = profile->snapshots.items[profile_peak_snapshot(profile)].heap_bytes -
+                    residency->heap_bytes;
+    freed = freed < 0 ? 0 : freed;
+    rest -= totals.resident[SITE_CODE_AND_FILES];
+    rest -= freed < totals.resident[SITE_ALLOCATOR] ? freed : totals.resident[SITE_ALLOCATOR];
+    int64_t larger = rest > totals.untouched[SITE_HEAP] ? rest : totals.untouched[SITE_HEAP];
+    return larger >= SMALLEST_STORY_BYTES && larger > heap;
+}
+
+bool untouched_is_large(const struct profile *profile)
+{
+    if (!profile->residency)
+        return false;
+    struct residency_totals totals = residency_totals(profile);
+    return totals.untouched[SITE_HEAP] >= SMALLEST_STORY_BYTES &&
+           totals.untouched[SITE_HEAP] >= totals.resident[SITE_HEAP] / 2;
+}
+
+/* The stack of a mapping ends in a note, whose caller made the call. */
+static const char *mapping_module(const struct profile *profile, const struct site *site)
+{
+    uint32_t caller = profile->stacks.items[site->stack].caller;
+    uint32_t module =
+        caller ? profile->frames.items[profile->stacks.items[caller].frame].module : NO_ID;
+    return module == NO_ID ? NULL : profile->modules.items[module].path;
+}
+
+struct weights weights_of_private_mappings(const struct blame *blame)
+{
+    const struct profile *profile = blame->profile;
+    const struct run_time *run_time = find_run_time(profile);
+    int64_t *values = xcalloc(profile->sites.count, sizeof *values);
+    for (size_t i = 0; profile->residency && i < profile->residency->sites.count; i++) {
+        const struct site_residency *row = &profile->residency->sites.items[i];
+        const struct site *site = &profile->sites.items[row->site];
+        if (site->kind == SITE_PRIVATE_MAPPING &&
+            !(run_time && is_run_time_core(run_time, mapping_module(profile, site))))
+            values[row->site] += row->resident_bytes;
+    }
+    return weights_adopt(blame, METRIC_RESIDENT, values);
 }

@@ -1,7 +1,7 @@
 /* Why RSS is not the heap: the widest gap between the two, and what fills it. */
 #pragma once
 
-#include "analyzer/model/profile.h"
+#include "analyzer/analysis/weights.h"
 
 enum gap_kind {
     GAP_NONE,
@@ -12,6 +12,7 @@ enum gap_kind {
 
 enum gap_part {
     PART_FILE_BACKED,
+    PART_SHARED,
     PART_JEMALLOC_ROUNDING,
     PART_JEMALLOC_FRAGMENTS,
     PART_JEMALLOC_UNRETURNED,
@@ -34,3 +35,14 @@ struct resident_gap resident_gap_find(const struct profile *profile);
 
 /* True if an inspection found that live blocks pin a share of RSS worth telling of. */
 bool resident_is_pinned(const struct profile *profile);
+
+/* True if the heap's own figures would mislead: most of what was resident is not the heap, or most
+ * of the heap was not resident. */
+bool resident_is_the_story(const struct profile *profile);
+
+/* True if enough was asked for and never used to be worth telling of. */
+bool untouched_is_large(const struct profile *profile);
+
+/* The resident bytes of the program's private mappings, in which an allocator that has no names may
+ * keep its blocks. The collected heaps of known run times are left out. */
+struct weights weights_of_private_mappings(const struct blame *blame);

@@ -60,6 +60,9 @@ static void add_usual_sections(struct summary *summary, const struct blame *blam
     struct error none;
     if (weights_of_metric(&found, blame, METRIC_LOST, &none))
         add_section(summary, blame, found);
+    if (resident_is_the_story(blame->profile) &&
+        weights_of_metric(&found, blame, METRIC_RESIDENT, &none))
+        add_section(summary, blame, found);
     const enum metric *order = ended_abruptly(blame->profile) ? abrupt_order : usual_order;
     for (size_t i = 0; i < sizeof usual_order / sizeof *usual_order; i++) {
         struct weights weights;
@@ -71,6 +74,9 @@ static void add_usual_sections(struct summary *summary, const struct blame *blam
             summary->unmeasured = reconcat(list, list ? list : "", list ? ", " : "",
                                            metric_infos[order[i]].name, NULL);
     }
+    if (untouched_is_large(blame->profile) &&
+        weights_of_metric(&found, blame, METRIC_UNTOUCHED, &none))
+        add_section(summary, blame, found);
     if (resident_is_pinned(blame->profile) &&
         weights_of_metric(&found, blame, METRIC_PINNED, &none))
         add_section(summary, blame, found);

@@ -15,6 +15,9 @@ const struct metric_info metric_infos[METRIC_COUNT] = {
     [METRIC_GROWTH] = {"growth", "Growth", "steady growth", UNIT_BYTES_PER_SECOND},
     [METRIC_LOST] = {"lost", "Lost", "bytes lost", UNIT_BYTES},
     [METRIC_PINNED] = {"pinned", "Pinned", "free bytes pinned", UNIT_BYTES},
+    [METRIC_MAPPED] = {"mapped", "Mapped at the end", "bytes mapped", UNIT_BYTES},
+    [METRIC_RESIDENT] = {"resident", "Resident", "bytes resident", UNIT_BYTES},
+    [METRIC_UNTOUCHED] = {"untouched", "Untouched", "bytes untouched", UNIT_BYTES},
 };
 
 const enum measure metric_measures[METRIC_GROWTH] = {
@@ -122,11 +125,68 @@ static bool weights_of_inspection(struct weights *weights, const struct blame *b
     return true;
 }
 
+static bool has_snapshot(const struct profile *profile, int64_t snapshot, struct error *error)
+{
+    if (snapshot < 0 || snapshot >= (int64_t)profile->snapshots.count)
+        return error_set(error, "there is no snapshot %" PRId64 ": the profile has 0 to %zu",
+                         snapshot, profile->snapshots.count - 1);
+    return true;
+}
+
+bool weights_of_mapped(struct weights *weights, const struct blame *blame, int64_t snapshot,
+                              struct error *error)
+{
+    const struct profile *profile = blame->profile;
+    if (profile->mapped.peak_bytes == UNMEASURED) {
+        error_set(error, "the profile lacks the metric 'mapped': it does not record mappings "
+                         "beside the heap");
+        error->hint = profile->settings.pages_as_heap
+                          ? "under --pages-as-heap they are the heap: use --metric=live"
+                          : "the JSON profile of 'massline run' has them";
+        return false;
+    }
+    if (snapshot != NOT_GIVEN && !has_snapshot(profile, snapshot, error))
+        return false;
+    int64_t *values = xcalloc(profile->sites.count, sizeof *values);
+    mapped_apply_changes(profile, 0, snapshot == NOT_GIVEN ? SIZE_MAX : (size_t)snapshot + 1,
+                         values);
+    *weights = weights_adopt(blame, METRIC_MAPPED, values);
+    weights->snapshot = snapshot;
+    weights->margin = UNMEASURED;
+    return true;
+}
+
+static bool weights_of_reading(struct weights *weights, const struct blame *blame,
+                               enum metric metric, struct error *error)
+{
+    const struct profile *profile = blame->profile;
+    if (!profile->residency) {
+        error_set(error, "the profile lacks the metric '%s': the process's pages were never read",
+                  metric_infos[metric].name);
+        error->hint = "the JSON profile of 'massline run' has it, except under --pages-as-heap or "
+                      "where /proc is closed";
+        return false;
+    }
+    int64_t *values = xcalloc(profile->sites.count, sizeof *values);
+    for (size_t i = 0; i < profile->residency->sites.count; i++) {
+        const struct site_residency *row = &profile->residency->sites.items[i];
+        values[row->site] += metric == METRIC_RESIDENT ? row->resident_bytes : row->untouched_bytes;
+    }
+    *weights = weights_adopt(blame, metric, values);
+    if (metric == METRIC_RESIDENT && !blame->filtered)
+        weights->margin = UNMEASURED; /* The total is the kernel's. */
+    return true;
+}
+
 bool weights_of_metric(struct weights *weights, const struct blame *blame, enum metric metric,
                        struct error *error)
 {
     if (metric == METRIC_LOST || metric == METRIC_PINNED)
         return weights_of_inspection(weights, blame, metric, error);
+    if (metric == METRIC_MAPPED)
+        return weights_of_mapped(weights, blame, NOT_GIVEN, error);
+    if (metric == METRIC_RESIDENT || metric == METRIC_UNTOUCHED)
+        return weights_of_reading(weights, blame, metric, error);
     if (metric == METRIC_GROWTH)
         return weights_of_growth(weights, blame, error);
     if (blame->profile->totals[metric_measures[metric]] == UNMEASURED) {
@@ -144,9 +204,8 @@ bool weights_of_snapshot(struct weights *weights, const struct blame *blame, int
                          struct error *error)
 {
     const struct profile *profile = blame->profile;
-    if (snapshot < 0 || snapshot >= (int64_t)profile->snapshots.count)
-        return error_set(error, "there is no snapshot %" PRId64 ": the profile has 0 to %zu",
-                         snapshot, profile->snapshots.count - 1);
+    if (!has_snapshot(profile, snapshot, error))
+        return false;
     const struct snapshot *taken = &profile->snapshots.items[snapshot];
     if (!taken->has_sites && taken->heap_bytes) {
         error_set(error, "snapshot %" PRId64 " is not detailed: it has no tree", snapshot);
@@ -166,6 +225,8 @@ bool weights_select(struct weights *weights, const struct blame *blame, struct e
     if (blame->selectors->snapshot == NOT_GIVEN)
         return weights_of_metric(weights, blame, metric == METRIC_DEFAULT ? METRIC_PEAK : metric,
                                  error);
+    if (metric == METRIC_MAPPED)
+        return weights_of_mapped(weights, blame, blame->selectors->snapshot, error);
     return selectors_check(blame->selectors, error) &&
            weights_of_snapshot(weights, blame, blame->selectors->snapshot, error);
 }

@@ -32,6 +32,9 @@ bool weights_of_metric(struct weights *weights, const struct blame *blame, enum 
                        struct error *error);
 bool weights_of_snapshot(struct weights *weights, const struct blame *blame, int64_t snapshot,
                          struct error *error);
+/* At the end if the snapshot is NOT_GIVEN. */
+bool weights_of_mapped(struct weights *weights, const struct blame *blame, int64_t snapshot,
+                       struct error *error);
 /* Says why the profile has none, and returns false. */
 bool lacks_inspection(const struct profile *profile, const char *wanted, struct error *error);
 

@@ -87,7 +87,7 @@ static bool is_rust_library(const char *name, const char *short_text)
 bool is_library_function(const struct function *function, const char *short_text)
 {
     if (function->kind != FRAME_CODE || function->is_python)
-        return false;
+        return function->kind == FRAME_NOTE && is_mapping_note(function->name);
     if (function->module && matches_any(library_modules, lbasename(function->module)))
         return true;
     if (may_be_rust(function) && (*function->name == '<' || matches_any(rust_names, short_text)))
@@ -189,6 +189,11 @@ const struct run_time *find_run_time(const struct profile *profile)
             if (matches(run_times[kind].core, profile->modules.items[i].path))
                 return &run_times[kind];
     return NULL;
+}
+
+bool is_run_time_core(const struct run_time *run_time, const char *module)
+{
+    return matches(run_time->core, module);
 }
 
 bool is_run_time_interpreter(const struct run_time *run_time, const struct function *function)

@@ -33,6 +33,9 @@ struct run_time {
 /* NULL if no stack passes through one. */
 const struct run_time *find_run_time(const struct profile *profile);
 
+/* `module` is a path, or NULL. */
+bool is_run_time_core(const struct run_time *run_time, const char *module);
+
 bool is_run_time_interpreter(const struct run_time *run_time, const struct function *function);
 
 /* Sets the flags, by function, of the run time and its library, if it has named any code. Its

@@ -14,6 +14,9 @@ enum metric {
     METRIC_GROWTH,
     METRIC_LOST, /* These two need an inspection. */
     METRIC_PINNED,
+    METRIC_MAPPED,
+    METRIC_RESIDENT, /* These two need a reading of the pages. */
+    METRIC_UNTOUCHED,
     METRIC_COUNT
 };
 

@@ -14,6 +14,7 @@
 #include "analyzer/render/ranking_print.h"
 #include "analyzer/render/view_json.h"
 #include "analyzer/whole_run/print.h"
+#include "analyzer/analysis/resident.h"
 
 enum { USUAL_TOP = 5 };
 
@@ -124,6 +125,10 @@ static bool measure(struct check *check, enum budget_kind kind, enum side side, 
         measured->figure = bounds_of_rss(checked->subject->profile);
     else if (!measure_heap(measured, checked->subject, budgets[kind].metric, error))
         return false;
+    if (kind == BUDGET_RSS && !check->options->whole_run && checked->subject->profile->residency) {
+        measured->blame = checked->subject->blame;
+        weights_of_metric(&measured->weights, measured->blame, METRIC_RESIDENT, error);
+    }
     if (kind == BUDGET_RSS && measured->figure.value <= 0)
         return error_set(error, "%s does not record RSS", checked->path);
     if (checked->may_miss_program)
@@ -339,12 +344,47 @@ static void name_holders(struct check *check, enum budget_kind kind, struct json
     ranking_free(&ranking);
 }
 
+/* Blocks that an unknown allocator carves from its mappings are not seen. Returns those mappings,
+ * or no values if they are too small to matter. */
+static struct weights doubt_private_mappings(struct measured *measured, int64_t limit)
+{
+    enum { SMALLEST_BYTES = 4 << 20 };
+    struct weights mappings = weights_of_private_mappings(measured->blame);
+    struct figure *figure = &measured->figure;
+    if (mappings.total >= SMALLEST_BYTES && mappings.total > figure->value &&
+        mappings.total > limit && figure->low <= limit)
+        figure_widen(figure, figure->low, UNBOUNDED, CAUSE_PRIVATE_MAPPINGS);
+    else
+        weights_free(&mappings);
+    return mappings;
+}
+
+static void name_mappers(struct check *check, const struct weights *mappings,
+                         struct json_object *verdict)
+{
+    const struct blame *blame = check->measured[BUDGET_PEAK][SIDE_NEW].blame;
+    size_t limit = selectors_limit(&check->options->selectors, USUAL_TOP);
+    struct ranking ranking = ranking_build(blame, mappings, limit);
+    if (verdict)
+        put_ranking(put_object(verdict, "mappings"), blame, &ranking);
+    else
+        ranking_print_with_retainers(&check->terminal, blame, mappings, &ranking, limit);
+    ranking_free(&ranking);
+}
+
 static void judge_limit(struct check *check, enum budget_kind kind)
 {
     struct json_object *verdict;
     struct limit limit = {budgets[kind].option, "", figure_exact(check->options->limits[kind])};
+    struct measured *measured = &check->measured[kind][SIDE_NEW];
+    struct weights mappings = {0};
+    if (kind == BUDGET_PEAK && measured->blame)
+        mappings = doubt_private_mappings(measured, limit.figure.value);
     if (give_verdict(check, kind, limit, &verdict))
         name_holders(check, kind, verdict);
+    if (mappings.values)
+        name_mappers(check, &mappings, verdict);
+    weights_free(&mappings);
 }
 
 static int64_t grown_by(int64_t baseline, double percent)

@@ -4,13 +4,14 @@
 #include "analyzer/top/screen.h"
 
 #define FIELD(name) offsetof(struct top_options, name)
+#define ORDERS "live|growth|mapped|resident|untouched"
 
 static const struct option_spec specs[] = {
     {"once", 0, OPTION_FLAG, FIELD(once), NULL, "print one frame as plain text", 0, 0},
     {"whole-run", 0, OPTION_FLAG, FIELD(whole_run), NULL,
      "list all the run's processes, with their total", 0, 0},
-    {"sort", 0, OPTION_CHOICE, FIELD(order), "live|growth", "what ranks the functions [live]", 0,
-     0},
+    {"sort", 0, OPTION_CHOICE, FIELD(order), ORDERS, "what ranks the functions [live]", 0, 0},
+    {"metric", 0, OPTION_CHOICE, FIELD(order), ORDERS, "the same as --sort", 0, 0},
     {"debug-dir", 0, OPTION_LIST, FIELD(debug_dirs), "DIR",
      "also look for debug files here; repeatable", 0, 0},
     {0},

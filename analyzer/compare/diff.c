@@ -5,12 +5,12 @@
 #include "analyzer/render/subject.h"
 #include "analyzer/render/view_json.h"
 
-enum { USUAL_TOP = 10, USUAL_METRICS = 3 };
+enum { USUAL_TOP = 10, USUAL_METRICS = 3, MOST_METRICS = USUAL_METRICS + 1 };
 
 struct diff {
     const struct diff_options *options;
     const struct subject *subjects[SIDES]; /* The same, when there is one file. */
-    struct comparison comparisons[USUAL_METRICS];
+    struct comparison comparisons[MOST_METRICS];
     size_t count;
 };
 
@@ -27,6 +27,9 @@ static bool weigh_side(const struct diff *diff, enum side side, enum metric metr
     int64_t snapshot = diff->options->snapshots[side];
     if (snapshot == NOT_GIVEN)
         snapshot = diff->options->selectors.snapshot;
+    if (metric == METRIC_MAPPED)
+        return weights_of_mapped(weights, subject->blame, snapshot, error) ||
+               error_name_file(error, subject->path);
     if (snapshot == NOT_GIVEN)
         snapshot = (int64_t)subject->profile->snapshots.count - 1;
     bool weighed = compares_snapshots(diff->options)
@@ -76,6 +79,10 @@ static bool compare_all(struct diff *diff, struct error *error)
     for (size_t i = 0; i < USUAL_METRICS; i++)
         if (!compare(diff, usual[i], error))
             notice("not compared: %s", error->message);
+    int64_t old_mapped = diff->subjects[SIDE_OLD]->profile->mapped.peak_bytes;
+    int64_t new_mapped = diff->subjects[SIDE_NEW]->profile->mapped.peak_bytes;
+    if (old_mapped != UNMEASURED && new_mapped != UNMEASURED && old_mapped + new_mapped > 0)
+        compare(diff, METRIC_MAPPED, error);
     /* Fixing a leak often leaves the peak alone, so what moved most goes first. */
     qsort(diff->comparisons, diff->count, sizeof *diff->comparisons, compare_significance);
     return diff->count || error_set(error, "the two profiles have no metric in common");

@@ -24,7 +24,9 @@ static void weigh_side(struct page_side *side)
     for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
         struct weights weights;
         struct error absent;
-        side->has_metric[metric] = weights_of_metric(&weights, side->blame, metric, &absent);
+        /* The timeline is the heap's, so what lies beside that is shown only when asked for. */
+        side->has_metric[metric] = (metric < METRIC_MAPPED || metric == side->blame->selectors->metric) &&
+            weights_of_metric(&weights, side->blame, metric, &absent);
         if (!side->has_metric[metric])
             continue;
         side->totals[metric] = weights.total;

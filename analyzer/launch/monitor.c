@@ -17,6 +17,7 @@
 #include "analyzer/whole_run/sampler.h"
 #include "common/epochs.h"
 #include "common/system_call.h"
+#include "analyzer/recording/observe.h"
 
 enum {
     MAX_OTHER_PROCESSES = 10,
@@ -182,10 +183,7 @@ static void close_due_epoch(struct watched *watched)
     struct rec_header *header = watched->recording->header;
     if (header->exec != REC_NO_EXEC || rec_has_ended(header))
         return;
-    char *status_path = proc_path(header->pid, "status");
-    bool is_there = gauges_read(header, status_path);
-    free(status_path);
-    if (!is_there)
+    if (!recording_observe(watched->recording, RESIDENCY_IN_PASSING))
         return;
     uint64_t now = monotonic_ns() - header->start_ns;
     header->monitor_seen_ns = now;

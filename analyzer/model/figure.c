@@ -17,6 +17,10 @@ static const struct {
                                  "a run of the selected code alone"},
     [CAUSE_BETWEEN_READINGS] = {"the run's highest total may lie between two readings",
                                 "a run that stays longer at its fullest"},
+    [CAUSE_PRIVATE_MAPPINGS] = {"the program's own mappings hold more than its heap and the limit, "
+                                "and may be the heap of an allocator that has no names",
+                                "--max-rss, or --hide for those who mapped them if only the heap "
+                                "is meant,"},
 };
 
 const char *cause_text(enum cause cause)

@@ -227,9 +227,12 @@ struct function_table function_table_build(const struct profile *profile)
     table.rows.items = xcalloc(count, sizeof *table.rows.items);
     table.rows.capacity = count;
     add_self_figures(profile, &table, growth.site_rates);
+    /* Sites beside the heap have no measures, and would only add rows of zeros. */
+    bool drops_zeros = profile_heap_sites(profile) < profile->sites.count;
     for (size_t i = 0; i < count; i++)
-        table.rows.items[table.rows.count++] = (struct function_row){
-            &table.index.functions.items[i], table.rows.items[i].self, totals[i]};
+        if (!drops_zeros || memcmp(&totals[i], &(struct figures){0}, sizeof totals[i]) != 0)
+            table.rows.items[table.rows.count++] = (struct function_row){
+                &table.index.functions.items[i], table.rows.items[i].self, totals[i]};
     qsort(table.rows.items, table.rows.count, sizeof *table.rows.items, compare_rows);
     free(totals);
     growth_free(&growth);

@@ -340,7 +340,7 @@ static bool pool_candidates(struct search *search, int depth)
     return search->group_count <= MAX_POOLS;
 }
 
-struct growth growth_measure(const struct profile *profile)
+static struct growth measure_changes(const struct profile *profile)
 {
     struct search search = {.profile = profile,
                             .window = choose_window(profile),
@@ -358,6 +358,47 @@ struct growth growth_measure(const struct profile *profile)
     growth.bytes_per_second = 0;
     for (size_t site = 0; site < profile->sites.count; site++)
         growth.bytes_per_second += growth.site_rates[site];
+    return growth;
+}
+
+/* Mappings rise and fall by rules of their own, so they are judged as if they were the heap. */
+static struct growth measure_mappings(const struct profile *profile)
+{
+    struct profile mapped = *profile;
+    size_t size = profile->snapshots.count * sizeof *profile->snapshots.items, next = 0;
+    mapped.snapshots.items = xmemdup(profile->snapshots.items, size, size);
+    memset(&mapped.changes, 0, sizeof mapped.changes);
+    int64_t total = 0;
+    for (size_t i = 0; i < mapped.snapshots.count; i++) {
+        struct snapshot *snapshot = &mapped.snapshots.items[i];
+        const struct mapped_change *changes = profile->mapped.changes.items;
+        for (snapshot->first_change = next;
+             next < profile->mapped.changes.count && changes[next].snapshot == i; next++) {
+            array_push(&mapped.changes, (struct change){changes[next].site, changes[next].bytes});
+            total += changes[next].bytes;
+        }
+        snapshot->change_count = next - snapshot->first_change;
+        snapshot->heap_bytes = total;
+    }
+    struct growth growth = measure_changes(&mapped);
+    free(mapped.snapshots.items);
+    array_free(&mapped.changes);
+    return growth;
+}
+
+struct growth growth_measure(const struct profile *profile)
+{
+    struct growth growth = measure_changes(profile);
+    if (profile->mapped.changes.count < MIN_RISES)
+        return growth;
+    struct growth mapped = measure_mappings(profile);
+    if (mapped.bytes_per_second > 0) {
+        for (size_t site = profile_heap_sites(profile); site < profile->sites.count; site++)
+            growth.site_rates[site] = mapped.site_rates[site];
+        growth.bytes_per_second = mapped.bytes_per_second +
+                                  (growth.bytes_per_second > 0 ? growth.bytes_per_second : 0);
+    }
+    growth_free(&mapped);
     return growth;
 }
 

@@ -38,6 +38,7 @@ struct profile *profile_new(void)
         .attached_rss_bytes = UNMEASURED,
         .attached_anonymous_bytes = UNMEASURED,
         .failed_allocations = UNMEASURED,
+        .mapped = {.peak_bytes = UNMEASURED},
         .storage = xcalloc(1, sizeof *profile->storage),
     };
     for (int measure = 0; measure < MEASURE_COUNT; measure++)
@@ -63,6 +64,8 @@ void profile_free(struct profile *profile)
     free(profile->others.items);
     whole_run_free(profile->whole_run);
     inspection_free(profile->inspection);
+    residency_free(profile->residency);
+    free(profile->mapped.changes.items);
     free(profile->warnings.items);
     free(profile->modules.items);
     free(profile->locations.items);

@@ -7,6 +7,7 @@
 #include "analyzer/recording/discovery.h"
 #include "analyzer/recording/read.h"
 #include "common/epochs.h"
+#include "analyzer/recording/observe.h"
 
 static char *command_line(const struct recording *recording)
 {
@@ -68,10 +69,8 @@ void live_target_close(struct live_target *target)
 
 void live_target_read_gauges(struct live_target *target)
 {
-    char *path = proc_path(target->pid, "status");
     if (recording_process_runs(target->recording))
-        gauges_read(target->recording->header, path);
-    free(path);
+        recording_observe(target->recording, RESIDENCY_LAST_CHANCE);
 }
 
 struct profile *live_target_read(struct live_target *target, struct symbolizer *symbolizer,

@@ -153,8 +153,11 @@ static bool read_all(struct reader *reader, enum reading reading, struct symboli
     find_origins(reader);
     read_settings(profile, recording->plan);
     read_identity(profile, recording);
+    if (!read_mappings(reader, error))
+        return false;
     if (!read_stacks(reader))
         return error_set(error, "the recording '%s' is damaged", recording->path);
+    read_mapping_notes(reader);
     struct stat status;
     if (recording->perf_map.pid)
         perf_map_name_frames(profile, &recording->perf_map);

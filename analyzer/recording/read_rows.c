@@ -13,9 +13,7 @@ static uint32_t find_site(struct profile *profile, struct site_finder *finder, u
                           uint32_t thread)
 {
     uint32_t key = row_node & ~REC_ROW_IS_SHARED, node = key % (1 << REC_GRAIN_SHIFT);
-    uint32_t grain_bytes =
-        (uint32_t)((profile->sampling.interval_bytes * (key >> REC_GRAIN_SHIFT) + REC_GRAINS - 1) /
-                   REC_GRAINS);
+    uint32_t grain_bytes = grain_bytes_of(profile, key >> REC_GRAIN_SHIFT);
     uint32_t fresh = (uint32_t)profile->sites.count, id = NO_ID;
     if (node < finder->node_count) {
         uint32_t *first = &finder->first_of_node[node];

@@ -48,7 +48,14 @@ struct reader {
     struct id_map totals_by_id;
     int64_t inherited_blocks;
     int64_t unmatched_allocations, unmatched_frees; /* The totals' counts less the rows'. */
+    int64_t resident_parts[SITE_KINDS];             /* Those that have no stack. */
 };
+
+/* `grain` is as a row has it. */
+static inline uint32_t grain_bytes_of(const struct profile *profile, uint32_t grain)
+{
+    return (uint32_t)((profile->sampling.interval_bytes * grain + REC_GRAINS - 1) / REC_GRAINS);
+}
 
 /* Fills the sizes and sites; a site's `stack` is a node and its `thread` a number, for now. */
 void read_rows(struct reader *reader);
@@ -61,11 +68,18 @@ void forget_rows(struct reader *reader);
 /* The moment of the entry's row or totals, as they were read; 0 if they were not. */
 uint32_t moment_as_read(const struct reader *reader, const struct log_entry *entry);
 
+/* Adds the sites of mappings, likewise, and divides the fullest reading of pages among all. */
+bool read_mappings(struct reader *reader, struct error *error);
+
 /* Fills the modules, frames, stacks, threads and failures. False if they are damaged. */
 bool read_stacks(struct reader *reader);
 
+/* Ends each mapping's stack with a note, and adds sites for the memory that has no stack. */
+void read_mapping_notes(struct reader *reader);
+
 /* Fills the snapshots and changes, and each site's bytes at the peak and at the end. */
 void read_history(struct reader *reader);
+void read_mapped_history(struct reader *reader, const uint32_t *snapshot_of_moment);
 
 /* Fills the ending and the warnings. */
 void read_notes(struct reader *reader);

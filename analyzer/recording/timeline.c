@@ -58,6 +58,7 @@ static void set_gauges(struct snapshot *snapshot, const struct rec_gauges *read)
         [GAUGE_RSS] = {read->rss_anonymous + read->rss_file, read->address_space},
         [GAUGE_RSS_ANONYMOUS] = {read->rss_anonymous, read->address_space},
         [GAUGE_RSS_FILE] = {read->rss_file, read->address_space},
+        [GAUGE_RSS_SHARED] = {read->rss_shared, read->address_space},
         [GAUGE_ADDRESS_SPACE] = {read->address_space, read->address_space},
         [GAUGE_OWN_RSS] = {read->own_rss, read->address_space},
         [GAUGE_OWN_ADDRESS_SPACE] = {read->own_address_space, read->address_space},
@@ -204,6 +205,23 @@ static void place_peak(const struct reader *reader, struct candidates *candidate
         reader->profile->peak_shortfall_bytes += mark - highest->heap_bytes;
 }
 
+/* The epoch that follows the peak may have closed after its blocks had left memory. */
+static void set_gauges_of_peak(const struct reader *reader, struct candidates *candidates)
+{
+    const struct rec_header *header = reader->recording->header;
+    int64_t live = figure(header->live_bytes), high = figure(reader->high_water.high);
+    high = live > high ? live : high;
+    if (!header->peak_gauges.address_space ||
+        header->peak_gauges_live_bytes < high - high / REC_NEAR_PEAK_FRACTION)
+        return;
+    for (size_t i = 0; i + 1 < candidates->list.count; i++) {
+        struct snapshot *snapshot = &candidates->list.items[i].snapshot, read;
+        set_gauges(&read, &header->peak_gauges);
+        if (snapshot->peak && read.gauges[GAUGE_RSS] > snapshot->gauges[GAUGE_RSS])
+            memcpy(snapshot->gauges, read.gauges, sizeof read.gauges);
+    }
+}
+
 /* With threads, the level is only as exact as the peak, and no chart may top that. */
 static void keep_below_peak(struct candidates *candidates)
 {
@@ -232,6 +250,7 @@ struct candidates timeline_candidates(const struct reader *reader)
     add_moment(reader, &candidates, reader->last_moment, totals, &end);
     free(totals);
     place_peak(reader, &candidates);
+    set_gauges_of_peak(reader, &candidates);
     keep_below_peak(&candidates);
     return candidates;
 }
@@ -341,6 +360,7 @@ void read_history(struct reader *reader)
     }
     for (size_t site = 0; site < profile->sites.count; site++)
         profile->sites.items[site].measures[MEASURE_LIVE_BYTES] = history.levels[site].shown;
+    read_mapped_history(reader, history.first_kept);
     free(history.first_kept);
     free(history.buckets);
     free(history.levels);

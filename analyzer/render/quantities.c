@@ -9,11 +9,14 @@ struct short_text weights_title(const struct weights *weights)
 {
     if (weights->metric == METRIC_LIVE && weights->snapshot == NOT_GIVEN && weights->is_running)
         return (struct short_text){"Live now"};
+    if (weights->metric == METRIC_MAPPED && weights->snapshot == NOT_GIVEN && weights->is_running)
+        return (struct short_text){"Mapped now"};
     struct short_text title;
     if (weights->snapshot == NOT_GIVEN)
         snprintf(title.text, sizeof title.text, "%s", metric_infos[weights->metric].title);
     else
-        snprintf(title.text, sizeof title.text, "At snapshot %d", (int)weights->snapshot);
+        snprintf(title.text, sizeof title.text, "%s snapshot %d",
+                 weights->metric == METRIC_MAPPED ? "Mapped at" : "At", (int)weights->snapshot);
     return title;
 }
 

@@ -121,6 +121,8 @@ static char *figures_remark(const struct printer *printer, const struct figures 
                          text_count(measures[MEASURE_LIVE_BLOCKS]).text,
                          plural(measures[MEASURE_LIVE_BLOCKS]));
     case METRIC_GROWTH:
+        if (!calls && !measures[MEASURE_LIVE_BYTES]) /* It is a mapping. */
+            return NULL;
         if (!measures[MEASURE_LIVE_BYTES])
             return xstrdup("all freed by the end");
         return xasprintf("%s live at the end", text_bytes(measures[MEASURE_LIVE_BYTES]).text);

@@ -84,6 +84,11 @@ void put_failures(const struct report *report);
 
 /* resident.c: explains a large gap between RSS and the heap, if there is one. */
 
+/* For a profile that has a reading of its pages: when that was, and what its RSS is made of. The
+ * caller frees each. */
+char *reading_remark(const struct profile *profile);
+char *reconciliation_text(const struct profile *profile);
+
 void print_resident_gap(struct terminal *terminal, const struct profile *profile);
 
 /* pools.c */

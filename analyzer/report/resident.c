@@ -4,13 +4,14 @@
 #include "analyzer/report/report.h"
 #include <string.h>
 
-enum { SMALLEST_PART_FRACTION = 50 };
+enum { SMALLEST_PART_FRACTION = 50, ALLOCATORS_FRACTION = 5 };
 
 #define TITLE "RSS is not the heap"
-#define PAGES_TELL " ('massline run --pages-as-heap=yes' tells)"
+#define PAGES_TELL " (--metric=resident tells)"
 
 static const char *const causes[GAP_PARTS] = {
     [PART_FILE_BACKED] = "file-backed: code, libraries and mapped files",
+    [PART_SHARED] = "shared memory",
     [PART_JEMALLOC_ROUNDING] = "jemalloc's rounding to size classes, and its thread caches",
     [PART_JEMALLOC_FRAGMENTS] = "fragmentation: free space in jemalloc's partly used pages",
     [PART_JEMALLOC_UNRETURNED] = "freed pages that jemalloc has not yet returned, and its metadata",
@@ -75,6 +76,10 @@ void print_resident_gap(struct terminal *terminal, const struct profile *profile
                 profile->inspection->resident[RESIDENT_LIVE] >
             gap.bytes / 2)
         return;
+    /* The reading has told the story by stack, but not why the allocator holds so much. */
+    if (resident_is_the_story(profile) && residency_totals(profile).resident[SITE_ALLOCATOR] <
+                                              profile->residency->rss_bytes / ALLOCATORS_FRACTION)
+        return;
     if (gap.kind == GAP_AT_SNAPSHOT)
         print_parts(terminal, &gap);
     else if (gap.kind == GAP_UNTOUCHED)
@@ -86,4 +91,47 @@ void print_resident_gap(struct terminal *terminal, const struct profile *profile
                       "it peaked %s above the heap's peak, between two snapshots: direct mmap, "
                       "stacks or mapped files" PAGES_TELL,
                       text_bytes(gap.bytes).text);
+}
+
+char *reading_remark(const struct profile *profile)
+{
+    const struct residency *residency = profile->residency;
+    int64_t highest = profile->peak_rss_bytes > residency->rss_bytes ? profile->peak_rss_bytes
+                                                                     : residency->rss_bytes;
+    char *swap = residency->swap_bytes
+                     ? xasprintf("; %s more was in swap", text_bytes(residency->swap_bytes).text)
+                     : xstrdup("");
+    char *remark = xasprintf("at %s, which is %s of RSS at its highest%s",
+                             text_duration(residency->time_ns).text,
+                             text_percent(residency->rss_bytes, highest).text, swap);
+    free(swap);
+    return remark;
+}
+
+char *reconciliation_text(const struct profile *profile)
+{
+    const struct residency *residency = profile->residency;
+    struct residency_totals totals = residency_totals(profile);
+    const int64_t *resident = totals.resident;
+    const struct {
+        int64_t bytes;
+        const char *words;
+    } parts[] = {
+        {resident[SITE_ALLOCATOR], "more held by the allocator"},
+        {resident[SITE_PRIVATE_MAPPING] + resident[SITE_FILE_MAPPING], "mapped"},
+        {resident[SITE_SHARED_MAPPING] + resident[SITE_OTHER_SHARED], "shared"},
+    };
+    int64_t rest = residency->rss_bytes - resident[SITE_HEAP];
+    char *text = resident[SITE_HEAP] < residency->heap_bytes - residency->heap_bytes / 100
+                     ? xasprintf("%s of %s requested", text_bytes(resident[SITE_HEAP]).text,
+                                 text_bytes(residency->heap_bytes).text)
+                     : xasprintf("%s requested", text_bytes(resident[SITE_HEAP]).text);
+    for (size_t i = 0; i < sizeof parts / sizeof *parts; i++) {
+        if (parts[i].bytes <= residency->rss_bytes / 100)
+            continue;
+        text = reconcat(text, text, " + ", text_bytes(parts[i].bytes).text, " ", parts[i].words,
+                        NULL);
+        rest -= parts[i].bytes;
+    }
+    return reconcat(text, text, " + ", text_bytes(rest).text, " other", NULL);
 }

@@ -11,6 +11,7 @@
 #include "analyzer/render/ranking_print.h"
 #include "analyzer/render/view_json.h"
 #include "analyzer/report/report.h"
+#include "analyzer/analysis/resident.h"
 
 static void put_groups(const struct report *report, const char *key, const struct flat_table *table)
 {
@@ -35,6 +36,9 @@ static void put_summary(const struct report *report, const struct summary *summa
     const struct inspection *inspection = report->profile->inspection;
     json_put(report->json, "inspection",
              inspection ? json_record_new(json_inspection_fields, inspection) : NULL);
+    const struct residency *residency = report->profile->residency;
+    json_put(report->json, "residency",
+             residency ? json_record_new(json_residency_fields, residency) : NULL);
     struct json_object *rules = put_array(report->json, "suppressions");
     for (uint32_t i = 0; inspection && i < inspection->rules.count; i++)
         json_object_array_add(rules, json_suppression_new(inspection, i));
@@ -122,11 +126,20 @@ static void print_totals(struct terminal *terminal, const struct profile *profil
         terminal_end_line(terminal);
         free(remark);
     }
+    if (profile->residency && profile->attached_rss_bytes == UNMEASURED) {
+        char *parts = reconciliation_text(profile);
+        start_total(terminal, "Resident", profile->residency->rss_bytes);
+        terminal_print(terminal, STYLE_PLAIN, "  ");
+        terminal_paragraph(terminal, STYLE_PLAIN, "= %s", parts);
+        free(parts);
+    }
     const struct {
         const char *label;
         int64_t bytes, count;
         const char *noun;
     } lines[] = {
+        {"Peak mappings", profile->mapped.peak_bytes ? profile->mapped.peak_bytes : UNMEASURED,
+         UNMEASURED, NULL},
         {"Peak stacks", peak_stacks_bytes(profile), UNMEASURED, NULL},
         {"Inherited", profile->inherited_bytes ? profile->inherited_bytes : UNMEASURED, UNMEASURED,
          NULL},
@@ -166,6 +179,8 @@ static const char *section_remark(const struct profile *profile, const struct we
         return " of steady rise, start-up and teardown aside";
     if (weights->metric == METRIC_LOST)
         return ", definitely or indirectly";
+    if (weights->metric == METRIC_UNTOUCHED)
+        return " that was asked for, and was not in use at the fullest moment";
     if (weights->metric == METRIC_PINNED)
         return " of free space, on pages that these blocks keep resident";
     if (weights->metric == METRIC_TEMPORARY)
@@ -176,6 +191,14 @@ static const char *section_remark(const struct profile *profile, const struct we
     return "";
 }
 
+static void print_resident_heading(const struct report *report, const struct weights *weights)
+{
+    char *remark = reading_remark(report->profile);
+    remark = reconcat(remark, " ", remark, NULL);
+    print_metric_heading(report, weights, remark);
+    free(remark);
+}
+
 /* Returns how many entries it left out. */
 static size_t print_section(const struct report *report, const struct section *section,
                             size_t limit)
@@ -183,6 +206,8 @@ static size_t print_section(const struct report *report, const struct section *s
     const struct weights *weights = &section->weights;
     if (weights->metric == METRIC_GROWTH && !weights->total)
         print_heading(report->terminal, "Growth", "nothing rises steadily");
+    else if (weights->metric == METRIC_RESIDENT)
+        print_resident_heading(report, weights);
     else
         print_metric_heading(report, weights, section_remark(report->profile, weights));
     return ranking_print_with_retainers(report->terminal, report->blame, weights, &section->ranking,
@@ -277,7 +302,7 @@ static void print_closing(const struct report *report, const struct summary *sum
 
 static size_t section_limit(const struct layout *layout, enum metric metric)
 {
-    if (metric == METRIC_PEAK)
+    if (metric == METRIC_PEAK || metric == METRIC_RESIDENT)
         return layout->peak;
     return metric == METRIC_GROWTH || metric == METRIC_LIVE || metric == METRIC_LOST
                ? layout->leaks
@@ -307,8 +332,14 @@ static void print_laid_out(const struct report *report, const struct summary *su
         fullest = summary->sections.items;
     if (!summary->one_metric) {
         print_totals(report->terminal, report->profile);
-        if (never_allocated(report->profile))
+        bool is_about_heap = !resident_is_the_story(report->profile);
+        if (is_about_heap && never_allocated(report->profile) && report->profile->mapped.peak_bytes <= 0)
             return;
+        if (!is_about_heap) {
+            const struct section *section = &summary->sections.items[first++];
+            left_out += print_section(report, section, layout->peak);
+            fullest = left_out && !fullest ? section : fullest;
+        }
         terminal_end_line(report->terminal);
         chart_print(report->terminal, report->profile, layout->chart_rows);
     }

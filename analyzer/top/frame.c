@@ -37,6 +37,9 @@ static void print_header(struct terminal *terminal, const struct watch *watch)
                    text_margin(UNIT_BYTES, profile_peak_margin(profile)).text);
     if (now->gauges[GAUGE_RSS] != UNMEASURED)
         terminal_print(terminal, STYLE_PLAIN, "   RSS %s", text_bytes(now->gauges[GAUGE_RSS]).text);
+    if (now->gauges[GAUGE_MAPPED] > 0)
+        terminal_print(terminal, STYLE_PLAIN, "   Mapped %s",
+                       text_bytes(now->gauges[GAUGE_MAPPED]).text);
     if (now->blocks != UNMEASURED)
         terminal_print(terminal, STYLE_PLAIN, "   Blocks %s", text_count(now->blocks).text);
     terminal_end_line(terminal);
@@ -144,19 +147,39 @@ static void print_ranking(struct table *table, const struct ranking *ranking, in
     }
 }
 
+static const struct {
+    enum metric metric;
+    const char *title, *state;
+} orders[] = {
+    [TOP_BY_LIVE] = {METRIC_LIVE, "Live", "allocated"},
+    [TOP_BY_GROWTH] = {METRIC_GROWTH, "Growth", "growing"},
+    [TOP_BY_MAPPED] = {METRIC_MAPPED, "Mapped", "mapped"},
+    [TOP_BY_RESIDENT] = {METRIC_RESIDENT, "Resident", "resident"},
+    [TOP_BY_UNTOUCHED] = {METRIC_UNTOUCHED, "Untouched", "untouched"},
+};
+
 static void print_table(struct terminal *terminal, const struct watch *watch,
                         const struct top_view *view, int lines)
 {
     bool by_growth = view->order == TOP_BY_GROWTH;
     int64_t span_ns = 0;
-    struct weights weights =
-        by_growth ? watch_growth(watch, &span_ns)
-                  : weights_of_measure(watch->blame, METRIC_LIVE, MEASURE_LIVE_BYTES);
-    print_cells(terminal, STYLE_HEADING, by_growth ? "Growth" : "Live",
-                by_growth ? "Live" : "Share", "Blocks", "Calls");
+    struct weights weights;
+    struct error lack;
+    if (by_growth) {
+        weights = watch_growth(watch, &span_ns);
+    } else if (!weights_of_metric(&weights, watch->blame, orders[view->order].metric, &lack)) {
+        terminal_print(terminal, STYLE_ALERT, "%s", lack.message);
+        terminal_end_line(terminal);
+        return;
+    }
+    print_cells(terminal, STYLE_HEADING, orders[view->order].title, by_growth ? "Live" : "Share",
+                "Blocks", "Calls");
     terminal_print(terminal, STYLE_HEADING, " Function");
     if (by_growth)
         terminal_print(terminal, STYLE_HEADING, " (over %s)", text_duration(span_ns).text);
+    else if (view->order >= TOP_BY_RESIDENT)
+        terminal_print(terminal, STYLE_HEADING, " (at the fullest, %s)",
+                       text_duration(watch->profile->residency->time_ns).text);
     terminal_end_line(terminal);
 
     size_t limit = view->limit < (size_t)lines ? view->limit : (size_t)lines;
@@ -164,8 +187,7 @@ static void print_table(struct terminal *terminal, const struct watch *watch,
     struct table table = {terminal, watch->blame, &weights, lines};
     print_ranking(&table, &ranking, 0, lines);
     if (ranking.count == 0) {
-        terminal_print(terminal, STYLE_FAINT, "  Nothing is %s.",
-                       by_growth ? "growing" : "allocated");
+        terminal_print(terminal, STYLE_FAINT, "  Nothing is %s.", orders[view->order].state);
         terminal_end_line(terminal);
     }
     ranking_free(&ranking);

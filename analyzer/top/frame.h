@@ -4,7 +4,7 @@
 #include "analyzer/render/terminal.h"
 #include "analyzer/top/watch.h"
 
-enum top_order { TOP_BY_LIVE, TOP_BY_GROWTH };
+enum top_order { TOP_BY_LIVE, TOP_BY_GROWTH, TOP_BY_MAPPED, TOP_BY_RESIDENT, TOP_BY_UNTOUCHED };
 
 struct top_view {
     enum top_order order;

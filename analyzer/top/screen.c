@@ -53,9 +53,10 @@ static void print_keys(struct terminal *terminal, const struct display *display)
                                                    : "up, down choose   Enter step in   p pause");
         return;
     }
-    terminal_print(terminal, STYLE_PLAIN, "%sq quit   %s   p %s   ",
+    terminal_print(terminal, STYLE_PLAIN, "%sq quit   %s   m %s   p %s   ",
                    display->paused ? "PAUSED   " : "",
                    view->order == TOP_BY_LIVE ? "g by growth" : "l by live bytes",
+                   view->order == TOP_BY_MAPPED ? "resident" : "mapped",
                    display->paused ? "resume" : "pause");
     if (view->since_start)
         terminal_print(terminal, STYLE_PLAIN, "w chart: whole run");
@@ -125,6 +126,9 @@ static void press(struct display *display, int key)
         display->quit = true;
     else if (key == 'l' || key == 'g')
         display->view->order = key == 'l' ? TOP_BY_LIVE : TOP_BY_GROWTH;
+    else if (key == 'm')
+        display->view->order =
+            display->view->order == TOP_BY_MAPPED ? TOP_BY_RESIDENT : TOP_BY_MAPPED;
     else if (key == 'w')
         display->view->since_start = !display->view->since_start;
     else if (key == 'p' || key == ' ')

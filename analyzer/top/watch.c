@@ -126,6 +126,7 @@ struct weights watch_growth(const struct watch *watch, int64_t *span_ns)
     int64_t *values = xcalloc(profile->sites.count, sizeof *values);
     for (size_t i = start + 1; i < profile->snapshots.count; i++)
         profile_apply_changes(profile, i, values);
+    mapped_apply_changes(profile, start + 1, SIZE_MAX, values);
     /* Rounding each of 100,000 sites' small rates by itself would lose them all. */
     int64_t bytes = 0;
     int64_t given = 0;

@@ -79,11 +79,23 @@ HOT int64_t footprint(struct weight weight)
     return weight.bytes + weight.extra;
 }
 
-HOT void count_if_mapped(const void *pointer, struct block block, int sign)
+/* `sign` says whether the block has just entered the table, or left it. */
+NOT_INLINED static void note_large_block(const void *pointer, struct block block, int sign)
 {
-    if (block.size >= LARGE_BLOCK_BYTES && !block.has_ignored_bytes && allocator_is_glibc() &&
-        glibc_block_is_mapped(pointer))
+    if (block.has_ignored_bytes)
+        return;
+    if (selection == SELECT_EVERY_BLOCK && allocator_is_glibc() && glibc_block_is_mapped(pointer))
         owner_header()->mapped_block_bytes = arenas_count_mapped(sign * (int64_t)block.size);
+    if (block.size >= REC_RANGED_BLOCK_BYTES && block.row && sign > 0)
+        FEATURES_ANNOUNCE(large_block_begins, ((uintptr_t)pointer, block));
+    else if (block.size >= REC_RANGED_BLOCK_BYTES && block.row)
+        FEATURES_ANNOUNCE(large_block_ends, ((uintptr_t)pointer, block.size));
+}
+
+HOT void note_if_large(const void *pointer, struct block block, int sign)
+{
+    if (block.size >= LARGE_BLOCK_BYTES)
+        note_large_block(pointer, block, sign);
 }
 
 /* A sample is rare, so it gains nothing by the short way. */
@@ -140,8 +152,7 @@ HOT void book(struct thread_state *self, void *pointer, struct block block,
         clear_stale_blocks(self, pointer, block.size, is_sampled);
         if (unlikely(!blocks_put((uintptr_t)pointer, block)))
             return;
-        if (!is_sampled)
-            count_if_mapped(pointer, block, 1);
+        note_if_large(pointer, block, 1);
         arenas_note_block(owner_header(), pointer, block.size);
     }
     if (!is_sampled && unlikely(old->pointer && !old->block.row))
@@ -252,11 +263,12 @@ NOT_INLINED static void take_unless_all_are_selected(struct thread_state *self,
 {
     if (is_bootstrap_block(old->pointer))
         return;
+    old->block = blocks_take((uintptr_t)old->pointer);
+    note_if_large(old->pointer, old->block, -1);
     if (selection == SELECT_NO_BLOCK)
         FEATURES_ANNOUNCE(before_release, (self, old->pointer));
     else if (!live_is_estimated())
         live_fall(&self->live, (int64_t)pipeline_usable_size(old->pointer));
-    old->block = blocks_take((uintptr_t)old->pointer);
 }
 
 void pipeline_take(struct thread_state *self, struct old_block *old)
@@ -270,7 +282,7 @@ void pipeline_take(struct thread_state *self, struct old_block *old)
         old->whole_size = old->block.size;
         old->block.size = blocks_take_counted_size((uintptr_t)old->pointer, old->block);
     }
-    count_if_mapped(old->pointer, old->block, -1);
+    note_if_large(old->pointer, old->block, -1);
 }
 
 HOT void release(struct thread_state *self, const struct old_block *old, bool is_sampled)
@@ -302,10 +314,9 @@ void pipeline_kept(struct thread_state *self, const struct old_block *old, hook_
         blocks_put_ignored((uintptr_t)old->pointer, old->block, old->whole_size);
     else if (old->block.row)
         blocks_put((uintptr_t)old->pointer, old->block);
-    if (selection == SELECT_EVERY_BLOCK)
-        count_if_mapped(old->pointer, old->block, 1);
-    else if (selection == SELECT_A_SAMPLE)
+    note_if_large(old->pointer, old->block, 1);
+    if (selection == SELECT_A_SAMPLE)
         live_rise(&self->live, (int64_t)pipeline_usable_size(old->pointer));
-    else
+    else if (selection == SELECT_NO_BLOCK)
         announce_call(self, old->pointer, frame);
 }

@@ -6,6 +6,7 @@
 #include "process_layout.h"
 
 /* `caller` is the return address of the call. */
+bool allocator_ranges_is_caller(uintptr_t caller);
 void allocator_ranges_mapped(struct address_range range, uintptr_t caller);
 void allocator_ranges_unmapped(struct address_range range);
 void allocator_ranges_break_moved(uintptr_t from, uintptr_t to, uintptr_t caller);

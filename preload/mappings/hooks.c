@@ -1,8 +1,11 @@
-/* mmap and its kin: recorded under --pages-as-heap. They also tell the unwinder what has gone, and
- * note whose memory is whose. */
+/* mmap and its kin. They record the mappings, tell the unwinder what has gone, and note whose
+ * memory is whose. A call that fails changes nothing. */
 
+#include <errno.h>
+#include <link.h>
 #include <stdarg.h>
 #include <sys/mman.h>
+#include <sys/shm.h>
 #include <unistd.h>
 
 #include "preload/loader/allocator.h"
@@ -11,77 +14,173 @@
 #include "preload/loader/next.h"
 #include "preload/mappings/allocator_ranges.h"
 #include "preload/mappings/pages.h"
+#include "preload/mappings/ranges.h"
+#include "preload/mappings/readings.h"
 #include "preload/mappings/stack_usage.h"
+#include "preload/mappings/table.h"
 #include "preload/os/kernel.h"
 #include "preload/os/lock.h"
+#include "preload/os/maps.h"
 #include "preload/os/readable.h"
 #include "preload/process/feature.h"
+#include "preload/process/file_policy.h"
 #include "preload/process/guard.h"
+#include "preload/process/ignore_fn.h"
 #include "preload/store/plan.h"
 
 NEXT_FUNCTION(mmap);
 NEXT_FUNCTION(munmap);
 NEXT_FUNCTION(mremap);
+NEXT_FUNCTION(madvise);
+NEXT_FUNCTION(shmat);
+NEXT_FUNCTION(shmdt);
 
-struct mapping_hook {
-    struct thread_state *self;
-    bool is_nested;
+/* What a call did. Either range may be empty. */
+struct change {
+    struct address_range gone;
+    uint64_t ticket; /* From before the call. */
+    struct mapping added;
 };
 
-/* An allocator maps its memory from inside the malloc hook, and that too is to be recorded. */
-static struct mapping_hook enter(hook_frame frame)
+static struct address_range whole_pages(const void *start, size_t size)
 {
-    if (!plan->options.pages_as_heap || allocator_is_bootstrapping())
-        return (struct mapping_hook){0};
-    if (!thread_state_hook_under_way())
-        return (struct mapping_hook){hook_enter(frame, TO_RELEASE), false};
-    bool is_safe = owner_state() == OWNER_RECORDING && !lock_is_held();
-    return (struct mapping_hook){is_safe ? thread_state_current() : NULL, true};
-}
-
-static void leave(struct mapping_hook hook)
-{
-    if (hook.self && !hook.is_nested)
-        hook_leave(hook.self);
-}
-
-static struct address_range whole_pages(void *start, size_t size)
-{
+    if (!page_size)
+        kernel_start();
     return (struct address_range){(uintptr_t)start, (uintptr_t)start + round_up(size, page_size)};
 }
 
-static void *finish_mapping(struct mapping_hook hook, void *start, size_t size, hook_frame frame)
+/* Under --pages-as-heap. An allocator maps its memory from inside the malloc hook, and that too is
+ * to be recorded. */
+static void book_as_heap(const struct change *change, hook_frame frame)
 {
-    if (start != MAP_FAILED)
-        allocator_ranges_mapped(whole_pages(start, size), frame[1]);
-    if (hook.self && start != MAP_FAILED)
-        pages_mapped(hook.self, whole_pages(start, size), frame);
-    else if (hook.self)
-        pages_settle(hook.self);
-    leave(hook);
-    return start;
+    bool is_nested = thread_state_hook_under_way();
+    struct thread_state *self = !is_nested                         ? hook_enter(frame, TO_RELEASE)
+                                : owner_state() == OWNER_RECORDING ? thread_state_current()
+                                                                   : NULL;
+    if (!self)
+        return;
+    if (change->gone.end)
+        pages_unmapped(self, change->gone, change->ticket);
+    if (change->added.range.end)
+        pages_mapped(self, change->added.range, frame);
+    else
+        pages_settle(self);
+    if (!is_nested)
+        hook_leave(self);
+}
+
+/* An allocator also maps memory outside our hooks: as it starts, and on threads of its own. */
+static bool is_for_the_heap(uintptr_t caller)
+{
+    if (thread_state_hook_under_way() || allocator_ranges_is_caller(caller))
+        return true;
+    const struct link_map *module =
+        owner_state() == OWNER_UNSTARTED || allocator_is_glibc() ? NULL : allocator_module();
+    return module && module->l_name[0] && module == module_at((void *)caller);
+}
+
+/* False if it is to go unrecorded. */
+static bool add_with_stack(struct mapping mapping, hook_frame frame)
+{
+    struct thread_state *self = hook_enter(frame, TO_ALLOCATE);
+    if (!self)
+        return false;
+    mapping.origin.node = unwind(&self->unwinder, frame);
+    mapping.origin.thread = ranges_thread(rec_stamp_thread(self->thread_stamp));
+    bool is_wanted = !plan->options.ignore_fns.count || !ignore_fn_covers(mapping.origin.node);
+    if (is_wanted) {
+        readings_before_mapping();
+        mappings_add(self, mapping);
+        if (!file_policy_is_settled())
+            file_policy_review(owner_time_ns());
+    }
+    hook_leave(self);
+    return is_wanted;
+}
+
+/* The library does not start from here, since the caller may be an allocator that is starting. */
+static void book_beside_heap(const struct change *change, hook_frame frame)
+{
+    struct mapping mapping = change->added;
+    if (change->gone.end)
+        mappings_remove(NULL, change->gone, change->ticket);
+    if (!mapping.range.end)
+        return;
+    if (is_for_the_heap(frame[1]))
+        mapping.origin.kind = REC_RANGE_ALLOCATORS;
+    if (mapping.origin.kind == REC_RANGE_ALLOCATORS ||
+        (owner_state() == OWNER_UNSTARTED && !allocator_is_bootstrapping()))
+        mappings_add(NULL, mapping);
+    else if (!add_with_stack(mapping, frame))
+        mappings_remove(NULL, mapping.range, mappings_ticket());
+}
+
+static bool are_the_heap(void)
+{
+    return owner_state() != OWNER_UNSTARTED && owner_state() != OWNER_PASSIVE &&
+           plan->options.pages_as_heap;
+}
+
+/* What is mapped under the lock is libunwind's, and so massline's own. */
+static void book(struct change change, hook_frame frame)
+{
+    int saved_errno = errno;
+    if (owner_state() == OWNER_PASSIVE || lock_is_held())
+        return;
+    if (!are_the_heap())
+        book_beside_heap(&change, frame);
+    else if (!allocator_is_bootstrapping())
+        book_as_heap(&change, frame);
+    errno = saved_errno;
+}
+
+/* Comes before a call that may take the range away. */
+static struct change expect_release(struct address_range range, hook_frame frame)
+{
+    if (are_the_heap())
+        book((struct change){0}, frame);
+    else if (!thread_state_hook_under_way())
+        readings_before_release(range.end - range.start);
+    return (struct change){range, .ticket = mappings_ticket()};
+}
+
+static struct mapping mapping_of(struct address_range range, enum rec_range_kind kind,
+                                 bool is_writable)
+{
+    return (struct mapping){range, {{0, REC_THREAD_OTHERS, kind}}, .is_writable = is_writable};
 }
 
 EXPORT void *mmap(void *hint, size_t size, int protection, int flags, int file, off_t offset)
 {
+    if (flags & MAP_FIXED)
+        expect_release(whole_pages(hint, size), HOOK_FRAME);
     void *start = NEXT(mmap)(hint, size, protection, flags, file, offset);
-    return finish_mapping(enter(HOOK_FRAME), start, size, HOOK_FRAME);
+    if (start == MAP_FAILED)
+        return start;
+    bool is_writable = protection & PROT_WRITE;
+    /* A file that is only read is no means of sharing, whichever flag it has. */
+    enum rec_range_kind kind = flags & MAP_SHARED && (is_writable || flags & MAP_ANONYMOUS)
+                                   ? REC_RANGE_SHARED
+                               : flags & MAP_ANONYMOUS ? REC_RANGE_PRIVATE
+                                                       : REC_RANGE_FILE;
+    struct address_range range = whole_pages(start, size);
+    allocator_ranges_mapped(range, HOOK_FRAME[1]);
+    book((struct change){.added = mapping_of(range, kind, is_writable)}, HOOK_FRAME);
+    return start;
 }
 
 EXPORT __typeof__(mmap64) mmap64 __attribute__((alias("mmap")));
 
 EXPORT int munmap(void *start, size_t size)
 {
-    struct mapping_hook hook = enter(HOOK_FRAME);
-    if (hook.self)
-        pages_unmapping(hook.self, whole_pages(start, size));
-    allocator_ranges_unmapped(whole_pages(start, size));
+    struct change change = expect_release(whole_pages(start, size), HOOK_FRAME);
+    if (change.gone.start % page_size == 0 && change.gone.start < change.gone.end)
+        allocator_ranges_unmapped(change.gone);
     int result = NEXT(munmap)(start, size);
     if (result == 0 && owner_state() != OWNER_UNSTARTED)
-        readable_forget(whole_pages(start, size));
-    if (hook.self)
-        pages_settle(hook.self);
-    leave(hook);
+        readable_forget(change.gone);
+    if (result == 0)
+        book(change, HOOK_FRAME);
     return result;
 }
 
@@ -91,40 +190,98 @@ EXPORT void *mremap(void *old, size_t old_size, size_t size, int flags, ...)
     va_start(arguments, flags);
     void *wanted = flags & (MREMAP_FIXED | MREMAP_DONTUNMAP) ? va_arg(arguments, void *) : NULL;
     va_end(arguments);
-    struct mapping_hook hook = enter(HOOK_FRAME);
-    allocator_ranges_unmapped(whole_pages(old, old_size));
-    if (hook.self && !(flags & MREMAP_DONTUNMAP))
-        pages_unmapping(hook.self, whole_pages(old, old_size));
-    return finish_mapping(hook, NEXT(mremap)(old, old_size, size, flags, wanted), size, HOOK_FRAME);
+    struct change change = {whole_pages(old, old_size), .ticket = mappings_ticket()};
+    if (size < old_size || are_the_heap())
+        expect_release(change.gone, HOOK_FRAME);
+    struct mapping known = change.ticket ? mappings_up_to((uintptr_t)old) : (struct mapping){0};
+    void *start = NEXT(mremap)(old, old_size, size, flags, wanted);
+    if (start == MAP_FAILED)
+        return start;
+    if (flags & MREMAP_DONTUNMAP)
+        change.gone = (struct address_range){0};
+    change.added = range_holds(known.range, (uintptr_t)old)
+                       ? mapping_of(whole_pages(start, size), known.origin.kind, known.is_writable)
+                       : mapping_of(whole_pages(start, size), REC_RANGE_PRIVATE, true);
+    allocator_ranges_unmapped(change.gone);
+    allocator_ranges_mapped(change.added.range, HOOK_FRAME[1]);
+    book(change, HOOK_FRAME);
+    return start;
+}
+
+EXPORT int madvise(void *start, size_t size, int advice)
+{
+    if ((advice == MADV_DONTNEED || advice == MADV_REMOVE) && !thread_state_hook_under_way())
+        readings_before_release(size);
+    return NEXT(madvise)(start, size, advice);
+}
+
+/* A segment's size is no argument of either call. */
+EXPORT void *shmat(int segment, const void *hint, int flags)
+{
+    void *start = NEXT(shmat)(segment, hint, flags);
+    if (start != (void *)-1 && owner_state() != OWNER_PASSIVE)
+        book((struct change){.added = mapping_of(maps_find((uintptr_t)start).range,
+                                                 REC_RANGE_SHARED, !(flags & SHM_RDONLY))},
+             HOOK_FRAME);
+    return start;
+}
+
+EXPORT int shmdt(const void *start)
+{
+    struct mapping known = mappings_ticket() ? mappings_up_to((uintptr_t)start) : (struct mapping){0};
+    if (known.range.start != (uintptr_t)start)
+        return NEXT(shmdt)(start);
+    struct change change = expect_release(known.range, HOOK_FRAME);
+    int result = NEXT(shmdt)(start);
+    if (result == 0)
+        book(change, HOOK_FRAME);
+    return result;
 }
 
 static void *real_sbrk, *real_brk;
 
-static void finish_break(uintptr_t before, hook_frame frame)
+static void finish_break(uintptr_t before, uint64_t ticket, hook_frame frame)
 {
-    if (before == allocator_break())
+    uintptr_t now = allocator_break();
+    if (before == now || !before)
         return;
-    allocator_ranges_break_moved(before, allocator_break(), frame[1]);
-    struct mapping_hook hook = enter(frame);
-    if (hook.self)
-        pages_break_moved(hook.self, frame);
-    leave(hook);
+    allocator_ranges_break_moved(before, now, frame[1]);
+    if (are_the_heap())
+        pages_break_moved(frame);
+    else if (now < before)
+        book((struct change){{now, before}, .ticket = ticket}, frame);
+    else
+        book((struct change){.added = mapping_of((struct address_range){before, now},
+                                                 REC_RANGE_PRIVATE, true)},
+             frame);
 }
 
 static void *hook_sbrk(intptr_t change)
 {
-    uintptr_t before = allocator_break();
+    if (change < 0 && !thread_state_hook_under_way())
+        readings_before_release(-(uint64_t)change);
+    uint64_t ticket = mappings_ticket();
     void *old = ((__typeof__(sbrk) *)real_sbrk)(change);
-    finish_break(before, HOOK_FRAME);
+    if (change && old != (void *)-1)
+        finish_break((uintptr_t)old, ticket, HOOK_FRAME);
     return old;
 }
 
 static int hook_brk(void *end)
 {
     uintptr_t before = allocator_break();
+    if ((uintptr_t)end < before && !thread_state_hook_under_way())
+        readings_before_release(before - (uintptr_t)end);
+    uint64_t ticket = mappings_ticket();
     int result = ((__typeof__(brk) *)real_brk)(end);
-    finish_break(before, HOOK_FRAME);
+    finish_break(before, ticket, HOOK_FRAME);
     return result;
+}
+
+static void begin_following(void)
+{
+    owner_header()->mappings.are_followed =
+        !plan->options.pages_as_heap && !loader_has_attached_us();
 }
 
 static void start_mappings(void)
@@ -134,22 +291,45 @@ static void start_mappings(void)
                                              {"brk", (void *)hook_brk, &real_brk},
                                              {0}};
 
+    begin_following();
+    if (plan->options.pages_as_heap) {
+        mappings_remove(NULL, (struct address_range){0, UINTPTR_MAX}, mappings_ticket());
+    }
+    mappings_inherit();
     if (!loader_has_attached_us())
         bindings_rebind(module_of_libc(), calls);
 }
 
-static void measure_stacks(void)
+static void after_fork(void)
+{
+    stack_usage_after_fork();
+    ranges_after_fork();
+    readings_after_fork();
+    begin_following();
+}
+
+static void at_epoch(void)
 {
     if (plan->options.stacks)
         stack_usage_measure();
+    readings_at_epoch();
+}
+
+static void before_large_release(uintptr_t address, uint64_t size)
+{
+    readings_before_release(size);
+    ranges_remove_block(address);
 }
 
 const struct feature mappings_feature = {.start = start_mappings,
                                          .ready = pages_catch_up,
-                                         .forked = stack_usage_after_fork,
-                                         .inherit = pages_inherit,
-                                         .epoch = measure_stacks,
+                                         .forked = after_fork,
+                                         .inherit = mappings_inherit,
+                                         .epoch = at_epoch,
                                          .ending = pages_catch_up,
                                          .before_release = pages_before_release,
                                          .after_allocator = pages_after_allocator,
+                                         .last_look = readings_last_chance,
+                                         .large_block_begins = ranges_add_block,
+                                         .large_block_ends = before_large_release,
                                          .describe = allocator_ranges_describe};

@@ -1,7 +1,6 @@
 #include "preload/mappings/pages.h"
 
 #include <fcntl.h>
-#include <string.h>
 
 #include "preload/count/ledger.h"
 #include "preload/loader/allocator.h"
@@ -9,26 +8,19 @@
 #include "preload/loader/modules.h"
 #include "preload/os/kernel.h"
 #include "preload/os/lock.h"
-#include "preload/os/memory.h"
 #include "preload/process/guard.h"
 #include "preload/process/ignore_fn.h"
 #include "preload/process/timeline.h"
 #include "preload/store/plan.h"
 #include "preload/unwind/frames.h"
+#include "preload/mappings/table.h"
 
 /* The layout of glibc's blocks: two words before each, with flags in the size. */
 enum { CHUNK_IS_MAPPED = 2, CHUNK_IN_THREAD_ARENA = 4, CHUNK_FLAGS = 7 };
 
-struct mapping {
-    struct address_range range;
-    uint32_t row; /* 0 if --ignore-fn leaves it out. */
-};
-
-/* Under the lock. */
+/* The remainder. Under the lock. */
 static struct {
-    struct mapping *items; /* Sorted, and apart. */
-    size_t count, capacity;
-    int64_t mapped_bytes, other_bytes;
+    int64_t other_bytes;
     uint32_t other_row, other_lineage;
 } pages;
 
@@ -38,69 +30,6 @@ static _Atomic bool is_unsettled;
 static int64_t range_size(struct address_range range)
 {
     return (int64_t)(range.end - range.start);
-}
-
-/* `ranges` is the change in the number of ranges that the row holds. */
-static void book(struct thread_state *self, uint32_t id, int64_t bytes, int64_t ranges)
-{
-    if (!id)
-        return;
-    if (bytes < 0)
-        live_fall(&self->live, -bytes);
-    ledger_book(self, id,
-                (struct entry){.bytes = bytes,
-                               .time = __builtin_llabs(bytes),
-                               .allocations = ranges > 0,
-                               .frees = ranges<0, .size = bytes> 0 ? (uint64_t)bytes : 0});
-    if (bytes > 0)
-        live_rise(&self->live, bytes);
-}
-
-/* The first mapping that ends after the address. */
-static size_t find_mapping(uintptr_t address)
-{
-    size_t low = 0, high = pages.count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (pages.items[middle].range.end > address)
-            high = middle;
-        else
-            low = middle + 1;
-    }
-    return low;
-}
-
-static bool insert_mapping(size_t at, struct mapping mapping)
-{
-    if (pages.count == pages.capacity) {
-        size_t capacity = pages.capacity * 2 + 256;
-        struct mapping *items = memory_take(capacity * sizeof *items);
-        if (!items)
-            return false;
-        pages.items = pages.count ? memcpy(items, pages.items, pages.count * sizeof *items) : items;
-        pages.capacity = capacity;
-    }
-    memmove(&pages.items[at + 1], &pages.items[at], (pages.count++ - at) * sizeof mapping);
-    pages.items[at] = mapping;
-    return true;
-}
-
-static void remove_range(struct thread_state *self, struct address_range gone)
-{
-    size_t at = find_mapping(gone.start);
-    while (at < pages.count && pages.items[at].range.start < gone.end && gone.start < gone.end) {
-        struct mapping old = pages.items[at];
-        struct mapping below = {{old.range.start, gone.start}, old.row};
-        struct mapping above = {{gone.end, old.range.end}, old.row};
-        int64_t bytes = -range_size(old.range), ranges = -1;
-        memmove(&pages.items[at], &pages.items[at + 1], (--pages.count - at) * sizeof old);
-        if (range_size(below.range) > 0 && insert_mapping(at++, below))
-            bytes += range_size(below.range), ranges++;
-        if (range_size(above.range) > 0 && insert_mapping(at++, above))
-            bytes += range_size(above.range), ranges++;
-        pages.mapped_bytes += bytes;
-        book(self, old.row, bytes, ranges);
-    }
 }
 
 /* Returns -1 if the kernel cannot be asked. */
@@ -134,17 +63,17 @@ static void settle_other(struct thread_state *self, int64_t coming)
         return;
     /* glibc unmaps an empty arena without a trace, but for the fall in the total. */
     bool lost_arena =
-        total - pages.mapped_bytes - coming < pages.other_bytes - (int64_t)arena_size() / 2;
-    for (size_t i = pages.count; lost_arena && i-- > 0;) {
-        struct address_range range = pages.items[i].range;
+        total - mappings_bytes() - coming < pages.other_bytes - (int64_t)arena_size() / 2;
+    for (struct address_range range = {UINTPTR_MAX, 0};
+         lost_arena && range.start && (range = mappings_up_to(range.start - 1).range).end;) {
         unsigned char resident;
         if (system_call(SYS_mincore, range.start, 1, &resident) == -ENOMEM)
-            remove_range(self, range);
+            mappings_remove(self, range, mappings_ticket());
     }
-    int64_t other = total - pages.mapped_bytes - coming;
+    int64_t other = total - mappings_bytes() - coming;
     other = other > 0 ? other : 0;
     if (other != pages.other_bytes)
-        book(self, pages.other_row, other - pages.other_bytes, 0);
+        mappings_book(self, pages.other_row, other - pages.other_bytes, 0);
     pages.other_bytes = other;
 }
 
@@ -166,20 +95,17 @@ void pages_mapped(struct thread_state *self, struct address_range range, hook_fr
     uint32_t node = is_known ? unwind(&self->unwinder, frame) : 0;
     uint32_t row = is_known && !ignore_fn_covers(node) ? rows_for_node(self, node) : 0;
     begin(self);
-    remove_range(self, range);
+    mappings_remove(self, range, mappings_ticket());
     settle_other(self, is_known ? range_size(range) : 0);
-    if (is_known && insert_mapping(find_mapping(range.start), (struct mapping){range, row})) {
-        pages.mapped_bytes += range_size(range);
-        book(self, row, range_size(range), 1);
-    }
+    if (is_known)
+        mappings_add(self, (struct mapping){range, .row = row});
     end(self);
 }
 
-void pages_unmapping(struct thread_state *self, struct address_range range)
+void pages_unmapped(struct thread_state *self, struct address_range range, uint64_t ticket)
 {
     begin(self);
-    settle_other(self, 0);
-    remove_range(self, range);
+    mappings_remove(self, range, ticket);
     is_unsettled = true;
     lock_release();
 }
@@ -223,8 +149,12 @@ static struct address_range chunk_mapping(const void *block)
 
 void pages_before_release(struct thread_state *self, void *block)
 {
-    if (chunk_flags(block) & CHUNK_IS_MAPPED)
-        pages_unmapping(self, chunk_mapping(block));
+    if (!(chunk_flags(block) & CHUNK_IS_MAPPED))
+        return;
+    lock_take();
+    settle_other(self, 0);
+    pages_unmapped(self, chunk_mapping(block), mappings_ticket());
+    lock_release();
 }
 
 /* The part of a rise in the break that this block caused. The program may have moved it unseen. */
@@ -260,18 +190,21 @@ static void follow_break(struct thread_state *self, const void *new_block, bool 
         else
             is_unsettled = true;
     } else {
-        begin(self);
-        remove_range(self, (struct address_range){now, before});
-        is_unsettled = true;
-        lock_release();
+        pages_unmapped(self, (struct address_range){now, before}, mappings_ticket());
     }
 }
 
-void pages_break_moved(struct thread_state *self, hook_frame frame)
+void pages_break_moved(hook_frame frame)
 {
-    follow_break(self, NULL, true, frame);
-    if (is_unsettled)
-        pages_settle(self);
+    bool is_nested = thread_state_hook_under_way();
+    struct thread_state *self = is_nested ? thread_state_current() : hook_enter(frame, TO_RELEASE);
+    if (self && owner_state() == OWNER_RECORDING && !lock_is_held()) {
+        follow_break(self, NULL, true, frame);
+        if (is_unsettled)
+            pages_settle(self);
+    }
+    if (self && !is_nested)
+        hook_leave(self);
 }
 
 static void follow_arena(struct thread_state *self, uintptr_t arena, hook_frame frame)
@@ -280,8 +213,7 @@ static void follow_arena(struct thread_state *self, uintptr_t arena, hook_frame 
         return;
     self->checked_arena = arena;
     lock_take();
-    size_t at = find_mapping(arena);
-    if (at == pages.count || pages.items[at].range.start > arena)
+    if (!range_holds(mappings_up_to(arena).range, arena))
         pages_mapped(self, (struct address_range){arena, arena + arena_size()}, frame);
     lock_release();
 }
@@ -296,12 +228,4 @@ void pages_after_allocator(struct thread_state *self, void *new_block, hook_fram
     /* The loader allocates before and after it maps a library. */
     if (is_unsettled || range_holds(loader_code, frame[1]))
         pages_settle(self);
-}
-
-void pages_inherit(void)
-{
-    for (size_t i = 0; i < pages.count; i++)
-        if (pages.items[i].row)
-            ledger_inherit(pages.items[i].row,
-                           (struct weight){range_size(pages.items[i].range), 0, 1});
 }

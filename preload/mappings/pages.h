@@ -6,11 +6,11 @@
 
 void pages_mapped(struct thread_state *self, struct address_range range, hook_frame frame);
 
-/* Comes before the real call, which frees the range for other threads; pages_settle follows it. */
-void pages_unmapping(struct thread_state *self, struct address_range range);
+/* pages_settle comes before the real call, and again after this. See table.h for the ticket. */
+void pages_unmapped(struct thread_state *self, struct address_range range, uint64_t ticket);
 
 /* Comes after sbrk or brk. */
-void pages_break_moved(struct thread_state *self, hook_frame frame);
+void pages_break_moved(hook_frame frame);
 
 /* Brings the total into line with the kernel's. */
 void pages_settle(struct thread_state *self);
@@ -22,6 +22,3 @@ void pages_catch_up(hook_frame frame);
 /* glibc's own mmap and brk calls cannot be hooked, so they are inferred from its blocks. */
 void pages_before_release(struct thread_state *self, void *block);
 void pages_after_allocator(struct thread_state *self, void *new_block, hook_frame frame);
-
-/* Passes each range to ledger_inherit. */
-void pages_inherit(void);

@@ -32,11 +32,16 @@ static bool find_mapping(struct listed_mapping mapping, void *context)
     return mapping.range.start < wanted->range.start;
 }
 
-uint64_t maps_inode(uintptr_t start)
+struct listed_mapping maps_find(uintptr_t start)
 {
     struct listed_mapping wanted = {.range.start = start};
     maps_visit(find_mapping, &wanted);
-    return wanted.inode;
+    return wanted;
+}
+
+uint64_t maps_inode(uintptr_t start)
+{
+    return maps_find(start).inode;
 }
 
 static char *put_hexadecimal(char *out, uintptr_t number)
@@ -49,8 +54,7 @@ static char *put_hexadecimal(char *out, uintptr_t number)
 bool maps_path(uintptr_t start, char path[PATH_MAX])
 {
     static const char gone[] = " (deleted)";
-    struct listed_mapping wanted = {.range.start = start};
-    maps_visit(find_mapping, &wanted);
+    struct listed_mapping wanted = maps_find(start);
     char link[64] = "/proc/self/map_files/";
     put_hexadecimal(stpcpy(put_hexadecimal(link + strlen(link), start), "-"), wanted.range.end);
     long length = system_call(SYS_readlinkat, AT_FDCWD, link, path, PATH_MAX - 1);

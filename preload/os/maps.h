@@ -13,6 +13,9 @@ struct listed_mapping {
 /* Calls `visit` for each, lowest first, until it returns false. False if they cannot be read. */
 bool maps_visit(bool (*visit)(struct listed_mapping mapping, void *context), void *context);
 
+/* The one that starts at the address. Its range ends at 0 if that cannot be found out. */
+struct listed_mapping maps_find(uintptr_t start);
+
 /* Tells a loaded file from another that has since taken its name: the inode of the file whose
  * mapping starts at the address, or 0 if that cannot be found out. */
 uint64_t maps_inode(uintptr_t start);

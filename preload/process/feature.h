@@ -3,6 +3,7 @@
  * None is on the quick paths. */
 #pragma once
 
+#include "preload/count/blocks.h"
 #include "preload/os/basics.h"
 #include "process_layout.h"
 
@@ -23,6 +24,11 @@ struct feature {
     void (*inherit)(void); /* The child gets its file: pass what it holds to ledger_inherit. */
     void (*epoch)(void);   /* A snapshot is about to be taken: update the header's gauges. */
     void (*ending)(hook_frame frame);
+    void (*last_look)(void); /* The heap falls from a new height, or the process is ending. */
+
+    /* For recorded blocks of REC_RANGED_BLOCK_BYTES or more, while the caller holds them. */
+    void (*large_block_begins)(uintptr_t address, struct block block);
+    void (*large_block_ends)(uintptr_t address, uint64_t size);
 
     /* Around each call to the allocator, in a run that selects no blocks. `block` is the one that
      * the call leaves live, or NULL. */

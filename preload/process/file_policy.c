@@ -19,8 +19,9 @@ static _Atomic int refusal;
 
 static void inherit_block(uintptr_t address, struct block block)
 {
-    (void)address;
     ledger_inherit(block.row, ledger_weigh_block(block));
+    if (block.size >= REC_RANGED_BLOCK_BYTES && !block.has_ignored_bytes)
+        FEATURES_ANNOUNCE(large_block_begins, (address, block));
 }
 
 bool file_policy_is_settled(void)

@@ -25,7 +25,7 @@
 #include "preload/store/relatives.h"
 #include "preload/unwind/libunwind.h"
 
-enum { MAX_NAME_VARIABLES = 32, LIBRARY_RESIDENT_BYTES = 400 << 10 };
+enum { MAX_NAME_VARIABLES = 32 };
 
 static bool is_skipped;
 
@@ -97,7 +97,7 @@ static bool start_recording(void)
     if (!open_recording(environment))
         return false;
     memory_adopt(own_code);
-    memory_account(LIBRARY_RESIDENT_BYTES / 4, LIBRARY_RESIDENT_BYTES);
+    memory_account(REC_LIBRARY_RESIDENT_BYTES / 4, REC_LIBRARY_RESIDENT_BYTES);
     return true;
 }
 
@@ -147,7 +147,7 @@ int start_attached(const struct attachment *attachment)
         cause = file_create_now();
     }
     if (!cause) {
-        memory_account(LIBRARY_RESIDENT_BYTES / 4, LIBRARY_RESIDENT_BYTES);
+        memory_account(REC_LIBRARY_RESIDENT_BYTES / 4, REC_LIBRARY_RESIDENT_BYTES);
         hooks_connect(true);
     }
     allocator_end_bootstrap();

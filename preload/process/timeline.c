@@ -18,9 +18,12 @@ enum {
     GAUGE_GAP_NS = 2000000,
     /* Keeps threads from all writing one cache line at each look at the clock. */
     BUSY_AT_GRAIN_NS = 100000,
+    SMALLEST_NEW_HEIGHT_BYTES = 1 << 20,
+    FALL_FRACTION = 128,
 };
 
 static _Atomic uint64_t next_gauges_ns;
+static _Atomic int64_t announced_height;
 
 static void read_allocators_gauges(void)
 {
@@ -32,6 +35,7 @@ void timeline_read_gauges(bool may_call_allocator)
 {
     if (may_call_allocator)
         read_allocators_gauges();
+    FEATURES_ANNOUNCE(last_look, ());
     FEATURES_ANNOUNCE(epoch, ());
     owner_header()->arenas_due_ns = 0;
     gauges_read(owner_header(), OWN_PROC "/status");
@@ -97,6 +101,13 @@ static void note_live_bytes(struct rec_header *header, const struct thread_state
     int64_t live = header->live_bytes + live_held_back(&self->live);
     if (live > header->highest_live_bytes)
         atomic_store_explicit(&header->highest_live_bytes, live, memory_order_relaxed);
+
+    int64_t high = __atomic_load_n(&header->high_water.high, __ATOMIC_RELAXED);
+    int64_t announced = atomic_load_explicit(&announced_height, memory_order_relaxed);
+    if (high > announced + announced / REC_NEAR_PEAK_FRACTION + SMALLEST_NEW_HEIGHT_BYTES &&
+        live < high - high / FALL_FRACTION &&
+        atomic_compare_exchange_strong(&announced_height, &announced, high))
+        FEATURES_ANNOUNCE(last_look, ());
 }
 
 void timeline_after(struct thread_state *self)
@@ -129,4 +140,5 @@ void timeline_after(struct thread_state *self)
 void timeline_after_fork(void)
 {
     next_gauges_ns = 0;
+    announced_height = 0;
 }

@@ -3,7 +3,9 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/file.h>
+#include <linux/magic.h>
 #include <sys/mman.h>
+#include <sys/statfs.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 
@@ -288,6 +290,9 @@ static void announce(long descriptor, struct rec_header *header)
     system_call(SYS_flock, descriptor, LOCK_SH | LOCK_NB);
     int64_t moved = (int64_t)(extent.backed - extent.own_start + header->epochs_offset);
     memory_account(-moved, moved);
+    struct statfs system = {0};
+    header->is_in_memory = file.is_given || (system_call(SYS_statfs, file.path, &system) == 0 &&
+                                             system.f_type == TMPFS_MAGIC);
     file.exists = true;
     file.nearest_filed = header;
     memcpy(header->magic, REC_MAGIC, sizeof header->magic);

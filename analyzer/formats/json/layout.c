@@ -29,6 +29,7 @@ const struct json_field json_head_fields[] = {
 const struct json_field json_summary_fields[] = {
     NAMED(profile, peak_shortfall_bytes, FIELD_MEASURED),
     NAMED(profile, peak_rss_bytes, FIELD_MEASURED),
+    FIELD(profile, mapped.peak_bytes, "peak_mapped_bytes", FIELD_MEASURED),
     NAMED(profile, memory_limit_bytes, FIELD_MEASURED),
     NAMED(profile, inherited_bytes, FIELD_MEASURED),
     NAMED(profile, attached_rss_bytes, FIELD_MEASURED),
@@ -167,6 +168,8 @@ const struct json_field json_snapshot_fields[] = {
     GAUGE(GAUGE_RSS, "rss_bytes"),
     GAUGE(GAUGE_RSS_ANONYMOUS, "rss_anonymous_bytes"),
     GAUGE(GAUGE_RSS_FILE, "rss_file_bytes"),
+    GAUGE(GAUGE_RSS_SHARED, "rss_shared_bytes"),
+    GAUGE(GAUGE_MAPPED, "mapped_bytes"),
     GAUGE(GAUGE_ADDRESS_SPACE, "address_space_bytes"),
     GAUGE(GAUGE_OWN_RSS, "own_rss_bytes"),
     GAUGE(GAUGE_OWN_ADDRESS_SPACE, "own_address_space_bytes"),
@@ -183,7 +186,7 @@ const struct json_field json_snapshot_fields[] = {
     NAMED(snapshot, change_count, FIELD_UNSIGNED),
     {0},
 };
-_Static_assert(GAUGE_COUNT == GAUGE_ALLOCATOR_KEPT + 1, "every gauge needs a field");
+_Static_assert(GAUGE_COUNT == GAUGE_MAPPED + 1, "every gauge needs a field");
 _Static_assert(sizeof(size_t) == sizeof(uint64_t), "change_count is read as a uint64_t");
 
 const struct json_field json_size_fields[] = {
@@ -337,6 +340,36 @@ const struct json_table json_path_nodes = {"hops", sizeof(struct path_node), pat
 const struct json_table json_live_sizes = {"live_sizes", sizeof(struct live_size),
                                            live_size_columns};
 const struct json_table json_pins = {"pins", sizeof(struct pin), pin_columns};
+
+const struct json_column json_kind_column = COLUMN(site, kind, "kind", CODING_PLAIN);
+
+const struct json_field json_residency_fields[] = {
+    NAMED(residency, time_ns, FIELD_FIGURE),
+    NAMED(residency, rss_bytes, FIELD_FIGURE),
+    NAMED(residency, swap_bytes, FIELD_FIGURE),
+    NAMED(residency, heap_bytes, FIELD_FIGURE),
+    {0},
+};
+
+static const struct json_column resident_site_columns[] = {
+    COLUMN(site_residency, site, "site", CODING_PLAIN),
+    COLUMN(site_residency, resident_bytes, "resident_bytes", CODING_PLAIN),
+    COLUMN(site_residency, untouched_bytes, "untouched_bytes", CODING_PLAIN),
+    COLUMN(site_residency, swapped_bytes, "swapped_bytes", CODING_PLAIN),
+    {0},
+};
+
+static const struct json_column mapped_change_columns[] = {
+    COLUMN(mapped_change, snapshot, "snapshot", CODING_PLAIN),
+    COLUMN(mapped_change, site, "site", CODING_PLAIN),
+    COLUMN(mapped_change, bytes, "bytes", CODING_PLAIN),
+    {0},
+};
+
+const struct json_table json_resident_sites = {"resident_sites", sizeof(struct site_residency),
+                                               resident_site_columns};
+const struct json_table json_mapped_changes = {"mapped_changes", sizeof(struct mapped_change),
+                                               mapped_change_columns};
 
 struct json_column json_measure_column(enum measure measure)
 {

@@ -90,3 +90,8 @@ struct json_column json_measure_column(enum measure measure);
 
 /* And one more under sampling. */
 extern const struct json_column json_grain_column;
+
+/* Memory beside the heap. The column is one of the sites'. */
+extern const struct json_column json_kind_column;
+extern const struct json_field json_residency_fields[];
+extern const struct json_table json_resident_sites, json_mapped_changes;

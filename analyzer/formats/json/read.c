@@ -174,6 +174,8 @@ static void read_measures(struct reader *reader, const struct members *members,
         read_column(reader, members, &column, rows, json_sites.key);
         reader->profile->totals[measure] = 0; /* Measured; summed once the sites are validated. */
     }
+    if (!is_null(find(members, json_kind_column.key)))
+        read_column(reader, members, &json_kind_column, rows, json_sites.key);
     if (profile_is_sampled(reader->profile))
         read_column(reader, members, &json_grain_column, rows, json_sites.key);
 }
@@ -332,6 +334,19 @@ static void read_whole_run(struct reader *reader)
                    "'run_moments', 'run_holdings' and 'run_processes' do not fit together");
 }
 
+static void read_beside_heap(struct reader *reader)
+{
+    struct profile *profile = reader->profile;
+    if (!is_null(find(&reader->top, json_mapped_changes.key)))
+        READ_TABLE(reader, &json_mapped_changes, &profile->mapped.changes);
+    struct json_span span = find(&reader->top, "residency");
+    if (is_null(span))
+        return;
+    profile->residency = xcalloc(1, sizeof *profile->residency);
+    read_record(reader, span, "residency", json_residency_fields, profile->residency);
+    READ_TABLE(reader, &json_resident_sites, &profile->residency->sites);
+}
+
 static void read_root(struct reader *reader, struct json_span element)
 {
     struct root root = {0};
@@ -404,6 +419,7 @@ static void read_what_is_whole(struct reader *reader)
         read_stacks(reader);
     else
         forget_stacks(profile);
+    profile->mapped.peak_bytes = UNMEASURED;
     profile->complete = false;
     profile_warn(profile, "file_cut_short", 1,
                  "the file is cut short; whole snapshots before that: %zu%s",
@@ -465,6 +481,7 @@ bool json_read(struct input *input, struct profile *profile)
         read_summary(&reader);
         read_stacks(&reader);
         read_whole_run(&reader);
+        read_beside_heap(&reader);
         read_inspection(&reader);
     }
     array_free(&reader.top);

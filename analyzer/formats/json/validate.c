@@ -180,6 +180,8 @@ bool profile_validate(struct profile *profile, struct error *error)
     return check_frames(profile, error) && check_stacks(profile, error) &&
            check_sites(profile, error) && check_counts(profile, error) &&
            check_snapshots(profile, error) && check_changes(profile, error) &&
+           (residency_is_sound(profile, LIMIT_FIGURE) ||
+            error_set(error, "the tables of mappings and resident memory do not fit together")) &&
            (!profile->inspection ||
             inspection_is_sound(profile->inspection, profile->sites.count, LIMIT_FIGURE) ||
             error_set(error, "the tables of the inspection do not fit together"));

@@ -246,6 +246,10 @@ static void write_sites(const struct writer *writer)
         else
             json_column_write(&column, ROWS(profile->sites), writer->stream);
     }
+    if (profile_heap_sites(profile) < profile->sites.count) {
+        fprintf(writer->stream, ",\n \"%s\": ", json_kind_column.key);
+        json_column_write(&json_kind_column, ROWS(profile->sites), writer->stream);
+    }
     if (profile_is_sampled(profile)) {
         fprintf(writer->stream, ",\n \"%s\": ", json_grain_column.key);
         json_column_write(&json_grain_column, ROWS(profile->sites), writer->stream);
@@ -343,6 +347,14 @@ static void write_inspection(struct writer *writer, const struct inspection *ins
     write_table(writer, &json_pins, ROWS(inspection->pins));
 }
 
+static void write_residency(const struct writer *writer, const struct residency *residency)
+{
+    write_member(writer, "residency",
+                 residency ? json_record_new(json_residency_fields, residency) : NULL);
+    if (residency)
+        write_table(writer, &json_resident_sites, ROWS(residency->sites));
+}
+
 static void *build_functions(void *argument)
 {
     struct writer *writer = argument;
@@ -394,6 +406,8 @@ void json_write(const struct profile *profile, FILE *stream)
     write_table(&writer, &json_stacks, ROWS(profile->stacks));
     write_sites(&writer);
     write_table(&writer, &json_changes, ROWS(profile->changes));
+    write_table(&writer, &json_mapped_changes, ROWS(profile->mapped.changes));
+    write_residency(&writer, profile->residency);
     write_inspection(&writer, profile->inspection);
     if (threaded) {
         pthread_join(thread, NULL);

@@ -122,7 +122,7 @@ static uint32_t *find_regions(const struct profile *profile)
 
 struct massif_tree_builder *massif_tree_builder_new(const struct profile *profile)
 {
-    uint32_t count = (uint32_t)profile->sites.count;
+    uint32_t count = profile_heap_sites(profile);
     struct massif_tree_builder *builder = xcalloc(1, sizeof *builder);
     builder->profile = profile;
     builder->regions = find_regions(profile);
@@ -268,7 +268,7 @@ static void advance_to(struct massif_tree_builder *builder, size_t snapshot)
                 builder->sites_begun = profile->changes.items[i].site + 1;
     }
     if (snapshot == profile->snapshots.count - 1)
-        builder->sites_begun = (uint32_t)profile->sites.count;
+        builder->sites_begun = profile_heap_sites(profile);
 }
 
 /* Children follow their parents in the array, so one backward pass sums them all. */

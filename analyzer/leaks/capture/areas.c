@@ -61,10 +61,15 @@ static void paint_mappings(struct painter *painter)
 static void paint_set(struct painter *painter, uintptr_t address, enum area_use use,
                       uint32_t holder)
 {
-    struct range_set set;
+    enum { MOST_RANGES = 1 << 24 };
+    struct range_set set = {0};
     remote_read(&painter->capture->remote, address, &set, sizeof set);
-    for (size_t i = 0; i < set.count && i < RANGES_PER_SET; i++)
-        paint(painter, set.ranges[i], use, holder);
+    size_t count = set.count < MOST_RANGES ? set.count : 0;
+    struct address_range *ranges = xcalloc(count, sizeof *ranges);
+    remote_read(&painter->capture->remote, (uintptr_t)set.ranges, ranges, count * sizeof *ranges);
+    for (size_t i = 0; i < count; i++)
+        paint(painter, ranges[i], use, holder);
+    free(ranges);
 }
 
 /* The start of glibc's heap_info. An arena itself follows that in its first heap. */

@@ -1,0 +1,54 @@
+#include "analyzer/recording/observe.h"
+
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "analyzer/proc/process.h"
+#include "common/epochs.h"
+
+/* A recording's own view of its chunks is read-only. */
+struct writable_chunks {
+    char *bytes;
+    size_t size;
+};
+
+static struct rec_range *range_at(void *context, uint32_t id)
+{
+    const struct writable_chunks *chunks = context;
+    uint64_t offset = (uint64_t)id * 8;
+    return offset + sizeof(struct rec_range) <= chunks->size
+               ? (struct rec_range *)(chunks->bytes + offset)
+               : NULL;
+}
+
+static void read_pages(struct recording *recording, enum rec_budget budget)
+{
+    struct stat status;
+    if (fstat(recording->file, &status) != 0 || (uint64_t)status.st_size <= recording->chunks_offset)
+        return;
+    struct writable_chunks chunks = {.size = (size_t)status.st_size - recording->chunks_offset};
+    chunks.bytes = mmap(NULL, chunks.size, PROT_READ | PROT_WRITE, MAP_SHARED, recording->file,
+                        (off_t)recording->chunks_offset);
+    if (chunks.bytes == MAP_FAILED)
+        return;
+    char *folder = proc_path(recording->header->pid, "");
+    residency_read(&(struct residency_source){recording->header, folder, false, range_at, &chunks},
+                   budget);
+    free(folder);
+    munmap(chunks.bytes, chunks.size);
+}
+
+bool recording_observe(struct recording *recording, enum residency_moment moment)
+{
+    struct rec_header *header = recording->header;
+    char *path = proc_path(header->pid, "status");
+    bool is_there = gauges_read(header, path);
+    free(path);
+    if (!is_there || !recording->is_writable || recording->plan->options.pages_as_heap ||
+        header->epoch_capacity != recording->epoch_capacity)
+        return is_there;
+    enum rec_budget budget = residency_due(header, moment);
+    if (budget != REC_BUDGETS)
+        read_pages(recording, budget);
+    return true;
+}

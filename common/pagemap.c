@@ -1,0 +1,193 @@
+#include "common/pagemap.h"
+
+#include <assert.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/ioctl.h>
+
+#include "common/bounded_text.h"
+#include "common/system_call.h"
+
+/* The kernel's PAGEMAP_SCAN, which the headers of Debian 12 lack. */
+struct scan_request {
+    uint64_t size, flags, start, end, walk_end, runs, run_count, max_pages;
+    uint64_t inverted, all_of, any_of, returned;
+};
+
+struct scan_run {
+    uint64_t start, end, categories;
+};
+
+#define SCAN_PAGES _IOWR('f', 16, struct scan_request)
+enum { IS_PRESENT = 1 << 3, IS_SWAPPED = 1 << 4, IS_ZERO_PAGE = 1 << 5 };
+
+/* The bits of a page's entry. */
+enum { BIT_EXCLUSIVE = 56, BIT_GUARD = 58, BIT_FILE = 61, BIT_SWAPPED = 62, BIT_PRESENT = 63 };
+
+enum { TEXT_BYTES = 8 << 10, LINE_BYTES = 512, RUNS = 512, ENTRIES = 2048 };
+
+struct walk {
+    struct page_visitor visitor;
+    long pagemap;
+    uint64_t page_size;
+    bool scans, has_failed;
+
+    /* The mapping at hand, and what smaps has said of it. */
+    struct kernel_mapping mapping;
+    uint64_t rss, shared;
+
+    char path[64], text[TEXT_BYTES], line[LINE_BYTES];
+    union {
+        struct scan_run runs[RUNS];
+        uint64_t entries[ENTRIES];
+    };
+};
+
+static_assert(sizeof(struct walk) <= PAGEMAP_BUFFER_BYTES, "the caller provides the room");
+
+static long open_in(struct walk *walk, const char *folder, const char *name)
+{
+    struct bounded_text text = bounded_start(walk->path, sizeof walk->path);
+    bounded_add(&text, folder);
+    bounded_add(&text, name);
+    return system_call(SYS_openat, AT_FDCWD, walk->path, O_RDONLY | O_CLOEXEC);
+}
+
+/* Returns the number of runs, and moves the range's start past them. */
+static long scan(struct walk *walk, struct address_range *range)
+{
+    struct scan_request request = {.size = sizeof request,
+                                   .start = range->start,
+                                   .end = range->end,
+                                   .runs = (uintptr_t)walk->runs,
+                                   .run_count = RUNS,
+                                   .inverted = IS_ZERO_PAGE,
+                                   .all_of = IS_ZERO_PAGE,
+                                   .any_of = IS_PRESENT | IS_SWAPPED,
+                                   .returned = IS_PRESENT | IS_SWAPPED};
+    long count = system_call(SYS_ioctl, walk->pagemap, SCAN_PAGES, &request);
+    range->start = count == RUNS ? request.walk_end : range->end;
+    return count;
+}
+
+static void scan_mapping(struct walk *walk)
+{
+    for (struct address_range rest = walk->mapping.range; rest.start < rest.end;) {
+        long count = scan(walk, &rest);
+        walk->has_failed |= count < 0 && count != -EFAULT; /* That is the kernel's own page. */
+        for (const struct scan_run *run = walk->runs; run < walk->runs + count; run++)
+            walk->visitor.pages(walk->visitor.context, (struct address_range){run->start, run->end},
+                                run->categories & IS_SWAPPED);
+    }
+}
+
+/* An entry does not tell the zero page from one that a fork has left shared. So such pages count
+ * only as far as smaps has seen shared ones. smaps also says when to stop. */
+static void read_entries(struct walk *walk, uint64_t swap)
+{
+    uint64_t at = walk->mapping.range.start, end = walk->mapping.range.end, size = walk->page_size;
+    uint64_t resident = walk->rss / size, shared = walk->shared / size, swapped = swap / size;
+    while (at < end && resident + swapped > 0) {
+        uint64_t wanted = (end - at) / size < ENTRIES ? (end - at) / size : ENTRIES;
+        long bytes = system_call(SYS_pread64, walk->pagemap, walk->entries,
+                                 wanted * sizeof(uint64_t), at / size * sizeof(uint64_t));
+        if (bytes <= 0)
+            return;
+        for (size_t i = 0; i < (size_t)bytes / sizeof(uint64_t); i++, at += size) {
+            uint64_t entry = walk->entries[i];
+            bool is_swapped = entry >> BIT_SWAPPED & 1 && !(entry >> BIT_GUARD & 1);
+            bool is_doubtful = !(entry >> BIT_EXCLUSIVE & 1) && !(entry >> BIT_FILE & 1);
+            bool is_resident = entry >> BIT_PRESENT && (!is_doubtful || shared > 0);
+            shared -= is_resident && is_doubtful;
+            resident -= is_resident && resident > 0;
+            swapped -= is_swapped && swapped > 0;
+            if (is_resident || is_swapped)
+                walk->visitor.pages(walk->visitor.context, (struct address_range){at, at + size},
+                                    is_swapped);
+        }
+    }
+}
+
+static bool parse_mapping(const char *line, struct kernel_mapping *mapping)
+{
+    char *rest;
+    uintptr_t start = strtoull(line, &rest, 16);
+    if (*rest != '-')
+        return false;
+    uintptr_t end = strtoull(rest + 1, &rest, 16);
+    if (strnlen(rest, sizeof " rwxp") < strlen(" rwxp"))
+        return false;
+    *mapping = (struct kernel_mapping){.range = {start, end},
+                                       .is_accessible = strncmp(rest, " ---", 4) != 0,
+                                       .is_writable = rest[2] == 'w',
+                                       .is_shared = rest[4] == 's'};
+    for (int fields_before_inode = 3; fields_before_inode > 0 && *rest; fields_before_inode--)
+        rest = strchrnul(rest + 1, ' ');
+    mapping->has_file = strtoull(rest, &rest, 10) != 0 || mapping->is_shared;
+    mapping->name = rest + strspn(rest, " ");
+    return true;
+}
+
+static bool parse_figure(const char *line, const char *key, uint64_t *bytes)
+{
+    if (strncmp(line, key, strlen(key)) != 0)
+        return false;
+    *bytes += strtoull(line + strlen(key), NULL, 10) << 10;
+    return true;
+}
+
+static void take_line(struct walk *walk, const char *line)
+{
+    uint64_t swap = 0;
+    if (parse_mapping(line, &walk->mapping)) {
+        walk->rss = walk->shared = 0;
+        walk->visitor.mapping(walk->visitor.context, &walk->mapping);
+        /* The kernel leaves hugetlb pages out of RSS. */
+        if (walk->scans && strcmp(walk->mapping.name, "/anon_hugepage (deleted)") != 0)
+            scan_mapping(walk);
+    } else if (parse_figure(line, "Swap:", &swap)) {
+        read_entries(walk, swap);
+    } else if (!parse_figure(line, "Rss:", &walk->rss) &&
+               !parse_figure(line, "Shared_Clean:", &walk->shared)) {
+        parse_figure(line, "Shared_Dirty:", &walk->shared);
+    }
+}
+
+static void read_lines(struct walk *walk, long file)
+{
+    size_t length = 0;
+    long count;
+    while ((count = system_call(SYS_read, file, walk->text, sizeof walk->text)) > 0) {
+        for (long i = 0; i < count; i++) {
+            if (walk->text[i] == '\n') {
+                walk->line[length] = '\0';
+                take_line(walk, walk->line);
+                length = 0;
+            } else if (length < sizeof walk->line - 1) {
+                walk->line[length++] = walk->text[i];
+            }
+        }
+    }
+    walk->has_failed |= count < 0 || !walk->mapping.range.end;
+}
+
+bool pagemap_visit(const char *folder, bool may_scan, void *buffer, struct page_visitor visitor)
+{
+    struct walk *walk = memset(buffer, 0, offsetof(struct walk, path));
+    walk->visitor = visitor;
+    walk->page_size = getauxval(AT_PAGESZ);
+    walk->pagemap = open_in(walk, folder, "pagemap");
+    if (walk->pagemap < 0)
+        return false;
+    walk->scans = may_scan && scan(walk, &(struct address_range){0, walk->page_size}) >= 0;
+    long file = open_in(walk, folder, walk->scans ? "maps" : "smaps");
+    if (file >= 0) {
+        read_lines(walk, file);
+        system_call(SYS_close, file);
+    }
+    system_call(SYS_close, walk->pagemap);
+    return file >= 0 && !walk->has_failed;
+}

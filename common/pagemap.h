@@ -1,0 +1,30 @@
+/* Which of a process's pages are in memory. This runs inside malloc too, so it allocates nothing,
+ * and keeps its buffers off the stack. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "address_range.h"
+
+/* A line of /proc/PID/maps. */
+struct kernel_mapping {
+    struct address_range range;
+    bool is_accessible, is_writable, is_shared;
+    bool has_file;
+    const char *name; /* A path, a word in brackets, or empty. */
+};
+
+struct page_visitor {
+    void (*mapping)(void *context, const struct kernel_mapping *mapping);
+    /* Follows for each run of that mapping's pages that is resident or swapped, in order. Memory
+     * that was only read maps the zero page, and is neither. */
+    void (*pages)(void *context, struct address_range range, bool is_swapped);
+    void *context;
+};
+
+enum { PAGEMAP_BUFFER_BYTES = 32 << 10 };
+
+/* `folder` is /proc/PID/. Without `may_scan`, or before Linux 6.7, each page's entry is read, which
+ * is several times slower. False if the kernel does not tell. */
+bool pagemap_visit(const char *folder, bool may_scan, void *buffer, struct page_visitor visitor);
