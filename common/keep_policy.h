@@ -21,5 +21,5 @@ static inline bool keep_policy_keeps(const struct rec_header *header, const stru
     return header->pid == plan->root_pid || (keeps_all && header->exec != REC_EXEC_SKIPPED) ||
            keep_policy_added_bytes(header) >= KEEP_POLICY_BYTES || header->counts[REC_LABELS] ||
            header->counts[REC_FAILED_ALLOCATIONS] ||
- header->mappings.added_bytes >= KEEP_POLICY_MAPPED_BYTES;
+           header->mappings.added_bytes >= KEEP_POLICY_MAPPED_BYTES;
 }

@@ -36,7 +36,7 @@ struct walk {
     bool scans, has_failed;
 
     /* The mapping at hand, and what smaps has said of it. */
-    struct kernel_mapping mapping;
+    struct proc_mapping mapping;
     uint64_t rss, shared;
 
     char path[64], text[TEXT_BYTES], line[LINE_BYTES];
@@ -111,26 +111,6 @@ static void read_entries(struct walk *walk, uint64_t swap)
     }
 }
 
-static bool parse_mapping(const char *line, struct kernel_mapping *mapping)
-{
-    char *rest;
-    uintptr_t start = strtoull(line, &rest, 16);
-    if (*rest != '-')
-        return false;
-    uintptr_t end = strtoull(rest + 1, &rest, 16);
-    if (strnlen(rest, sizeof " rwxp") < strlen(" rwxp"))
-        return false;
-    *mapping = (struct kernel_mapping){.range = {start, end},
-                                       .is_accessible = strncmp(rest, " ---", 4) != 0,
-                                       .is_writable = rest[2] == 'w',
-                                       .is_shared = rest[4] == 's'};
-    for (int fields_before_inode = 3; fields_before_inode > 0 && *rest; fields_before_inode--)
-        rest = strchrnul(rest + 1, ' ');
-    mapping->has_file = strtoull(rest, &rest, 10) != 0 || mapping->is_shared;
-    mapping->name = rest + strspn(rest, " ");
-    return true;
-}
-
 static bool parse_figure(const char *line, const char *key, uint64_t *bytes)
 {
     if (strncmp(line, key, strlen(key)) != 0)
@@ -142,7 +122,9 @@ static bool parse_figure(const char *line, const char *key, uint64_t *bytes)
 static void take_line(struct walk *walk, const char *line)
 {
     uint64_t swap = 0;
-    if (parse_mapping(line, &walk->mapping)) {
+    struct proc_mapping mapping;
+    if (proc_parse_mapping(line, &mapping)) {
+        walk->mapping = mapping;
         walk->rss = walk->shared = 0;
         walk->visitor.mapping(walk->visitor.context, &walk->mapping);
         /* The kernel leaves hugetlb pages out of RSS. */

@@ -5,18 +5,10 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "address_range.h"
-
-/* A line of /proc/PID/maps. */
-struct kernel_mapping {
-    struct address_range range;
-    bool is_accessible, is_writable, is_shared;
-    bool has_file;
-    const char *name; /* A path, a word in brackets, or empty. */
-};
+#include "common/proc_lines.h"
 
 struct page_visitor {
-    void (*mapping)(void *context, const struct kernel_mapping *mapping);
+    void (*mapping)(void *context, const struct proc_mapping *mapping);
     /* Follows for each run of that mapping's pages that is resident or swapped, in order. Memory
      * that was only read maps the zero page, and is neither. */
     void (*pages)(void *context, struct address_range range, bool is_swapped);

@@ -112,8 +112,8 @@ struct sweep {
     struct rec_reading *reading;
     uint64_t page_size;
     struct layer layers[LAYERS];
-    struct kernel_mapping mapping; /* The one at hand. Its name is not kept. */
-    enum rec_part part;            /* What that holds, or REC_PARTS if it does not say. */
+    struct proc_mapping mapping; /* The one at hand. Its name is not kept. */
+    enum rec_part part;          /* What that holds, or REC_PARTS if it does not say. */
     bool is_massline;
 };
 
@@ -173,12 +173,11 @@ static void take_pages(void *context, struct address_range pages, bool is_swappe
 
 /* The kernel names neither a module's zeroed data, which follows its file, nor a thread's stack,
  * which follows its guard. */
-static enum rec_part part_of(const struct kernel_mapping *mapping,
-                             const struct kernel_mapping *before)
+static enum rec_part part_of(const struct proc_mapping *mapping, const struct proc_mapping *before)
 {
     if (mapping->is_shared)
         return REC_PART_SHARED;
-    if (mapping->has_file)
+    if (mapping->inode)
         return mapping->is_writable ? REC_PART_STATIC : REC_PART_FILES;
     if (strcmp(mapping->name, "[heap]") == 0)
         return REC_PART_ALLOCATOR;
@@ -188,14 +187,14 @@ static enum rec_part part_of(const struct kernel_mapping *mapping,
         return REC_PART_FILES;
     if (before->range.end != mapping->range.start || before->is_shared)
         return REC_PARTS;
-    if (before->has_file)
+    if (before->inode)
         return before->is_writable ? REC_PART_STATIC : REC_PARTS;
-    return !before->is_accessible && before->range.end - before->range.start <= LARGEST_GUARD_BYTES
+    return !before->is_readable && before->range.end - before->range.start <= LARGEST_GUARD_BYTES
                ? REC_PART_STACKS
                : REC_PARTS;
 }
 
-static void take_mapping(void *context, const struct kernel_mapping *mapping)
+static void take_mapping(void *context, const struct proc_mapping *mapping)
 {
     struct sweep *sweep = context;
     const char *slash = strrchr(mapping->name, '/');

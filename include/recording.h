@@ -58,7 +58,7 @@ enum {
 /* Memory as the kernel and the allocator see it, in bytes; 0 where it was not read. */
 struct rec_gauges {
     _Atomic uint64_t rss_anonymous, rss_file, address_space; /* Without massline's share. */
-    _Atomic uint64_t rss_shared; /* A part of rss_file. */
+    _Atomic uint64_t rss_shared;                             /* A part of rss_file. */
     _Atomic uint64_t own_rss, own_address_space;
     _Atomic uint64_t allocated, active, resident, retained; /* jemalloc's. */
     _Atomic uint64_t brk, arenas_kept;                      /* glibc's; see common/arena_gauge.h. */
@@ -171,7 +171,7 @@ struct rec_header {
      * may have been this far above the high-water mark. */
     _Atomic uint32_t live_is_estimated, peak_step_bytes;
     _Atomic uint64_t own_anonymous, own_file, own_address_space;
-    _Atomic uint32_t is_in_memory; /* The file is, so the kernel calls its pages shared. */
+    _Atomic uint32_t is_in_memory;     /* The file is, so the kernel calls its pages shared. */
     _Atomic uint64_t unlockable_bytes; /* What a failed mlockall would have needed. */
     _Atomic uint64_t used_ignore_fns;  /* Those that left a block out; see verdict_bit. */
     _Atomic uint32_t python;           /* enum rec_python */

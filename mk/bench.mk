@@ -2,7 +2,7 @@
 # make bench WORKLOADS=heavy,loops PARTS=time REPEATS=3 BENCH_FLAGS=--once=heaptrack
 # make bench PARTS=check   compares the two unwinders on every program
 
-.PHONY: bench bench-leaks bench-attach bench-python
+.PHONY: bench bench-leaks bench-attach bench-python bench-readings
 
 $(BUILD)/bench/%: tests/bench/%.c | $(TOOLCHAIN_CHECKED)
 	$(call step,CC,$<) $(CC) -O2 -g -pthread $< -o $@
@@ -22,3 +22,6 @@ bench-attach: all $(BUILD)/bench/ticking ## measure attach, and allocators insid
 
 bench-python: all $(BUILD)/bench/stopwatch.so ## measure --python beside tracemalloc and memray
 	@$(PYTHON) tests/bench/python_peers.py --build=$(BUILD) $(REPEATS:%=--repeats=%) $(BENCH_FLAGS)
+
+bench-readings: all $(BUILD)/bench/resident_shapes ## measure the readings of resident pages
+	@$(PYTHON) tests/bench/readings.py --build=$(BUILD) $(REPEATS:%=--repeats=%) $(BENCH_FLAGS)

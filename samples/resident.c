@@ -25,12 +25,14 @@ static char *make_matrix(void)
 
 static char *share_table(void)
 {
-    return memset(checked(mmap(NULL, 96 * MIB, WRITABLE, MAP_SHARED | MAP_ANONYMOUS, -1, 0)), 2, 96 * MIB);
+    return memset(checked(mmap(NULL, 96 * MIB, WRITABLE, MAP_SHARED | MAP_ANONYMOUS, -1, 0)), 2,
+                  96 * MIB);
 }
 
 static char *reserve_arena(void)
 {
-    return memset(checked(mmap(NULL, 256 * MIB, WRITABLE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)), 3, 32 * MIB);
+    return memset(checked(mmap(NULL, 256 * MIB, WRITABLE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)), 3,
+                  32 * MIB);
 }
 
 int main(void)

@@ -109,8 +109,8 @@ bool resident_is_the_story(const struct profile *profile)
     struct residency_totals totals = residency_totals(profile);
     int64_t heap = totals.resident[SITE_HEAP], rest = residency->rss_bytes - heap;
     /* Every program has code. And free space that the peak explains is the heap's doing. */
-    int64_t freed = profile->snapshots.items[profile_peak_snapshot(profile)].heap_bytes -
-                    residency->heap_bytes;
+    int64_t freed =
+        profile->snapshots.items[profile_peak_snapshot(profile)].heap_bytes - residency->heap_bytes;
     freed = freed < 0 ? 0 : freed;
     rest -= totals.resident[SITE_CODE_AND_FILES];
     rest -= freed < totals.resident[SITE_ALLOCATOR] ? freed : totals.resident[SITE_ALLOCATOR];

@@ -134,7 +134,7 @@ static bool has_snapshot(const struct profile *profile, int64_t snapshot, struct
 }
 
 bool weights_of_mapped(struct weights *weights, const struct blame *blame, int64_t snapshot,
-                              struct error *error)
+                       struct error *error)
 {
     const struct profile *profile = blame->profile;
     if (profile->mapped.peak_bytes == UNMEASURED) {

@@ -326,6 +326,8 @@ uint32_t blame_via(const struct blame *blame, uint32_t stack)
         if (!blame->call_sites[at.call_site].folded)
             return via;
         const struct function *function = blame_function(blame, at.call_site);
+        if (function->kind == FRAME_NOTE) /* What kind of mapping it is says more than a wrapper. */
+            return blame->call_sites[at.call_site].function;
         if (!function->nameless && !function->is_python_interpreter)
             via = blame->call_sites[at.call_site].function;
     }

@@ -4,7 +4,8 @@
 
 const struct option_spec metric_option_specs[] = {
     {"metric", 0, OPTION_CHOICE, FIELD(metric),
-     "peak|live|allocated|calls|temporary|growth|lost|pinned|mapped|resident|untouched", "what to measure [peak]", 0, 0},
+     "peak|live|allocated|calls|temporary|growth|lost|pinned|mapped|resident|untouched",
+     "what to measure [peak]", 0, 0},
     {"snapshot", 0, OPTION_INTEGER, FIELD(snapshot), "N", "measure the bytes live at snapshot N", 0,
      INT32_MAX},
     {0},
@@ -35,7 +36,8 @@ bool selectors_check(const struct selectors *selectors, struct error *error)
     if (selectors->snapshot == NOT_GIVEN || selectors->metric == METRIC_DEFAULT ||
         selectors->metric == METRIC_LIVE || selectors->metric == METRIC_MAPPED)
         return true;
-    return error_set(error, "a snapshot holds live and mapped bytes, so --snapshot takes no other --metric");
+    return error_set(
+        error, "a snapshot holds live and mapped bytes, so --snapshot takes no other --metric");
 }
 
 size_t selectors_limit(const struct selectors *selectors, size_t usual)

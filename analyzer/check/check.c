@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "analyzer/analysis/bounds.h"
+#include "analyzer/analysis/resident.h"
 #include "analyzer/base/error.h"
 #include "analyzer/check/losses.h"
 #include "analyzer/check/whole_run.h"
@@ -14,7 +15,6 @@
 #include "analyzer/render/ranking_print.h"
 #include "analyzer/render/view_json.h"
 #include "analyzer/whole_run/print.h"
-#include "analyzer/analysis/resident.h"
 
 enum { USUAL_TOP = 5 };
 

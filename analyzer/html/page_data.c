@@ -25,7 +25,8 @@ static void weigh_side(struct page_side *side)
         struct weights weights;
         struct error absent;
         /* The timeline is the heap's, so what lies beside that is shown only when asked for. */
-        side->has_metric[metric] = (metric < METRIC_MAPPED || metric == side->blame->selectors->metric) &&
+        side->has_metric[metric] =
+            (metric < METRIC_MAPPED || metric == side->blame->selectors->metric) &&
             weights_of_metric(&weights, side->blame, metric, &absent);
         if (!side->has_metric[metric])
             continue;
@@ -35,9 +36,12 @@ static void weigh_side(struct page_side *side)
         weights_free(&weights);
     }
     side->importance = xcalloc(profile->sites.count, sizeof *side->importance);
-    for (size_t i = 0; i < profile->sites.count; i++)
+    for (size_t i = 0; i < profile->sites.count; i++) {
+        /* A site beside the heap has a place in the trees only if the page has a figure for it. */
+        side->blame->included[i] &= profile->sites.items[i].kind == SITE_HEAP || shares[i] > 0;
         if (side->blame->included[i])
             side->importance[i] = (float)fmin(fmax(shares[i], 1e-9), METRIC_COUNT + 1);
+    }
     free(shares);
     free(factors);
 }

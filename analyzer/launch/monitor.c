@@ -14,10 +14,10 @@
 #include "analyzer/launch/name_prefetch.h"
 #include "analyzer/proc/process.h"
 #include "analyzer/recording/discovery.h"
+#include "analyzer/recording/observe.h"
 #include "analyzer/whole_run/sampler.h"
 #include "common/epochs.h"
 #include "common/system_call.h"
-#include "analyzer/recording/observe.h"
 
 enum {
     MAX_OTHER_PROCESSES = 10,

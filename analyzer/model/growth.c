@@ -395,8 +395,8 @@ struct growth growth_measure(const struct profile *profile)
     if (mapped.bytes_per_second > 0) {
         for (size_t site = profile_heap_sites(profile); site < profile->sites.count; site++)
             growth.site_rates[site] = mapped.site_rates[site];
-        growth.bytes_per_second = mapped.bytes_per_second +
-                                  (growth.bytes_per_second > 0 ? growth.bytes_per_second : 0);
+        growth.bytes_per_second =
+            mapped.bytes_per_second + (growth.bytes_per_second > 0 ? growth.bytes_per_second : 0);
     }
     growth_free(&mapped);
     return growth;

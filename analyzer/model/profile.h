@@ -9,6 +9,7 @@
 #include "analyzer/base/id_map.h"
 #include "analyzer/model/importance.h"
 #include "analyzer/model/inspection.h"
+#include "analyzer/model/residency.h"
 
 /* A figure that was not measured: null in JSON, and never shown as 0. */
 #define UNMEASURED ((int64_t)-1)
@@ -86,6 +87,7 @@ struct site {
     /* Under sampling, an estimate of B bytes of this site has a variance of at most B times this.
      * It is 0 for blocks that are always recorded, so a stack may have several sites. */
     uint32_t grain_bytes;
+    enum site_kind kind;
 };
 
 /* A site's live bytes moved by this much since the previous snapshot that has_sites. */
@@ -107,6 +109,8 @@ enum gauge {
     GAUGE_ALLOCATOR_RETAINED,
     GAUGE_ALLOCATOR_BRK,  /* glibc: the size of its main arena. */
     GAUGE_ALLOCATOR_KEPT, /* glibc: resident in all its arenas, beyond the bytes requested. */
+    GAUGE_RSS_SHARED,     /* A part of GAUGE_RSS_FILE. */
+    GAUGE_MAPPED,         /* By the program itself. */
     GAUGE_COUNT
 };
 
@@ -229,6 +233,8 @@ struct profile {
     ARRAY(struct other_process) others; /* Largest first. */
     struct whole_run *whole_run;        /* Likewise, if it had others and a launcher; or NULL. */
     struct inspection *inspection;      /* NULL unless the heap was inspected. */
+    struct residency *residency;        /* NULL unless its pages were read. */
+    struct mapped mapped;
     ARRAY(struct warning) warnings;
     ARRAY(struct module) modules;
     ARRAY(struct location) locations;

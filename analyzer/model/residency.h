@@ -58,6 +58,7 @@ struct residency {
     int64_t rss_bytes; /* The kernel's, less massline's share. The sites add up to it. */
     int64_t swap_bytes;
     int64_t heap_bytes; /* Requested, and live then. */
+    int64_t cost_ns;    /* The processor time of all readings, in whichever process. */
     ARRAY(struct site_residency) sites;
 };
 

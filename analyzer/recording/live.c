@@ -5,9 +5,9 @@
 #include "analyzer/base/text.h"
 #include "analyzer/proc/process.h"
 #include "analyzer/recording/discovery.h"
+#include "analyzer/recording/observe.h"
 #include "analyzer/recording/read.h"
 #include "common/epochs.h"
-#include "analyzer/recording/observe.h"
 
 static char *command_line(const struct recording *recording)
 {

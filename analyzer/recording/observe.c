@@ -24,7 +24,8 @@ static struct rec_range *range_at(void *context, uint32_t id)
 static void read_pages(struct recording *recording, enum rec_budget budget)
 {
     struct stat status;
-    if (fstat(recording->file, &status) != 0 || (uint64_t)status.st_size <= recording->chunks_offset)
+    if (fstat(recording->file, &status) != 0 ||
+        (uint64_t)status.st_size <= recording->chunks_offset)
         return;
     struct writable_chunks chunks = {.size = (size_t)status.st_size - recording->chunks_offset};
     chunks.bytes = mmap(NULL, chunks.size, PROT_READ | PROT_WRITE, MAP_SHARED, recording->file,

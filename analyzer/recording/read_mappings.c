@@ -4,7 +4,6 @@
 
 #include "analyzer/model/estimates.h"
 #include "analyzer/recording/reader.h"
-#include "analyzer/recording/spans.h"
 
 enum { MAX_TRIES = 5 };
 
@@ -67,7 +66,8 @@ static bool copy_reading(struct recording *recording, struct reading *copy)
              id = range->older < id ? range->older : 0)
             if (range->shares[index].origin.bits)
                 array_push(&copy->shares, range->shares[index]);
-        if (mappings->fullest - 1 == index && mappings->readings[index].epoch == copy->figures.epoch)
+        if (mappings->fullest - 1 == index &&
+            mappings->readings[index].epoch == copy->figures.epoch)
             return true;
     }
     return false;
@@ -222,6 +222,9 @@ static void divide_reading(struct reader *reader, const struct reading *reading,
     residency->time_ns = figure((int64_t)figures->time_ns);
     residency->rss_bytes = figure((int64_t)figures->rss);
     residency->swap_bytes = figure((int64_t)figures->swap);
+    for (int budget = 0; budget < REC_BUDGETS; budget++)
+        add_figure(&residency->cost_ns,
+                   (int64_t)reader->recording->header->mappings.spent_ns[budget]);
 
     struct division division = {
         .profile = profile,
@@ -281,10 +284,11 @@ bool read_mappings(struct reader *reader, struct error *error)
 
 static uint32_t add_note(struct profile *profile, const char *text)
 {
-    array_push(&profile->frames, (struct frame){.kind = FRAME_NOTE,
-                                                .module = NO_ID,
-                                                .first_location = (uint32_t)profile->locations.count,
-                                                .location_count = 1});
+    array_push(&profile->frames,
+               (struct frame){.kind = FRAME_NOTE,
+                              .module = NO_ID,
+                              .first_location = (uint32_t)profile->locations.count,
+                              .location_count = 1});
     array_push(&profile->locations, (struct location){.function = profile_text(profile, text)});
     return (uint32_t)profile->frames.count - 1;
 }
@@ -347,7 +351,8 @@ void read_mapped_history(struct reader *reader, const uint32_t *snapshot_of_mome
     size_t rest = logged.count;
     for (uint32_t snapshot = 0; snapshot < profile->snapshots.count; snapshot++) {
         size_t end = rest;
-        for (; rest > 0 && snapshot_of_moment[logged.items[rest - 1].snapshot] <= snapshot; rest--) {
+        for (; rest > 0 && snapshot_of_moment[logged.items[rest - 1].snapshot] <= snapshot;
+             rest--) {
             struct level *level = &levels[logged.items[rest - 1].site];
             level->summed = wrapping_sum(level->summed, logged.items[rest - 1].bytes);
         }
@@ -356,9 +361,9 @@ void read_mapped_history(struct reader *reader, const uint32_t *snapshot_of_mome
             total -= level->shown;
             int64_t bytes = add_figure(&total, level->summed);
             if (bytes != level->shown)
-                array_push(&profile->mapped.changes,
-                           (struct mapped_change){snapshot, logged.items[i].site,
-                                                  bytes - level->shown});
+                array_push(
+                    &profile->mapped.changes,
+                    (struct mapped_change){snapshot, logged.items[i].site, bytes - level->shown});
             level->shown = bytes;
         }
         profile->snapshots.items[snapshot].gauges[GAUGE_MAPPED] = total;

@@ -236,6 +236,8 @@ static void print_entry(struct printer *printer, const struct ranking_entry *ent
                             location);
     free(location);
     if (entry->callers.count) {
+        if (entry->via != NO_ID && is_mapping_note(blame->names[entry->via]))
+            add_remark(terminal, xasprintf("via %s", blame->names[entry->via]), column, true);
         if (is_one_line)
             add_remark(terminal, breakdown_remark(blame, entry), column, false);
     } else if (blame->call_sites[largest->call_site].folded &&

@@ -4,7 +4,7 @@
 #include "analyzer/report/report.h"
 #include <string.h>
 
-enum { SMALLEST_PART_FRACTION = 50, ALLOCATORS_FRACTION = 5 };
+enum { SMALLEST_PART_FRACTION = 50 };
 
 #define TITLE "RSS is not the heap"
 #define PAGES_TELL " (--metric=resident tells)"
@@ -76,10 +76,6 @@ void print_resident_gap(struct terminal *terminal, const struct profile *profile
                 profile->inspection->resident[RESIDENT_LIVE] >
             gap.bytes / 2)
         return;
-    /* The reading has told the story by stack, but not why the allocator holds so much. */
-    if (resident_is_the_story(profile) && residency_totals(profile).resident[SITE_ALLOCATOR] <
-                                              profile->residency->rss_bytes / ALLOCATORS_FRACTION)
-        return;
     if (gap.kind == GAP_AT_SNAPSHOT)
         print_parts(terminal, &gap);
     else if (gap.kind == GAP_UNTOUCHED)
@@ -129,8 +125,8 @@ char *reconciliation_text(const struct profile *profile)
     for (size_t i = 0; i < sizeof parts / sizeof *parts; i++) {
         if (parts[i].bytes <= residency->rss_bytes / 100)
             continue;
-        text = reconcat(text, text, " + ", text_bytes(parts[i].bytes).text, " ", parts[i].words,
-                        NULL);
+        text =
+            reconcat(text, text, " + ", text_bytes(parts[i].bytes).text, " ", parts[i].words, NULL);
         rest -= parts[i].bytes;
     }
     return reconcat(text, text, " + ", text_bytes(rest).text, " other", NULL);

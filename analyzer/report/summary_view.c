@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "analyzer/analysis/resident.h"
 #include "analyzer/formats/json/json.h"
 #include "analyzer/formats/json/record.h"
 #include "analyzer/leaks/words.h"
@@ -11,7 +12,6 @@
 #include "analyzer/render/ranking_print.h"
 #include "analyzer/render/view_json.h"
 #include "analyzer/report/report.h"
-#include "analyzer/analysis/resident.h"
 
 static void put_groups(const struct report *report, const char *key, const struct flat_table *table)
 {
@@ -333,7 +333,8 @@ static void print_laid_out(const struct report *report, const struct summary *su
     if (!summary->one_metric) {
         print_totals(report->terminal, report->profile);
         bool is_about_heap = !resident_is_the_story(report->profile);
-        if (is_about_heap && never_allocated(report->profile) && report->profile->mapped.peak_bytes <= 0)
+        if (is_about_heap && never_allocated(report->profile) &&
+            report->profile->mapped.peak_bytes <= 0)
             return;
         if (!is_about_heap) {
             const struct section *section = &summary->sections.items[first++];

@@ -53,11 +53,10 @@ static void print_keys(struct terminal *terminal, const struct display *display)
                                                    : "up, down choose   Enter step in   p pause");
         return;
     }
-    terminal_print(terminal, STYLE_PLAIN, "%sq quit   %s   m %s   p %s   ",
-                   display->paused ? "PAUSED   " : "",
-                   view->order == TOP_BY_LIVE ? "g by growth" : "l by live bytes",
-                   view->order == TOP_BY_MAPPED ? "resident" : "mapped",
-                   display->paused ? "resume" : "pause");
+    terminal_print(
+        terminal, STYLE_PLAIN, "%sq quit   %s   m %s   p %s   ", display->paused ? "PAUSED   " : "",
+        view->order == TOP_BY_LIVE ? "g by growth" : "l by live bytes",
+        view->order == TOP_BY_MAPPED ? "resident" : "mapped", display->paused ? "resume" : "pause");
     if (view->since_start)
         terminal_print(terminal, STYLE_PLAIN, "w chart: whole run");
     else

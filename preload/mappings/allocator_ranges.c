@@ -8,8 +8,8 @@
 #include "preload/loader/modules.h"
 #include "preload/loader/symbols.h"
 #include "preload/os/lock.h"
-#include "preload/store/owner.h"
 #include "preload/os/memory.h"
+#include "preload/store/owner.h"
 
 /* Under the lock. What is in neither is the program's if it is mapped, and the allocator's if it
  * lies below the break. */

@@ -228,7 +228,8 @@ EXPORT void *shmat(int segment, const void *hint, int flags)
 
 EXPORT int shmdt(const void *start)
 {
-    struct mapping known = mappings_ticket() ? mappings_up_to((uintptr_t)start) : (struct mapping){0};
+    struct mapping known =
+        mappings_ticket() ? mappings_up_to((uintptr_t)start) : (struct mapping){0};
     if (known.range.start != (uintptr_t)start)
         return NEXT(shmdt)(start);
     struct change change = expect_release(known.range, HOOK_FRAME);

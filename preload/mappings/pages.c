@@ -6,6 +6,7 @@
 #include "preload/loader/allocator.h"
 #include "preload/loader/glibc_arenas.h"
 #include "preload/loader/modules.h"
+#include "preload/mappings/table.h"
 #include "preload/os/kernel.h"
 #include "preload/os/lock.h"
 #include "preload/process/guard.h"
@@ -13,7 +14,6 @@
 #include "preload/process/timeline.h"
 #include "preload/store/plan.h"
 #include "preload/unwind/frames.h"
-#include "preload/mappings/table.h"
 
 /* The layout of glibc's blocks: two words before each, with flags in the size. */
 enum { CHUNK_IS_MAPPED = 2, CHUNK_IN_THREAD_ARENA = 4, CHUNK_FLAGS = 7 };

@@ -154,10 +154,10 @@ void ranges_add_block(uintptr_t address, struct block block)
     const struct rec_row *row = row_at(block.row);
     struct rec_range *item = block.row ? find_block_surely(address, true) : NULL;
     if (item)
-        fill(item, address, block.size,
-             (union rec_origin){{row->node & ~REC_ROW_IS_SHARED,
-                                 ranges_thread(rec_stamp_thread(row_stamp(row))),
-                                 REC_RANGE_BLOCK}});
+        fill(
+            item, address, block.size,
+            (union rec_origin){{row->node & ~REC_ROW_IS_SHARED,
+                                ranges_thread(rec_stamp_thread(row_stamp(row))), REC_RANGE_BLOCK}});
 }
 
 void ranges_remove_block(uintptr_t address)

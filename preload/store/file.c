@@ -1,13 +1,13 @@
 #include "preload/store/file.h"
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <string.h>
 #include <sys/file.h>
-#include <linux/magic.h>
 #include <sys/mman.h>
-#include <sys/statfs.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 
 #include "common/bounded_text.h"
 #include "common/epochs.h"
@@ -291,7 +291,8 @@ static void announce(long descriptor, struct rec_header *header)
     int64_t moved = (int64_t)(extent.backed - extent.own_start + header->epochs_offset);
     memory_account(-moved, moved);
     struct statfs system = {0};
-    header->is_in_memory = file.is_given || (system_call(SYS_statfs, file.path, &system) == 0 &&
+    header->is_in_memory = file.is_given || (!header->attached_rss &&
+                                             system_call(SYS_statfs, file.path, &system) == 0 &&
                                              system.f_type == TMPFS_MAGIC);
     file.exists = true;
     file.nearest_filed = header;

@@ -236,7 +236,7 @@ static void leak(char **arguments)
     begin(arguments, false);
     for (int i = 0; i < 40; i++) {
         leaking(MIB);
-        usleep(1000);
+        usleep(12000);
         massline_snapshot("step");
     }
 }
