@@ -5,19 +5,14 @@
 #include <string.h>
 
 #include "analyzer/base/text_set.h"
+#include "analyzer/patching/call_graph.h"
 #include "analyzer/patching/lookup.h"
 #include "analyzer/patching/trampoline.h"
 #include "analyzer/symbols/dwarf/unit_code.h"
 #include "native_calls.h"
 #include "operator_forms.h"
 
-enum {
-    CALLS_FOLLOWED = 3,
-    JUMPS_FOLLOWED = 6,
-    LONGEST_STUB = 24,
-    PREFIX_SIZE = 32,
-    MOST_FUNCTIONS_WALKED = 2000
-};
+enum { CALLS_FOLLOWED = 3, JUMPS_FOLLOWED = 6, PREFIX_SIZE = 32 };
 
 /* Every Rust program that allocates has this, even if its allocator has been inlined away. */
 #define RUST_SIGN "__rust_alloc_error_handler"
@@ -198,47 +193,24 @@ static bool is_patched(const struct planner *planner, uint64_t address)
     return false;
 }
 
-typedef bool branch_test(const struct planner *planner, const struct instruction *branch);
-
-/* True if the code here, or what it calls, has such a branch. Code with no symbol is taken for a
- * stub, which ends at its jump. */
-static bool leads_to(const struct planner *planner, uint64_t start, branch_test *is_goal, int depth)
+static bool goes_to_malloc(const struct module_files *files, const struct instruction *branch,
+                           const void *planner)
 {
-    const struct numbered_range *function =
-        address_ranges_find(&planner->files->symbols.functions, start);
-    struct instruction instruction;
-    for (uint64_t at = start; at < (function ? function->end : start + LONGEST_STUB) &&
-                              code_decode(planner->files, at, &instruction);
-         at += instruction.size) {
-        bool stays =
-            function && instruction.target >= function->start && instruction.target < function->end;
-        if (instruction.flow != GOES_ON && !stays &&
-            (is_goal(planner, &instruction) ||
-             (instruction.target && depth > 0 &&
-              leads_to(planner, instruction.target, is_goal, depth - 1))))
-            return true;
-        if (!function && instruction.flow == JUMPS)
-            break;
-    }
-    return false;
-}
-
-static bool goes_to_malloc(const struct planner *planner, const struct instruction *branch)
-{
-    return branch->operand ? is_allocating_import(code_import_at(planner->files, branch->operand))
+    return branch->operand ? is_allocating_import(code_import_at(files, branch->operand))
                            : branch->target && is_patched(planner, branch->target);
 }
 
-static bool goes_out_of_sight(const struct planner *planner, const struct instruction *branch)
+static bool goes_out_of_sight(const struct module_files *files, const struct instruction *branch,
+                              const void *unused)
 {
-    (void)planner;
+    (void)files, (void)unused;
     return branch->operand || (branch->flow == CALLS && !branch->target);
 }
 
 /* The blocks of such code are seen anyway. */
 static bool leads_to_malloc(const struct planner *planner, uint64_t start)
 {
-    return leads_to(planner, start, goes_to_malloc, CALLS_FOLLOWED);
+    return call_graph_leads_to(planner->files, start, CALLS_FOLLOWED, goes_to_malloc, planner);
 }
 
 static bool is_exported(const struct planner *planner, const char *name)
@@ -304,7 +276,8 @@ static void add_calls(struct planner *planner, const char *prefix, const struct 
                                 ? "is one function too many"
                                 : trampoline_build(planner->files, &patch, function->end);
         patch.follows_abi = !cause && origin != OWN &&
-                            leads_to(planner, patch.address, goes_out_of_sight, CALLS_FOLLOWED);
+                            call_graph_leads_to(planner->files, patch.address, CALLS_FOLLOWED,
+                                                goes_out_of_sight, NULL);
         patch.address += planner->bias;
         if (!cause)
             plan->patches[plan->count++] = patch;
@@ -429,50 +402,17 @@ static void check_rust_without_entries(struct planner *planner)
         fail(planner, "__rust_alloc", "was inlined into callers; " RUST_REMEDY);
 }
 
-static bool imports_mmap(const struct planner *planner, const struct instruction *branch)
-{
-    const char *name = branch->operand ? code_import_at(planner->files, branch->operand) : NULL;
-    return name && (strcmp(name, "mmap") == 0 || strcmp(name, "mmap64") == 0);
-}
-
 /* An allocator also maps memory outside its patched calls, as in its constructor. That is told from
  * the mappings of the code around it by the function that calls mmap: one that `start` leads to. */
 static void find_mappers(struct planner *planner, uint64_t start)
 {
     struct patch_plan *plan = planner->planning->plan;
-    struct id_map seen = {0}, stubs = {0}; /* The latter says whether one is mmap's. */
-    ARRAY(uint64_t) waiting = {0};
-    array_push(&waiting, start);
-    for (uint32_t i = 0; i < waiting.count && i < MOST_FUNCTIONS_WALKED; i++) {
-        const struct numbered_range *function =
-            address_ranges_find(&planner->files->symbols.functions, waiting.items[i]);
-        if (!function)
-            continue;
-        struct instruction branch;
-        bool maps = false;
-        for (uint64_t at = function->start;
-             at < function->end && code_decode(planner->files, at, &branch); at += branch.size) {
-            uint64_t place = branch.flow == GOES_ON ? 0
-                             : branch.target        ? branch.target
-                                                    : branch.operand;
-            const struct numbered_range *next =
-                place ? address_ranges_find(&planner->files->symbols.functions, place) : NULL;
-            uint32_t fresh = (uint32_t)waiting.count;
-            if (next && id_map_intern(&seen, next->start, fresh) == fresh)
-                array_push(&waiting, next->start);
-            if (place && !next && id_map_get(&stubs, place) == NO_ID)
-                id_map_intern(&stubs, place,
-                              branch.target ? leads_to(planner, place, imports_mmap, 0)
-                                            : imports_mmap(planner, &branch));
-            maps |= place && !next && id_map_get(&stubs, place) == 1;
-        }
-        if (maps && plan->mapper_count < MAX_MAPPERS)
-            plan->mappers[plan->mapper_count++] = (struct address_range){
-                planner->bias + function->start, planner->bias + function->end};
-    }
-    array_free(&waiting);
-    id_map_free(&seen);
-    id_map_free(&stubs);
+    struct address_ranges found = {0};
+    call_graph_find_mappers(planner->files, start, &found);
+    for (size_t i = 0; i < found.list.count && plan->mapper_count < MAX_MAPPERS; i++)
+        plan->mappers[plan->mapper_count++] = (struct address_range){
+            planner->bias + found.list.items[i].start, planner->bias + found.list.items[i].end};
+    address_ranges_free(&found);
 }
 
 /* Functions with a prefix, beside those with none, are wrappers or strangers. Only of jemalloc are

@@ -1,4 +1,4 @@
-"""A program computes what it would without massline, whatever it does with the allocator's names."""
+"""A program computes what it would without massline, whatever it does with allocators' names."""
 import pytest
 
 import harness

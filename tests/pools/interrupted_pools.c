@@ -1,5 +1,5 @@
-/* A timer's handler parks a thread that spends nearly all its time in calls about pools, or jumps out
- * of them. The main thread then makes such calls too. */
+/* A timer's handler parks a thread that spends nearly all its time in calls about pools, or jumps
+ * out of them. The main thread then makes such calls too. */
 #include <pthread.h>
 #include <semaphore.h>
 #include <setjmp.h>
