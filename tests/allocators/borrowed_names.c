@@ -1,12 +1,14 @@
 /* Functions with the names of well-known allocators', which are nothing of the kind. */
 #include <stdlib.h>
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): this one defines a function. */
 #define BORROWED(name)                                                                             \
     __attribute__((noinline)) LINKAGE void *name(long size, long b, long c, long d, long e,        \
                                                  long f, long g, long h)                           \
     {                                                                                              \
         return (void *)(size + b + c + d + e + f + g + h);                                         \
     }
+/* NOLINTEND(bugprone-macro-parentheses) */
 #define NAMES(EACH)                                                                                \
     EACH(tc_new)                                                                                   \
     EACH(tc_malloc)                                                                                \

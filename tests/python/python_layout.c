@@ -38,8 +38,9 @@ static void check_objects(const struct python_layout *row)
     IS(row->wide_text, sizeof(PyCompactUnicodeObject));
     IS(row->wide_text, offsetof(PyUnicodeObject, data));
     PyASCIIObject text = {.state = {.kind = 1, .compact = 1, .ascii = 1}};
-    IS((1 | PYTHON_TEXT_IS_COMPACT | PYTHON_TEXT_IS_ASCII) << row->text_shift,
-       *(unsigned *)&text.state);
+    unsigned state;
+    memcpy(&state, &text.state, sizeof state);
+    IS((1 | PYTHON_TEXT_IS_COMPACT | PYTHON_TEXT_IS_ASCII) << row->text_shift, state);
 #ifdef Py_GIL_DISABLED
     IS(row->copy_index, offsetof(_PyInterpreterFrame, tlbc_index));
     IS(row->copies, offsetof(PyCodeObject, co_tlbc));
