@@ -23,7 +23,14 @@ struct sequence {
     size_t count;
 };
 
-typedef ARRAY(struct line) line_list;
+struct line_matcher {
+    const struct blame *const *blames;
+    struct match *const *functions;
+    struct line_match *
+        *matches; /* Until the end, a line's first call site has its index in `lines`. */
+    ARRAY(struct line) lines;
+    bool is_described; /* That walks all stacks, so it waits until some function needs aligning. */
+};
 
 /* Returns the `callee` of each line, by its id. */
 static uint32_t *find_callees(const struct blame *blame, const struct match *functions)
@@ -60,35 +67,48 @@ static struct figures *tally_lines(const struct blame *blame)
     return figures;
 }
 
-static void list_lines(line_list *lines, const struct blame *const blames[SIDES],
-                       const struct match *functions, enum side side)
+/* Fills in what each line calls and allocates. */
+static void describe_lines(struct line_matcher *matcher, enum side side)
 {
-    const struct blame *blame = blames[side];
+    const struct blame *blame = matcher->blames[side];
     bool has_calls = blame->profile->totals[MEASURE_ALLOCATIONS] != UNMEASURED &&
-                     blames[!side]->profile->totals[MEASURE_ALLOCATIONS] != UNMEASURED;
-    uint32_t *callees = find_callees(blame, functions);
+                     matcher->blames[!side]->profile->totals[MEASURE_ALLOCATIONS] != UNMEASURED;
+    uint32_t *callees = find_callees(blame, matcher->functions[side]);
     struct figures *figures = tally_lines(blame);
+    for (uint32_t i = 0; i < blame->call_site_count; i++) {
+        if (blame->call_sites[i].line_id != i)
+            continue;
+        struct line *line = &matcher->lines.items[matcher->matches[side][i].id];
+        line->callee = callees[i] < line->callee ? callees[i] : line->callee;
+        line->calls += has_calls ? figures[i].measures[MEASURE_ALLOCATIONS] : 0;
+        line->bytes +=
+            figures[i].measures[has_calls ? MEASURE_ALLOCATED_BYTES : MEASURE_PEAK_BYTES];
+    }
+    free(figures);
+    free(callees);
+}
+
+static void list_lines(struct line_matcher *matcher, enum side side)
+{
+    const struct blame *blame = matcher->blames[side];
+    const struct match *functions = matcher->functions[side];
+
     for (uint32_t i = 0; i < blame->call_site_count; i++) {
         const struct call_site *call_site = &blame->call_sites[i];
         if (call_site->line_id != i)
             continue;
-        array_push(
-            lines,
-            (struct line){
-                .function = functions[call_site->function].id,
-                .side = side,
-                .number = call_site->line,
-                .call_site = i,
-                .file_name = call_site->file ? lbasename(call_site->file) : "",
-                .callee = callees[i],
-                .same_build = functions[call_site->function].same_build,
-                .calls = has_calls ? figures[i].measures[MEASURE_ALLOCATIONS] : 0,
-                .bytes =
-                    figures[i].measures[has_calls ? MEASURE_ALLOCATED_BYTES : MEASURE_PEAK_BYTES],
-            });
+        array_push(&matcher->lines,
+                   (struct line){
+                       .function = functions[call_site->function].id,
+                       .side = side,
+                       .number = call_site->line,
+                       .call_site = i,
+                       .file_name = call_site->file ? lbasename(call_site->file) : "",
+                       .callee = NO_ID,
+                       .same_build = functions[call_site->function].same_build,
+
+                   });
     }
-    free(figures);
-    free(callees);
 }
 
 static int compare_positions(const struct line *a, const struct line *b)
@@ -201,7 +221,7 @@ static void part_unlikely_pairs(struct sequence old)
     }
 }
 
-static void match_function(struct sequence old, struct sequence new)
+static void match_function(struct line_matcher *matcher, struct sequence old, struct sequence new)
 {
     if (!old.count || !new.count)
         return;
@@ -211,6 +231,9 @@ static void match_function(struct sequence old, struct sequence new)
         for (size_t i = 0; i < old.count; i++)
             pair(&old.items[i], &new.items[i]);
     } else {
+        for (enum side side = 0; side < SIDES && !matcher->is_described; side++)
+            describe_lines(matcher, side);
+        matcher->is_described = true;
         align(old, new);
         part_unlikely_pairs(old);
     }
@@ -229,43 +252,36 @@ static struct sequence take_sequence(struct sequence *rest, uint32_t function, e
 void match_lines(const struct blame *const blames[SIDES], struct match *const functions[SIDES],
                  struct line_match *lines[SIDES])
 {
-    line_list all = {0};
+    struct line_matcher matcher = {blames, functions, .matches = lines};
     for (enum side side = 0; side < SIDES; side++) {
-        list_lines(&all, blames, functions[side], side);
+        list_lines(&matcher, side);
         lines[side] = xcalloc(blames[side]->call_site_count, sizeof **lines);
     }
-    if (all.count)
-        qsort(all.items, all.count, sizeof *all.items, compare_lines);
+    struct line *all = matcher.lines.items;
+    if (all)
+        qsort(all, matcher.lines.count, sizeof *all, compare_lines);
     /* Several functions of a profile may count as one, as a template's instances do. Then so do
      * their lines, and each call site is mapped through the line that is kept. */
     size_t count = 0;
-    for (size_t i = 0; i < all.count; i++) {
-        struct line line = all.items[i];
-        if (count && compare_lines(&all.items[count - 1], &line) == 0) {
-            struct line *kept = &all.items[count - 1];
-            kept->calls += line.calls;
-            kept->bytes += line.bytes;
-            kept->callee = line.callee < kept->callee ? line.callee : kept->callee;
-        } else {
-            all.items[count++] = line;
-        }
+    for (size_t i = 0; i < matcher.lines.count; i++) {
+        struct line line = all[i];
+        if (!count || compare_lines(&all[count - 1], &line) != 0)
+            all[count++] = line;
         lines[line.side][line.call_site].id = (uint32_t)count - 1;
     }
-    for (struct sequence rest = {all.items, count}; rest.count;) {
+    for (struct sequence rest = {all, count}; rest.count;) {
         uint32_t function = rest.items->function;
         struct sequence old = take_sequence(&rest, function, SIDE_OLD);
-        match_function(old, take_sequence(&rest, function, SIDE_NEW));
+        match_function(&matcher, old, take_sequence(&rest, function, SIDE_NEW));
     }
     for (enum side side = 0; side < SIDES; side++) {
         /* This goes backwards, since later call sites read the entry of their line's first one. */
         for (uint32_t i = blames[side]->call_site_count; i-- > 0;) {
-            const struct line *line =
-                &all.items[lines[side][blames[side]->call_sites[i].line_id].id];
+            const struct line *line = &all[lines[side][blames[side]->call_sites[i].line_id].id];
             const struct line *newest = side == SIDE_OLD && line->partner ? line->partner : line;
-            lines[side][i] =
-                (struct line_match){(uint32_t)(newest - all.items),
-                                    newest->side == SIDE_NEW ? newest->call_site : NO_ID};
+            lines[side][i] = (struct line_match){
+                (uint32_t)(newest - all), newest->side == SIDE_NEW ? newest->call_site : NO_ID};
         }
     }
-    array_free(&all);
+    array_free(&matcher.lines);
 }

@@ -26,7 +26,8 @@ static bool is_interpreter_module(const char *path)
 {
     static const char pattern[] =
         "@(python|?(lib)@(python|pypy)[23]*([0-9.])*([dmtu])?(-c|-dbg)?(.so*)|platform-python*)";
-    return path && fnmatch(pattern, lbasename(path), FNM_EXTMATCH) == 0;
+    return path && strstr(lbasename(path), "py") &&
+           fnmatch(pattern, lbasename(path), FNM_EXTMATCH) == 0;
 }
 
 static struct location outermost_location(const struct profile *profile, const struct frame *frame)
@@ -63,20 +64,22 @@ struct python_interpreter profile_python_interpreter(const struct profile *profi
             starter = module_of(profile, frame);
     }
     return (struct python_interpreter){
-        evaluator,
+        evaluator, is_interpreter_module(evaluator),
         evaluator && (starter == evaluator || matches("*.so?(.*)", lbasename(evaluator)))};
 }
 
 bool is_python_interpreter(struct python_interpreter interpreter, const char *module,
                            const char *function, const char *file)
 {
-    if (is_interpreter_module(module))
+    if (module && module == interpreter.module ? interpreter.has_usual_name
+                                               : is_interpreter_module(module))
         return true;
     /* A C++ name has parameters or scopes, and may well be the user's, as a PyInit_ function is. */
     if (function && (strpbrk(function, "(:") || starts_with(function, "PyInit_")))
         return false;
     if (!module || module != interpreter.module)
-        return matches("@(_Py*|Py_*|Py@(Mem|Object|Eval|Run|Vectorcall)_*)", function);
+        return function && starts_with(function + (*function == '_'), "Py") &&
+               matches("@(_Py*|Py_*|Py@(Mem|Object|Eval|Run|Vectorcall)_*)", function);
     /* The user's code may be linked into the same file, so fold only what is clearly Python's. */
     return !function || matches("?(_)Py[A-Z_]*", function) ||
            (file ? matches("?(*/)@(Include|Modules|Objects|Parser|Programs|Python)/*", file)

@@ -23,9 +23,10 @@ bool profile_has_python_frames(const struct profile *profile);
 
 /* The module that holds CPython's evaluation loop, whatever its file is called. */
 struct python_interpreter {
-    const char *module; /* Its path, or NULL. */
+    const char *module;  /* Its path, or NULL. */
+    bool has_usual_name; /* Such as "python3.12": then all of it is Python's. */
     bool is_standalone; /* It is a library, or Python's own program: not a host's with Python linked
-                           in. */
+                               in. */
 };
 
 struct python_interpreter profile_python_interpreter(const struct profile *profile);

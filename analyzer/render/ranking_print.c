@@ -6,7 +6,7 @@
 #include "analyzer/render/view_json.h"
 
 enum { VALUE_COLUMNS = 12, NAME_COLUMN = 22, INDENT = 2, SHORTEST_NAME = 16, LONGEST_LINK = 48 };
-enum { SPECK_FRACTION = 2000, USUAL_LINES = 3 };
+enum { SPECK_FRACTION = 2000, MINOR_FRACTION = 100, USUAL_LINES = 3 };
 
 struct printer {
     struct terminal *terminal;
@@ -173,6 +173,15 @@ static bool reads_as_one_line(const struct printer *printer, const struct rankin
             strcmp(text_value(unit, whole).text, text_value(unit, largest).text) == 0);
 }
 
+/* Unless --top asks for them, the lines of library code and of minor functions get no rows. */
+static bool lists_lines(const struct printer *printer, const struct ranking_entry *entry)
+{
+    return printer->blame->selectors->top != NOT_GIVEN ||
+           (!printer->blame->call_sites[entry->lines.items->call_site].folded &&
+            (small_entries_matter(printer->weights) ||
+             entry->figures.value >= printer->weights->total / MINOR_FRACTION));
+}
+
 static void add_call_remarks(const struct printer *printer, const struct figures *figures,
                              uint32_t via_function, int column)
 {
@@ -230,6 +239,7 @@ static void print_entry(struct printer *printer, const struct ranking_entry *ent
     const struct ranking_line *largest = entry->lines.items;
     int column = NAME_COLUMN + (depth + 1) * INDENT;
     bool is_one_line = reads_as_one_line(printer, entry);
+    bool has_rows = !is_one_line && lists_lines(printer, entry);
     char *location =
         blame_location_text(blame, is_one_line ? largest->call_site : entry->call_site);
     print_name_and_location(terminal, STYLE_STRONG, blame_function_name(blame, entry->call_site),
@@ -238,7 +248,7 @@ static void print_entry(struct printer *printer, const struct ranking_entry *ent
     if (entry->callers.count) {
         if (entry->via != NO_ID && is_mapping_note(blame->names[entry->via]))
             add_remark(terminal, xasprintf("via %s", blame->names[entry->via]), column, true);
-        if (is_one_line)
+        if (!has_rows)
             add_remark(terminal, breakdown_remark(blame, entry), column, false);
     } else if (blame->call_sites[largest->call_site].folded &&
                blame_function(blame, entry->call_site)->kind == FRAME_CODE) {
@@ -247,13 +257,14 @@ static void print_entry(struct printer *printer, const struct ranking_entry *ent
     } else {
         if (entry->region != NO_ID)
             add_remark(terminal, xasprintf("[%s]", blame->names[entry->region]), column, true);
-        if (is_one_line)
-            add_call_remarks(printer, &largest->figures, entry->via, column);
+        if (!has_rows)
+            add_call_remarks(printer, is_one_line ? &largest->figures : &entry->figures, entry->via,
+                             column);
     }
     terminal_end_line(terminal);
-    if (!is_one_line)
+    if (has_rows)
         print_lines(printer, entry, depth, column);
-    if (!is_one_line && entry->callers.count) {
+    if (has_rows && entry->callers.count) {
         char *remark = breakdown_remark(blame, entry);
         terminal_move_to(terminal, column - INDENT);
         terminal_print_name(terminal, STYLE_FAINT, remark, terminal_room(terminal));
