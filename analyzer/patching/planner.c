@@ -59,7 +59,8 @@ struct planner {
     struct planning *planning;
     struct module_files *files;
     uint64_t bias;
-    struct id_map ranges;       /* Of functions, by the hash of their names. */
+    struct key_set *keys;       /* Of names, and of their prefixes. */
+    struct id_map ranges;       /* Of functions, by the keys of their names. */
     struct id_map shared_names; /* The hashes of those that several functions have. */
     bool has_failed;
 };
@@ -73,10 +74,10 @@ static const char *plain_name(const char *symbol)
     return rust ? rust + 1 : symbol;
 }
 
-static uint64_t key_of(const char *symbol)
+static uint32_t key_of(const struct planner *planner, const char *symbol)
 {
     symbol = plain_name(symbol);
-    return bytes_hash(0, symbol, strcspn(symbol, "@"));
+    return key_bytes(planner->keys, 0, symbol, strcspn(symbol, "@"));
 }
 
 static bool is_spelled(const char *symbol, const char *name)
@@ -128,7 +129,7 @@ bool library_may_hold_allocator(const struct elf_file *file)
 
 static const struct numbered_range *find(const struct planner *planner, const char *name)
 {
-    uint32_t index = id_map_get(&planner->ranges, key_of(name));
+    uint32_t index = id_map_get(&planner->ranges, key_of(planner, name));
     return index == NO_ID ? NULL : &planner->files->symbols.functions.list.items[index];
 }
 
@@ -264,7 +265,7 @@ static void add_calls(struct planner *planner, const char *prefix, const struct 
         const struct numbered_range *function = find(planner, patch.name);
         if (!function)
             continue;
-        if (id_map_get(&planner->shared_names, key_of(patch.name)) != NO_ID &&
+        if (id_map_get(&planner->shared_names, key_of(planner, patch.name)) != NO_ID &&
             !(function = find_global(planner, patch.name))) {
             fail(planner, patch.name, "is the name of several functions");
             continue;
@@ -464,8 +465,8 @@ static bool add_copies(struct planner *planner, const struct family *family, boo
     for (size_t i = 0; i < symbols->names.count; i++) {
         const char *name = symbols->names.items[i];
         int length = prefix_of_sign(name, family);
-        if (length < 0 ||
-            id_map_intern(&seen, bytes_hash(0, name, (size_t)length), (uint32_t)i) != i)
+        if (length < 0 || id_map_intern(&seen, key_bytes(planner->keys, 0, name, (size_t)length),
+                                        (uint32_t)i) != i)
             continue;
         char prefix[PREFIX_SIZE];
         snprintf(prefix, sizeof prefix, "%.*s", length, name);
@@ -549,9 +550,9 @@ static void index_names(struct planner *planner)
     const struct numbered_range *functions = files->symbols.functions.list.items;
     for (uint32_t i = 0; i < files->symbols.functions.list.count; i++) {
         const char *name = files->symbols.names.items[functions[i].id];
-        uint32_t first = id_map_intern(&planner->ranges, key_of(name), i);
+        uint32_t first = id_map_intern(&planner->ranges, key_of(planner, name), i);
         if (functions[first].start != functions[i].start)
-            id_map_intern(&planner->shared_names, key_of(name), i);
+            id_map_intern(&planner->shared_names, key_of(planner, name), i);
     }
 }
 
@@ -559,6 +560,8 @@ void plan_patches(struct planning *planning, struct module_files *files, uint64_
                   enum module_role role)
 {
     struct planner planner = {planning, files, .bias = bias};
+    struct key_set keys = {0};
+    planner.keys = &keys;
     struct patch_plan *plan = planning->plan;
     uint32_t before = plan->count;
     uint32_t mappers_before = plan->mapper_count;
@@ -581,5 +584,6 @@ void plan_patches(struct planning *planning, struct module_files *files, uint64_
             plan->allocator[0] = '\0';
     }
     id_map_free(&planner.ranges);
+    key_set_free(&keys);
     id_map_free(&planner.shared_names);
 }
