@@ -3,12 +3,14 @@
 #include <fcntl.h>
 #include <link.h>
 #include <string.h>
+#include <sys/single_threaded.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
 #include "common/bounded_text.h"
 #include "common/elf_inspect.h"
 #include "common/system_call.h"
+#include "preload/count/thread_state.h"
 #include "preload/loader/allocator.h"
 #include "preload/loader/modules.h"
 #include "preload/loader/symbols.h"
@@ -238,4 +240,25 @@ static void patch_program(void)
         cpython_redirect_table(_r_debug.r_map, &program_plan);
 }
 
-const struct feature patch_feature = {.prepare = prepare_program, .started = patch_program};
+static int note_if_unannounced(struct dl_phdr_info *module, size_t size, void *unused)
+{
+    (void)size, (void)unused;
+    const struct link_map *library = module_at(module->dlpi_phdr);
+    if (library && library != module_of_massline() &&
+        !symbols_is_imported(library, "__gmon_start__") && library_may_hold_allocator(library))
+        note_problem(library, "which was linked without the start files that announce its loading");
+    return 0;
+}
+
+/* In a child, the loader's lock may belong to a thread that the fork left behind. */
+static void note_unannounced_libraries(hook_frame frame)
+{
+    (void)frame;
+    if (!plan->options.pages_as_heap && !loader_has_attached_us() &&
+        !thread_state_hook_under_way() &&
+        (owner_header()->inherited_bytes < 0 || __libc_single_threaded))
+        dl_iterate_phdr(note_if_unannounced, NULL);
+}
+
+const struct feature patch_feature = {
+    .prepare = prepare_program, .started = patch_program, .ending = note_unannounced_libraries};

@@ -12,7 +12,7 @@ from harness.recorded import MIB, figure, warnings
 pytestmark = pytest.mark.recorder
 
 
-def jemalloc_inside(prefix):
+def jemalloc_inside(prefix, *flags):
     """Its symbols are hidden, and stay only in the full table."""
     archive = harness.run(["gcc", "-print-file-name=libjemalloc_pic.a"]).stdout.strip()
     names = ("malloc calloc realloc free memalign aligned_alloc posix_memalign valloc mallocx "
@@ -21,7 +21,7 @@ def jemalloc_inside(prefix):
                  archive, "jemalloc.a"])
     harness.run(["gcc", "-g", "-O1", "-shared", "-fPIC", harness.source("allocator_library.c"),
                  f"-DALLOCATOR={prefix}mallocx", f"-DRELEASER={prefix}dallocx", "jemalloc.a", "-lm",
-                 "-Wl,--exclude-libs,ALL", "-o", "libinside.so"])
+                 "-Wl,--exclude-libs,ALL", *flags, "-o", "libinside.so"])
     return Path("libinside.so").resolve()
 
 
@@ -66,6 +66,12 @@ def test_one_that_is_loaded_again():
     profile = profile_with(LIBRARIES["mimalloc"](), times=3)
     assert_exact(profile)
     assert figure(profile, "in_constructor", "allocations") == 3
+
+
+def test_one_that_cannot_be_patched_in_time_is_owned_up_to():
+    library = jemalloc_inside("je_", "-nostartfiles", "-Wl,--defsym=__dso_handle=0")
+    profile = profile_with(library)
+    assert not profile["complete"] and "libinside.so" in str(profile["warnings"])
 
 
 def test_the_other_modes():
