@@ -1,10 +1,5 @@
 #include "analyzer/report/report.h"
 #include "analyzer/commands/command.h"
-#include "analyzer/formats/files.h"
-#include "analyzer/launch/finish.h"
-#include "analyzer/leaks/suppressions.h"
-#include "analyzer/render/notices.h"
-#include "analyzer/render/view_json.h"
 #include "analyzer/whole_run/files.h"
 #include "common/run_options.h"
 
@@ -40,13 +35,6 @@ static const struct report_options defaults = {.view = VIEW_NOT_GIVEN,
                                                .threshold_percent = NOT_GIVEN,
                                                .selectors = SELECTORS_DEFAULTS};
 
-static bool (*const views[])(const struct report *, struct error *) = {
-    [VIEW_SUMMARY] = report_summary,     [VIEW_FLAT] = report_flat,
-    [VIEW_TOP_DOWN] = report_tree,       [VIEW_BOTTOM_UP] = report_tree,
-    [VIEW_CALLERS] = report_callers,     [VIEW_SIZES] = report_sizes,
-    [VIEW_SNAPSHOTS] = report_snapshots, [VIEW_RETAINERS] = report_retainers,
-};
-
 static bool settle_view(struct report_options *options, int file_count, struct error *error)
 {
     if (options->view == VIEW_NOT_GIVEN && options->function)
@@ -71,50 +59,6 @@ static bool settle_view(struct report_options *options, int file_count, struct e
     return selectors_check(&options->selectors, error);
 }
 
-static bool report_file(struct report *report, const char *path, struct error *error)
-{
-    struct profile *profile = profile_load(path, error);
-    if (!profile ||
-        !profile_suppress_by_files(profile, &report->options->suppressions, NULL, error)) {
-        profile_free(profile);
-        return false;
-    }
-    report->path = path;
-    report->profile = profile;
-    report->blame = blame_new(profile, &report->options->selectors);
-    if (report->json) {
-        larger_process_notice(profile, path);
-        profile_notices(profile, path);
-        put_profile(report->json, profile, path);
-        put_failures(report);
-    }
-    bool shown =
-        blame_check_focus(report->blame, error) && views[report->options->view](report, error);
-    if (!shown)
-        error_name_file(error, path);
-    blame_free(report->blame);
-    profile_free(profile);
-    return shown;
-}
-
-static bool report_newest_run(struct report *report, struct error *error)
-{
-    recover_for_folder(".");
-    int profile_count = 0;
-    char *path = newest_run_foremost_profile(&profile_count, error);
-    if (!path)
-        return false;
-    if (profile_count > 1 && !report->options->whole_run)
-        notice("the newest run here has %d profiles, and %s matters most; --whole-run shows "
-               "them together",
-               profile_count, path);
-    bool shown = report->options->whole_run
-                     ? report_whole_run(report, (char *[]){path, NULL}, error)
-                     : report_file(report, path, error);
-    free(path);
-    return shown;
-}
-
 static int run_report(const struct invocation *invocation)
 {
     struct report_options *options = invocation->options;
@@ -123,28 +67,7 @@ static int run_report(const struct invocation *invocation)
         error_print(&error);
         return STATUS_USAGE;
     }
-    struct terminal terminal = terminal_open(stdout);
-    terminal.uncut = !options->selectors.short_names;
-    struct report report = {.options = options,
-                            .terminal = &terminal,
-                            .json = options->json ? json_object_new_object() : NULL};
-    bool shown;
-    if (invocation->operand_count == 0)
-        shown = report_newest_run(&report, &error);
-    else if (options->whole_run)
-        shown = report_whole_run(&report, invocation->operands, &error);
-    else if (invocation->operand_count == 1)
-        shown = report_file(&report, invocation->operands[0], &error);
-    else
-        shown = report_processes(&report, invocation->operands, &error);
-    if (!shown) {
-        json_object_put(report.json);
-        error_print(&error);
-        return STATUS_FAILED;
-    }
-    if (report.json)
-        print_json(report.json);
-    return STATUS_OK;
+    return report_show(options, invocation->operands);
 }
 
 const struct command report_command = {

@@ -41,6 +41,10 @@ struct report {
     struct json_object *json; /* NULL for text. */
 };
 
+/* Shows the files, which end with NULL, or with none the working folder's newest run. Returns the
+ * exit status, having printed any error. */
+int report_show(const struct report_options *options, char *const *paths);
+
 /* Each fails before it has written anything. */
 bool report_summary(const struct report *report, struct error *error);
 bool report_flat(const struct report *report, struct error *error);
@@ -73,10 +77,6 @@ void print_metric_heading(const struct report *report, const struct weights *wei
 void suggest_command(const struct report *report, const char *verb, bool selected,
                      const char *more);
 
-/* summary_print.c */
-
-void summary_print(const struct report *report, const struct summary *summary);
-
 /* failures.c */
 
 void print_failures(const struct report *report);
@@ -95,11 +95,11 @@ void print_resident_gap(struct terminal *terminal, const struct profile *profile
 void print_pools(const struct report *report, size_t limit);
 void put_pools(const struct report *report);
 
-/* missing_names.c: says which libraries lack names, and how to get them. */
+/* hints.c: says which libraries lack names, and how to get them. */
 
 void print_missing_names(const struct report *report);
 
-/* run_time_hints.c: says how to get the names of interpreted and generated functions. */
+/* Says how to get the names of interpreted and generated functions. */
 void print_run_time_hints(const struct report *report);
 
 /* flat_view.c */
@@ -113,9 +113,3 @@ bool select_flat_table(const struct report *report, const struct weights *weight
 void print_snapshot_table(struct terminal *terminal, const struct profile *profile,
                           bool labelled_only, size_t limit);
 void put_snapshots(struct json_object *array, const struct profile *profile, bool labelled_only);
-
-/* Which profile `massline report` opens when it is given none. */
-
-/* Returns the name of the profile that matters most in the working folder's newest run, and that
- * run's number of profiles. The caller frees the name. NULL if there is none. */
-char *newest_run_foremost_profile(int *profile_count, struct error *error);

@@ -50,19 +50,6 @@ static void put_summary(const struct report *report, const struct summary *summa
     put_snapshots(put_array(report->json, "labels"), report->profile, true);
 }
 
-bool report_summary(const struct report *report, struct error *error)
-{
-    struct summary summary;
-    if (!summary_build(&summary, report->blame, error))
-        return false;
-    if (report->json)
-        put_summary(report, &summary);
-    else
-        summary_print(report, &summary);
-    summary_free(&summary);
-    return true;
-}
-
 enum { LINE_BUDGET = 110 };
 
 /* How many entries each part gets. */
@@ -373,7 +360,7 @@ static size_t count_lines(const struct report *report, const struct summary *sum
     return lines;
 }
 
-void summary_print(const struct report *report, const struct summary *summary)
+static void summary_print(const struct report *report, const struct summary *summary)
 {
     const struct selectors *selectors = &report->options->selectors;
     if (summary->one_metric || selectors->top != NOT_GIVEN) {
@@ -387,4 +374,17 @@ void summary_print(const struct report *report, const struct summary *summary)
     while (layout < tightest && count_lines(report, summary, layout) > LINE_BUDGET)
         layout++;
     print_laid_out(report, summary, layout);
+}
+
+bool report_summary(const struct report *report, struct error *error)
+{
+    struct summary summary;
+    if (!summary_build(&summary, report->blame, error))
+        return false;
+    if (report->json)
+        put_summary(report, &summary);
+    else
+        summary_print(report, &summary);
+    summary_free(&summary);
+    return true;
 }

@@ -10,7 +10,8 @@ def massif_file(rising_ms, flat_ms, ends_empty):
     points.append((rising_ms + flat_ms, 0 if ends_empty else points[-1][1]))
     return "desc: (none)\ncmd: app\ntime_unit: ms\n" + "".join(
         f"snapshot={number}\ntime={time}\nmem_heap_B={size}\nmem_heap_extra_B=0\nmem_stacks_B=0\n"
-        f"heap_tree=detailed\nn1: {size} (heap allocation functions)\n n0: {size} 0x1: load (a.c:1)\n"
+        f"heap_tree=detailed\nn1: {size} (heap allocation functions)\n"
+        f" n0: {size} 0x1: load (a.c:1)\n"
         for number, (time, size) in enumerate(points))
 
 
