@@ -12,8 +12,9 @@
 #define NAMES(EACH)                                                                                \
     EACH(tc_new)                                                                                   \
     EACH(tc_malloc)                                                                                \
-    EACH(tc_free) EACH(mi_malloc) EACH(mi_free) EACH(mallocx) EACH(dallocx) EACH(je_malloc)        \
-        EACH(je_free) EACH(vfree)
+    EACH(tc_free)                                                                                  \
+    EACH(mi_malloc)                                                                                \
+    EACH(mi_free) EACH(mallocx) EACH(dallocx) EACH(je_malloc) EACH(je_free) EACH(vfree)
 #define CHECK(name)                                                                                \
     function = name;                                                                               \
     wrong |= function(1000, 1, 2, 3, 4, 5, 6, 7) != (void *)1028;
