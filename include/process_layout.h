@@ -113,6 +113,15 @@ struct parked_threads {
     size_t count;
 };
 
+/* Where glibc keeps its threads' descriptors, as it tells debuggers. All 0 if it does not. */
+struct thread_descriptors {
+    uintptr_t on_own_stacks, on_programs_stacks; /* The heads of two lists. */
+    uint32_t size, list_offset, flags_offset;
+};
+
+/* The gate (preload/process/threads.h) opens by itself, in case whoever closed it is killed. */
+enum { LONGEST_GATE_NS = 500000000 };
+
 /* Each uintptr_t is the address of a variable of the type named. */
 struct process_layout {
     uint64_t start_ns; /* The header's, which shows that this is the right process. */
@@ -130,5 +139,8 @@ struct process_layout {
     /* From the thread pointer to the pointer to its thread state; from there to the hook under way.
      */
     intptr_t state_offset, busy_offset;
+    intptr_t generation_offset; /* A thread whose generation is wrong goes to the gate. */
+    uintptr_t gate_until_ns;    /* uint64_t */
+    struct thread_descriptors descriptors;
     struct ending_thread ending;
 };

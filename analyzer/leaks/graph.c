@@ -3,7 +3,9 @@
 #include <libiberty/libiberty.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 enum { COUNT_BYTES = 8, STRING_HEADER_BYTES = 24 };
 
@@ -50,17 +52,9 @@ static void *load_array(struct loading *loading, size_t *count, size_t size)
     loading->is_whole = loading->is_whole && fread(count, sizeof *count, 1, loading->stream) == 1 &&
                         *count <= loading->file_bytes / size;
     *count = loading->is_whole ? *count : 0;
-    void *items = xmalloc(*count * size + 1);
+    void *items = prefer_huge_pages(xmalloc(*count * size + 1), *count * size);
     loading->is_whole = loading->is_whole && fread(items, size, *count, loading->stream) == *count;
     return items;
-}
-
-static uint64_t end_of_pointers(const struct graph *graph, uint32_t block)
-{
-    uint64_t high = 0;
-    while (high < graph->wraps.count && graph->wraps.items[high] <= block)
-        high++;
-    return high << 32 | graph->pointer_ends.items[block];
 }
 
 static bool blocks_are_sound(const struct graph *graph)
@@ -76,7 +70,7 @@ static bool blocks_are_sound(const struct graph *graph)
             return false;
     for (uint32_t block = 0; block < count; block++) {
         if (graph->origin_ids.items[block] >= graph->origins.count ||
-            end_of_pointers(graph, block) > graph->pointers.count)
+            graph_end_of_pointers(graph, block) > graph->pointers.count)
             return false;
         for (struct stream_cursor cursor = graph_pointers_of(graph, block); cursor.at < cursor.end;)
             if (stream_take_pointer(&cursor, block).block >= count)
@@ -113,6 +107,7 @@ bool graph_load(struct graph *graph, FILE *stream)
     if (fstat(fileno(stream), &status) == 0 && S_ISREG(status.st_mode))
         loading.file_bytes = (size_t)status.st_size;
     graph->facts.problem[sizeof graph->facts.problem - 1] = '\0';
+    graph->facts.gap[sizeof graph->facts.gap - 1] = '\0';
 #define LOAD(name)                                                                                 \
     graph->name.items = load_array(&loading, &graph->name.count, sizeof *graph->name.items);
     EACH_ARRAY(LOAD)
@@ -120,13 +115,20 @@ bool graph_load(struct graph *graph, FILE *stream)
     return loading.is_whole && blocks_are_sound(graph) && roots_are_sound(graph);
 }
 
-void graph_add_block(struct graph *graph, uint64_t size, uint32_t origin)
+void *prefer_huge_pages(void *memory, size_t bytes)
 {
-    if (size >= UINT32_MAX)
-        array_push(&graph->huge_sizes, (struct huge_size){graph->sizes.count, size});
-    array_push(&graph->sizes, size < UINT32_MAX ? (uint32_t)size : UINT32_MAX);
-    array_push(&graph->origin_ids, origin);
-    array_push(&graph->shapes, 0);
+    enum { SMALLEST_BYTES = 8 << 20 };
+    size_t into_page = (uintptr_t)memory % (size_t)getpagesize();
+    if (bytes >= SMALLEST_BYTES)
+        madvise((char *)memory - into_page, into_page + bytes, MADV_HUGEPAGE);
+    return memory;
+}
+
+void graph_reserve_blocks(struct graph *graph, size_t most)
+{
+    array_reserve_large(&graph->sizes, most);
+    array_reserve_large(&graph->origin_ids, most);
+    array_reserve_large(&graph->shapes, most);
 }
 
 uint32_t graph_add_holder(struct graph *graph, struct holder holder, const char *name)
@@ -175,18 +177,11 @@ bool graph_is_entrance(const struct graph *graph, struct pointer pointer)
            (pointer.offset == COUNT_BYTES && graph->shapes.items[pointer.block] & SHAPE_COUNTED) ||
            (pointer.offset == STRING_HEADER_BYTES &&
             graph->shapes.items[pointer.block] & SHAPE_STRING) ||
+           (graph->shapes.items[pointer.block] & SHAPE_EMPTY_ARRAY &&
+            pointer.offset == graph_size(graph, pointer.block)) ||
            (graph->entrances.count > 0 &&
             bsearch(&wanted, graph->entrances.items, graph->entrances.count,
                     sizeof(struct entrance), compare_pairs));
-}
-
-struct stream_cursor graph_pointers_of(const struct graph *graph, uint32_t block)
-{
-    uint64_t start = block ? end_of_pointers(graph, block - 1) : 0,
-             end = end_of_pointers(graph, block);
-    return start < end
-               ? (struct stream_cursor){graph->pointers.items + start, graph->pointers.items + end}
-               : (struct stream_cursor){0};
 }
 
 struct root_walk graph_roots_in(const struct graph *graph, const struct root_area *area)

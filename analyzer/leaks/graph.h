@@ -13,6 +13,7 @@
 enum shape {
     SHAPE_COUNTED = 1, /* An array after its count or its length, 8 bytes in. */
     SHAPE_STRING = 2,  /* The text of an old std::string, 24 bytes in. */
+    SHAPE_EMPTY_ARRAY = 4, /* The end of the cookie that is all of `new T[0]`. */
 };
 
 /* A pointer here is as good as one to the block's start: a second base class, or a pool's piece. */
@@ -60,6 +61,7 @@ struct root_area {
 
 struct graph_facts {
     char problem[512]; /* If this says anything, there is no graph. */
+    char gap[256];     /* Memory that could not be read. No block can then be called lost. */
     int64_t cut;       /* The epoch that was closed meanwhile, or -1. */
     int64_t pause_ns;
     int64_t resident[RESIDENT_PARTS];
@@ -94,7 +96,28 @@ void graph_save(const struct graph *graph, FILE *stream);
 /* False if it is cut short or damaged. */
 bool graph_load(struct graph *graph, FILE *stream);
 
-void graph_add_block(struct graph *graph, uint64_t size, uint32_t origin);
+/* Asks for huge pages, since faults and misses of the TLB are most of what a large graph costs. */
+void *prefer_huge_pages(void *memory, size_t bytes);
+
+#define array_reserve_large(array, wanted)                                                         \
+    (array_reserve(array, wanted),                                                                 \
+     prefer_huge_pages((array)->items, (array)->capacity * sizeof *(array)->items))
+
+/* Makes room for all the blocks that will be added. */
+void graph_reserve_blocks(struct graph *graph, size_t most);
+
+static inline void graph_add_block(struct graph *graph, uint64_t size, uint32_t origin,
+                                   unsigned char shape)
+{
+    size_t block = graph->sizes.count;
+    if (size >= UINT32_MAX)
+        array_push(&graph->huge_sizes, (struct huge_size){block, size});
+    graph->sizes.items[block] = size < UINT32_MAX ? (uint32_t)size : UINT32_MAX;
+    graph->origin_ids.items[block] = origin;
+    graph->shapes.items[block] = shape;
+    graph->sizes.count = graph->origin_ids.count = graph->shapes.count = block + 1;
+}
+
 uint32_t graph_add_holder(struct graph *graph, struct holder holder, const char *name);
 
 /* Call it for each block in turn, once its pointers are in. */
@@ -160,7 +183,22 @@ static inline struct pointer stream_take_pointer(struct stream_cursor *cursor, u
                             code & 1 ? stream_take(cursor) : 0};
 }
 
-struct stream_cursor graph_pointers_of(const struct graph *graph, uint32_t block);
+static inline uint64_t graph_end_of_pointers(const struct graph *graph, uint32_t block)
+{
+    uint64_t high = 0;
+    while (high < graph->wraps.count && graph->wraps.items[high] <= block)
+        high++;
+    return high << 32 | graph->pointer_ends.items[block];
+}
+
+static inline struct stream_cursor graph_pointers_of(const struct graph *graph, uint32_t block)
+{
+    uint64_t start = block ? graph_end_of_pointers(graph, block - 1) : 0,
+             end = graph_end_of_pointers(graph, block);
+    return start < end
+               ? (struct stream_cursor){graph->pointers.items + start, graph->pointers.items + end}
+               : (struct stream_cursor){0};
+}
 
 /* Goes through the pointers of a root area: while (graph_next_root(&walk)) ... */
 struct root_walk {
@@ -177,8 +215,9 @@ bool is_allocators_library(const char *path);
 
 /* Gives each block its leak kind, and sums them up by site. */
 
-/* Makes the profile's inspection. Every origin of the graph has its site. */
-void graph_classify(const struct graph *graph, struct profile *profile,
+/* Makes the profile's inspection. Every origin of the graph has its site. It makes none, and
+ * returns false, if blocks seem lost but the graph has a gap. */
+bool graph_classify(const struct graph *graph, struct profile *profile,
                     struct symbolizer *symbolizer);
 
 /* Stops a profiled process, takes its heap's graph, and lets it run on. */

@@ -365,7 +365,17 @@ static void place_large_roots(struct marker *marker)
     free(held);
 }
 
-void graph_classify(const struct graph *graph, struct profile *profile,
+static void *new_array(size_t count, size_t size)
+{
+    return prefer_huge_pages(xcalloc(count, size), count * size);
+}
+
+static bool is_all_reached(const struct marker *marker)
+{
+    return marker->queued == marker->graph->sizes.count;
+}
+
+bool graph_classify(const struct graph *graph, struct profile *profile,
                     struct symbolizer *symbolizer)
 {
     size_t count = graph->sizes.count;
@@ -376,16 +386,19 @@ void graph_classify(const struct graph *graph, struct profile *profile,
                             profile->inspection,
                             root_namer_new(graph, profile, symbolizer),
                             describe_makers(graph, profile),
-                            .states = xcalloc(count, 1),
-                            .links = xcalloc(count, sizeof(uint32_t)),
-                            .queue = xcalloc(count, sizeof(uint32_t))};
+                            .states = new_array(count, 1),
+                            .links = new_array(count, sizeof(uint32_t)),
+                            .queue = new_array(count, sizeof(uint32_t))};
     mark(&marker, LEAK_REACHABLE);
     excuse(&marker);
     mark(&marker, LEAK_POSSIBLE);
-    find_shared(&marker);
-    find_indirect(&marker);
-    sum_up(&marker);
-    place_large_roots(&marker);
+    bool is_decided = !graph->facts.gap[0] || is_all_reached(&marker);
+    if (is_decided) {
+        find_shared(&marker);
+        find_indirect(&marker);
+        sum_up(&marker);
+        place_large_roots(&marker);
+    }
     root_namer_free(marker.namer);
     path_tree_free(&marker.tree);
     id_map_free(&marker.findings);
@@ -394,4 +407,9 @@ void graph_classify(const struct graph *graph, struct profile *profile,
     free(marker.states);
     free(marker.links);
     free(marker.queue);
+    if (!is_decided) {
+        inspection_free(profile->inspection);
+        profile->inspection = NULL;
+    }
+    return is_decided;
 }

@@ -5,6 +5,7 @@
 
 #include "native_calls.h"
 #include "preload/calls/general.h"
+#include "preload/calls/heaps.h"
 #include "preload/loader/allocator.h"
 #include "preload/loader/bindings.h"
 #include "preload/loader/modules.h"
@@ -183,6 +184,8 @@ void native_calls_rebind(void)
                                                     REPLACED_CALLS(OTHER_ROW){0}};
     if (allocator_module() != module_of_libc() && !allocator_unpatched("malloc"))
         bindings_rebind(allocator_module(), allocator_is_well_known() ? others : standard);
+    if (allocator_module() != module_of_libc() && allocator_is_well_known())
+        heaps_rebind();
     /* Sampling would ask the other allocator for the sizes of libc's blocks. */
     if (allocator_module() == module_of_libc() || !plan->options.sample_bytes)
         bindings_rebind(module_of_libc(), libcs);

@@ -1,6 +1,8 @@
 #include "preload/calls/pipeline.h"
 
+#include "preload/calls/clearing.h"
 #include "preload/calls/general.h"
+#include "preload/loader/modules.h"
 #include "preload/calls/operators.h"
 #include "preload/count/ledger.h"
 #include "preload/count/sampler.h"
@@ -45,6 +47,8 @@ void pipeline_start(void)
                                         : SELECT_EVERY_BLOCK;
     if (selection == SELECT_A_SAMPLE)
         start_sampling();
+    if (options->leak_check && !loader_has_attached_us())
+        clearing_start();
     if (selection == SELECT_EVERY_BLOCK && options->unwinder == UNWINDER_FAST)
         entries =
             allocator_is_glibc() && !options->python ? quick_entries : quick_entries_with_planes;

@@ -306,6 +306,12 @@ void blocks_put_ignored(uintptr_t address, struct block counted, uint64_t whole_
                    (struct block){counted.row, .has_ignored_bytes = true, .size = whole_size});
 }
 
+bool blocks_has(uintptr_t address)
+{
+    struct block block = blocks_take(address);
+    return is_block(block) && blocks_put(address, block);
+}
+
 bool blocks_watch(uintptr_t address)
 {
     struct block block = blocks_take(address);

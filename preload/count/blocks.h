@@ -88,6 +88,9 @@ uint64_t blocks_take_counted_size(uintptr_t address, struct block taken);
  * to be put here. Such blocks may lie closer together than slots do. */
 void blocks_expect_close(uintptr_t address);
 
+/* True if a block starts here. Only whoever holds that memory may ask. */
+bool blocks_has(uintptr_t address);
+
 /* Marks the address, whether or not its block is known. */
 bool blocks_watch(uintptr_t address);
 

@@ -156,6 +156,7 @@ void thread_states_describe(struct process_layout *layout)
 {
     layout->first_own_thread = first_own_number;
     layout->state_offset = (intptr_t)&this_thread - (intptr_t)__builtin_thread_pointer();
+    layout->generation_offset = offsetof(struct thread_state, generation);
     layout->busy_offset = offsetof(struct thread_state, busy);
 }
 

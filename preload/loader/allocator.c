@@ -218,6 +218,15 @@ bool allocator_has_mapper_at(uintptr_t caller)
     return false;
 }
 
+void allocator_wrap(const struct allocator *wrappers, struct allocator *wrapped)
+{
+    *wrapped = resolved;
+    resolved = *wrappers;
+    resolved.free = wrapped->free;
+    if (!is_bootstrapping)
+        real = resolved;
+}
+
 void allocator_note_rival(void)
 {
     if (!has_met_rival)

@@ -44,6 +44,9 @@ void allocator_note_mappers(struct known_mappers *mappers);
 /* True if the return address lies where an allocator that is followed by patches calls mmap. */
 bool allocator_has_mapper_at(uintptr_t caller);
 
+/* Puts wrappers before all of its functions but `free`, and gives what they are to call. */
+void allocator_wrap(const struct allocator *wrappers, struct allocator *wrapped);
+
 /* From now on, some blocks come from a library's own allocator. Any thread may say so. */
 void allocator_note_rival(void);
 bool allocator_has_met_rival(void);

@@ -15,6 +15,7 @@
 #include "preload/process/feature.h"
 #include "preload/process/helper_process.h"
 #include "preload/process/parking.h"
+#include "preload/process/threads.h"
 #include "preload/store/file.h"
 #include "preload/store/owner.h"
 #include "preload/store/plan.h"
@@ -33,6 +34,7 @@ void inspection_make_possible(void)
                                      .libc = module_range(module_of_libc()->l_ld)};
     blocks_describe(&layout);
     parking_describe(&layout);
+    threads_describe(&layout);
     memory_describe(&layout);
     FEATURES_ANNOUNCE(describe, (&layout));
     thread_states_describe(&layout);

@@ -12,7 +12,9 @@
 #include "preload/count/thread_state.h"
 #include "preload/loader/modules.h"
 #include "preload/os/kernel.h"
+#include "preload/os/lock.h"
 #include "preload/os/memory.h"
+#include "preload/process/threads.h"
 
 enum {
     SIGNAL_OF_SETUID = 33,
@@ -101,7 +103,7 @@ static void park(int signal, siginfo_t *info, void *context)
         glibcs_action.handler(signal, info, context);
         return;
     }
-    if (thread_state_hook_under_way() || is_writing_to_stream()) {
+    if (thread_state_hook_under_way() || lock_is_held() || is_writing_to_stream()) {
         thread->state = THREAD_IS_TO_BE_ASKED;
         return;
     }
@@ -179,11 +181,13 @@ void parking_begin(bool will_flush)
         _IO_list_lock();
     are_streams_watched = will_flush;
     long process = system_call(SYS_getpid);
+    threads_close_gate(true);
     ask_new_threads(process);
     /* Only a thread that runs can start another. */
     for (int round = 0; round < ROUNDS && (!ask_again(process) || ask_new_threads(process));
          round++)
         kernel_sleep_ns(ROUND_NS);
+    threads_close_gate(false);
     are_streams_watched = false;
     if (will_flush)
         _IO_list_unlock();

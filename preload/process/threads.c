@@ -1,5 +1,7 @@
 #include "preload/process/threads.h"
 
+#include "preload/loader/modules.h"
+#include "preload/loader/symbols.h"
 #include "preload/os/kernel.h"
 #include "preload/os/lock.h"
 #include "preload/process/file_policy.h"
@@ -9,6 +11,10 @@ enum { LONGEST_WAIT_NS = 2000000000, LOOK_GAP_NS = 100000, GIVEN_WAY_NS = 100000
 /* Until then, the only recording thread is asked to stay out of the hooks. It is a time and not a
  * flag, since a signal handler may jump out of the thread that waits. */
 static _Atomic uint64_t wanted_until_ns;
+
+/* Until then, every thread rests before it enters a hook, so that a stop finds it outside. The
+ * process's ending sets this, and so does an inspection, from another process. */
+static _Atomic uint64_t gate_until_ns;
 
 void threads_lock_alone(void)
 {
@@ -37,9 +43,23 @@ void threads_unlock(void)
         wanted_until_ns = 0;
 }
 
+void threads_close_gate(bool is_closed)
+{
+    gate_until_ns = is_closed ? kernel_time_ns() + LONGEST_GATE_NS : 0;
+    if (is_closed)
+        owner_new_generation();
+}
+
+/* An inspection's clock may be that of another time namespace, so a far time does not count. */
+static bool must_give_way(void)
+{
+    uint64_t now_ns = kernel_time_ns();
+    return now_ns <= wanted_until_ns || gate_until_ns - now_ns <= LONGEST_GATE_NS;
+}
+
 bool threads_give_way(struct thread_state *self)
 {
-    if (likely(!wanted_until_ns) || kernel_time_ns() > wanted_until_ns)
+    if (likely(!(wanted_until_ns | gate_until_ns)) || !must_give_way())
         return false;
     hook_frame frame = atomic_exchange(&self->busy, NULL);
     kernel_sleep_ns(GIVEN_WAY_NS);
@@ -88,5 +108,28 @@ void threads_expect_another(void)
 
 void threads_after_fork(void)
 {
-    wanted_until_ns = 0;
+    wanted_until_ns = gate_until_ns = 0;
+}
+
+/* glibc publishes each field for debuggers as its width, its count and its offset. */
+static uint32_t published_number(const char *name, size_t index)
+{
+    const Elf64_Sym *symbol = symbols_find(module_of_libc(), name);
+    return symbol ? ((const uint32_t *)(module_of_libc()->l_addr + symbol->st_value))[index] : 0;
+}
+
+void threads_describe(struct process_layout *layout)
+{
+    enum { OFFSET = 2 };
+    const Elf64_Sym *loader = symbols_find(module_of_libc(), "__nptl_rtld_global");
+    layout->gate_until_ns = (uintptr_t)&gate_until_ns;
+    if (!loader)
+        return;
+    uintptr_t globals = *(const uintptr_t *)(module_of_libc()->l_addr + loader->st_value);
+    layout->descriptors = (struct thread_descriptors){
+        globals + published_number("_thread_db_rtld_global__dl_stack_used", OFFSET),
+        globals + published_number("_thread_db_rtld_global__dl_stack_user", OFFSET),
+        published_number("_thread_db_sizeof_pthread", 0),
+        published_number("_thread_db_pthread_list", OFFSET),
+        published_number("_thread_db_pthread_cancelhandling", OFFSET)};
 }

@@ -17,7 +17,13 @@ void threads_expect_another(void);
 void threads_lock_alone(void);
 void threads_unlock(void);
 
-/* A thread calls this just after marking itself busy. True if it had to wait for threads_unlock. */
+/* While the gate is closed, threads spend nearly all their time outside the hooks. */
+void threads_close_gate(bool is_closed);
+
+/* A thread calls this just after marking itself busy. True if it had to wait, for threads_unlock or
+ * at the gate. */
 bool threads_give_way(struct thread_state *self);
 
 void threads_after_fork(void);
+
+void threads_describe(struct process_layout *layout);

@@ -15,14 +15,30 @@ struct python_hooks python_hooks;
 
 static atomic_flag is_changing = ATOMIC_FLAG_INIT;
 
+static void *(*pymalloc)(void *context, size_t size);
+
+/* For the reason in calls/clearing.h. Larger blocks come from malloc, and are cleared there. */
+static void *clearing_pymalloc(void *context, size_t size)
+{
+    enum { SLOT_ALIGNMENT = 16 };
+    /* When it has no arena, pymalloc falls back on malloc, so whole slots are asked for. */
+    size_t whole = size <= PYTHON_LARGEST_SMALL_BLOCK ? round_up(size, SLOT_ALIGNMENT) : 0;
+    void *block = pymalloc(context, whole ? whole : size);
+    return block ? memset(block, 0, whole) : NULL;
+}
+
 /* Each keeps the context of what it wraps, so another thread may call any mixture of old and new
  * words meanwhile. */
-static void put_hooks_in(void)
+static void put_hooks_in(bool clears)
 {
     python.may_be_hooked = true; /* First, in case another thread forks. */
     for (int domain = PYTHON_DOMAIN_MEMORY; domain < PYTHON_DOMAINS; domain++) {
         struct python_allocator wrapper = python_wrappers[domain];
         python.get_allocator(domain, &python_hooks.wrapped[domain]);
+        if (clears) {
+            pymalloc = python_hooks.wrapped[domain].malloc;
+            python_hooks.wrapped[domain].malloc = clearing_pymalloc;
+        }
         wrapper.context = python_hooks.wrapped[domain].context;
         atomic_thread_fence(memory_order_seq_cst);
         python.set_allocator(domain, &wrapper);
@@ -41,7 +57,7 @@ static void keep_hooked(void)
         python_hooks.largest_unwatched =
             python_hooks.is_sampled && is_plain ? PYTHON_LARGEST_SMALL_BLOCK : 0;
         python_hooks.may_be_dropped = !name && python_hooks.is_late;
-        put_hooks_in();
+        put_hooks_in(is_plain && plan->options.leak_check && !loader_has_attached_us());
     }
     atomic_flag_clear(&is_changing);
 }

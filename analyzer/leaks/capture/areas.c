@@ -9,13 +9,12 @@
 #include "analyzer/leaks/capture/threads.h"
 #include "analyzer/proc/process.h"
 
-enum { MOST_LISTS = 1 << 16, PAGE_BYTES = 4096, DESCRIPTOR_BYTES = 2304, HEAP_HEADER_LIMIT = 128 };
+enum { MOST_LISTS = 1 << 16, PAGE_BYTES = 4096, HEAP_HEADER_LIMIT = 128 };
 
 struct painter {
     struct capture *capture;
     ARRAY(struct area) layers;
     uint32_t anonymous, stale; /* Holders. */
-    thread_list threads;
 };
 
 static void paint(struct painter *painter, struct address_range range, enum area_use use,
@@ -189,54 +188,63 @@ static void paint_stack(struct painter *painter, struct address_range stack,
               AREA_STACK, NO_ID);
 }
 
-/* In a forked child, the threads that were left behind never ended, so they keep what they held. */
+/* A thread that has ended keeps its result until it is joined. One that a fork left behind never
+ * ended, so it keeps all that it held. */
+static void paint_stack_without_thread(struct painter *painter, const struct thread_stack *stack)
+{
+    bool is_left_by_fork = stack->state == STACK_LEFT_BY_FORK;
+    uint32_t holder = stack->state == STACK_RELEASED
+                          ? painter->stale
+                          : add_holder(painter, HOLDER_STACK,
+                                       is_left_by_fork ? "a thread that the fork left behind"
+                                                       : "a thread that has ended, and was not joined");
+    paint(painter, stack->range, AREA_STACK, is_left_by_fork ? holder : NO_ID);
+    paint(painter, (struct address_range){stack->descriptor, stack->range.end}, AREA_STACK, holder);
+}
+
 static void paint_threads_stack(struct painter *painter, const struct thread_stack *stack)
 {
-    for (size_t i = 0; i < painter->threads.count; i++) {
-        if (range_holds(stack->range, painter->threads.items[i].thread_pointer - 1)) {
-            paint_stack(painter, stack->range, &painter->threads.items[i]);
+    const struct capture *capture = painter->capture;
+    for (size_t i = 0; i < capture->threads.count; i++) {
+        if (range_holds(stack->range, capture->threads.items[i].thread_pointer - 1)) {
+            paint_stack(painter, stack->range, &capture->threads.items[i]);
             return;
         }
     }
-    if (!stack->has_guard)
-        return;
-    bool has_ended = stack->is_joined || !painter->capture->was_forked;
-    uint32_t holder = stack->is_joined
-                          ? painter->stale
-                          : add_holder(painter, HOLDER_STACK,
-                                       has_ended ? "a thread that has ended, and was not joined"
-                                                 : "a thread that the fork left behind");
-    paint(painter, stack->range, AREA_STACK, has_ended ? NO_ID : holder);
-    paint(painter, (struct address_range){stack->descriptor, stack->range.end}, AREA_STACK, holder);
+    if (stack->state != STACK_OF_PROGRAM)
+        paint_stack_without_thread(painter, stack);
 }
 
 static void paint_threads(struct painter *painter)
 {
     const struct capture *capture = painter->capture;
+    stack_list stacks = thread_stacks(capture);
+    for (size_t i = 0; i < stacks.count; i++) {
+        /* A stack that the program took from malloc stays a block. */
+        const struct thread_stack *stack = &stacks.items[i];
+        if (stack->state != STACK_OF_PROGRAM || stack->range.start % PAGE_BYTES == 0)
+            paint_threads_stack(painter, stack);
+    }
+    array_free(&stacks);
+    for (size_t i = 0; i < capture->mappings.list.count; i++) {
+        const struct mapping *mapping = &capture->mappings.list.items[i];
+        for (size_t t = 0; strcmp(mapping->name, "[stack]") == 0 && t < capture->threads.count; t++)
+            if (capture->threads.items[t].id == capture->remote.pid)
+                paint_stack(painter, mapping->range, &capture->threads.items[t]);
+    }
+#ifdef __x86_64__
     uint64_t thread_local_bytes = 0;
     for (size_t i = 0; i < capture->mappings.files.count; i++)
         thread_local_bytes += capture->mappings.files.items[i].thread_local_bytes;
-    for (size_t i = 0; i < capture->mappings.list.count; i++) {
-        const struct mapping *mapping = &capture->mappings.list.items[i];
-        struct thread_stack stack = {.range.start = mapping->range.end};
-        /* Stacks whose guards are no mappings of their own run together. */
-        while (is_private_and_anonymous(mapping) && stack.range.start > mapping->range.start &&
-               thread_stack_ending_at(&capture->remote, stack.range.start, &stack))
-            paint_threads_stack(painter, &stack);
-        for (size_t t = 0; strcmp(mapping->name, "[stack]") == 0 && t < painter->threads.count; t++)
-            if (painter->threads.items[t].id == capture->remote.pid)
-                paint_stack(painter, mapping->range, &painter->threads.items[t]);
-    }
-#ifdef __x86_64__
-    for (size_t i = 0; i < painter->threads.count; i++) {
-        const struct living_thread *thread = &painter->threads.items[i];
+    for (size_t i = 0; i < capture->threads.count; i++) {
+        const struct living_thread *thread = &capture->threads.items[i];
         uintptr_t start = thread->thread_pointer - thread_local_bytes;
         const struct mapping *mapping = mapping_at(&capture->mappings, thread->thread_pointer);
         if (mapping)
             paint(
                 painter,
                 (struct address_range){start > mapping->range.start ? start : mapping->range.start,
-                                       thread->thread_pointer + DESCRIPTOR_BYTES},
+                                       thread->thread_pointer + capture->layout.descriptors.size},
                 AREA_STACK, add_threads_holder(painter, HOLDER_THREAD_LOCAL, thread->id));
     }
 #endif
@@ -278,7 +286,7 @@ static void flatten(struct painter *painter)
 
 void capture_areas(struct capture *capture)
 {
-    struct painter painter = {capture, .threads = living_threads(capture)};
+    struct painter painter = {.capture = capture};
     painter.anonymous = add_holder(&painter, HOLDER_MAPPING, "the program's own mappings");
     painter.stale =
         add_holder(&painter, HOLDER_OF_STALE_POINTERS, "the allocator's and the loader's records");
@@ -290,5 +298,4 @@ void capture_areas(struct capture *capture)
     paint_environment(&painter);
     flatten(&painter);
     array_free(&painter.layers);
-    living_threads_free(&painter.threads);
 }

@@ -2,8 +2,7 @@
 
 #include <stdio.h>
 
-#include "analyzer/leaks/capture/block_index.h"
-#include "analyzer/leaks/capture/capturing.h"
+#include "analyzer/leaks/capture/edges.h"
 #include "analyzer/tracing/tracer.h"
 #include "common/epochs.h"
 #include "common/system_call.h"
@@ -27,18 +26,38 @@ const char *capture_obstacle(const struct recording *recording)
     return NULL;
 }
 
-/* Between the allocator and the table, a block is in neither state. A thread with no writer has a
- * stand-in that points at itself, and a hook that a handler jumped out of lies below the stack. */
-static bool is_inside_hook(const struct tracee *tracee, void *context)
+/* Between the allocator and the table, a block is in neither state. A thread with no state of its
+ * own has a stand-in that points at itself, and a hook that a handler jumped out of lies below the
+ * stack. */
+static bool is_inside_hook(const struct capture *capture, const struct tracee *tracee,
+                           uintptr_t state)
 {
-    const struct capture *capture = context;
-    uintptr_t writer = remote_word(&capture->remote, tracee->registers.thread_pointer +
-                                                         (uintptr_t)capture->layout.state_offset);
     uintptr_t frame =
-        writer ? remote_word(&capture->remote, writer + (uintptr_t)capture->layout.busy_offset) : 0;
-    return frame && frame != writer &&
+        state ? remote_word(&capture->remote, state + (uintptr_t)capture->layout.busy_offset) : 0;
+    return frame && frame != state &&
            (frame >= tracee->registers.stack_pointer ||
             range_holds(capture->layout.own_library, tracee->registers.program_counter));
+}
+
+static void set_gate(const struct capture *capture, uint64_t until_ns)
+{
+    remote_write(&capture->remote, capture->layout.gate_until_ns, &until_ns, sizeof until_ns);
+}
+
+/* A busy thread is nearly always inside a hook. So it is sent to the gate, where it rests before it
+ * enters the next one. */
+static bool must_leave_hook(const struct tracee *tracee, void *context)
+{
+    const struct capture *capture = context;
+    const uint64_t no_generation = UINT64_MAX;
+    uintptr_t state = remote_word(&capture->remote, tracee->registers.thread_pointer +
+                                                        (uintptr_t)capture->layout.state_offset);
+    if (!is_inside_hook(capture, tracee, state))
+        return false;
+    set_gate(capture, monotonic_ns() + LONGEST_GATE_NS);
+    remote_write(&capture->remote, state + (uintptr_t)capture->layout.generation_offset,
+                 &no_generation, sizeof no_generation);
+    return true;
 }
 
 static bool read_layout(struct capture *capture, const struct rec_header *header,
@@ -61,9 +80,10 @@ static bool read_stopped(struct capture *capture, struct recording *recording,
     capture->mappings = mappings_read(&capture->remote, MAPPINGS_AND_PAGES);
     if (capture->mappings.list.count == 0)
         return error_set(error, "the process's smaps cannot be read");
+    capture_threads(capture);
     capture_areas(capture);
-    capture_blocks(capture);
-    capture_pointers(capture);
+    capture_live_blocks(capture);
+    capture_scan(capture);
     capture_arena_tops(capture);
     /* What was read of a process that has been killed meanwhile is zeros, and all would seem lost.
      */
@@ -84,11 +104,12 @@ static bool stop_and_read(struct capture *capture, struct recording *recording,
     capture->halt = (struct halt){capture->remote.pid,
                                   moment == CAPTURE_AT_EXIT ? capture->layout.ending.tid : 0,
                                   capture->layout.libc,
-                                  is_inside_hook,
+                                  must_leave_hook,
                                   capture,
                                   .unsuitable = "inside the allocator"};
     uint64_t start_ns = monotonic_ns();
     bool is_halted = halt_begin(&capture->halt, error);
+    set_gate(capture, 0);
     tracer_may_die();
     bool is_read = is_halted && read_stopped(capture, recording, moment, error);
     halt_end(&capture->halt);
@@ -101,8 +122,9 @@ void graph_capture(struct graph *graph, struct recording *recording, enum captur
     *graph = (struct graph){.facts.cut = -1};
     struct error error;
     struct capture capture = {graph, recording->allocator, recording->header->arena_size,
-                              recording->header->inherited_bytes >= 0, .remote.memory = -1};
+                              .remote.memory = -1};
     if (stop_and_read(&capture, recording, moment, &error)) {
+        edges_finish(capture.edges);
         graph_sort_entrances(graph);
         capture_divide_resident(&capture);
     } else {
@@ -112,7 +134,12 @@ void graph_capture(struct graph *graph, struct recording *recording, enum captur
     }
     remote_close(&capture.remote);
     mappings_free(&capture.mappings);
-    block_index_free(capture.index);
+    edges_free(capture.edges);
+    for (size_t i = 0; i < capture.threads.count; i++)
+        array_free(&capture.threads.items[i].registers);
+    array_free(&capture.threads);
+    array_free(&capture.chunk_ends);
+    array_free(&capture.pieces);
     array_free(&capture.areas);
     array_free(&capture.top_heaps);
     array_free(&capture.addresses);

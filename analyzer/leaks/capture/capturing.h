@@ -1,4 +1,5 @@
-/* What the steps of a capture share. They run in the order given here. */
+/* What the steps of a capture share. While the process is stopped, they only list its blocks and
+ * copy the words that may be pointers. Those are looked up once it runs again. */
 #pragma once
 
 #include "analyzer/leaks/graph.h"
@@ -6,15 +7,16 @@
 #include "analyzer/tracing/halt.h"
 #include "process_layout.h"
 
-enum area_use {
+enum { WORD = sizeof(uintptr_t) };
 
+enum area_use {
     AREA_OWN,   /* massline's. */
     AREA_ARENA, /* The allocator's. */
     AREA_STACK,
     AREA_OTHER,
 };
 
-/* A stretch of addresses, within one mapping, that is of one use. */
+/* A range of addresses, within one mapping, that is of one use. */
 struct area {
     struct address_range range;
     const struct mapping *mapping; /* NULL between mappings. */
@@ -29,22 +31,50 @@ struct resident_run {
     bool is_file;
 };
 
+struct living_thread {
+    pid_t id;
+    uintptr_t thread_pointer;
+    uintptr_t lowest_in_use; /* Of its stack. */
+    ARRAY(uintptr_t) registers;
+};
+
+/* The end of a glibc chunk that is larger than its block's size implies. */
+struct chunk_end {
+    uint64_t block;
+    uintptr_t address;
+};
+
+/* Flags that a capture keeps beside each block's shape. */
+enum {
+    BLOCK_IS_UNPLACED = 64,      /* It starts at its address, or 16 bytes after that. */
+    BLOCK_HAS_USUAL_CHUNK = 128, /* Its chunk is the one that glibc_chunk_for gives. */
+};
+
+/* A piece of a pool, before the block that it lies in has been looked up. */
+struct listed_piece {
+    uintptr_t start;
+    struct piece piece;
+};
+
 struct capture {
     struct graph *graph;
     const char *allocator;
     uint64_t arena_size; /* 0 unless the allocator is glibc's. */
-    bool was_forked;
     struct remote remote;
     struct process_layout layout;
     struct halt halt;
     struct mappings mappings;
 
+    ARRAY(struct living_thread) threads;
     ARRAY(struct area) areas;              /* In order. */
+    struct address_range main_arena;       /* glibc's, among libc's variables. */
     ARRAY(struct address_range) top_heaps; /* For each arena of a thread's, the heap that grows. */
     ARRAY(uintptr_t) addresses;            /* By block. */
+    ARRAY(struct chunk_end) chunk_ends;    /* In order. */
     ARRAY(struct address_range) ignored;   /* The blocks that --ignore-fn left out, in order. */
-    struct block_index *index;
+    ARRAY(struct listed_piece) pieces;
     ARRAY(struct resident_run) resident; /* In order. */
+    struct edge_builder *edges;
     bool has_missed_pages;
 };
 
@@ -58,26 +88,17 @@ struct window {
 /* NULL unless all of it lies in one readable mapping. The next call may take it away. */
 const void *window_at(struct window *window, uintptr_t address, size_t size);
 
-/* areas.c */
+/* The steps while the process is stopped, in this order. Each has a file of its name. */
+void capture_threads(struct capture *capture);
 void capture_areas(struct capture *capture);
-
-/* live_blocks.c */
-void capture_blocks(struct capture *capture);
+void capture_live_blocks(struct capture *capture);
+void capture_scan(struct capture *capture);
 
 /* The first ignored block that ends after the address, or NULL. `from` is an index that the caller
  * keeps, starting at 0, so its addresses must not go down. */
 const struct address_range *capture_next_ignored(const struct capture *capture, size_t *from,
                                                  uintptr_t address);
 
-/* scan.c: fills in the pointers, and which pages are resident. */
-void capture_pointers(struct capture *capture);
-
 /* residency.c. The first needs the process stopped; it narrows `top_heaps` to what is free. */
 void capture_arena_tops(struct capture *capture);
 void capture_divide_resident(struct capture *capture);
-
-/* What glibc's allocator sets aside for a request, from its header of 8 bytes on. */
-static inline uint64_t glibc_chunk_for(uint64_t size)
-{
-    return size <= 24 ? 32 : (size + 23) & ~UINT64_C(15);
-}

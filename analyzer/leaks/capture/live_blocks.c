@@ -2,19 +2,10 @@
 #include <string.h>
 
 #include "analyzer/base/text.h"
-#include "analyzer/leaks/capture/block_index.h"
-#include "analyzer/leaks/capture/capturing.h"
+#include "analyzer/leaks/capture/chunks.h"
 #include "recording.h"
 
-enum {
-    GRANULE_BYTES = 1 << GRANULE_BITS,
-    CHUNK_HEADER_BYTES = 16,
-    CHUNK_FLAGS = 7,
-    PREVIOUS_IS_IN_USE = 1,
-    IS_MAPPED = 2,
-    CHUNKS_LOOKED_AHEAD = 4,
-    ARENA_HEADER_LIMIT = 4096
-};
+enum { RECENT_ROWS = 1024 };
 
 /* A leaf of a table, and the address of its first slot. */
 struct leaf {
@@ -27,16 +18,20 @@ struct found_block {
     uintptr_t address;
     uint64_t size;
     uint32_t row; /* With ROW_HAS_IGNORED_BYTES, if that is set. */
+    bool is_unplaced;
 };
 
 struct listing {
     struct capture *capture;
-    struct window table, wide_table, heap, directory;
+    struct window table, wide_table, directory;
+    struct chunk_walk ignored_chunks;
     leaf_list wide_leaves;
     ARRAY(struct found_block) large;
-    size_t large_taken, area;
-    uintptr_t last_address;
+    size_t large_taken;
     struct id_map origin_of_row;
+    struct {
+        uint32_t row, origin;
+    } recent[RECENT_ROWS]; /* A cache before that map. No block has row 0. */
 };
 
 static int compare_leaves(const void *left, const void *right)
@@ -98,28 +93,42 @@ static struct origin read_origin(struct listing *listing, uint32_t id)
                            NO_ID};
 }
 
-static uint32_t origin_of(struct listing *listing, uint32_t row)
+static uint32_t look_up_origin(struct listing *listing, uint32_t row)
 {
     struct graph *graph = listing->capture->graph;
     uint32_t origin = id_map_intern(&listing->origin_of_row, row, (uint32_t)graph->origins.count);
     if (origin == graph->origins.count)
         array_push(&graph->origins, read_origin(listing, row));
-    return origin;
+    listing->recent[row % RECENT_ROWS].row = row;
+    return listing->recent[row % RECENT_ROWS].origin = origin;
 }
 
-static void add_block(struct listing *listing, struct found_block block)
+static void add_ignored_block(struct listing *listing, struct found_block block)
 {
-    listing->last_address = block.address;
-    if (block.row == ROW_HAS_IGNORED_BYTES) {
-        array_push(&listing->capture->ignored,
-                   (struct address_range){block.address, block.address + block.size});
+    struct chunk_walk *walk = &listing->ignored_chunks;
+    if (block.is_unplaced)
+        walk->next_block = block.address = chunk_walk_find(walk, block.address, block.size);
+    array_push(&listing->capture->ignored,
+               (struct address_range){block.address, block.address + block.size});
+}
+
+static inline void add_block(struct listing *listing, struct found_block block)
+{
+    struct capture *capture = listing->capture;
+    uint32_t row = block.row % ROW_FLAGS;
+    if (!row) {
+        add_ignored_block(listing, block);
         return;
     }
-    graph_add_block(listing->capture->graph, block.size, origin_of(listing, block.row % ROW_FLAGS));
-    array_push(&listing->capture->addresses, block.address);
+    graph_add_block(capture->graph, block.size,
+                    listing->recent[row % RECENT_ROWS].row == row
+                        ? listing->recent[row % RECENT_ROWS].origin
+                        : look_up_origin(listing, row),
+                    block.is_unplaced ? BLOCK_IS_UNPLACED : 0);
+    capture->addresses.items[capture->addresses.count++] = block.address;
 }
 
-static void add_large_blocks_before(struct listing *listing, uintptr_t address)
+static inline void add_large_blocks_before(struct listing *listing, uintptr_t address)
 {
     while (listing->large_taken < listing->large.count &&
            listing->large.items[listing->large_taken].address < address)
@@ -140,7 +149,7 @@ static void list_large_blocks(struct listing *listing)
                            (struct found_block){leaves.items[i].start + slot * LARGE_BLOCK_BYTES +
                                                     entry.offset,
                                                 (uint64_t)entry.size_high << 32 | entry.size_low,
-                                                entry.row & ~ROW_IS_WATCHED});
+                                                entry.row & ~ROW_IS_WATCHED, false});
         }
     }
     array_free(&leaves);
@@ -165,7 +174,7 @@ static void list_close_blocks(struct listing *listing)
                 array_push(&listing->large,
                            (struct found_block){leaves.items[i].start + slot * GRANULE_BYTES,
                                                 entries[slot].size,
-                                                entries[slot].row & ~ROW_IS_WATCHED});
+                                                entries[slot].row & ~ROW_IS_WATCHED, false});
     }
     if (leaves.count > 0 && listing->large.count > 0)
         qsort(listing->large.items, listing->large.count, sizeof *listing->large.items,
@@ -173,73 +182,10 @@ static void list_close_blocks(struct listing *listing)
     array_free(&leaves);
 }
 
-static uint64_t chunk_size_at(struct listing *listing, uintptr_t block)
-{
-    return word_at(&listing->heap, block - sizeof(uint64_t)) & ~(uint64_t)CHUNK_FLAGS;
-}
-
-static bool chunk_fits(uint64_t chunk_size, uint64_t size)
-{
-    return chunk_size - glibc_chunk_for(size) <= GRANULE_BYTES;
-}
-
-/* How many chunks in a row look right from here. */
-static int likeness_of_chunk(struct listing *listing, uintptr_t block, uint64_t size)
-{
-    uint64_t chunk_size = chunk_size_at(listing, block);
-    if (block % LARGE_BLOCK_BYTES == CHUNK_HEADER_BYTES && chunk_size % LARGE_BLOCK_BYTES == 0 &&
-        word_at(&listing->heap, block - sizeof chunk_size) & IS_MAPPED)
-        return 1;
-    if (!chunk_fits(chunk_size, size) ||
-        !(word_at(&listing->heap, block + chunk_size - sizeof chunk_size) & PREVIOUS_IS_IN_USE))
-        return 0;
-    int count = 0;
-    for (; count < CHUNKS_LOOKED_AHEAD && chunk_size >= GRANULE_BYTES &&
-           chunk_size % CHUNK_HEADER_BYTES == 0 && chunk_size < UINT32_MAX;
-         count++)
-        chunk_size = chunk_size_at(listing, block += chunk_size);
-    return count;
-}
-
-/* Returns the block in the granule, or 0 if the chunks from `at` on do not lead to it. */
-static uintptr_t follow_chunks(struct listing *listing, uintptr_t at, uintptr_t granule,
-                               uint64_t size)
-{
-    for (uint64_t step; at < granule && (step = chunk_size_at(listing, at)) >= GRANULE_BYTES &&
-                        step % CHUNK_HEADER_BYTES == 0 &&
-                        step <= granule + CHUNK_HEADER_BYTES - at;)
-        at += step;
-    return at - granule < GRANULE_BYTES && chunk_fits(chunk_size_at(listing, at), size) ? at : 0;
-}
-
-/* With one plane, the table does not say in which half of its granule a block starts. But glibc's
- * chunks tile an arena, so their sizes lead there from the block before, or from the arena's first
- * chunk. Only outside arenas is the half guessed from which one has a plausible header. */
-static uintptr_t find_chunk(struct listing *listing, uintptr_t granule, uint64_t size)
-{
-    const struct capture *capture = listing->capture;
-    uintptr_t second = granule + CHUNK_HEADER_BYTES;
-    uintptr_t found =
-        !listing->last_address ? 0 : follow_chunks(listing, listing->last_address, granule, size);
-    while (!found && listing->area + 1 < capture->areas.count &&
-           capture->areas.items[listing->area].range.end <= second)
-        listing->area++;
-    const struct area *area = &capture->areas.items[listing->area];
-    for (uintptr_t first = (area->range.start + GRANULE_BYTES - 1) & -(uintptr_t)CHUNK_HEADER_BYTES;
-         !found && area->use == AREA_ARENA && first < area->range.start + ARENA_HEADER_LIMIT;
-         first += CHUNK_HEADER_BYTES)
-        if (word_at(&listing->heap, first - sizeof first) & PREVIOUS_IS_IN_USE)
-            found = follow_chunks(listing, first, granule, size);
-    return found ? found
-           : likeness_of_chunk(listing, granule, size) > likeness_of_chunk(listing, second, size)
-               ? granule
-               : second;
-}
-
-static void add_slot(struct listing *listing, struct leaf leaf, size_t index, uint32_t slot)
+static inline void add_slot(struct listing *listing, struct leaf leaf, size_t index, uint32_t slot)
 {
     struct found_block block = {leaf.start + index * GRANULE_BYTES, slot % LARGE_BLOCK_BYTES,
-                                slot >> SLOT_SIZE_BITS};
+                                slot >> SLOT_SIZE_BITS, listing->capture->layout.planes == 1};
     if (!block.row) {
         const leaf_list *leaves = &listing->wide_leaves;
         const struct leaf *wide = !leaves->count ? NULL
@@ -254,78 +200,84 @@ static void add_slot(struct listing *listing, struct leaf leaf, size_t index, ui
         block.size = entry->size;
     }
     add_large_blocks_before(listing, block.address);
-    if (listing->capture->layout.planes == 1)
-        block.address = find_chunk(listing, block.address, block.size);
     add_block(listing, block);
 }
 
-/* Returns how many planes the stretch has. */
-static size_t add_stretch(struct listing *listing, const struct leaf *leaves, size_t left)
+/* Takes the leaves that cover the same addresses, one for each plane, and returns their number.
+ * Slots in use are picked out first, without a branch that could be mispredicted. */
+static size_t add_leaves(struct listing *listing, const struct leaf *leaves, size_t left)
 {
-    uint32_t slots[MAX_PLANES][LEAF_SLOTS] = {0};
-    size_t planes = 0;
+    static const uint32_t empty[LEAF_SLOTS];
+    uint32_t slots[MAX_PLANES][LEAF_SLOTS];
+    uint16_t used[MAX_PLANES * LEAF_SLOTS + 1];
+    size_t planes = 0, count = 0;
     for (; planes < left && planes < MAX_PLANES &&
            leaves[planes].start / GRANULE_BYTES == leaves->start / GRANULE_BYTES;
          planes++) {
         const void *bytes = window_at(&listing->table, leaves[planes].place, sizeof *slots);
-        if (bytes)
-            memcpy(slots[planes], bytes, sizeof *slots);
+        memcpy(slots[planes], bytes ? bytes : empty, sizeof *slots);
     }
-    for (size_t index = 0; index < LEAF_SLOTS; index++)
-        for (size_t plane = 0; plane < planes; plane++)
-            if (slots[plane][index])
-                add_slot(listing, leaves[plane], index, slots[plane][index]);
+    for (size_t index = 0; planes == 1 && index < LEAF_SLOTS; index++) {
+        used[count] = (uint16_t)index;
+        count += slots[0][index] != 0;
+    }
+    for (size_t index = 0; planes > 1 && index < LEAF_SLOTS; index++) {
+        for (size_t plane = 0; plane < planes; plane++) {
+            used[count] = (uint16_t)(plane * LEAF_SLOTS + index);
+            count += slots[plane][index] != 0;
+        }
+    }
+    for (size_t i = 0; i < count; i++) {
+        size_t plane = used[i] / LEAF_SLOTS, index = used[i] % LEAF_SLOTS;
+        add_slot(listing, leaves[plane], index, slots[plane][index]);
+    }
     return planes;
 }
 
-static void add_pieces(struct listing *listing)
+static void list_pieces(struct listing *listing)
 {
     struct capture *capture = listing->capture;
-    struct graph *graph = capture->graph;
     const struct pool_piece *seen;
     for (uintptr_t at = remote_word(&capture->remote, capture->layout.pieces);
-         (seen = window_at(&listing->table, at, sizeof *seen)); at = (uintptr_t)seen->older) {
-        if (seen->kind == NO_PIECE)
-            continue;
-        struct pointer place;
-        const uint32_t *granule = block_index_granule(capture->index, seen->start);
-        bool is_inside = granule && block_index_find(capture->index, granule, seen->start, &place);
-        if (is_inside)
-            array_push(&graph->entrances, (struct entrance){place.block, place.offset});
-        array_push(&graph->pieces,
-                   (struct piece){is_inside ? place.block : NO_ID, origin_of(listing, seen->row),
-                                  seen->size, seen->size - seen->carved_bytes,
-                                  seen->kind == PIECE_IN_BLOCK ? seen->size : 0});
-    }
+         (seen = window_at(&listing->table, at, sizeof *seen)); at = (uintptr_t)seen->older)
+        if (seen->kind != NO_PIECE)
+            array_push(&capture->pieces,
+                       (struct listed_piece){seen->start,
+                                             {NO_ID, look_up_origin(listing, seen->row), seen->size,
+                                              seen->size - seen->carved_bytes,
+                                              seen->kind == PIECE_IN_BLOCK ? seen->size : 0}});
 }
 
-void capture_blocks(struct capture *capture)
+void capture_live_blocks(struct capture *capture)
 {
     const struct window closed = {.capture = capture};
     struct listing listing = {
         capture,
         .table = closed,
         .wide_table = closed,
-        .heap = closed,
+        .ignored_chunks.window = closed,
         .directory = closed,
         .wide_leaves = list_leaves(&capture->remote, capture->layout.wide_entries, GRANULE_BITS)};
     list_large_blocks(&listing);
     list_close_blocks(&listing);
     leaf_list leaves = list_leaves(&capture->remote, capture->layout.slots, GRANULE_BITS);
+    /* What is reserved here and stays unused takes no memory. */
+    size_t most_blocks = leaves.count * LEAF_SLOTS + listing.large.count;
+    graph_reserve_blocks(capture->graph, most_blocks);
+    array_reserve_large(&capture->addresses, most_blocks);
     for (size_t i = 0; i < leaves.count;) {
         progress_show("listing the blocks", i, leaves.count);
-        i += add_stretch(&listing, leaves.items + i, leaves.count - i);
+        i += add_leaves(&listing, leaves.items + i, leaves.count - i);
     }
     add_large_blocks_before(&listing, UINTPTR_MAX);
-    capture->index = block_index_new(capture->graph, capture->addresses.items);
-    add_pieces(&listing);
+    list_pieces(&listing);
     array_free(&leaves);
     array_free(&listing.wide_leaves);
     array_free(&listing.large);
     id_map_free(&listing.origin_of_row);
     free(listing.table.bytes);
     free(listing.wide_table.bytes);
-    free(listing.heap.bytes);
+    free(listing.ignored_chunks.window.bytes);
     free(listing.directory.bytes);
 }
 

@@ -1,8 +1,7 @@
 /* What fills each resident page. */
-#include <string.h>
 #include <unistd.h>
 
-#include "analyzer/leaks/capture/capturing.h"
+#include "analyzer/leaks/capture/chunks.h"
 
 enum { CHUNK_BYTES = 16 };
 
@@ -71,23 +70,12 @@ void capture_arena_tops(struct capture *capture)
     id_map_free(&keys);
 }
 
-/* jemalloc and mimalloc have four classes of size to each doubling, and tcmalloc about eight. */
-static uint64_t size_class(const struct capture *capture, uint64_t size)
-{
-    if (size <= CHUNK_BYTES / 2)
-        return CHUNK_BYTES / 2;
-    uint64_t step = (UINT64_C(1) << (63 - __builtin_clzll(size - 1))) /
-                    (strcmp(capture->allocator, "tcmalloc") == 0 ? 8 : 4);
-    step = step < CHUNK_BYTES ? CHUNK_BYTES : step > LARGE_BLOCK_BYTES ? LARGE_BLOCK_BYTES : step;
-    return (size + step - 1) & -step;
-}
-
 /* With what the allocator adds to it. glibc's header of the next chunk counts as this one's. */
 static uintptr_t end_of_footprint(const struct capture *capture, uint32_t block)
 {
     uint64_t size = graph_size(capture->graph, block);
     uintptr_t end = capture->addresses.items[block] +
-                    (capture->arena_size ? glibc_chunk_for(size) : size_class(capture, size));
+                    (capture->arena_size ? glibc_chunk_for(size) : likely_size_class(capture, size));
     return block + 1 < capture->addresses.count && capture->addresses.items[block + 1] < end
                ? capture->addresses.items[block + 1]
                : end;

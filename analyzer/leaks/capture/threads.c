@@ -1,19 +1,20 @@
 #include "analyzer/leaks/capture/threads.h"
 
-#include <pthread.h>
 #include <string.h>
 
 enum {
     VECTOR_WORDS = 512,
-    PAGE_WORDS = 512,
-    PAGE_BYTES = 4096,
-    /* In a descriptor, from the futex_offset of its robust list, which the kernel's ABI fixes. */
-    WORDS_BACK_TO_ID = 3,
-    BYTES_BACK_TO_START = 744,
+    MOST_THREADS = 1 << 22,
+    MOST_DESCRIPTOR_WORDS = 1024,
+    LARGEST_GAP_BYTES = 1 << 20, /* Between a descriptor and the end of its stack. */
+    SMALLEST_STACK_BYTES = 16 << 10,
+    IS_TERMINATED = 0x20, /* In a descriptor's flags, where libthread_db looks for it too. */
 };
 
-#define FUTEX_OFFSET                                                                               \
-    (offsetof(pthread_mutex_t, __data.__lock) - offsetof(pthread_mutex_t, __data.__list.__next))
+/* glibc's list_t. */
+struct list_node {
+    uintptr_t next, previous;
+};
 
 static void add_registers(struct living_thread *thread, const uintptr_t *words, size_t bytes)
 {
@@ -50,13 +51,13 @@ static void add_saved_registers(const struct capture *capture, struct living_thr
 }
 
 /* A thread that the exit has parked counts as it was before, without its signal's frame. */
-static void undo_parking(const struct capture *capture, thread_list *threads)
+static void undo_parking(struct capture *capture)
 {
     struct parked_threads all = {0};
     struct id_map places = {0};
     remote_read(&capture->remote, capture->layout.parked_threads, &all, sizeof all);
-    for (size_t i = 0; i < threads->count; i++)
-        id_map_intern(&places, (uint64_t)threads->items[i].id, (uint32_t)i);
+    for (size_t i = 0; i < capture->threads.count; i++)
+        id_map_intern(&places, (uint64_t)capture->threads.items[i].id, (uint32_t)i);
     struct parked_thread parked;
     for (size_t i = 0; i < all.count && remote_read(&capture->remote, (uintptr_t)(all.threads + i),
                                                     &parked, sizeof parked);
@@ -64,7 +65,7 @@ static void undo_parking(const struct capture *capture, thread_list *threads)
         uint32_t place = id_map_get(&places, (uint64_t)parked.tid);
         if (place == NO_ID || parked.state != THREAD_IS_PARKED)
             continue;
-        struct living_thread *thread = &threads->items[place];
+        struct living_thread *thread = &capture->threads.items[place];
         thread->lowest_in_use = parked.stack_pointer - (parked.is_in_wrapper ? 0 : red_zone_bytes);
         thread->registers.count = 0;
         add_saved_registers(capture, thread, parked.registers);
@@ -74,51 +75,73 @@ static void undo_parking(const struct capture *capture, thread_list *threads)
     id_map_free(&places);
 }
 
-thread_list living_threads(const struct capture *capture)
+void capture_threads(struct capture *capture)
 {
-    thread_list threads = {0};
     const struct ending_thread *ending = &capture->layout.ending;
     if (capture->halt.waiting_thread) {
         struct living_thread thread = {ending->tid, ending->thread_pointer,
                                        .lowest_in_use = ending->stack_pointer};
         add_registers(&thread, ending->registers, sizeof ending->registers);
-        array_push(&threads, thread);
+        array_push(&capture->threads, thread);
     }
     for (size_t i = 0; i < capture->halt.threads.count; i++)
         if (capture->halt.threads.items[i].state == TRACEE_STOPPED)
-            array_push(&threads, stopped_thread(capture, &capture->halt.threads.items[i]));
-    undo_parking(capture, &threads);
-    return threads;
+            array_push(&capture->threads, stopped_thread(capture, &capture->halt.threads.items[i]));
+    undo_parking(capture);
 }
 
-void living_threads_free(thread_list *threads)
+/* glibc does not publish where a descriptor has its stack's start and size. They are the two words
+ * that describe a range which ends just after the descriptor. */
+static bool read_descriptor(const struct capture *capture, uintptr_t address,
+                            struct thread_stack *stack, uint32_t *flags)
 {
-    for (size_t i = 0; i < threads->count; i++)
-        array_free(&threads->items[i].registers);
-    array_free(threads);
-}
-
-/* The descriptor's layout is private and changes. It is known by its robust list, and by the start,
- * size and guard of a stack that ends just here. */
-bool thread_stack_ending_at(const struct remote *remote, uintptr_t end, struct thread_stack *stack)
-{
-    uintptr_t words[PAGE_WORDS];
-    if (!remote_read(remote, end - PAGE_BYTES, words, sizeof words))
+    const struct thread_descriptors *layout = &capture->layout.descriptors;
+    uintptr_t words[MOST_DESCRIPTOR_WORDS];
+    if (layout->size > sizeof words || layout->flags_offset + sizeof *flags > layout->size ||
+        !remote_read(&capture->remote, address, words, layout->size))
         return false;
-    size_t list = WORDS_BACK_TO_ID;
-    while (list < PAGE_WORDS - 1 &&
-           (words[list] != FUTEX_OFFSET || !words[list - 1] || !words[list - 2]))
-        list++;
-    for (size_t i = list; i + 2 < PAGE_WORDS; i++) {
-        if (words[i] && words[i] % PAGE_BYTES == 0 && words[i] < end &&
-            words[i + 1] == end - words[i] && words[i + 2] % PAGE_BYTES == 0) {
-            *stack =
-                (struct thread_stack){{words[i], end},
-                                      end - PAGE_BYTES + list * sizeof *words - BYTES_BACK_TO_START,
-                                      words[i + 2] > 0,
-                                      (int32_t)words[list - WORDS_BACK_TO_ID] == -1};
+    memcpy(flags, (char *)words + layout->flags_offset, sizeof *flags);
+    for (size_t i = layout->size / WORD; i-- > 1;) {
+        uintptr_t start = words[i - 1], size = words[i];
+        if (start < address && size >= SMALLEST_STACK_BYTES && size < start &&
+            start + size - (address + layout->size) < LARGEST_GAP_BYTES) {
+            *stack = (struct thread_stack){{start, start + size}, .descriptor = address};
             return true;
         }
     }
     return false;
+}
+
+/* A list that a stopped thread is changing is followed only as far as it is sound. */
+static void add_stacks(const struct capture *capture, stack_list *stacks, uintptr_t head,
+                       enum stack_state state)
+{
+    uintptr_t previous = head, at = remote_word(&capture->remote, head);
+    struct list_node node;
+    for (int count = 0; at != head && count < MOST_THREADS &&
+                        remote_read(&capture->remote, at, &node, sizeof node) &&
+                        node.previous == previous;
+         count++, previous = at, at = node.next) {
+        struct thread_stack stack;
+        uint32_t flags;
+        if (!read_descriptor(capture, at - capture->layout.descriptors.list_offset, &stack, &flags))
+            continue;
+        /* A fork puts the other threads' stacks into the cache as they are. */
+        stack.state = state == STACK_RELEASED && !(flags & IS_TERMINATED) ? STACK_LEFT_BY_FORK : state;
+        array_push(stacks, stack);
+    }
+}
+
+/* The head of the cache of released stacks is not published, but has always followed the others. */
+stack_list thread_stacks(const struct capture *capture)
+{
+    const struct thread_descriptors *layout = &capture->layout.descriptors;
+    stack_list stacks = {0};
+    if (!layout->list_offset)
+        return stacks;
+    add_stacks(capture, &stacks, layout->on_own_stacks, STACK_IN_USE);
+    add_stacks(capture, &stacks, layout->on_programs_stacks, STACK_OF_PROGRAM);
+    add_stacks(capture, &stacks, layout->on_programs_stacks + sizeof(struct list_node),
+               STACK_RELEASED);
+    return stacks;
 }

@@ -1,27 +1,22 @@
-/* The target's threads, living and dead, and where their stacks are. */
+/* The stacks of the target's threads, living and dead. */
 #pragma once
 
 #include "analyzer/leaks/capture/capturing.h"
 
-struct living_thread {
-    pid_t id;
-    uintptr_t thread_pointer;
-    uintptr_t lowest_in_use; /* Of its stack. */
-    ARRAY(uintptr_t) registers;
+enum stack_state {
+    STACK_IN_USE,       /* Its thread lives, or has ended and may yet be joined. */
+    STACK_OF_PROGRAM,   /* The same, in memory that the program gave for it. */
+    STACK_RELEASED,     /* Its thread was joined or detached; glibc keeps it for another. */
+    STACK_LEFT_BY_FORK, /* Its thread runs on only in the parent. */
 };
 
-typedef ARRAY(struct living_thread) thread_list;
-
-thread_list living_threads(const struct capture *capture);
-void living_threads_free(thread_list *threads);
-
-/* glibc keeps a thread's descriptor at the top of its stack, and keeps both for another thread. */
 struct thread_stack {
     struct address_range range;
-    uintptr_t descriptor;
-    bool has_guard; /* So glibc made it, and not the program. */
-    bool is_joined;
+    uintptr_t descriptor; /* glibc's struct pthread, at the top of the stack. */
+    enum stack_state state;
 };
 
-/* False unless a descriptor lies in the page that ends here. */
-bool thread_stack_ending_at(const struct remote *remote, uintptr_t end, struct thread_stack *stack);
+typedef ARRAY(struct thread_stack) stack_list;
+
+/* All but the one that the kernel made for the main thread. */
+stack_list thread_stacks(const struct capture *capture);

@@ -1,0 +1,202 @@
+#include "analyzer/leaks/capture/chunks.h"
+
+#include <string.h>
+
+enum {
+    PREVIOUS_IS_IN_USE = 1,
+    IS_MAPPED = 2,
+    CHUNKS_LOOKED_AHEAD = 4,
+    ARENA_HEADER_LIMIT = 4096,
+    PAGE_BYTES = 4096,
+};
+
+static uint64_t chunk_size_at(struct chunk_walk *walk, uintptr_t block)
+{
+    return chunk_walk_word(walk, block - sizeof(uint64_t)) & ~(uint64_t)CHUNK_FLAGS;
+}
+
+static bool chunk_fits(uint64_t chunk_size, uint64_t size)
+{
+    return chunk_size - glibc_chunk_for(size) <= GRANULE_BYTES;
+}
+
+/* How many chunks in a row look right from here. */
+static int plausible_chunks(struct chunk_walk *walk, uintptr_t block, uint64_t size)
+{
+    uint64_t chunk_size = chunk_size_at(walk, block);
+    if (block % LARGE_BLOCK_BYTES == CHUNK_HEADER_BYTES && chunk_size % LARGE_BLOCK_BYTES == 0 &&
+        chunk_walk_word(walk, block - sizeof chunk_size) & IS_MAPPED)
+        return 1;
+    if (!chunk_fits(chunk_size, size) ||
+        !(chunk_walk_word(walk, block + chunk_size - sizeof chunk_size) & PREVIOUS_IS_IN_USE))
+        return 0;
+    int count = 0;
+    for (; count < CHUNKS_LOOKED_AHEAD && chunk_size >= GRANULE_BYTES &&
+           chunk_size % CHUNK_HEADER_BYTES == 0 && chunk_size < UINT32_MAX;
+         count++)
+        chunk_size = chunk_size_at(walk, block += chunk_size);
+    return count;
+}
+
+/* Returns the block in the granule, or 0 if the chunks from `at` on do not lead to it. */
+static uintptr_t follow_chunks(struct chunk_walk *walk, uintptr_t at, uintptr_t granule,
+                               uint64_t size)
+{
+    for (uint64_t step; at < granule && (step = chunk_size_at(walk, at)) >= GRANULE_BYTES &&
+                        step % CHUNK_HEADER_BYTES == 0 &&
+                        step <= granule + CHUNK_HEADER_BYTES - at;)
+        at += step;
+    return at - granule < GRANULE_BYTES && chunk_fits(chunk_size_at(walk, at), size) ? at : 0;
+}
+
+/* With one plane, the table does not say in which half of its granule a block starts. But glibc's
+ * chunks tile an arena, so their sizes lead there from the block before, or from the arena's first
+ * chunk. Only outside arenas is the half guessed from which one has a plausible header. */
+uintptr_t chunk_walk_find(struct chunk_walk *walk, uintptr_t granule, uint64_t size)
+{
+    const struct capture *capture = walk->window.capture;
+    uintptr_t second = granule + CHUNK_HEADER_BYTES;
+    uintptr_t found =
+        !walk->next_block ? 0 : follow_chunks(walk, walk->next_block, granule, size);
+    while (!found && walk->area + 1 < capture->areas.count &&
+           capture->areas.items[walk->area].range.end <= second)
+        walk->area++;
+    const struct area *area = &capture->areas.items[walk->area];
+    for (uintptr_t first = (area->range.start + GRANULE_BYTES - 1) & -(uintptr_t)CHUNK_HEADER_BYTES;
+         !found && area->use == AREA_ARENA && first < area->range.start + ARENA_HEADER_LIMIT;
+         first += CHUNK_HEADER_BYTES)
+        if (chunk_walk_word(walk, first - sizeof first) & PREVIOUS_IS_IN_USE)
+            found = follow_chunks(walk, first, granule, size);
+    return found ? found
+           : plausible_chunks(walk, granule, size) > plausible_chunks(walk, second, size)
+               ? granule
+               : second;
+}
+
+/* A header is believed only if it fits, since the block may be a second allocator's. */
+void chunk_walk_place_slowly(struct chunk_walk *walk, struct capture *capture, uint32_t block)
+{
+    uintptr_t *address = &capture->addresses.items[block];
+    unsigned char *flags = &capture->graph->shapes.items[block];
+    uint64_t size = graph_size(capture->graph, block);
+    if (*flags & BLOCK_IS_UNPLACED)
+        *address = chunk_walk_find(walk, *address, size);
+    *flags = 0;
+    if (!capture->arena_size || *address % CHUNK_HEADER_BYTES)
+        return;
+    uint64_t header = chunk_walk_word(walk, *address - WORD), chunk_size = header & ~CHUNK_FLAGS;
+    uintptr_t next = *address + chunk_size;
+    if (header & IS_MAPPED) {
+        const struct mapping *mapping = mapping_at(&capture->mappings, *address);
+        uintptr_t end = next - CHUNK_HEADER_BYTES;
+        if (mapping && end % PAGE_BYTES == 0 && end >= *address + size && end <= mapping->range.end)
+            array_push(&capture->chunk_ends, (struct chunk_end){block, end});
+    } else if (chunk_fits(chunk_size, size)) {
+        walk->next_block = next;
+        if (chunk_size == glibc_chunk_for(size))
+            *flags = BLOCK_HAS_USUAL_CHUNK;
+        else
+            array_push(&capture->chunk_ends, (struct chunk_end){block, next - WORD});
+    }
+}
+
+static uint64_t round_to_class(uint64_t size, unsigned classes_per_doubling, uint64_t largest_step)
+{
+    if (size <= WORD)
+        return WORD;
+    uint64_t step = (UINT64_C(1) << (63 - __builtin_clzll(size - 1))) / classes_per_doubling;
+    step = step < CHUNK_HEADER_BYTES ? CHUNK_HEADER_BYTES : step > largest_step ? largest_step : step;
+    return (size + step - 1) & -step;
+}
+
+/* jemalloc and mimalloc have four classes to each doubling of size, and tcmalloc about eight. */
+uint64_t likely_size_class(const struct capture *capture, uint64_t size)
+{
+    return round_to_class(size, strcmp(capture->allocator, "tcmalloc") == 0 ? 8 : 4, PAGE_BYTES);
+}
+
+static int compare_chunk_ends(const void *left, const void *right)
+{
+    const struct chunk_end *a = left, *b = right;
+    return (a->block > b->block) - (a->block < b->block);
+}
+
+/* tcmalloc joins those of its larger classes that fill a span equally well. */
+uintptr_t usable_end(const struct capture *capture, uint32_t block, bool *is_exact)
+{
+    enum { FIRST_JOINED_CLASS = 2048 };
+    uintptr_t start = capture->addresses.items[block];
+    uint64_t size = graph_size(capture->graph, block);
+    *is_exact = true;
+    if (capture->graph->shapes.items[block] & BLOCK_HAS_USUAL_CHUNK)
+        return start + glibc_chunk_for(size) - WORD;
+    const struct chunk_end *end =
+        !capture->chunk_ends.count
+            ? NULL
+            : bsearch(&(struct chunk_end){.block = block}, capture->chunk_ends.items,
+                      capture->chunk_ends.count, sizeof *end, compare_chunk_ends);
+    if (end)
+        return end->address;
+    *is_exact = false;
+    bool is_joined = size > FIRST_JOINED_CLASS && strcmp(capture->allocator, "tcmalloc") == 0;
+    return start + round_to_class(size, is_joined ? 2 : 4, UINT64_MAX);
+}
+
+/* Both links of an empty bin point 16 bytes before themselves, and the last bin is never used. */
+struct address_range find_main_arena(const struct capture *capture)
+{
+    enum { BIN_BYTES = 2 * WORD, BINS = 127, BYTES_BEFORE_BINS = 12 * WORD };
+    struct address_range arena = {0}, libc = capture->layout.libc;
+    struct chunk_walk walk = {.window.capture = capture};
+    for (size_t i = 0; i < capture->mappings.list.count; i++) {
+        const struct mapping *mapping = &capture->mappings.list.items[i];
+        if (!mapping->is_writable || !range_holds(libc, mapping->range.start))
+            continue;
+        for (uintptr_t at = mapping->range.start; at < mapping->range.end && at < libc.end;
+             at += WORD)
+            if (chunk_walk_word(&walk, at) == at - BIN_BYTES &&
+                chunk_walk_word(&walk, at + WORD) == at - BIN_BYTES)
+                arena = (struct address_range){
+                    at + BIN_BYTES - (size_t)BINS * BIN_BYTES - BYTES_BEFORE_BINS, at + BIN_BYTES};
+    }
+    free(walk.window.bytes);
+    return arena;
+}
+
+/* The start of CPython's pool_header. Slots of one size follow it. */
+struct python_pool {
+    uint32_t used_slots, padding;
+    uintptr_t first_free, next_pool, previous_pool;
+    uint32_t arena, size_class, virgin_offset, last_offset;
+};
+
+enum { PYTHON_POOL_BYTES = 16 << 10, PYTHON_SIZE_CLASSES = 32, PYTHON_SLOT_ALIGNMENT = 16 };
+
+/* A pool is known by its header alone, so this works with and without --python. `length` is how
+ * much of the pool is at hand; the rest was never written. */
+static void clear_free_slots(uintptr_t address, char *bytes, size_t length)
+{
+    struct python_pool pool;
+    memcpy(&pool, bytes, sizeof pool);
+    size_t size = ((size_t)pool.size_class + 1) * PYTHON_SLOT_ALIGNMENT;
+    if (pool.size_class >= PYTHON_SIZE_CLASSES || pool.last_offset != PYTHON_POOL_BYTES - size ||
+        pool.virgin_offset < sizeof pool || pool.virgin_offset > PYTHON_POOL_BYTES ||
+        (pool.virgin_offset - sizeof pool) % size)
+        return;
+    for (uintptr_t slot = pool.first_free, offset;
+         (offset = slot - address) >= sizeof pool && offset < pool.virgin_offset &&
+         offset < length && (offset - sizeof pool) % size == 0;) {
+        memcpy(&slot, bytes + offset, sizeof slot);
+        memset(bytes + offset, 0, size < length - offset ? size : length - offset);
+    }
+    if (pool.virgin_offset < length)
+        memset(bytes + pool.virgin_offset, 0, length - pool.virgin_offset);
+}
+
+void clear_free_python_slots(struct address_range range, uintptr_t *words)
+{
+    for (uintptr_t at = (range.start + PYTHON_POOL_BYTES - 1) & -(uintptr_t)PYTHON_POOL_BYTES;
+         at + sizeof(struct python_pool) <= range.end; at += PYTHON_POOL_BYTES)
+        clear_free_slots(at, (char *)words + (at - range.start),
+                         range.end - at < PYTHON_POOL_BYTES ? range.end - at : PYTHON_POOL_BYTES);
+}
