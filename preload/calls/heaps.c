@@ -6,6 +6,7 @@
 #include "preload/loader/allocator.h"
 #include "preload/loader/bindings.h"
 #include "preload/loader/symbols.h"
+#include "preload/os/kernel.h"
 
 enum { MIB_PARTS = 3 }; /* "arena", its index, and the action. */
 

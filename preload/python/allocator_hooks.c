@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "preload/loader/modules.h"
+#include "preload/os/kernel.h"
 #include "preload/process/feature.h"
 #include "preload/python/mixed_stack.h"
 #include "preload/store/owner.h"

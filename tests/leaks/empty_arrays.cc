@@ -1,0 +1,33 @@
+/* `new T[0]` gives a pointer just past its block. Of each pair of arrays, one is lost. */
+#include <cstdlib>
+
+template <int alignment> struct alignas(alignment) item {
+    ~item()
+    {
+        std::abort();
+    }
+};
+
+void *volatile kept[3];
+volatile int count;
+
+__attribute__((noinline)) static void make()
+{
+    for (int round = 0; round < 2; round++) {
+        kept[0] = new item<8>[count];
+        kept[1] = new item<16>[count];
+        kept[2] = new item<64>[count];
+    }
+}
+
+__attribute__((noinline)) static void scrub()
+{
+    char room[16384] = {0};
+    __asm__ volatile("" : : "r"(room) : "memory");
+}
+
+int main()
+{
+    make();
+    scrub();
+}
