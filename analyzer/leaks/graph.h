@@ -11,8 +11,8 @@
 
 /* What a block's first words allow a pointer into it to be, by memcheck's heuristics. */
 enum shape {
-    SHAPE_COUNTED = 1, /* An array after its count or its length, 8 bytes in. */
-    SHAPE_STRING = 2,  /* The text of an old std::string, 24 bytes in. */
+    SHAPE_COUNTED = 1,     /* An array after its count or its length, 8 bytes in. */
+    SHAPE_STRING = 2,      /* The text of an old std::string, 24 bytes in. */
     SHAPE_EMPTY_ARRAY = 4, /* The end of the cookie that is all of `new T[0]`. */
 };
 

@@ -116,7 +116,8 @@ struct profile *read_and_inspect(struct recording *recording, enum inspection_so
         profile_warn(profile, NO_LEAK_VERDICT, 1, "there is no verdict on leaks: %s", problem);
     else if (profile && !graph_classify(&graph, profile, symbolizer))
         profile_warn(profile, NO_LEAK_VERDICT, 1,
-                     "there is no verdict on leaks: some blocks seem lost, but %s", graph.facts.gap);
+                     "there is no verdict on leaks: some blocks seem lost, but %s",
+                     graph.facts.gap);
     progress_end();
     graph_free(&graph);
     return profile;

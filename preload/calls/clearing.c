@@ -130,8 +130,8 @@ static void *clearing_realloc(void *old, size_t size)
 void clearing_start(void)
 {
     *(void **)&usable_size = allocator_usable_size();
-    allocator_wrap(&(struct allocator){clearing_malloc, clearing_calloc, clearing_realloc,
-                                       NULL, clearing_memalign, clearing_aligned_alloc,
+    allocator_wrap(&(struct allocator){clearing_malloc, clearing_calloc, clearing_realloc, NULL,
+                                       clearing_memalign, clearing_aligned_alloc,
                                        clearing_posix_memalign, clearing_valloc, clearing_pvalloc},
                    &wrapped);
 }

@@ -2,12 +2,12 @@
 
 #include "preload/calls/clearing.h"
 #include "preload/calls/general.h"
-#include "preload/loader/modules.h"
 #include "preload/calls/operators.h"
 #include "preload/count/ledger.h"
 #include "preload/count/sampler.h"
 #include "preload/loader/allocator.h"
 #include "preload/loader/glibc_arenas.h"
+#include "preload/loader/modules.h"
 #include "preload/process/feature.h"
 #include "preload/process/timeline.h"
 #include "preload/store/plan.h"

@@ -206,7 +206,7 @@ bool allocator_has_mapper_at(uintptr_t caller)
 {
     const struct link_map *holder = newest_mappers ? module_at((void *)caller) : NULL;
     for (const struct known_mappers *known = newest_mappers; known; known = known->older) {
-        if (known->module != holder)
+        if (!holder || known->module != holder)
             continue;
         for (uint32_t i = 0; i < known->plan->mapper_count; i++)
             if (range_holds(known->plan->mappers[i], caller))

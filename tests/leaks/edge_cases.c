@@ -35,8 +35,8 @@ NOINLINE static void scrub(void)
 
 static void **map(size_t size, int flags, int file)
 {
-    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, flags | (file < 0 ? MAP_ANONYMOUS : 0),
-                        file, 0);
+    void *memory =
+        mmap(NULL, size, PROT_READ | PROT_WRITE, flags | (file < 0 ? MAP_ANONYMOUS : 0), file, 0);
     CHECK(memory != MAP_FAILED);
     return memory;
 }
@@ -110,8 +110,8 @@ SCRUBBED(reused)
     void **first = reachable(size), *leak = lost(777);
     first[size / sizeof *first - 2] = leak;
     free(keep(first));
-    global[0] = strcmp(arguments[1], "realloc") == 0 ? realloc(reachable(8), size)
-                                                     : reachable(size);
+    global[0] =
+        strcmp(arguments[1], "realloc") == 0 ? realloc(reachable(8), size) : reachable(size);
 }
 
 static void *lose_result(void *argument)

@@ -193,11 +193,12 @@ static void paint_stack(struct painter *painter, struct address_range stack,
 static void paint_stack_without_thread(struct painter *painter, const struct thread_stack *stack)
 {
     bool is_left_by_fork = stack->state == STACK_LEFT_BY_FORK;
-    uint32_t holder = stack->state == STACK_RELEASED
-                          ? painter->stale
-                          : add_holder(painter, HOLDER_STACK,
-                                       is_left_by_fork ? "a thread that the fork left behind"
-                                                       : "a thread that has ended, and was not joined");
+    uint32_t holder =
+        stack->state == STACK_RELEASED
+            ? painter->stale
+            : add_holder(painter, HOLDER_STACK,
+                         is_left_by_fork ? "a thread that the fork left behind"
+                                         : "a thread that has ended, and was not joined");
     paint(painter, stack->range, AREA_STACK, is_left_by_fork ? holder : NO_ID);
     paint(painter, (struct address_range){stack->descriptor, stack->range.end}, AREA_STACK, holder);
 }

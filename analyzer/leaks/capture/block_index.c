@@ -33,4 +33,3 @@ void block_index_free(struct block_index *index)
     array_free(&index->granules);
     free(index);
 }
-

@@ -56,8 +56,7 @@ uintptr_t chunk_walk_find(struct chunk_walk *walk, uintptr_t granule, uint64_t s
 {
     const struct capture *capture = walk->window.capture;
     uintptr_t second = granule + CHUNK_HEADER_BYTES;
-    uintptr_t found =
-        !walk->next_block ? 0 : follow_chunks(walk, walk->next_block, granule, size);
+    uintptr_t found = !walk->next_block ? 0 : follow_chunks(walk, walk->next_block, granule, size);
     while (!found && walk->area + 1 < capture->areas.count &&
            capture->areas.items[walk->area].range.end <= second)
         walk->area++;
@@ -67,10 +66,9 @@ uintptr_t chunk_walk_find(struct chunk_walk *walk, uintptr_t granule, uint64_t s
          first += CHUNK_HEADER_BYTES)
         if (chunk_walk_word(walk, first - sizeof first) & PREVIOUS_IS_IN_USE)
             found = follow_chunks(walk, first, granule, size);
-    return found ? found
-           : plausible_chunks(walk, granule, size) > plausible_chunks(walk, second, size)
-               ? granule
-               : second;
+    return found                                                                          ? found
+           : plausible_chunks(walk, granule, size) > plausible_chunks(walk, second, size) ? granule
+                                                                                          : second;
 }
 
 /* A header is believed only if it fits, since the block may be a second allocator's. */
@@ -105,7 +103,9 @@ static uint64_t round_to_class(uint64_t size, unsigned classes_per_doubling, uin
     if (size <= WORD)
         return WORD;
     uint64_t step = (UINT64_C(1) << (63 - __builtin_clzll(size - 1))) / classes_per_doubling;
-    step = step < CHUNK_HEADER_BYTES ? CHUNK_HEADER_BYTES : step > largest_step ? largest_step : step;
+    step = step < CHUNK_HEADER_BYTES ? CHUNK_HEADER_BYTES
+           : step > largest_step     ? largest_step
+                                     : step;
     return (size + step - 1) & -step;
 }
 
@@ -121,10 +121,21 @@ static int compare_chunk_ends(const void *left, const void *right)
     return (a->block > b->block) - (a->block < b->block);
 }
 
-/* tcmalloc joins those of its larger classes that fill a span equally well. */
+/* tcmalloc joins middling classes that fill a span equally well, and mimalloc gives large blocks
+ * whole slices of a segment. */
+static uint64_t largest_size_class(const struct capture *capture, uint64_t size)
+{
+    enum { SLICE = 64 << 10, MEBIBYTE = 1 << 20 };
+    if (size > 2048 && strcmp(capture->allocator, "tcmalloc") == 0)
+        return round_to_class(size, size <= SLICE / 2 ? 2 : 4, SLICE);
+    if (size > 2 * (uint64_t)SLICE && size <= MEBIBYTE &&
+        strcmp(capture->allocator, "mimalloc") == 0)
+        return size > MEBIBYTE / 2 ? MEBIBYTE : (size + SLICE - 1) & -(uint64_t)SLICE;
+    return round_to_class(size, 4, UINT64_MAX);
+}
+
 uintptr_t usable_end(const struct capture *capture, uint32_t block, bool *is_exact)
 {
-    enum { FIRST_JOINED_CLASS = 2048 };
     uintptr_t start = capture->addresses.items[block];
     uint64_t size = graph_size(capture->graph, block);
     *is_exact = true;
@@ -138,8 +149,7 @@ uintptr_t usable_end(const struct capture *capture, uint32_t block, bool *is_exa
     if (end)
         return end->address;
     *is_exact = false;
-    bool is_joined = size > FIRST_JOINED_CLASS && strcmp(capture->allocator, "tcmalloc") == 0;
-    return start + round_to_class(size, is_joined ? 2 : 4, UINT64_MAX);
+    return start + largest_size_class(capture, size);
 }
 
 /* Both links of an empty bin point 16 bytes before themselves, and the last bin is never used. */
@@ -183,9 +193,9 @@ static void clear_free_slots(uintptr_t address, char *bytes, size_t length)
         pool.virgin_offset < sizeof pool || pool.virgin_offset > PYTHON_POOL_BYTES ||
         (pool.virgin_offset - sizeof pool) % size)
         return;
-    for (uintptr_t slot = pool.first_free, offset;
-         (offset = slot - address) >= sizeof pool && offset < pool.virgin_offset &&
-         offset < length && (offset - sizeof pool) % size == 0;) {
+    for (uintptr_t slot = pool.first_free, offset; (offset = slot - address) >= sizeof pool &&
+                                                   offset < pool.virgin_offset && offset < length &&
+                                                   (offset - sizeof pool) % size == 0;) {
         memcpy(&slot, bytes + offset, sizeof slot);
         memset(bytes + offset, 0, size < length - offset ? size : length - offset);
     }

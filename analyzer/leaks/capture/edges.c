@@ -96,7 +96,8 @@ void edges_set_aside(struct edge_builder *builder, const struct area *area,
     }
     builder->used_words += count;
     if (count > 0)
-        array_push(&builder->batches, (struct batch){area, range.start, candidates, count, segment});
+        array_push(&builder->batches,
+                   (struct batch){area, range.start, candidates, count, segment});
 }
 
 bool edges_take_much_memory(const struct edge_builder *builder)

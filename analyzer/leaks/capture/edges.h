@@ -1,5 +1,5 @@
-/* Turns words of the target's memory into the graph's pointers. Looking a word up misses the caches,
- * so it is put off until the process runs again. */
+/* Turns words of the target's memory into the graph's pointers. Looking a word up misses the
+ * caches, so it is put off until the process runs again. */
 #pragma once
 
 #include "analyzer/leaks/capture/capturing.h"

@@ -116,12 +116,14 @@ static void read_page_by_page(struct page_reader *reader, struct address_range b
     }
 }
 
-static void read_from_process(struct page_reader *reader, struct address_range range, bool is_mapped)
+static void read_from_process(struct page_reader *reader, struct address_range range,
+                              bool is_mapped)
 {
     for (struct address_range batch = {.end = range.start}; batch.end < range.end;) {
         batch = (struct address_range){batch.end, next_boundary(batch.end, BATCH_BYTES, range.end)};
         /* Only the slower way never waits for a userfaultfd's handler, which is stopped too. */
-        if (!(is_mapped && reader->area->mapping->is_readable ? remote_read : remote_read_protected)(
+        if (!(is_mapped && reader->area->mapping->is_readable ? remote_read
+                                                              : remote_read_protected)(
                 &reader->capture->remote, batch.start, reader->words, batch.end - batch.start))
             read_page_by_page(reader, batch);
         reader->visit(batch, reader->words, reader->context);
@@ -137,7 +139,8 @@ static bool open_shared_file(struct page_reader *reader)
     if (reader->file >= 0)
         close(reader->file);
     struct stat status;
-    char *path = loaded_file_path(&reader->capture->remote, &(struct loaded_file){.first = mapping});
+    char *path =
+        loaded_file_path(&reader->capture->remote, &(struct loaded_file){.first = mapping});
     reader->file_source = mapping;
     reader->file = path && stat(path, &status) == 0 && S_ISREG(status.st_mode)
                        ? open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC)
@@ -161,7 +164,8 @@ static void read_from_file(struct page_reader *reader, struct address_range rang
         end = next_boundary(at, BATCH_BYTES, range.end);
         ssize_t count = pread(reader->file, reader->words, end - at, (off_t)(at - base));
         if (count < 0 || (reader->bytes_from_files += end - at) > MOST_BYTES_FROM_FILES) {
-            note_gap(reader, at, count < 0 ? "cannot be read" : "has too much that is not resident");
+            note_gap(reader, at,
+                     count < 0 ? "cannot be read" : "has too much that is not resident");
             return;
         }
         if (count < WORD)

@@ -15,12 +15,12 @@ struct scanner {
     struct capture *capture;
     struct graph *graph;
     const struct area *area;
-    struct chunk_walk chunks;    /* It has the batch of memory that is being scanned. */
-    uint32_t placed, described;  /* How many blocks have had each done. */
-    struct address_range object; /* The last block that began with a vtable's address. */
-    struct address_range plain;  /* The last mapping that was found to be of no module. */
+    struct chunk_walk chunks;     /* It has the batch of memory that is being scanned. */
+    uint32_t placed, described;   /* How many blocks have had each done. */
+    struct address_range object;  /* The last block that began with a vtable's address. */
+    struct address_range plain;   /* The last mapping that was found to be of no module. */
     struct address_range modules; /* From the first one's start to the last one's end. */
-    struct id_map vtables;       /* 1 for an address that is one. */
+    struct id_map vtables;        /* 1 for an address that is one. */
     size_t next_ignored;
 };
 

@@ -63,7 +63,7 @@ static void undo_parking(struct capture *capture)
                                                     &parked, sizeof parked);
          i++) {
         uint32_t place = id_map_get(&places, (uint64_t)parked.tid);
-        if (place == NO_ID || parked.state != THREAD_IS_PARKED)
+        if (place >= capture->threads.count || parked.state != THREAD_IS_PARKED)
             continue;
         struct living_thread *thread = &capture->threads.items[place];
         thread->lowest_in_use = parked.stack_pointer - (parked.is_in_wrapper ? 0 : red_zone_bytes);
@@ -118,16 +118,17 @@ static void add_stacks(const struct capture *capture, stack_list *stacks, uintpt
 {
     uintptr_t previous = head, at = remote_word(&capture->remote, head);
     struct list_node node;
-    for (int count = 0; at != head && count < MOST_THREADS &&
-                        remote_read(&capture->remote, at, &node, sizeof node) &&
-                        node.previous == previous;
+    for (int count = 0;
+         at != head && count < MOST_THREADS &&
+         remote_read(&capture->remote, at, &node, sizeof node) && node.previous == previous;
          count++, previous = at, at = node.next) {
         struct thread_stack stack;
         uint32_t flags;
         if (!read_descriptor(capture, at - capture->layout.descriptors.list_offset, &stack, &flags))
             continue;
         /* A fork puts the other threads' stacks into the cache as they are. */
-        stack.state = state == STACK_RELEASED && !(flags & IS_TERMINATED) ? STACK_LEFT_BY_FORK : state;
+        stack.state =
+            state == STACK_RELEASED && !(flags & IS_TERMINATED) ? STACK_LEFT_BY_FORK : state;
         array_push(stacks, stack);
     }
 }
