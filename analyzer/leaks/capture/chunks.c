@@ -125,12 +125,13 @@ static int compare_chunk_ends(const void *left, const void *right)
  * whole slices of a segment. */
 static uint64_t largest_size_class(const struct capture *capture, uint64_t size)
 {
-    enum { SLICE = 64 << 10, MEBIBYTE = 1 << 20 };
+    enum { SLICE = 64 << 10, SPAN = 512 << 10 };
     if (size > 2048 && strcmp(capture->allocator, "tcmalloc") == 0)
         return round_to_class(size, size <= SLICE / 2 ? 2 : 4, SLICE);
-    if (size > 2 * (uint64_t)SLICE && size <= MEBIBYTE &&
-        strcmp(capture->allocator, "mimalloc") == 0)
-        return size > MEBIBYTE / 2 ? MEBIBYTE : (size + SLICE - 1) & -(uint64_t)SLICE;
+    if (size > 2 * (uint64_t)SLICE && strcmp(capture->allocator, "mimalloc") == 0) {
+        uint64_t step = size > SPAN ? SPAN : SLICE;
+        size = (size + step - 1) & -step;
+    }
     return round_to_class(size, 4, UINT64_MAX);
 }
 
