@@ -22,18 +22,28 @@ struct scan_run {
 };
 
 #define SCAN_PAGES _IOWR('f', 16, struct scan_request)
-enum { IS_PRESENT = 1 << 3, IS_SWAPPED = 1 << 4, IS_ZERO_PAGE = 1 << 5 };
+enum { IS_PRESENT = 1 << 3, IS_SWAPPED = 1 << 4, IS_ZERO_PAGE = 1 << 5, IS_GUARD = 1 << 8 };
 
 /* The bits of a page's entry. */
 enum { BIT_EXCLUSIVE = 56, BIT_GUARD = 58, BIT_FILE = 61, BIT_SWAPPED = 62, BIT_PRESENT = 63 };
 
-enum { TEXT_BYTES = 8 << 10, LINE_BYTES = 512, RUNS = 512, ENTRIES = 2048 };
+enum {
+    TEXT_BYTES = 8 << 10,
+    LINE_BYTES = 512,
+    RUNS = 512,
+    ENTRIES = 2048,
+    SCAN_AHEAD_BYTES = 16 << 20
+};
 
 struct walk {
     struct page_visitor visitor;
     long pagemap;
     uint64_t page_size;
-    bool scans, has_failed;
+    bool has_failed;
+
+    /* `categories` is 0 if the kernel does not scan. `runs` tells of the pages below `scanned`. */
+    uint64_t categories, scanned;
+    long run_count, next_run;
 
     /* The mapping at hand, and what smaps has said of it. */
     struct proc_mapping mapping;
@@ -56,31 +66,61 @@ static long open_in(struct walk *walk, const char *folder, const char *name)
     return system_call(SYS_openat, AT_FDCWD, walk->path, O_RDONLY | O_CLOEXEC);
 }
 
-/* Returns the number of runs, and moves the range's start past them. */
-static long scan(struct walk *walk, struct address_range *range)
+/* Returns the number of runs, or a negative errno. */
+static long scan(struct walk *walk, uint64_t start, uint64_t end)
 {
     struct scan_request request = {.size = sizeof request,
-                                   .start = range->start,
-                                   .end = range->end,
+                                   .start = start,
+                                   .end = end,
                                    .runs = (uintptr_t)walk->runs,
                                    .run_count = RUNS,
                                    .inverted = IS_ZERO_PAGE,
                                    .all_of = IS_ZERO_PAGE,
                                    .any_of = IS_PRESENT | IS_SWAPPED,
-                                   .returned = IS_PRESENT | IS_SWAPPED};
-    long count = system_call(SYS_ioctl, walk->pagemap, SCAN_PAGES, &request);
-    range->start = count == RUNS ? request.walk_end : range->end;
-    return count;
+                                   .returned = walk->categories};
+    walk->run_count = system_call(SYS_ioctl, walk->pagemap, SCAN_PAGES, &request);
+    walk->next_run = 0;
+    walk->scanned = walk->run_count == RUNS ? walk->runs[RUNS - 1].end : end;
+    return walk->run_count;
+}
+
+/* Guards are known from Linux 6.15 on. */
+static void choose_categories(struct walk *walk)
+{
+    walk->categories = IS_PRESENT | IS_SWAPPED | IS_GUARD;
+    if (scan(walk, 0, walk->page_size) < 0)
+        walk->categories = IS_PRESENT | IS_SWAPPED;
+    if (walk->run_count < 0 && scan(walk, 0, walk->page_size) < 0)
+        walk->categories = 0;
+}
+
+/* One call serves many small mappings. The kernel refuses a range that ends past the user's. */
+static void scan_from(struct walk *walk, uint64_t start)
+{
+    uint64_t end = walk->mapping.range.end;
+    if (end - start >= SCAN_AHEAD_BYTES || scan(walk, start, start + SCAN_AHEAD_BYTES) < 0)
+        walk->has_failed |= scan(walk, start, end) < 0 && walk->run_count != -EFAULT;
 }
 
 static void scan_mapping(struct walk *walk)
 {
     for (struct address_range rest = walk->mapping.range; rest.start < rest.end;) {
-        long count = scan(walk, &rest);
-        walk->has_failed |= count < 0 && count != -EFAULT; /* That is the kernel's own page. */
-        for (const struct scan_run *run = walk->runs; run < walk->runs + count; run++)
-            walk->visitor.pages(walk->visitor.context, (struct address_range){run->start, run->end},
-                                run->categories & IS_SWAPPED);
+        if (walk->next_run >= walk->run_count) {
+            rest.start = walk->scanned > rest.start ? walk->scanned : rest.start;
+            if (rest.start < rest.end)
+                scan_from(walk, rest.start);
+            continue;
+        }
+        const struct scan_run *run = &walk->runs[walk->next_run];
+        struct address_range pages = {run->start > rest.start ? run->start : rest.start,
+                                      run->end < rest.end ? run->end : rest.end};
+        if (pages.start < pages.end)
+            walk->visitor.pages(walk->visitor.context, pages,
+                                run->categories & IS_GUARD     ? PAGE_GUARD
+                                : run->categories & IS_SWAPPED ? PAGE_SWAPPED
+                                                               : PAGE_RESIDENT);
+        walk->next_run += run->end <= rest.end;
+        rest.start = pages.end > rest.start ? pages.end : rest.start;
     }
 }
 
@@ -98,15 +138,18 @@ static void read_entries(struct walk *walk, uint64_t swap)
             return;
         for (size_t i = 0; i < (size_t)bytes / sizeof(uint64_t); i++, at += size) {
             uint64_t entry = walk->entries[i];
-            bool is_swapped = entry >> BIT_SWAPPED & 1 && !(entry >> BIT_GUARD & 1);
+            bool is_guard = entry >> BIT_GUARD & 1;
+            bool is_swapped = entry >> BIT_SWAPPED & 1 && !is_guard;
             bool is_doubtful = !(entry >> BIT_EXCLUSIVE & 1) && !(entry >> BIT_FILE & 1);
             bool is_resident = entry >> BIT_PRESENT && (!is_doubtful || shared > 0);
             shared -= is_resident && is_doubtful;
             resident -= is_resident && resident > 0;
             swapped -= is_swapped && swapped > 0;
-            if (is_resident || is_swapped)
+            if (is_resident || is_swapped || is_guard)
                 walk->visitor.pages(walk->visitor.context, (struct address_range){at, at + size},
-                                    is_swapped);
+                                    is_guard     ? PAGE_GUARD
+                                    : is_swapped ? PAGE_SWAPPED
+                                                 : PAGE_RESIDENT);
         }
     }
 }
@@ -128,7 +171,7 @@ static void take_line(struct walk *walk, const char *line)
         walk->rss = walk->shared = 0;
         walk->visitor.mapping(walk->visitor.context, &walk->mapping);
         /* The kernel leaves hugetlb pages out of RSS. */
-        if (walk->scans && strcmp(walk->mapping.name, "/anon_hugepage (deleted)") != 0)
+        if (walk->categories && strcmp(walk->mapping.name, "/anon_hugepage (deleted)") != 0)
             scan_mapping(walk);
     } else if (parse_figure(line, "Swap:", &swap)) {
         read_entries(walk, swap);
@@ -164,8 +207,9 @@ bool pagemap_visit(const char *folder, bool may_scan, void *buffer, struct page_
     walk->pagemap = open_in(walk, folder, "pagemap");
     if (walk->pagemap < 0)
         return false;
-    walk->scans = may_scan && scan(walk, &(struct address_range){0, walk->page_size}) >= 0;
-    long file = open_in(walk, folder, walk->scans ? "maps" : "smaps");
+    if (may_scan)
+        choose_categories(walk);
+    long file = open_in(walk, folder, walk->categories ? "maps" : "smaps");
     if (file >= 0) {
         read_lines(walk, file);
         system_call(SYS_close, file);

@@ -7,11 +7,14 @@
 
 #include "common/proc_lines.h"
 
+/* A guard is a page that madvise has made fault, inside a mapping. */
+enum page_state { PAGE_RESIDENT, PAGE_SWAPPED, PAGE_GUARD };
+
 struct page_visitor {
     void (*mapping)(void *context, const struct proc_mapping *mapping);
-    /* Follows for each run of that mapping's pages that is resident or swapped, in order. Memory
-     * that was only read maps the zero page, and is neither. */
-    void (*pages)(void *context, struct address_range range, bool is_swapped);
+    /* Follows for each run of that mapping's pages in one of those states, in order. Memory
+     * that was only read maps the zero page, and is in none. */
+    void (*pages)(void *context, struct address_range range, enum page_state state);
     void *context;
 };
 

@@ -17,9 +17,9 @@ enum {
     /* Each budget is this long, and grows by this fraction of the run. */
     FREE_NS = 2000000,
     BUDGET_FRACTION = 300,
-    RISE_FRACTION = 32,     /* While RSS rises, readings lie this far apart. */
-    LEVEL_FRACTION = 512,   /* Figures of RSS this close are taken for the same. */
-    UNSTEADY_FRACTION = 16, /* If RSS moved further during a reading, its parts are a blur. */
+    RISE_FRACTION = 32,   /* While RSS rises, readings lie this far apart. */
+    LEVEL_FRACTION = 512, /* Figures of RSS this close are taken for the same. */
+    CHANGE_FRACTION = 16,
     SMALL_PROCESS_BYTES = 4 << 20, /* This is read only at its last chances. */
     LARGEST_GUARD_BYTES = 64 << 10,
 };
@@ -43,9 +43,9 @@ static bool is_fuller(const struct rec_header *header, const struct rec_reading 
 {
     uint64_t rss = latest_rss(header);
     if (header->live_bytes < old->live_bytes - (int64_t)(old->rss / RISE_FRACTION))
-        return rss > old->rss + old->rss / UNSTEADY_FRACTION;
+        return rss > old->rss + old->rss / CHANGE_FRACTION;
     bool has_asked_for_more =
-        header->latest.address_space > old->address_space + old->rss / UNSTEADY_FRACTION;
+        header->latest.address_space > old->address_space + old->rss / CHANGE_FRACTION;
     return has_asked_for_more ? rss >= old->rss - old->rss / LEVEL_FRACTION
                               : rss > old->rss + old->rss / LEVEL_FRACTION;
 }
@@ -64,7 +64,8 @@ enum rec_budget residency_due(struct rec_header *header, enum residency_moment m
         epoch_now(header) > header->epoch_capacity / 4 * 3)
         return REC_BUDGETS;
     /* Readings that each find half as much again cost, all together, thrice the last of them. */
-    bool is_far_higher = rss > old.rss + old.rss / 2 + SMALL_PROCESS_BYTES;
+    bool is_far_higher =
+        moment != RESIDENCY_IN_PASSING && rss > old.rss + old.rss / 2 + SMALL_PROCESS_BYTES;
     uint64_t allowed_ns = FREE_NS + (monotonic_ns() - header->start_ns) / BUDGET_FRACTION;
     return is_far_higher || mappings->spent_ns[budget] < allowed_ns ? budget : REC_BUDGETS;
 }
@@ -150,9 +151,16 @@ static enum rec_part part_at(const struct sweep *sweep, struct address_range *ra
                                                                          : REC_PARTS;
 }
 
-static void take_pages(void *context, struct address_range pages, bool is_swapped)
+static void take_pages(void *context, struct address_range pages, enum page_state state)
 {
     struct sweep *sweep = context;
+    bool is_swapped = state == PAGE_SWAPPED;
+    if (state == PAGE_GUARD) {
+        /* From glibc 2.42 on, a stack's guard lies in the same mapping. */
+        if (pages.start == sweep->mapping.range.start && !sweep->mapping.inode)
+            sweep->part = REC_PART_STACKS;
+        return;
+    }
     while (pages.start < pages.end && !sweep->is_massline) {
         struct address_range piece = pages;
         const struct item *item = item_at(&sweep->layers[BLOCKS], &piece);
@@ -305,8 +313,9 @@ static bool take_reading(const struct residency_source *source, unsigned index)
     reading->rss = latest_rss(header);
     reading->swap = status.swap;
     reading->address_space = header->latest.address_space;
+    /* If RSS moved far meanwhile, the parts are a blur. But the target may get no other chance. */
     return source->is_own_process ||
-           (uint64_t)llabs((int64_t)(reading->rss - before)) <= before / UNSTEADY_FRACTION;
+           (uint64_t)llabs((int64_t)(reading->rss - before)) <= before / RISE_FRACTION;
 }
 
 /* Returns REC_READINGS if none is free. */

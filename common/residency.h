@@ -11,7 +11,8 @@
 #include "recording.h"
 
 enum residency_moment {
-    RESIDENCY_IN_PASSING,
+    RESIDENCY_IN_PASSING,  /* The target pays for it. */
+    RESIDENCY_WATCHING,    /* Another process does. */
     RESIDENCY_LAST_CHANCE, /* Memory is about to be released, or someone has asked. */
 };
 

@@ -183,7 +183,7 @@ static void close_due_epoch(struct watched *watched)
     struct rec_header *header = watched->recording->header;
     if (header->exec != REC_NO_EXEC || rec_has_ended(header))
         return;
-    if (!recording_observe(watched->recording, RESIDENCY_IN_PASSING))
+    if (!recording_observe(watched->recording, RESIDENCY_WATCHING))
         return;
     uint64_t now = monotonic_ns() - header->start_ns;
     header->monitor_seen_ns = now;

@@ -1,5 +1,5 @@
-/* A search tree, balanced by a hash of the key. Its nodes are the first members of the caller's own
- * items. Keys are distinct, and the caller sees to locking. */
+/* A search tree, balanced by a hash of the key. Its nodes lie in the caller's own items.
+ * Keys are distinct, and the caller sees to locking. */
 #pragma once
 
 #include <stdint.h>

@@ -23,7 +23,7 @@
 enum { MAX_NAMED_POOLS = 1000, MAX_NESTING = 16 };
 
 static struct {
-    struct pool_range *pools, *outermost;
+    struct treap_node *pools, *outermost;
     struct rec_pool *others;
     unsigned named_count;
     int64_t carved_bytes, carved_at_peak;
@@ -60,13 +60,13 @@ static void repair(void)
     pool_ranges_unlink_all(link_range);
 }
 
-static struct pool_range *exactly(struct pool_range *tree, uintptr_t address)
+static struct pool_range *exactly(struct treap_node *tree, uintptr_t address)
 {
     struct pool_range *found = range_tree_up_to(tree, address);
     return found && found->piece.start == address ? found : NULL;
 }
 
-static struct pool_range *holding(struct pool_range *tree, uintptr_t address)
+static struct pool_range *holding(struct treap_node *tree, uintptr_t address)
 {
     struct pool_range *found = range_tree_up_to(tree, address);
     return found && (address == found->piece.start ||
@@ -113,7 +113,7 @@ static void end_range(struct thread_state *self, struct pool_range *range)
 {
     int64_t size = (int64_t)range->piece.size;
     while (range->inside)
-        end_range(self, range->inside);
+        end_range(self, pool_range_of(range->inside));
     set_use(range, RANGE_IS_UNUSED);
     if (range->record)
         range->record->unused_bytes -= size;

@@ -37,7 +37,8 @@ void pool_ranges_unlink_all(void (*visit)(struct pool_range *range))
     unused = NULL;
     for (struct pool_range *range = newest; range;
          range = (struct pool_range *)range->piece.older) {
-        range->sides[0] = range->sides[1] = range->inside = range->previous = range->next = NULL;
+        range->inside = NULL;
+        range->previous = range->next = NULL;
         if (range->use == RANGE_IS_UNUSED)
             pool_range_free(range);
     }
@@ -46,47 +47,25 @@ void pool_ranges_unlink_all(void (*visit)(struct pool_range *range))
             visit(range);
 }
 
-struct pool_range *range_tree_up_to(struct pool_range *tree, uintptr_t address)
+struct pool_range *pool_range_of(struct treap_node *node)
 {
-    struct pool_range *found = NULL;
-    for (; tree; tree = tree->sides[tree->piece.start <= address])
-        if (tree->piece.start <= address)
-            found = tree;
-    return found;
+    return node ? (struct pool_range *)((char *)node - offsetof(struct pool_range, node)) : NULL;
 }
 
-static uint64_t rank(const struct pool_range *range)
+struct pool_range *range_tree_up_to(struct treap_node *tree, uintptr_t address)
 {
-    uint64_t hash = range->piece.start * 0x9E3779B97F4A7C15U;
-    return (hash ^ hash >> 32) * 0xD6E8FEB86659FD93U;
+    return pool_range_of(treap_up_to(tree, address));
 }
 
-void range_tree_add(struct pool_range **tree, struct pool_range *range)
+void range_tree_add(struct treap_node **tree, struct pool_range *range)
 {
-    while (*tree && rank(*tree) > rank(range))
-        tree = &(*tree)->sides[(*tree)->piece.start < range->piece.start];
-    struct pool_range *rest = *tree, **ends[2] = {&range->sides[0], &range->sides[1]};
-    for (*tree = range; rest;) {
-        bool side = rest->piece.start > range->piece.start;
-        *ends[side] = rest;
-        ends[side] = &rest->sides[!side];
-        rest = *ends[side];
-    }
-    *ends[0] = *ends[1] = NULL;
+    range->node.key = range->piece.start;
+    treap_add(tree, &range->node);
 }
 
-void range_tree_remove(struct pool_range **tree, const struct pool_range *range)
+void range_tree_remove(struct treap_node **tree, const struct pool_range *range)
 {
-    while (*tree != range)
-        tree = &(*tree)->sides[(*tree)->piece.start < range->piece.start];
-    struct pool_range *halves[2] = {range->sides[0], range->sides[1]};
-    while (halves[0] && halves[1]) {
-        bool side = rank(halves[1]) > rank(halves[0]);
-        *tree = halves[side];
-        tree = &halves[side]->sides[!side];
-        halves[side] = *tree;
-    }
-    *tree = halves[0] ? halves[0] : halves[1];
+    treap_remove(tree, &range->node);
 }
 
 void range_tree_describe(struct process_layout *layout)

@@ -1,7 +1,7 @@
-/* Ranges of addresses that do not overlap, in a search tree. It is a treap, balanced by a hash of
- * the address. The caller sees to locking. */
+/* Ranges of addresses that do not overlap, in search trees. The caller sees to locking. */
 #pragma once
 
+#include "preload/os/treap.h"
 #include "process_layout.h"
 #include "recording.h"
 
@@ -10,9 +10,9 @@ struct pool_range {
     struct pool_piece piece;
     /* Set once it is whole, and cleared before it is taken apart; see pools.c's repair. */
     enum { RANGE_IS_UNUSED, RANGE_IS_POOL, RANGE_IS_MEMORY } use;
-    struct pool_range *sides[2];
-    struct pool_range *inside,
-        *around; /* The tree of its pieces; and what it is a piece of, or NULL. */
+    struct treap_node node;
+    struct treap_node *inside;                 /* The tree of its pieces. */
+    struct pool_range *around;                 /* What it is a piece of, or NULL. */
     struct pool_range *pool, *previous, *next; /* A pool's `next` is the first of its pieces. */
     struct rec_pool *record; /* A pool's own; else that of the first pool to carve from this. */
 };
@@ -25,10 +25,13 @@ void pool_range_free(struct pool_range *range);
  * rest. */
 void pool_ranges_unlink_all(void (*visit)(struct pool_range *range));
 
+/* NULL gives NULL. */
+struct pool_range *pool_range_of(struct treap_node *node);
+
 /* The last that starts no later than the address, or NULL. */
-struct pool_range *range_tree_up_to(struct pool_range *tree, uintptr_t address);
-void range_tree_add(struct pool_range **tree, struct pool_range *range);
-void range_tree_remove(struct pool_range **tree, const struct pool_range *range);
+struct pool_range *range_tree_up_to(struct treap_node *tree, uintptr_t address);
+void range_tree_add(struct treap_node **tree, struct pool_range *range);
+void range_tree_remove(struct treap_node **tree, const struct pool_range *range);
 
 void range_tree_describe(struct process_layout *layout);
 void range_tree_forget_all(void);

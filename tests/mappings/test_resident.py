@@ -124,7 +124,8 @@ def test_a_brief_peak_is_read_before_it_goes(profile_both_ways, scenario, name):
     assert scenario == "brief_mapping" or peak["rss_bytes"] > 56 * MIB
 
 
-@pytest.mark.parametrize("scenario, name", [("huge", "huge_pages"), ("paged_out", "reserved_arena")])
+@pytest.mark.parametrize("scenario, name",
+                         [("huge", "huge_pages"), ("paged_out", "reserved_arena")])
 def test_the_rows_agree_with_smaps(scenario, name):
     """Whether the kernel grants huge pages, or has swap, is up to the machine."""
     with recorded.running(program(scenario, "wait")) as process:
@@ -246,3 +247,12 @@ def test_tables_that_do_not_fit_are_refused(hidden, table, column):
         document[table][column] = ",".join(["77"] * document[table]["count"])
     path = views.edited(harness.Profiled(0, "", "", hidden.parent, hidden, None), spoil)
     assert "do not fit" in harness.massline("report", path, status=1).stderr
+
+
+def test_thousands_of_an_allocators_mappings_are_not_the_programs():
+    library = harness.compile_program("scattered_allocator.c", "-DLIBRARY", "-shared", "-fPIC",
+                                      "-fno-builtin")
+    result = harness.profile([harness.compile_program("scattered_allocator.c", "-O0")],
+                             f"--allocator={library}", "--leak-check=yes")
+    assert result.json["summary"]["leaks"]["definite_blocks"] >= 2990
+    assert result.json["summary"]["peak_mapped_bytes"] == 0
