@@ -20,7 +20,7 @@
 #define REC_MAGIC "massline record"
 
 enum {
-    REC_VERSION = 8,
+    REC_VERSION = 9,
     REC_HEADER_SIZE = 4096,
     REC_HEAP_WORDS = 32,
     REC_HANDOVER_SIZE = 20480,
@@ -131,6 +131,23 @@ union rec_high_water {
     __extension__ unsigned __int128 both;
 };
 
+/* Under --sample: what one estimate of the live bytes says of the peak, over all moments so far. */
+enum { REC_FLOOR_DEVIATIONS = 3 };
+
+struct rec_peak_bounds {
+    /* The highest that it has been less so many standard deviations, and one of those just then. */
+    _Atomic int64_t floor, floor_deviation;
+    _Atomic int64_t ceiling; /* The highest that its margin has reached. */
+};
+
+/* See preload/count/sampled_peak.h. */
+struct rec_sampled_peak {
+    _Atomic int64_t bytes;        /* The best estimate, at the moment that the rows have saved. */
+    _Atomic int64_t latest_bytes; /* The same, at the last sampled call. */
+    struct rec_peak_bounds plain, calibrated;
+    _Atomic uint32_t has_begun;
+};
+
 struct rec_header {
     /* By the owner, before the file appears. */
     char magic[16]; /* Written last. */
@@ -170,6 +187,7 @@ struct rec_header {
     /* Under --sample, the live total counts the allocator's own sizes of all blocks, if it can, and
      * may have been this far above the high-water mark. */
     _Atomic uint32_t live_is_estimated, peak_step_bytes;
+    struct rec_sampled_peak sampled_peak;
     _Atomic uint64_t own_anonymous, own_file, own_address_space;
     _Atomic uint32_t is_in_memory;     /* The file is, so the kernel calls its pages shared. */
     _Atomic uint64_t unlockable_bytes; /* What a failed mlockall would have needed. */

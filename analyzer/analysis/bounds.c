@@ -32,6 +32,32 @@ static void add_doubts(struct figure *figure, const struct profile *profile, enu
     }
 }
 
+/* A sample of s bytes stands for about interval / s blocks. Sites do not tell their smallest
+ * sizes, so the profile's smallest serves, and blocks of one byte may have gone without a sample.
+ */
+static struct figure sampled_calls(const struct blame *blame, const struct weights *weights)
+{
+    const struct profile *profile = blame->profile;
+    double interval = (double)profile->sampling.interval_bytes, estimated = 0;
+    int64_t at_most = profile_total(profile, MEASURE_ALLOCATIONS);
+    for (size_t i = 0; i < profile->sites.count; i++) {
+        const struct site *site = &profile->sites.items[i];
+        if (site->grain_bytes > 0)
+            estimated += (double)weights->values[i];
+        else if (!blame->included[i])
+            at_most -= site->measures[MEASURE_ALLOCATIONS];
+    }
+    int bucket = 1;
+    while (bucket < SIZE_BUCKETS - 1 && profile->sizes[bucket].allocations == 0)
+        bucket++;
+    double weight = interval / ldexp(1, bucket - 1), variance = estimated * weight;
+    struct figure figure = figure_estimate(weights->total, estimate_margin(variance, weight));
+    figure_widen(&figure, figure.low, figure.value + estimate_margin(variance, interval),
+                 CAUSE_SAMPLING);
+    figure_cap(&figure, at_most);
+    return figure;
+}
+
 struct figure bounds_of_weights(const struct blame *blame, const struct weights *weights)
 {
     const struct profile *profile = blame->profile;
@@ -40,6 +66,8 @@ struct figure bounds_of_weights(const struct blame *blame, const struct weights 
     struct figure figure =
         is_the_peak ? peak
                     : figure_estimate(weights->total > 0 ? weights->total : 0, weights->margin);
+    if (weights->metric == METRIC_CALLS && weights->margin != UNMEASURED)
+        figure = sampled_calls(blame, weights);
     if (weights->metric == METRIC_PEAK || weights->metric == METRIC_LIVE)
         figure_cap(&figure, peak.high);
     add_doubts(&figure, profile, weights->metric);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "analyzer/base/text_set.h"
+#include "analyzer/blame/filter.h"
 #include "analyzer/blame/library_code.h"
 #include "analyzer/blame/namesakes.h"
 #include "analyzer/blame/short_name.h"
@@ -17,7 +18,7 @@ static char *short_text_of(const struct function *function)
     return xstrdup(function->name);
 }
 
-static bool is_named(const struct blame *blame, size_t function, const char *pattern)
+bool blame_function_is_named(const struct blame *blame, size_t function, const char *pattern)
 {
     const struct function *named = &blame->index.functions.items[function];
     return function_name_matches(pattern, named->name) ||
@@ -30,7 +31,7 @@ static bool is_named_by_any(const struct blame *blame, size_t function, const ch
                             size_t count)
 {
     for (size_t i = 0; i < count; i++)
-        if (is_named(blame, function, patterns[i]))
+        if (blame_function_is_named(blame, function, patterns[i]))
             return true;
     return false;
 }
@@ -140,7 +141,7 @@ static bool find_named_functions(const struct blame *blame, const char *pattern,
 {
     bool any = false;
     for (size_t i = 0; i < blame->index.functions.count; i++)
-        if (is_named(blame, i, pattern))
+        if (blame_function_is_named(blame, i, pattern))
             any = found[i] = true;
     return any;
 }
@@ -160,65 +161,6 @@ bool blame_find_functions(const struct blame *blame, const char *pattern, bool *
            find_functions_by_part(blame, pattern, found);
 }
 
-static bool path_matches(const char *pattern, const char *path)
-{
-    return path && (fnmatch(pattern, path, 0) == 0 || fnmatch(pattern, lbasename(path), 0) == 0);
-}
-
-/* Flags, by function and by thread, what a --focus or --hide names. A function's name comes first,
- * since a program's file and its main thread are often called after one. */
-static bool find_pattern(const struct blame *blame, const char *pattern, bool *functions,
-                         bool *threads)
-{
-    if (find_named_functions(blame, pattern, functions))
-        return true;
-    bool any = false;
-    for (size_t i = 0; i < blame->index.functions.count; i++) {
-        const struct function *function = &blame->index.functions.items[i];
-        if (path_matches(pattern, function->file) || path_matches(pattern, function->module))
-            any = functions[i] = true;
-    }
-    for (size_t i = 0; i < blame->profile->threads.count; i++) {
-        const char *name = blame->profile->threads.items[i].name;
-        if (name && fnmatch(pattern, name, 0) == 0)
-            any = threads[i] = true;
-    }
-    return any || find_functions_by_part(blame, pattern, functions);
-}
-
-/* Excludes the sites whose matching any of the patterns differs from `wanted`. Returns the first
- * pattern that matches nothing, or NULL. */
-static const char *filter_sites(struct blame *blame, const struct option_list *patterns,
-                                bool wanted)
-{
-    const struct profile *profile = blame->profile;
-    const struct frame_keys *by_frame = &blame->index.by_frame;
-    bool *functions = xcalloc(blame->index.functions.count, sizeof *functions);
-    bool *threads = xcalloc(profile->threads.count, sizeof *threads);
-    bool *stacks = xcalloc(profile->stacks.count, sizeof *stacks);
-    const char *unmatched = NULL;
-    for (size_t i = 0; i < patterns->count; i++)
-        if (!find_pattern(blame, patterns->items[i], functions, threads) && !unmatched)
-            unmatched = patterns->items[i];
-    for (size_t i = 1; i < profile->stacks.count; i++) {
-        struct stack stack = profile->stacks.items[i];
-        stacks[i] = stacks[stack.caller];
-        for (uint32_t at = by_frame->first[stack.frame]; at < by_frame->first[stack.frame + 1];
-             at++)
-            stacks[i] |= functions[by_frame->keys[at]];
-    }
-    for (size_t i = 0; i < profile->sites.count; i++) {
-        const struct site *site = &profile->sites.items[i];
-        bool matches = stacks[site->stack] || (site->thread != NO_ID && threads[site->thread]);
-        blame->included[i] &= matches == wanted;
-    }
-    free(functions);
-    free(threads);
-    free(stacks);
-    blame->filtered = true;
-    return unmatched;
-}
-
 struct blame *blame_new(const struct profile *profile, const struct selectors *selectors)
 {
     struct blame *blame = xmalloc(sizeof *blame);
@@ -236,11 +178,7 @@ struct blame *blame_new(const struct profile *profile, const struct selectors *s
     list_call_sites(blame, folded);
     number_lines(blame);
     free(folded);
-    memset(blame->included, true, profile->sites.count);
-    if (selectors->focus.count)
-        blame->unmatched_focus = filter_sites(blame, &selectors->focus, true);
-    if (selectors->hide.count)
-        filter_sites(blame, &selectors->hide, false);
+    filter_sites(blame);
     return blame;
 }
 
@@ -256,18 +194,11 @@ void blame_free(struct blame *blame)
     free(blame->qualifiers);
     free(blame->call_sites);
     free(blame->included);
+    for (size_t i = 0; i < blame->matches.count; i++)
+        free(blame->matches.items[i]);
+    array_free(&blame->matches);
     function_index_free(&blame->index);
     free(blame);
-}
-
-bool blame_check_focus(const struct blame *blame, struct error *error)
-{
-    if (!blame->unmatched_focus)
-        return true;
-    error_set(error, "--focus=%s matches no function, region, file, library or thread",
-              blame->unmatched_focus);
-    error->hint = "'massline report --view=flat --fold=no --top=0' lists the functions";
-    return false;
 }
 
 void blame_unfold(struct blame *blame, const bool *functions)

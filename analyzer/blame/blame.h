@@ -37,14 +37,21 @@ struct blame {
     bool *included;              /* By site: --focus and --hide let it through. */
     bool filtered;               /* One of those two was given. */
     const char *unmatched_focus; /* The first --focus that matched nothing, or NULL. */
+    ARRAY(char *) matches;       /* What each of their names without a prefix was taken for. */
 };
 
 /* Borrows both arguments. */
 struct blame *blame_new(const struct profile *profile, const struct selectors *selectors);
 void blame_free(struct blame *blame);
 
+/* Says on stderr what the names without a prefix have matched. */
+void blame_tell_matches(const struct blame *blame);
+
 /* Fails if a --focus matched nothing, which is most likely a typing error. */
 bool blame_check_focus(const struct blame *blame, struct error *error);
+
+/* By whole name, short name or wildcard. */
+bool blame_function_is_named(const struct blame *blame, size_t function, const char *pattern);
 
 /* Sets the flag, by function, of those that the pattern names: by whole name, short name or
  * wildcard; failing all those, by a part of the name. False if there is none. */

@@ -88,10 +88,11 @@ static bool compare_all(struct diff *diff, struct error *error)
     return diff->count || error_set(error, "the two profiles have no metric in common");
 }
 
-/* Twice the margin, since several metrics each get their chance. */
-static bool total_is_beyond_noise(const struct comparison *comparison)
+/* It takes twice the margin, since several metrics each get their chance. */
+static bool total_has_moved(const struct comparison *comparison)
 {
-    return comparison->margin != UNMEASURED &&
+    return (comparison->trend == TREND_UP || comparison->trend == TREND_DOWN) &&
+           comparison->margin != UNMEASURED &&
            llabs(comparison->totals[SIDE_NEW] - comparison->totals[SIDE_OLD]) / 2 >
                comparison->margin;
 }
@@ -107,11 +108,12 @@ static void print_diff(const struct diff *diff)
         pointed |= larger_process_print(&terminal, diff->subjects[side]->profile,
                                         diff->subjects[side]->path);
     for (size_t i = 0; i < diff->count; i++)
-        differs |=
-            diff->comparisons[i].first != NO_ID || total_is_beyond_noise(&diff->comparisons[i]);
+        differs |= diff->comparisons[i].first != NO_ID || total_has_moved(&diff->comparisons[i]);
     if (!differs) {
-        notice("no differences%s",
-               diff->comparisons[0].margin == UNMEASURED ? "" : " beyond the noise of sampling");
+        const char *doubt = diff->comparisons[0].doubt;
+        notice("no differences%s%s%s",
+               diff->comparisons[0].margin == UNMEASURED ? "" : " beyond the noise of sampling",
+               doubt ? " were seen, but " : "", doubt ? doubt : "");
         return;
     }
     if (!diff->comparisons[0].is_running && ended_abruptly(diff->subjects[SIDE_OLD]->profile) !=
@@ -128,11 +130,12 @@ static void print_diff(const struct diff *diff)
         }
         if (comparison->margin != UNMEASURED)
             total = reconcat(total, total,
-                             llabs(comparison->totals[SIDE_NEW] - comparison->totals[SIDE_OLD]) >
-                                     comparison->margin
-                                 ? "; noise is"
-                                 : "; within the noise of",
+                             comparison->trend == TREND_OPEN && !comparison->doubt
+                                 ? "; within the noise of"
+                                 : "; noise is",
                              text_margin(comparison->unit, comparison->margin).text, NULL);
+        if (comparison->doubt)
+            total = reconcat(total, total, "; undecided, as ", comparison->doubt, NULL);
         if (i || pointed)
             terminal_end_line(&terminal);
         terminal_print(&terminal, STYLE_HEADING, "%s: ", comparison_title(comparison).text);

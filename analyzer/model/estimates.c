@@ -53,37 +53,51 @@ int64_t estimate_margin(double variance, double unseen)
                          0x1p60);
 }
 
-int64_t profile_peak_margin(const struct profile *profile)
-{
-    if (!profile_is_sampled(profile))
-        return UNMEASURED;
-    double variance = 0;
-    for (size_t i = 0; i < profile->sites.count; i++) {
-        const struct site *site = &profile->sites.items[i];
-        variance += (double)site->measures[MEASURE_PEAK_BYTES] * site_grain(profile, site);
-    }
-    int64_t margin = estimate_margin(variance, (double)profile->sampling.interval_bytes);
-    int64_t peak = profile->snapshots.items[profile_peak_snapshot(profile)].heap_bytes;
-    int64_t ceiling = profile->sampling.usable_peak_bytes;
-    /* The true value lies between 0 and that ceiling. */
-    int64_t widest = ceiling - peak > peak ? ceiling - peak : peak;
-    return ceiling != UNMEASURED && widest < margin ? widest : margin;
-}
-
 int64_t margin_among(int64_t margin, size_t count)
 {
     double deviations = sqrt(DEVIATIONS * DEVIATIONS + 2 * log(fmax(1, (double)count)));
     return (int64_t)fmin((double)margin * deviations / DEVIATIONS, 0x1p60);
 }
 
+/* Older profiles took the peak where the allocator's sizes were highest, which is the wrong moment
+ * if the mix of sizes changes. So only that total, or the highest snapshot, bounds it from above.
+ */
+static struct figure older_peak_figure(const struct profile *profile, int64_t peak)
+{
+    double variance = 0, interval = (double)profile->sampling.interval_bytes;
+    for (size_t i = 0; i < profile->sites.count; i++) {
+        const struct site *site = &profile->sites.items[i];
+        variance += (double)site->measures[MEASURE_PEAK_BYTES] * site_grain(profile, site);
+    }
+    struct figure figure = figure_estimate(peak, estimate_margin(variance, interval));
+    int64_t high = profile->sampling.usable_peak_bytes;
+    for (size_t i = 0;
+         profile->sampling.usable_peak_bytes == UNMEASURED && i < profile->snapshots.count; i++)
+        if (profile->snapshots.items[i].heap_bytes + figure.margin > high)
+            high = profile->snapshots.items[i].heap_bytes + figure.margin;
+    figure_widen(&figure, figure.low, high, CAUSE_SAMPLING);
+    figure_cap(&figure, high);
+    return figure;
+}
+
 struct figure profile_peak_figure(const struct profile *profile)
 {
-    struct figure figure =
-        figure_estimate(profile->snapshots.items[profile_peak_snapshot(profile)].heap_bytes,
-                        profile_peak_margin(profile));
-    if (profile_is_sampled(profile) && profile->sampling.usable_peak_bytes != UNMEASURED)
-        figure_cap(&figure, profile->sampling.usable_peak_bytes);
+    const struct sampling *sampling = &profile->sampling;
+    int64_t peak = profile->snapshots.items[profile_peak_snapshot(profile)].heap_bytes;
+    struct figure figure = figure_exact(peak);
+    if (!profile_is_sampled(profile))
+        return figure;
+    if (sampling->peak_low_bytes == UNMEASURED || sampling->peak_high_bytes == UNMEASURED)
+        figure = older_peak_figure(profile, peak);
+    else
+        figure_widen(&figure, sampling->peak_low_bytes, sampling->peak_high_bytes, CAUSE_SAMPLING);
+    figure.margin = figure.high - peak > peak - figure.low ? figure.high - peak : peak - figure.low;
     return figure;
+}
+
+int64_t profile_peak_margin(const struct profile *profile)
+{
+    return profile_peak_figure(profile).margin;
 }
 
 int64_t interval_for_margin(int64_t interval_bytes, int64_t margin, int64_t wanted)
@@ -107,13 +121,13 @@ char *estimate_text(const struct profile *profile)
 {
     if (!profile_is_sampled(profile))
         return NULL;
+    struct figure peak = profile_peak_figure(profile);
     return xasprintf(
-        "sampled every %s (%s sample%s), so heap figures are estimates: the peak is %s +/- %s, 95 "
-        "times in 100%s",
+        "sampled every %s (%s sample%s), so heap figures are estimates: the peak is %s, and "
+        "between %s and %s 95 times in 100%s",
         text_bytes(profile->sampling.interval_bytes).text,
         text_count(profile->sampling.samples).text, profile->sampling.samples == 1 ? "" : "s",
-        text_bytes(profile->snapshots.items[profile_peak_snapshot(profile)].heap_bytes).text,
-        text_bytes(profile_peak_margin(profile)).text,
+        text_bytes(peak.value).text, text_bytes(peak.low).text, text_bytes(peak.high).text,
         profile->totals[MEASURE_ALLOCATIONS] == UNMEASURED || !has_exact_calls(profile)
             ? ""
             : "; the totals of calls and bytes allocated are exact");

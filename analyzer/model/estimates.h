@@ -31,7 +31,7 @@ int64_t margin_among(int64_t margin, size_t count);
 /* The peak, with the range that sampling leaves. */
 struct figure profile_peak_figure(const struct profile *profile);
 
-/* UNMEASURED for an exact profile. */
+/* The wider side of that range; UNMEASURED for an exact profile. */
 int64_t profile_peak_margin(const struct profile *profile);
 
 /* An interval at which the margin would be about `wanted`; 0 if only an exact run would do. */

@@ -31,6 +31,7 @@ struct profile *profile_new(void)
                      .heap = true,
                      .demangle = true,
                      .read_inline_info = true},
+        .sampling = {.peak_low_bytes = UNMEASURED, .peak_high_bytes = UNMEASURED},
         .peak_shortfall_bytes = UNMEASURED,
         .peak_rss_bytes = UNMEASURED,
         .inherited_bytes = UNMEASURED,

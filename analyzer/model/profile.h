@@ -202,6 +202,8 @@ struct sampling {
     /* The most that the allocator's own sizes of all blocks came to, which the true peak cannot
      * pass; or UNMEASURED. */
     int64_t usable_peak_bytes;
+    /* The true peak lies between these, 95 times in 100. Older profiles have them UNMEASURED. */
+    int64_t peak_low_bytes, peak_high_bytes;
 };
 
 struct profile {

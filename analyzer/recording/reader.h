@@ -81,6 +81,10 @@ void read_mapping_notes(struct reader *reader);
 void read_history(struct reader *reader);
 void read_mapped_history(struct reader *reader, const uint32_t *snapshot_of_moment);
 
+/* The end of that under sampling: finds the peak's range, and corrects its snapshot by the better
+ * estimate. */
+void read_sampled_peak(struct reader *reader);
+
 /* Fills the ending and the warnings. */
 void read_notes(struct reader *reader);
 

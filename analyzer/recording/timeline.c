@@ -365,4 +365,5 @@ void read_history(struct reader *reader)
     free(history.buckets);
     free(history.levels);
     array_free(&kept.list);
+    read_sampled_peak(reader);
 }

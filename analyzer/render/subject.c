@@ -12,6 +12,7 @@ bool subject_open(struct subject *subject, const char *path, const struct select
         return false;
     profile_notices(subject->profile, path);
     subject->blame = blame_new(subject->profile, selectors);
+    blame_tell_matches(subject->blame);
     return true;
 }
 

@@ -124,6 +124,7 @@ static bool report_file(struct report *report, const char *path, struct error *e
     report->path = path;
     report->profile = profile;
     report->blame = blame_new(profile, &report->options->selectors);
+    blame_tell_matches(report->blame);
     if (report->json) {
         larger_process_notice(profile, path);
         profile_notices(profile, path);

@@ -4,6 +4,7 @@
 #include "preload/calls/general.h"
 #include "preload/calls/operators.h"
 #include "preload/count/ledger.h"
+#include "preload/count/sampled_peak.h"
 #include "preload/count/sampler.h"
 #include "preload/loader/allocator.h"
 #include "preload/loader/glibc_arenas.h"
@@ -144,6 +145,8 @@ HOT void clear_stale_blocks(struct thread_state *self, void *pointer, uint64_t s
     for (struct block stale; unlikely((stale = blocks_take_stale((uintptr_t)pointer, size)).row);) {
         struct weight weight = weigh(self, stale, is_sampled);
         owner_count(REC_STALE_BLOCKS);
+        if (is_sampled)
+            sampled_peak_count(&self->live, stale.size, 0, -1);
         book_release(self, stale.row, weight, false, footprint(weight), is_sampled);
     }
 }
@@ -157,6 +160,8 @@ HOT void book(struct thread_state *self, void *pointer, struct block block,
         if (unlikely(!blocks_put((uintptr_t)pointer, block)))
             return;
         note_if_large(pointer, block, 1);
+        if (is_sampled)
+            sampled_peak_count(&self->live, block.size, pipeline_usable_size(pointer), 1);
         arenas_note_block(owner_header(), pointer, block.size);
     }
     if (!is_sampled && unlikely(old->pointer && !old->block.row))
@@ -183,6 +188,8 @@ HOT void book(struct thread_state *self, void *pointer, struct block block,
     live_rise(&self->live, !is_sampled || live_is_estimated()
                                ? weight.bytes
                                : (int64_t)pipeline_usable_size(pointer));
+    if (is_sampled && block.row)
+        sampled_peak_note(&self->live);
     self->newest_block = (uintptr_t)pointer;
     if (is_due)
         timeline_after(self);
@@ -273,6 +280,8 @@ NOT_INLINED static void take_unless_all_are_selected(struct thread_state *self,
         FEATURES_ANNOUNCE(before_release, (self, old->pointer));
     else if (!live_is_estimated())
         live_fall(&self->live, (int64_t)pipeline_usable_size(old->pointer));
+    if (selection == SELECT_A_SAMPLE && old->block.row)
+        sampled_peak_count(&self->live, old->block.size, pipeline_usable_size(old->pointer), -1);
 }
 
 void pipeline_take(struct thread_state *self, struct old_block *old)
@@ -318,6 +327,8 @@ void pipeline_kept(struct thread_state *self, const struct old_block *old, hook_
         blocks_put_ignored((uintptr_t)old->pointer, old->block, old->whole_size);
     else if (old->block.row)
         blocks_put((uintptr_t)old->pointer, old->block);
+    if (selection == SELECT_A_SAMPLE && old->block.row)
+        sampled_peak_count(&self->live, old->block.size, pipeline_usable_size(old->pointer), 1);
     note_if_large(old->pointer, old->block, 1);
     if (selection == SELECT_A_SAMPLE)
         live_rise(&self->live, (int64_t)pipeline_usable_size(old->pointer));

@@ -38,9 +38,8 @@ void pipeline_allocated(struct thread_state *self, void *pointer, uint64_t size,
 /* The last stage alone, for a quick path that selects every block and has found the row. */
 void pipeline_book(struct thread_state *self, void *pointer, uint64_t size, uint32_t row);
 
-/* Under --sample, the live total follows the allocator's own sizes of all blocks, and not the
- * estimate. The highest of many noisy estimates would overstate the peak, whereas the estimate at
- * the true peak does not. This gives 0 where those sizes cannot be had. */
+/* Under --sample, the live total follows the allocator's own sizes of all blocks, which calibrate
+ * the estimate (count/sampled_peak.h). This gives 0 where those sizes cannot be had. */
 extern INTERNAL size_t (*pipeline_usable_size)(void *block);
 
 HOT int64_t glibc_chunk_size(const void *block)

@@ -74,7 +74,8 @@ static void raise_high_water(struct rec_header *header, int64_t live)
             state_shortfall(header, 2 * (uint64_t)all_slack + (uint64_t)(live - seen.high));
             return;
         }
-        union rec_high_water expected = seen, wanted = {.high = live, .peaks = seen.peaks + 1};
+        union rec_high_water expected = seen,
+                             wanted = {.high = live, .peaks = seen.peaks + (step < 0)};
         seen.both =
             __sync_val_compare_and_swap(&header->high_water.both, expected.both, wanted.both);
         if (seen.both == expected.both)
@@ -136,6 +137,17 @@ bool live_repeat_peak(struct live_share *share)
     return header->live_bytes + live_held_back(share) >= seen.high &&
            wanted.peaks < EXACT_PEAKS / 2 &&
            __sync_bool_compare_and_swap(&header->high_water.both, seen.both, wanted.both);
+}
+
+void live_count_peak(struct rec_header *header)
+{
+    for (union rec_high_water seen = read_high_water(header); seen.peaks < REC_PEAKS_MASK;) {
+        union rec_high_water expected = seen, wanted = {.high = seen.high, .peaks = seen.peaks + 1};
+        seen.both =
+            __sync_val_compare_and_swap(&header->high_water.both, expected.both, wanted.both);
+        if (seen.both == expected.both)
+            return;
+    }
 }
 
 void live_join(struct live_share *share, const struct rec_totals *totals)

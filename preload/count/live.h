@@ -68,10 +68,11 @@ bool live_repeat_peak(struct live_share *share);
 /* Makes a share ready for a new thread; it is zeroed, or an ended thread's. Under the lock. */
 void live_join(struct live_share *share, const struct rec_totals *totals);
 
-/* Has a thread that is alone raise the high-water mark as it rises, whenever it is this far above
- * it. A fall then needs no look at the high-water mark, and the peak may be short by that much. For
- * the start only. */
+/* For --sample, at the start only. A thread that is alone then raises the high-water mark as it
+ * rises, whenever it is this far above it. A fall needs no look at the mark, which may be short by
+ * that much. A new mark then counts as no peak: live_count_peak makes one. */
 void live_note_peaks_in_steps(int64_t bytes);
+void live_count_peak(struct rec_header *header);
 
 /* True until live_expect_others. */
 bool live_is_kept_alone(void);

@@ -50,6 +50,19 @@ static void level(char **arguments)
     }
 }
 
+/* 80 MB in large blocks, and then 32 MB in blocks for which the allocator needs more than that. */
+static void shifting(char **arguments)
+{
+    (void)arguments;
+    void *blocks[20];
+    for (int i = 0; i < 20; i++)
+        blocks[i] = huge(4000000);
+    for (int i = 0; i < 20; i++)
+        free(blocks[i]);
+    for (int i = 0; i < 4000000; i++)
+        tiny(8);
+}
+
 static void killed(char **arguments)
 {
     mixed(arguments);
@@ -86,4 +99,4 @@ static void small(char **arguments)
 }
 
 SCENARIOS(SCENARIO(mixed), SCENARIO(periodic), SCENARIO(level), SCENARIO(killed), SCENARIO(forks),
-          SCENARIO(waits), SCENARIO(small), SCENARIO(pauses))
+          SCENARIO(waits), SCENARIO(small), SCENARIO(shifting), SCENARIO(pauses))

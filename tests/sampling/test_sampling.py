@@ -20,6 +20,10 @@ def sampled(*arguments, seed=1, interval="64KiB", options=(), **more):
                            env={"MASSLINE_SAMPLE_SEED": seed}, **more)
 
 
+def peak_range(profile):
+    return profile["sampling"]["peak_low_bytes"], profile["sampling"]["peak_high_bytes"]
+
+
 def assert_unbiased(estimates, truth):
     error = statistics.stdev(estimates) / len(estimates) ** 0.5
     assert abs(statistics.mean(estimates) - truth) <= 3.5 * error < truth / 20
@@ -34,12 +38,33 @@ def test_estimates_are_unbiased_and_the_margin_covers(scenario, peak, truths):
                 for seed in range(100)]
     for function, truth in truths.items():
         assert_unbiased([figure(profile, function) for profile in profiles], truth)
-    summaries = [profile["summary"] for profile in profiles]
-    assert_unbiased([summary["peak_bytes"] for summary in summaries], peak)
-    errors = [abs(summary["peak_bytes"] - peak) / summary["peak_bytes_margin"]
-              for summary in summaries]
-    assert sum(error <= 1 for error in errors) >= 91
-    assert sum(error <= 0.5 for error in errors) <= 85, "the margin is needlessly wide"
+    ranges = [peak_range(profile) for profile in profiles]
+    assert sum(low <= peak <= high for low, high in ranges) >= 91
+    assert statistics.mean(high - low for low, high in ranges) < 4 * (peak * 65536) ** 0.5, \
+        "the range is wider than that of a single plain estimate"
+    peaks = [profile["summary"]["peak_bytes"] for profile in profiles]
+    assert abs(statistics.mean(peaks) - peak) < peak / 50
+    assert all(low <= value <= high for value, (low, high) in zip(peaks, ranges))
+
+
+@pytest.mark.parametrize("options", [[], ["--allocator=jemalloc"], ["--python=yes"]], ids=str)
+def test_the_peak_is_found_when_the_mix_of_sizes_changes(options):
+    result = sampled("shifting", interval="yes", options=options)
+    assert figure(result.json, "huge", "bytes_at_peak") == 80000000
+    for path in (result.json_path, result.massif_path):
+        harness.massline("check", "--max-peak=79MB", path, status=1)
+        harness.massline("check", "--max-peak=90MB", path)
+
+
+def test_a_level_python_heap_is_within_its_range():
+    script = "held = [None] * 20000\nfor i in range(200000): held[i % 20000] = bytes(300)"
+    command = ["/usr/bin/python3", "-S", "-c", script]
+    truth = harness.profile(command, "--python=yes").json["summary"]["peak_bytes"]
+    ranges = [peak_range(harness.profile(command, "--python=yes", "--sample=16KiB",
+                                         env={"MASSLINE_SAMPLE_SEED": seed}).json)
+              for seed in range(6)]
+    assert sum(low <= truth <= high for low, high in ranges) >= 3
+    assert all(truth * 0.7 < low < high < truth * 1.5 for low, high in ranges)
 
 
 @pytest.mark.parametrize("allocator", [None, "jemalloc", "tcmalloc", "mimalloc"])
@@ -112,7 +137,7 @@ def test_check_decides_only_outside_the_margin():
     for path in (result.json_path, result.massif_path):
         harness.massline("check", "--max-peak=30MiB", path)
         harness.massline("check", "--max-peak=14MiB", path, status=1)
-        limit = result.json["summary"]["peak_bytes"] + 100000
+        limit = sum(peak_range(result.json)) // 2
         undecided = harness.massline("check", f"--max-peak={limit}", path, status=2)
         assert "--sample=" in undecided.stdout
     harness.massline("check", f"--max-allocations={MIXED_CALLS}", result.json_path)

@@ -96,6 +96,8 @@ const struct json_field json_sampling_fields[] = {
     NAMED(sampling, allocations, FIELD_FIGURE),
     NAMED(sampling, allocated_bytes, FIELD_FIGURE),
     NAMED(sampling, usable_peak_bytes, FIELD_MEASURED),
+    NAMED(sampling, peak_low_bytes, FIELD_MEASURED),
+    NAMED(sampling, peak_high_bytes, FIELD_MEASURED),
     {0},
 };
 

@@ -1,0 +1,9 @@
+"""On generated programs under random options, the truth lies in every range that `check` gives."""
+import pytest
+
+import plans
+
+
+@pytest.mark.parametrize("seed", range(36))
+def test_the_truth_is_in_every_range(seed):
+    assert plans.findings(seed)
