@@ -19,7 +19,9 @@ const struct option_spec top_option_specs[] = {
 
 const struct option_spec blame_option_specs[] = {
     {"focus", 0, OPTION_LIST, FIELD(focus), "NAME",
-     "keep only stacks through this function, region, file, library or thread", 0, 0},
+     "keep only stacks through this function, region, file, library or thread; a prefix "
+     "such as region: says which",
+     0, 0},
     {"hide", 0, OPTION_LIST, FIELD(hide), "NAME", "leave out the stacks that --focus would keep", 0,
      0},
     {"alloc-fn", 0, OPTION_LIST, FIELD(alloc_fns), "NAME",

@@ -13,7 +13,7 @@ static const struct option_spec specs[] = {
     {"max-allocations", 0, OPTION_INTEGER, FIELD(limits[BUDGET_ALLOCATIONS]), "N",
      "fail if there are more than N allocations", 0, 0},
     {"max-lost", 0, OPTION_SIZE, FIELD(limits[BUDGET_LOST]), "SIZE",
-     "fail if more than SIZE is lost; with --baseline, more than in that", 0, 0},
+     "fail if the run lost more than SIZE; with --baseline, more than in that", 0, 0},
     {"max-rss", 0, OPTION_SIZE, FIELD(limits[BUDGET_RSS]), "SIZE",
      "fail if the peak of resident memory is above SIZE", 0, 0},
     {"max-peak-growth", 0, OPTION_PERCENT, FIELD(growth_percents[BUDGET_PEAK]), "PERCENT",
@@ -95,7 +95,7 @@ static int run_check(const struct invocation *invocation)
 
 const struct command check_command = {
     .name = "check",
-    .summary = "hold a profile to a budget, for CI: status 0 within it, 1 over it, 2 on any error",
+    .summary = "hold a profile to a budget, for CI: status 0 within it, 1 over it, 2 if undecided",
     .example = "massline check new.json --max-peak=64MiB\n"
                "massline check new.json --baseline=old.json --max-peak-growth=5%",
     .operands = "FILE...",

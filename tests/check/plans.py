@@ -191,6 +191,8 @@ def size_class(setting, peak):
 def check_process(dice, setting, profile, books):
     """Every limit is just below the truth, so any pass is a range that misses it."""
     summary = profile["summary"]
+    # Without the list of the others, a small first process is not taken for their wrapper.
+    alone = {**profile, "other_processes": None}
     assert summary["peak_bytes"] >= summary["live_bytes"], summary
     # A thread's own block, and what an allocator's library allocates as it starts.
     own_bytes = books.threads * 2 * KIB + (150 * KIB if setting.allocator else 0)
@@ -204,14 +206,18 @@ def check_process(dice, setting, profile, books):
         selections.append((ALL_SITES & ~mask, [f"--hide=site_{site}" for site in chosen])
                           if setting.interval or dice.random() < 0.3
                           else (mask, [f"--focus=site_{site}" for site in chosen]))
+    if books.touched and summary["peak_rss_bytes"]:
+        # The kernel's count of pages lags, so only most of a mapping is sure to be in it.
+        least = books.touched // 2
+        entry = check("-", {"max-rss": least}, document=alone)["max-rss"]
+        assert not entry["passed"], f"{setting}: {books.touched} bytes were written, but {entry}"
     for mask, options in selections:
         tolerance = 0 if setting.interval else summary["peak_shortfall_bytes"]
         truths = {"max-peak": (max(0, books.peaks[mask] - tolerance), own_bytes + tolerance),
                   "max-live": (books.live[mask], own_bytes),
                   "max-allocations": (books.calls[mask], own_calls)}
         limits = {option: max(0, truth - 1) for option, (truth, _) in truths.items()}
-        # Without the list of the others, a small first process is not taken for their wrapper.
-        checks = check("-", limits, *options, document={**profile, "other_processes": None})
+        checks = check("-", limits, *options, document=alone)
         for option, (truth, more) in truths.items():
             yield Finding(option + (" of a selection" if options else
                                     size_class(setting, truth) * (option == "max-peak")),
