@@ -2,6 +2,7 @@
  * preload/count/sampled_peak.h kept. Each end is the better of two bounds, so each of the four may
  * fail once in 80 times. */
 #include <math.h>
+#include <string.h>
 
 #include "analyzer/model/estimates.h"
 #include "analyzer/recording/reader.h"
@@ -143,53 +144,74 @@ struct correction {
     int64_t seen, bytes;
 };
 
+/* Writes the profile's changes anew. The three arrays are by site. */
+struct rewriting {
+    int64_t *raw, *calibrated, *shown;
+    int64_t heap_bytes;
+    ARRAY(struct change) changes;
+    bool was_calibrated; /* The snapshot before. */
+};
+
+static void show(struct rewriting *rewriting, uint32_t site, int64_t bytes)
+{
+    int64_t step = bytes - rewriting->shown[site];
+    if (step)
+        array_push(&rewriting->changes, (struct change){site, step});
+    rewriting->shown[site] = bytes;
+    rewriting->heap_bytes += step;
+}
+
+static void rewrite_snapshot(struct rewriting *rewriting, struct profile *profile, size_t at,
+                             int64_t total)
+{
+    struct snapshot *snapshot = &profile->snapshots.items[at];
+    size_t first = rewriting->changes.count;
+    bool is_calibrated = total != snapshot->heap_bytes;
+    int64_t *bytes = is_calibrated ? rewriting->calibrated : rewriting->raw;
+    profile_apply_changes(profile, at, rewriting->raw);
+    if (is_calibrated) {
+        memcpy(bytes, rewriting->raw, profile->sites.count * sizeof *bytes);
+        calibrate(profile, bytes, snapshot->heap_bytes, total);
+    }
+    if (is_calibrated || rewriting->was_calibrated) {
+        for (uint32_t site = 0; site < profile->sites.count; site++)
+            show(rewriting, site, bytes[site]);
+    } else {
+        for (size_t i = 0; i < snapshot->change_count; i++) {
+            uint32_t site = profile->changes.items[snapshot->first_change + i].site;
+            show(rewriting, site, bytes[site]);
+        }
+    }
+    snapshot->heap_bytes = rewriting->heap_bytes;
+    snapshot->first_change = first;
+    snapshot->change_count = rewriting->changes.count - first;
+    rewriting->was_calibrated = is_calibrated;
+}
+
 /* No other snapshot may top the corrected peak either: the heap was never above its peak. */
 static void calibrate_snapshots(struct profile *profile, struct correction peak,
                                 struct correction end)
 {
     size_t count = profile->sites.count;
-    int64_t *raw = xcalloc(count, sizeof *raw), *shown = xcalloc(count, sizeof *shown);
-    int64_t *wanted = xcalloc(count, sizeof *wanted);
-    __typeof__(profile->changes) changes = {0};
-    bool was_moved = false;
+    struct rewriting rewriting = {.raw = xcalloc(count, sizeof(int64_t)),
+                                  .calibrated = xcalloc(count, sizeof(int64_t)),
+                                  .shown = xcalloc(count, sizeof(int64_t))};
     for (size_t at = 0; at < profile->snapshots.count; at++) {
-        struct snapshot *snapshot = &profile->snapshots.items[at];
-        int64_t seen = snapshot->heap_bytes;
-        int64_t total = seen == peak.seen
-                            ? peak.bytes
-                            : smaller(seen == end.seen ? end.bytes : seen, peak.bytes);
-        bool moves = total != seen;
-        size_t first = changes.count;
-        profile_apply_changes(profile, at, raw);
-        for (size_t i = 0; moves && i < count; i++)
-            wanted[i] = raw[i];
-        if (moves)
-            calibrate(profile, wanted, seen, total);
-        size_t visits = moves || was_moved ? count : snapshot->change_count;
-        snapshot->heap_bytes = at > 0 ? snapshot[-1].heap_bytes : 0;
-        for (size_t i = 0; i < visits; i++) {
-            uint32_t site = moves || was_moved
-                                ? (uint32_t)i
-                                : profile->changes.items[snapshot->first_change + i].site;
-            int64_t step = (moves ? wanted : raw)[site] - shown[site];
-            if (step)
-                array_push(&changes, (struct change){site, step});
-            shown[site] += step;
-            snapshot->heap_bytes += step;
-        }
-        snapshot->first_change = first;
-        snapshot->change_count = changes.count - first;
-        for (size_t i = 0; snapshot->peak && i < count; i++)
-            profile->sites.items[i].measures[MEASURE_PEAK_BYTES] = shown[i];
-        was_moved = moves;
+        int64_t seen = profile->snapshots.items[at].heap_bytes;
+        int64_t total = smaller(seen == end.seen ? end.bytes : seen, peak.bytes);
+        rewrite_snapshot(&rewriting, profile, at, seen == peak.seen ? peak.bytes : total);
+        for (size_t i = 0; profile->snapshots.items[at].peak && i < count; i++)
+            profile->sites.items[i].measures[MEASURE_PEAK_BYTES] = rewriting.shown[i];
     }
     for (size_t i = 0; i < count; i++)
-        profile->sites.items[i].measures[MEASURE_LIVE_BYTES] = shown[i];
-    array_free(&profile->changes);
-    profile->changes = changes;
-    free(raw);
-    free(shown);
-    free(wanted);
+        profile->sites.items[i].measures[MEASURE_LIVE_BYTES] = rewriting.shown[i];
+    profile->changes.count = 0;
+    for (size_t i = 0; i < rewriting.changes.count; i++)
+        array_push(&profile->changes, rewriting.changes.items[i]);
+    array_free(&rewriting.changes);
+    free(rewriting.raw);
+    free(rewriting.calibrated);
+    free(rewriting.shown);
 }
 
 static struct snapshot *highest_snapshot(struct profile *profile)

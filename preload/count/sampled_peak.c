@@ -134,7 +134,8 @@ void sampled_peak_count(const struct live_share *share, uint64_t size, uint64_t 
 void sampled_peak_note(const struct live_share *share)
 {
     struct rec_sampled_peak *peak = &share->header->sampled_peak;
-    int64_t bytes = peak->latest_bytes = estimate(share);
+    int64_t bytes = estimate(share);
+    peak->latest_bytes = bytes;
     if (raise_to(&peak->bytes, bytes))
         live_count_peak(share->header);
 }
