@@ -330,7 +330,7 @@ static void name_holders(struct check *check, enum budget_kind kind, struct json
         put_holders(put_object(verdict, "at_peak"), run, holding_kind_of(kind));
     else if (run)
         holders_print(&check->terminal, run, holding_kind_of(kind), limit);
-    if (!weights->values)
+    if (!blame || !weights->values)
         return;
     if (check->options->by != BY_FUNCTION) {
         list_rows(check, blame, weights, verdict);
