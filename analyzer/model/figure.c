@@ -15,6 +15,9 @@ static const struct {
                                "a run in which every process exits and is inspected"},
     [CAUSE_BETWEEN_SNAPSHOTS] = {"the selection's own peak may lie between two snapshots",
                                  "a run of the selected code alone"},
+    [CAUSE_NO_LAST_READING] =
+        {"the process was killed or ended unseen, so RSS may have risen after the last reading",
+         "a run that exits"},
     [CAUSE_BETWEEN_READINGS] = {"the run's highest total may lie between two readings",
                                 "a run that stays longer at its fullest"},
     [CAUSE_PRIVATE_MAPPINGS] = {"the program's own mappings hold more than its heap and the limit, "

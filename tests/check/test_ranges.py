@@ -77,6 +77,13 @@ def test_what_went_unseen_leaves_one_side_open():
     assert judged(with_warning("unseen_frees"), "--max-peak=1", status=2) == (0, peak)
 
 
+def test_the_rss_of_a_killed_process_never_passes():
+    killed = edited(ledger(), lambda document: document["ended"].update(
+        how="signal", status=None, signal=9, destructors_ran=False))
+    assert judged(killed, "--max-rss=1GiB", status=2)[1] is None
+    massline("check", killed, "--max-peak=1GiB")
+
+
 def test_a_wrapper_of_an_unprofiled_program_never_passes():
     Path("empty.c").write_text("int main(void) { return 0; }\n")
     static = harness.compile_program(Path("empty.c").resolve(), "-static")
