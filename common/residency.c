@@ -151,6 +151,12 @@ static enum rec_part part_at(const struct sweep *sweep, struct address_range *ra
                                                                          : REC_PARTS;
 }
 
+static bool is_own_mapping(union rec_origin origin)
+{
+    return (origin.kind == REC_RANGE_PRIVATE || origin.kind == REC_RANGE_SHARED) &&
+           origin.thread != REC_THREAD_INHERITED;
+}
+
 static void take_pages(void *context, struct address_range pages, enum page_state state)
 {
     struct sweep *sweep = context;
@@ -175,6 +181,8 @@ static void take_pages(void *context, struct address_range pages, enum page_stat
                 piece.end - piece.start;
         else if (part != REC_PARTS && !is_swapped)
             sweep->reading->parts[part] += piece.end - piece.start;
+        if (item && !is_swapped && is_own_mapping(item->share->origin))
+            sweep->reading->own_mapped += piece.end - piece.start;
         pages.start = piece.end;
     }
 }
@@ -282,6 +290,7 @@ static bool divide_pages(const struct residency_source *source, unsigned index, 
                           .reading = &header->mappings.readings[index],
                           .page_size = getauxval(AT_PAGESZ)};
     memset(sweep.reading->parts, 0, sizeof sweep.reading->parts);
+    sweep.reading->own_mapped = 0;
     struct item *items = (struct item *)(buffer + PAGEMAP_BUFFER_BYTES);
     bool is_whole = list_items(source, index, items, room, sweep.layers) &&
                     pagemap_visit(source->folder, may_scan, (void *)buffer,

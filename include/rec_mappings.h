@@ -68,7 +68,8 @@ struct rec_reading {
     uint64_t rss, swap, address_space; /* The kernel's figures, less massline's share. */
     int64_t live_bytes;
     uint64_t parts[REC_PARTS];
-    uint32_t epoch; /* Closed for this reading, which makes the rows tell of small blocks. */
+    uint64_t own_mapped; /* Resident in private and shared mappings that it did not inherit. */
+    uint32_t epoch;      /* Closed for this reading, which makes the rows tell of small blocks. */
 };
 
 #define REC_READING_STANDS UINT64_MAX

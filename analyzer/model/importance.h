@@ -6,17 +6,21 @@
 #include <stdint.h>
 
 struct importance {
-    int64_t added_bytes; /* Its peak, less what it inherited through fork. */
-    bool was_refused;    /* One of its allocations failed. */
+    /* Its peak, less what it inherited through fork; or, if that is more, what was resident in the
+     * private and shared mappings that it made. */
+    int64_t added_bytes;
+    bool was_refused; /* One of its allocations failed. */
 };
 
-/* Takes the figures of a profile's summary, of which the last two may be UNMEASURED. */
+/* Takes the figures of a profile's summary, of which all but the first may be UNMEASURED. */
 static inline struct importance importance_of(int64_t peak_bytes, int64_t inherited_bytes,
-                                              int64_t failed_allocations)
+                                              int64_t failed_allocations, int64_t in_mappings)
 {
+    enum { SMALLEST_MAPPED_BYTES = 4 << 20 };
     bool inherits = inherited_bytes > 0 && inherited_bytes <= peak_bytes;
-    return (struct importance){peak_bytes - (inherits ? inherited_bytes : 0),
-                               failed_allocations > 0};
+    int64_t added = peak_bytes - (inherits ? inherited_bytes : 0);
+    bool is_mapper = in_mappings > added && in_mappings >= SMALLEST_MAPPED_BYTES;
+    return (struct importance){is_mapper ? in_mappings : added, failed_allocations > 0};
 }
 
 /* A process that was refused memory matters more than any that was not; then the larger does. */

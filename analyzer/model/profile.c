@@ -39,7 +39,7 @@ struct profile *profile_new(void)
         .attached_rss_bytes = UNMEASURED,
         .attached_anonymous_bytes = UNMEASURED,
         .failed_allocations = UNMEASURED,
-        .mapped = {.peak_bytes = UNMEASURED},
+        .mapped = {.peak_bytes = UNMEASURED, .resident_bytes = UNMEASURED},
         .storage = xcalloc(1, sizeof *profile->storage),
     };
     for (int measure = 0; measure < MEASURE_COUNT; measure++)
@@ -197,7 +197,8 @@ bool ended_abruptly(const struct profile *profile)
 struct importance profile_importance(const struct profile *profile)
 {
     return importance_of(profile->snapshots.items[profile_peak_snapshot(profile)].heap_bytes,
-                         profile->inherited_bytes, profile->failed_allocations);
+                         profile->inherited_bytes, profile->failed_allocations,
+                         profile->mapped.resident_bytes);
 }
 
 const struct other_process *profile_larger_process(const struct profile *profile)

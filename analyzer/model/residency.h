@@ -44,6 +44,7 @@ struct mapped_change {
 
 struct mapped {
     int64_t peak_bytes;                  /* UNMEASURED if mappings were not followed. */
+    int64_t resident_bytes;              /* Likewise. See own_mapped in struct rec_reading. */
     ARRAY(struct mapped_change) changes; /* In the order of their snapshots. */
 };
 

@@ -222,6 +222,8 @@ static void divide_reading(struct reader *reader, const struct reading *reading,
     residency->time_ns = figure((int64_t)figures->time_ns);
     residency->rss_bytes = figure((int64_t)figures->rss);
     residency->swap_bytes = figure((int64_t)figures->swap);
+    if (profile->mapped.peak_bytes != UNMEASURED)
+        profile->mapped.resident_bytes = figure((int64_t)figures->own_mapped);
     for (int budget = 0; budget < REC_BUDGETS; budget++)
         add_figure(&residency->cost_ns,
                    (int64_t)reader->recording->header->mappings.spent_ns[budget]);

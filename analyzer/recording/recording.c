@@ -231,8 +231,10 @@ int64_t unix_time_us(uint64_t monotonic_time_ns)
 struct importance recording_importance(const struct recording *recording)
 {
     const struct rec_header *header = recording->header;
-    return (struct importance){keep_policy_added_bytes(header),
-                               header->counts[REC_FAILED_ALLOCATIONS] > 0};
+    uint32_t index = header->mappings.fullest - 1;
+    uint64_t in_mappings = index < REC_READINGS ? header->mappings.readings[index].own_mapped : 0;
+    return importance_of(keep_policy_added_bytes(header), 0,
+                         header->counts[REC_FAILED_ALLOCATIONS] > 0, (int64_t)in_mappings);
 }
 
 bool recording_is_linked(const struct recording *recording)

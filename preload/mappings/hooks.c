@@ -85,6 +85,11 @@ static bool add_with_stack(struct mapping mapping, hook_frame frame)
     struct thread_state *self = hook_enter(frame, TO_ALLOCATE);
     if (!self)
         return false;
+    if (plan->options.pages_as_heap) { /* This call has only just started the recording. */
+        pages_mapped(self, mapping.range, frame);
+        hook_leave(self);
+        return true;
+    }
     mapping.origin.node = unwind(&self->unwinder, frame);
     mapping.origin.thread = ranges_thread(rec_stamp_thread(self->thread_stamp));
     bool is_wanted = !plan->options.ignore_fns.count || !ignore_fn_covers(mapping.origin.node);
@@ -98,7 +103,17 @@ static bool add_with_stack(struct mapping mapping, hook_frame frame)
     return is_wanted;
 }
 
-/* The library does not start from here, since the caller may be an allocator that is starting. */
+/* A library's constructor may map memory before anything has been allocated. The program's own code
+ * runs that early only if it is an allocator, which must not be entered again as massline starts.
+ */
+static bool is_too_early(uintptr_t caller)
+{
+    if (owner_state() != OWNER_UNSTARTED || allocator_is_bootstrapping())
+        return false;
+    const struct link_map *module = module_at((void *)caller);
+    return !environ || !module || !module->l_name[0];
+}
+
 static void book_beside_heap(const struct change *change, hook_frame frame)
 {
     struct mapping mapping = change->added;
@@ -108,8 +123,7 @@ static void book_beside_heap(const struct change *change, hook_frame frame)
         return;
     if (is_for_the_heap(frame[1]))
         mapping.origin.kind = REC_RANGE_ALLOCATORS;
-    if (mapping.origin.kind == REC_RANGE_ALLOCATORS ||
-        (owner_state() == OWNER_UNSTARTED && !allocator_is_bootstrapping()))
+    if (mapping.origin.kind == REC_RANGE_ALLOCATORS || is_too_early(frame[1]))
         mappings_add(NULL, mapping);
     else if (!add_with_stack(mapping, frame))
         mappings_remove(NULL, mapping.range, mappings_ticket());

@@ -240,6 +240,20 @@ def test_check_does_not_pass_an_allocator_that_has_no_names(hidden):
     harness.massline("check", hidden, "--max-peak=225MiB")
 
 
+def test_check_finds_the_mappings_behind_a_wrapper():
+    path = harness.profile(["timeout", "600", *program("neighbours")]).json_path
+    assert "left_neighbour" in harness.massline("check", path, "--max-peak=10MiB", status=2).stdout
+
+
+def test_what_a_library_maps_before_anything_is_allocated(profile_both_ways):
+    Path("early.c").write_text(
+        "#include <sys/mman.h>\nvoid *arena;\n__attribute__((constructor)) void early(void)"
+        "{ arena = mmap(0, 8 << 20, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0); }")
+    library = harness.compile_program(Path("early.c").resolve(), "-shared", "-fPIC")
+    command = [harness.compile_program("known_pages.c", "-Wl,--no-as-needed", library), "calls"]
+    assert values(profile_both_ways(command).json_path, "mapped")["early"] == 8 * MIB
+
+
 @pytest.mark.parametrize("table, column", [("resident_sites", "resident_bytes"),
                                            ("mapped_changes", "site"), ("sites", "kind")])
 def test_tables_that_do_not_fit_are_refused(hidden, table, column):

@@ -185,7 +185,8 @@ bool json_head_read(const char *path, const char *run_id, struct json_head *head
         *head = (struct json_head){xstrdup(json_object_get_string(id)),
                                    importance_of(figure_in(summary, "peak_bytes"),
                                                  figure_in(summary, "inherited_bytes"),
-                                                 figure_in(summary, "failed_allocations"))};
+                                                 figure_in(summary, "failed_allocations"),
+                                                 figure_in(summary, "resident_mapped_bytes"))};
         json_object_put(summary);
     }
     json_object_put(id);
