@@ -311,8 +311,9 @@ struct rec_module {
 struct rec_frame {
     struct rec_record record;
     uint64_t offset, function_offset;
-    uint32_t module;   /* 0 outside any module. */
-    uint32_t previous; /* The module's frame before this one, or 0. */
+    uint32_t module;         /* 0 outside any module. */
+    uint32_t previous;       /* The module's frame before this one, or 0. */
+    uint32_t callee, unused; /* See callees.h. */
 };
 
 struct rec_text {

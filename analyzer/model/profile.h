@@ -35,6 +35,8 @@ struct location {
     uint32_t defining_line;
     const char *defining_file; /* Only of a function whose name other files may use too. */
     const char *qualified;     /* The function's name with its scopes. */
+    const char
+        *symbol; /* The function's, not demangled. Only a profile with an inspection stores it. */
 };
 
 enum frame_kind {
@@ -50,6 +52,7 @@ struct frame {
     uint64_t function_offset; /* Start of the .eh_frame function, likewise; else equals offset. */
     uint32_t first_location;  /* Innermost first. A region or note has one, holding its text. */
     uint32_t location_count;  /* 0 when nothing is known. */
+    const char *callee;       /* The symbol of the allocation function that it called, or NULL. */
 };
 
 /* A stack is its innermost frame and the stack of that frame's caller. Stack 0 is the empty one;
@@ -276,6 +279,12 @@ size_t profile_peak_snapshot(const struct profile *profile);
 /* Returns the snapshot itself if it has sites, else the nearest whose sites hold anything; failing
  * that, the snapshot itself. */
 size_t profile_nearest_tree(const struct profile *profile, size_t snapshot);
+
+/* The symbol of the allocation function that the stack ends in, such as "_Znam"; or NULL. */
+static inline const char *profile_callee(const struct profile *profile, uint32_t stack)
+{
+    return stack ? profile->frames.items[profile->stacks.items[stack].frame].callee : NULL;
+}
 
 /* The thread of the blocks that a forked process inherited, or NO_ID. */
 uint32_t profile_inherited_thread(const struct profile *profile);

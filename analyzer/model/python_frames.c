@@ -11,7 +11,7 @@ struct frame python_frame_new(struct profile *profile, struct location location)
     uint64_t address = PYTHON_ADDRESS | number_hash(hash, location.defining_line) % PYTHON_ADDRESS;
     array_push(&profile->locations, location);
     return (struct frame){
-        FRAME_CODE, NO_ID, address, address, (uint32_t)profile->locations.count - 1, 1};
+        FRAME_CODE, NO_ID, address, address, (uint32_t)profile->locations.count - 1, 1, NULL};
 }
 
 bool profile_has_python_frames(const struct profile *profile)

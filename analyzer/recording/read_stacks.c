@@ -5,6 +5,7 @@
 
 #include "analyzer/model/python_frames.h"
 #include "analyzer/recording/reader.h"
+#include "callees.h"
 
 enum { LONGEST_CHAIN = 2 * REC_MAX_DEPTH, OWN_FRAME = NO_ID - 1 };
 
@@ -57,6 +58,8 @@ static uint32_t add_frame(struct stack_reader *stacks, uint32_t id)
         frame.module = add_module(stacks, code->module);
         frame.offset = code->offset;
         frame.function_offset = code->function_offset;
+        if (code->callee != NO_CALLEE && code->callee < CALLEE_COUNT)
+            frame.callee = profile_text(profile, callee_symbol(code->callee));
         if (frame.module == OWN_FRAME)
             return id_map_intern(&stacks->frames, id, OWN_FRAME);
     } else if (record && (record->kind == REC_TEXT || record->kind == REC_REGION)) {
@@ -71,8 +74,8 @@ static uint32_t add_frame(struct stack_reader *stacks, uint32_t id)
         const char *file = find_text(stacks, source->file);
         if (!name || !file)
             return NO_ID;
-        frame = python_frame_new(
-            profile, (struct location){name, file, source->line, source->first_line, file, name});
+        frame = python_frame_new(profile, (struct location){name, file, source->line,
+                                                            source->first_line, file, name, NULL});
     } else {
         return NO_ID;
     }

@@ -245,6 +245,7 @@ static void append_answer(const struct symbolizer *symbolizer, struct answer ans
         }
         location.function = lend_text(loans, profile, location.function);
         location.qualified = lend_text(loans, profile, location.qualified);
+        location.symbol = lend_text(loans, profile, known->symbol);
         location.file = lend_text(loans, profile, location.file);
         location.defining_file = lend_text(loans, profile, location.defining_file);
         array_push(&profile->locations, location);

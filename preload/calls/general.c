@@ -14,11 +14,12 @@
 
 static const struct old_block no_old_block;
 
-void *finish_allocation(struct thread_state *self, void *block, uint64_t size, hook_frame frame)
+void *finish_allocation(struct thread_state *self, void *block, uint64_t size, hook_frame frame,
+                        enum callee callee)
 {
     if (likely(self)) {
         if (likely(block))
-            pipeline_allocated(self, block, size, &no_old_block, frame);
+            pipeline_allocated(self, block, size, &no_old_block, frame, callee);
         hook_leave(self);
     }
     if (unlikely(!block) && size)
@@ -77,34 +78,35 @@ void release_block(void *pointer, hook_frame frame)
         release_entered(hook_enter(frame, TO_RELEASE), pointer, frame);
 }
 
-void *finish_resize(const struct release *release, void *block, uint64_t size, hook_frame frame)
+void *finish_resize(const struct release *release, void *block, uint64_t size, hook_frame frame,
+                    enum callee callee)
 {
     struct thread_state *self = release->self;
     bool is_ours = is_from_bootstrap(&release->old);
     if (unlikely(!block && size)) {
         if (self && !is_ours)
             pipeline_kept(self, &release->old, frame);
-        return finish_allocation(self, NULL, size, frame);
+        return finish_allocation(self, NULL, size, frame, callee);
     }
     if (unlikely(!self || !block || owner_is_paused())) {
         finish_release(release, frame);
         return block;
     }
-    pipeline_allocated(self, block, size, is_ours ? &no_old_block : &release->old, frame);
+    pipeline_allocated(self, block, size, is_ours ? &no_old_block : &release->old, frame, callee);
     hook_leave(self);
     return block;
 }
 
-void *resize_block(void *old, size_t size, hook_frame frame)
+void *resize_block(void *old, size_t size, hook_frame frame, enum callee callee)
 {
     if (!old) {
         struct thread_state *self = hook_enter(frame, TO_ALLOCATE);
-        return finish_allocation(self, real.realloc(NULL, size), size, frame);
+        return finish_allocation(self, real.realloc(NULL, size), size, frame, callee);
     }
     struct release release = begin_release(old, frame);
     void *block =
         is_from_bootstrap(&release.old) ? bootstrap_resize(old, size) : real.realloc(old, size);
-    return finish_resize(&release, block, size, frame);
+    return finish_resize(&release, block, size, frame, callee);
 }
 
 void begin_unguarded_allocation(void)
@@ -113,40 +115,40 @@ void begin_unguarded_allocation(void)
         this_thread->newest_block = 0;
 }
 
-void *finish_unguarded_allocation(void *block, uint64_t size, hook_frame frame)
+void *finish_unguarded_allocation(void *block, uint64_t size, hook_frame frame, enum callee callee)
 {
     if (block && this_thread->newest_block == (uintptr_t)block)
         return block;
-    return finish_allocation(hook_enter(frame, TO_ALLOCATE), block, size, frame);
+    return finish_allocation(hook_enter(frame, TO_ALLOCATE), block, size, frame, callee);
 }
 
 void *refused_without_frame(struct thread_state *self, uint64_t size)
 {
-    return finish_allocation(self, NULL, size, HOOK_FRAME);
+    return finish_allocation(self, NULL, size, HOOK_FRAME, NO_CALLEE);
 }
 
-void *new_refused_without_frame(struct thread_state *self, uint64_t size)
+void *new_refused_without_frame(struct thread_state *self, uint64_t size, enum callee callee)
 {
     hook_leave(self);
-    return new_after_failure(size, HOOK_FRAME);
+    return new_after_failure(size, HOOK_FRAME, callee);
 }
 
 void *general_malloc(size_t size)
 {
     struct thread_state *self = hook_enter(HOOK_FRAME, TO_ALLOCATE);
-    return finish_allocation(self, real.malloc(size), size, HOOK_FRAME);
+    return finish_allocation(self, real.malloc(size), size, HOOK_FRAME, CALLEE_malloc);
 }
 
 void *general_calloc(size_t count, size_t size)
 {
     struct thread_state *self = hook_enter(HOOK_FRAME, TO_ALLOCATE);
     return finish_allocation(self, real.calloc(count, size), saturating_product(count, size),
-                             HOOK_FRAME);
+                             HOOK_FRAME, CALLEE_calloc);
 }
 
 void *general_realloc(void *old, size_t size)
 {
-    return resize_block(old, size, HOOK_FRAME);
+    return resize_block(old, size, HOOK_FRAME, CALLEE_realloc);
 }
 
 void general_free(void *pointer)
@@ -154,12 +156,22 @@ void general_free(void *pointer)
     release_block(pointer, HOOK_FRAME);
 }
 
+HOT void *new_as(size_t size, hook_frame frame, enum callee callee)
+{
+    struct thread_state *self = hook_enter(frame, TO_ALLOCATE);
+    void *block = real.malloc(size ? size : 1);
+    finish_allocation(self, block, block ? size : 0, frame, callee);
+    return likely(block) ? block : new_after_failure(size, frame, callee);
+}
+
 void *general_new(size_t size)
 {
-    struct thread_state *self = hook_enter(HOOK_FRAME, TO_ALLOCATE);
-    void *block = real.malloc(size ? size : 1);
-    finish_allocation(self, block, block ? size : 0, HOOK_FRAME);
-    return likely(block) ? block : new_after_failure(size, HOOK_FRAME);
+    return new_as(size, HOOK_FRAME, CALLEE__Znwm);
+}
+
+void *general_array_new(size_t size)
+{
+    return new_as(size, HOOK_FRAME, CALLEE__Znam);
 }
 
 static uint64_t memory_limit(void)

@@ -84,9 +84,9 @@ static uintptr_t record_change(const struct request *request, hook_frame frame)
     } else if (!block && is_in_place) { /* That is no lack of memory. */
         if (release.self)
             pipeline_kept(release.self, &release.old, frame);
-        finish_allocation(release.self, NULL, 0, frame);
+        finish_allocation(release.self, NULL, 0, frame, request->call->callee);
     } else {
-        finish_resize(&release, block, request->size, frame);
+        finish_resize(&release, block, request->size, frame, request->call->callee);
     }
     return result;
 }
@@ -100,7 +100,7 @@ static uintptr_t resize_or_throw(const struct request *request, hook_frame frame
     const uintptr_t words[MAX_ARGUMENTS] = {0, afresh.arguments[1], afresh.arguments[2]};
     afresh.arguments = words;
     for (;;) {
-        void *block = resize_block(request->old, request->size, frame);
+        void *block = resize_block(request->old, request->size, frame, request->call->callee);
         if (block)
             return (uintptr_t)block;
         begin_unguarded_allocation();
@@ -149,9 +149,10 @@ uintptr_t native_call_recorded(const struct native_call *native, hook_frame fram
     uintptr_t result = call(&request);
     void *block = block_from(&request, result);
     if (may_throw)
-        finish_unguarded_allocation(block, size_of_new(&request, block, result), frame);
+        finish_unguarded_allocation(block, size_of_new(&request, block, result), frame,
+                                    native->callee);
     else
-        finish_allocation(self, block, size_of_new(&request, block, result), frame);
+        finish_allocation(self, block, size_of_new(&request, block, result), frame, native->callee);
     return result;
 }
 
@@ -162,10 +163,10 @@ uintptr_t native_call_recorded(const struct native_call *native, hook_frame fram
                                          uintptr_t e, uintptr_t f)                                 \
     {                                                                                              \
         const uintptr_t words[MAX_ARGUMENTS] = {a, b, c, d, e, f};                                 \
-        return native_call_recorded(&(struct native_call){owner##_original_##name, shape,          \
-                                                          .arguments = words,                      \
-                                                          .is_of_malloc = true},                   \
-                                    HOOK_FRAME);                                                   \
+        return native_call_recorded(                                                               \
+            &(struct native_call){owner##_original_##name, shape, .arguments = words,              \
+                                  .is_of_malloc = true, .callee = CALLEE_##name},                  \
+            HOOK_FRAME);                                                                           \
     }
 #define LIBC_HOOK(name, shape) HOOK(libc, name, shape)
 #define OTHER_HOOK(name, shape) HOOK(other, name, shape)

@@ -5,6 +5,7 @@
  * The other is a lookup that starts at the allocator or at libc: dlsym on their handles, as in
  * ctypes, or a library opened with RTLD_DEEPBIND. So the definitions themselves are rebound. */
 #pragma once
+#include "callees.h"
 #include "preload/os/basics.h"
 
 void native_calls_rebind(void);
@@ -21,6 +22,7 @@ struct native_call {
     const struct stack_arguments *more; /* NULL for a function that is known to take no others. */
     bool is_of_library;                 /* It leads to a library's own allocator. */
     bool is_of_malloc; /* It leads to the allocator that has the program's malloc. */
+    enum callee callee;
 };
 
 /* Makes the call, and records it. */

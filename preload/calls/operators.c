@@ -18,12 +18,13 @@
 struct operator_form {
     const char *name;
     enum operator_kind kind;
+    enum callee callee;
     operator_function *next; /* NULL if the C++ runtime lacks this form. */
     bool is_direct;
     bool is_allocators; /* `next` does not call malloc. */
 };
 
-#define ROW(symbol, form_kind) {.name = #symbol, .kind = (form_kind)},
+#define ROW(symbol, form_kind) {.name = #symbol, .kind = (form_kind), .callee = CALLEE_##symbol},
 static struct operator_form forms[FORM_COUNT] = {OPERATOR_FORMS(ROW)};
 
 static bool is_runtime(const struct link_map *module)
@@ -74,7 +75,8 @@ void operators_route(void)
         if (!form->is_direct)
             continue;
         if (form->kind == PLAIN_NEW)
-            operator_entries[i] = (operator_function *)(void (*)(void))entries.plain_new;
+            operator_entries[i] = (operator_function *)(void (*)(void))(
+                i == FORM_Znam ? entries.array_new : entries.plain_new);
         else if (form->kind == ANY_DELETE)
             operator_entries[i] = (operator_function *)(void (*)(void))entries.free;
     }
@@ -98,15 +100,17 @@ COLD static void *new_slowly(const struct operator_form *form, size_t size, uint
         abort();
     begin_unguarded_allocation();
     void *block = next ? next(size, second, third) : NULL;
-    return block && form->is_allocators ? finish_unguarded_allocation(block, size, frame) : block;
+    return block && form->is_allocators
+               ? finish_unguarded_allocation(block, size, frame, form->callee)
+               : block;
 }
 
-void *new_after_failure(size_t size, hook_frame frame)
+void *new_after_failure(size_t size, hook_frame frame, enum callee callee)
 {
-    return new_slowly(&forms[FORM_Znwm], size, 0, 0, frame);
+    return new_slowly(&forms[callee == CALLEE__Znam ? FORM_Znam : FORM_Znwm], size, 0, 0, frame);
 }
 
-static void *new_directly(size_t size, size_t alignment, hook_frame frame)
+static void *new_directly(size_t size, size_t alignment, hook_frame frame, enum callee callee)
 {
     struct thread_state *self = hook_enter(frame, TO_ALLOCATE);
     void *block = NULL;
@@ -115,7 +119,7 @@ static void *new_directly(size_t size, size_t alignment, hook_frame frame)
     else if (real.posix_memalign(&block, alignment < sizeof block ? sizeof block : alignment,
                                  size ? size : 1) != 0)
         block = NULL;
-    return finish_allocation(self, block, block ? size : 0, frame);
+    return finish_allocation(self, block, block ? size : 0, frame, callee);
 }
 
 /* Serves the rarer forms, and any form whose call is the first of all. */
@@ -130,7 +134,7 @@ static void *call_form(const struct operator_form *form, uintptr_t first, uintpt
         release_block((void *)first, frame);
         return NULL;
     }
-    void *block = new_directly(first, form->kind == ALIGNED_NEW ? second : 0, frame);
+    void *block = new_directly(first, form->kind == ALIGNED_NEW ? second : 0, frame, form->callee);
     return likely(block) ? block : new_slowly(form, first, second, third, frame);
 }
 

@@ -236,12 +236,13 @@ void pipeline_book(struct thread_state *self, void *pointer, uint64_t size, uint
 
 NOT_INLINED static void allocated_among_samples(struct thread_state *self, void *pointer,
                                                 uint64_t size, const struct old_block *old,
-                                                hook_frame frame)
+                                                hook_frame frame, enum callee callee)
 {
     struct block block = {.size = size};
     if (sampler_draw(self, size)) {
         uint32_t grain = sampler_grain(self, &block);
-        block.row = rows_for_node(self, unwind(&self->unwinder, frame) | grain << REC_GRAIN_SHIFT);
+        block.row = rows_for_node(self, unwind_call(&self->unwinder, frame, callee) |
+                                            grain << REC_GRAIN_SHIFT);
         self->totals->samples += block.row != 0;
     }
     if (block.row || old->block.row)
@@ -257,13 +258,14 @@ COLD static void announce_call(struct thread_state *self, void *new_block, hook_
 }
 
 void pipeline_allocated(struct thread_state *self, void *pointer, uint64_t size,
-                        const struct old_block *old, hook_frame frame)
+                        const struct old_block *old, hook_frame frame, enum callee callee)
 {
     if (likely(selection == SELECT_EVERY_BLOCK)) {
         bool stays_ignored = unlikely(old->block.has_ignored_bytes) && !old->block.row;
-        book_in_row(self, pointer, size, stays_ignored ? 0 : rows_for_stack(self, frame), old);
+        book_in_row(self, pointer, size, stays_ignored ? 0 : rows_for_stack(self, frame, callee),
+                    old);
     } else if (selection == SELECT_A_SAMPLE) {
-        allocated_among_samples(self, pointer, size, old, frame);
+        allocated_among_samples(self, pointer, size, old, frame, callee);
     } else {
         announce_call(self, pointer, frame);
     }

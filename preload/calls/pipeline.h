@@ -33,7 +33,7 @@ void pipeline_kept(struct thread_state *self, const struct old_block *old, hook_
 
 /* A new block, which may replace an old one. The two are never live at once. */
 void pipeline_allocated(struct thread_state *self, void *pointer, uint64_t size,
-                        const struct old_block *old, hook_frame frame);
+                        const struct old_block *old, hook_frame frame, enum callee callee);
 
 /* The last stage alone, for a quick path that selects every block and has found the row. */
 void pipeline_book(struct thread_state *self, void *pointer, uint64_t size, uint32_t row);
@@ -55,6 +55,7 @@ struct entries {
     void *(*realloc)(void *old, size_t size);
     void (*free)(void *pointer);
     void *(*plain_new)(size_t size);
+    void *(*array_new)(size_t size);
 };
 
 extern INTERNAL struct entries entries; /* The ones in use. */
@@ -82,7 +83,11 @@ extern INTERNAL const struct entries sampled_entries, sampled_entries_for_glibc;
     }                                                                                              \
     static void *name##_new(size_t size)                                                           \
     {                                                                                              \
-        return allocate_new(size, HOOK_FRAME, constant);                                           \
+        return allocate_new(size, HOOK_FRAME, CALLEE__Znwm, constant);                             \
     }                                                                                              \
-    const struct entries name = {name##_malloc, name##_calloc, name##_realloc, name##_free,        \
-                                 name##_new};
+    static void *name##_array_new(size_t size)                                                     \
+    {                                                                                              \
+        return allocate_new(size, HOOK_FRAME, CALLEE__Znam, constant);                             \
+    }                                                                                              \
+    const struct entries name = {name##_malloc, name##_calloc, name##_realloc,                     \
+                                 name##_free,   name##_new,    name##_array_new};

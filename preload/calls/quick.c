@@ -5,10 +5,10 @@
 #include "preload/calls/quick.h"
 
 NOT_INLINED static void *finish_unremembered(struct thread_state *self, void *block, size_t size,
-                                             uint32_t *slot, hook_frame frame)
+                                             uint32_t *slot, hook_frame frame, enum callee callee)
 {
     __builtin_prefetch(slot, 1);
-    uint32_t id = rows_for_unremembered_stack(self, frame);
+    uint32_t id = rows_for_unremembered_stack(self, frame, callee);
     if (likely(id < SLOT_ROWS && try_allocation(self, (uintptr_t)block, slot, size, row_at(id),
                                                 id << SLOT_SIZE_BITS)))
         return rise_and_leave(self, block, (int64_t)size);
@@ -19,24 +19,24 @@ NOT_INLINED static void *finish_unremembered(struct thread_state *self, void *bl
 
 /* A NULL block has no slot. */
 HOT void *finish(struct thread_state *self, void *block, uint64_t size, hook_frame frame,
-                 unsigned planes)
+                 enum callee callee, unsigned planes)
 {
     uint32_t *slot = slot_find((uintptr_t)block, planes);
     if (unlikely(!slot || size >= LARGE_BLOCK_BYTES))
-        return finish_allocation(self, block, size, frame);
-    const struct memo_answer *answer = memo_recall(&self->unwinder.memo, frame);
+        return finish_allocation(self, block, size, frame, callee);
+    const struct memo_answer *answer = memo_recall(&self->unwinder.memo, frame, callee);
     if (unlikely(!answer))
-        return finish_unremembered(self, block, size, slot, frame);
+        return finish_unremembered(self, block, size, slot, frame, callee);
     if (unlikely(
             !try_allocation(self, (uintptr_t)block, slot, size, answer->pointer, answer->number)))
-        return finish_allocation(self, block, size, frame);
+        return finish_allocation(self, block, size, frame, callee);
     return rise_and_leave(self, block, (int64_t)size);
 }
 
 COLD static void *allocate_unready(size_t size, hook_frame frame)
 {
     struct thread_state *self = hook_enter_slowly(frame, TO_ALLOCATE);
-    return finish_allocation(self, real.malloc(size), size, frame);
+    return finish_allocation(self, real.malloc(size), size, frame, CALLEE_malloc);
 }
 
 HOT void *allocate(size_t size, hook_frame frame, unsigned planes)
@@ -44,7 +44,7 @@ HOT void *allocate(size_t size, hook_frame frame, unsigned planes)
     struct thread_state *self = this_thread;
     if (unlikely(!hook_enter_quickly(self, frame)))
         return allocate_unready(size, frame);
-    return finish(self, real.malloc(size), size, frame, planes);
+    return finish(self, real.malloc(size), size, frame, CALLEE_malloc, planes);
 }
 
 HOT void *allocate_zeroed(size_t count, size_t size, hook_frame frame, unsigned planes)
@@ -52,18 +52,18 @@ HOT void *allocate_zeroed(size_t count, size_t size, hook_frame frame, unsigned 
     struct thread_state *self = hook_enter(frame, TO_ALLOCATE);
     void *block = real.calloc(count, size);
     size = saturating_product(count, size);
-    return likely(self) ? finish(self, block, size, frame, planes)
-                        : finish_allocation(self, block, size, frame);
+    return likely(self) ? finish(self, block, size, frame, CALLEE_calloc, planes)
+                        : finish_allocation(self, block, size, frame, CALLEE_calloc);
 }
 
-HOT void *allocate_new(size_t size, hook_frame frame, unsigned planes)
+HOT void *allocate_new(size_t size, hook_frame frame, enum callee callee, unsigned planes)
 {
     struct thread_state *self = hook_enter(frame, TO_ALLOCATE);
     void *block = real.malloc(size ? size : 1);
     if (likely(self && block))
-        return finish(self, block, size, frame, planes);
-    finish_allocation(self, block, block ? size : 0, frame);
-    return block ? block : new_after_failure(size, frame);
+        return finish(self, block, size, frame, callee, planes);
+    finish_allocation(self, block, block ? size : 0, frame, callee);
+    return block ? block : new_after_failure(size, frame, callee);
 }
 
 /* The way to the row is a chain of loads, so it is begun before anything is stored. */
@@ -94,7 +94,7 @@ HOT bool try_resize(struct thread_state *self, uintptr_t old_address, uint32_t o
 {
     uint32_t *slot = slot_find(address, planes);
     const struct memo_answer *answer =
-        likely(slot) ? memo_recall(&self->unwinder.memo, frame) : NULL;
+        likely(slot) ? memo_recall(&self->unwinder.memo, frame, CALLEE_realloc) : NULL;
     if (unlikely(!answer || *slot))
         return false;
     struct rec_row *old_row = row_at(old >> SLOT_SIZE_BITS), *row = answer->pointer;
@@ -124,19 +124,19 @@ HOT void *resize(void *old, size_t size, hook_frame frame, unsigned planes)
 {
     struct thread_state *self = this_thread;
     if (unlikely(size - 1 >= LARGE_BLOCK_BYTES - 1 || !hook_enter_quickly(self, frame)))
-        return resize_block(old, size, frame);
+        return resize_block(old, size, frame, CALLEE_realloc);
     if (!old)
-        return finish(self, real.realloc(NULL, size), size, frame, planes);
+        return finish(self, real.realloc(NULL, size), size, frame, CALLEE_realloc, planes);
     uint32_t *slot = slot_find((uintptr_t)old, planes), found = likely(slot) ? *slot : 0;
     if (unlikely(found < LARGE_BLOCK_BYTES)) {
         hook_leave(self);
-        return resize_block(old, size, frame);
+        return resize_block(old, size, frame, CALLEE_realloc);
     }
     *slot = 0;
     void *block = real.realloc(old, size);
     if (unlikely(!try_resize(self, (uintptr_t)old, found, (uintptr_t)block, size, frame, planes)))
         return finish_resize(&(struct release){self, {old, .block = block_in_slot(found)}}, block,
-                             size, frame);
+                             size, frame, CALLEE_realloc);
     hook_leave(self);
     return block;
 }

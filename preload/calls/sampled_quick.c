@@ -15,26 +15,30 @@ HOT void *count_and_leave(struct thread_state *self, void *block, uint64_t size,
     return rise_and_leave(self, block, usable);
 }
 
-HOT void *allocate_either(size_t size, hook_frame frame, bool is_glibc, bool is_new)
+HOT void *allocate_either(size_t size, hook_frame frame, bool is_glibc, enum callee callee)
 {
+    bool is_new = callee != CALLEE_malloc;
     struct thread_state *self = this_thread;
     if (enter_unless_sampled(self, size, frame)) {
         void *block = real.malloc(is_new && !size ? 1 : size);
         if (likely(block))
             return count_and_leave(self, block, size, is_glibc);
-        return is_new ? new_refused_without_frame(self, size) : refused_without_frame(self, size);
+        return is_new ? new_refused_without_frame(self, size, callee)
+                      : refused_without_frame(self, size);
     }
-    return is_new ? general_new(size) : general_malloc(size);
+    return !is_new                  ? general_malloc(size)
+           : callee == CALLEE__Znwm ? general_new(size)
+                                    : general_array_new(size);
 }
 
 HOT void *allocate(size_t size, hook_frame frame, bool is_glibc)
 {
-    return allocate_either(size, frame, is_glibc, false);
+    return allocate_either(size, frame, is_glibc, CALLEE_malloc);
 }
 
-HOT void *allocate_new(size_t size, hook_frame frame, bool is_glibc)
+HOT void *allocate_new(size_t size, hook_frame frame, enum callee callee, bool is_glibc)
 {
-    return allocate_either(size, frame, is_glibc, true);
+    return allocate_either(size, frame, is_glibc, callee);
 }
 
 HOT void *allocate_zeroed(size_t count, size_t size, hook_frame frame, bool is_glibc)

@@ -72,23 +72,28 @@ uint32_t rows_for_node(struct thread_state *self, uint32_t node)
     return id;
 }
 
-uint32_t rows_for_unremembered_stack(struct thread_state *self, hook_frame frame)
+uint32_t rows_for_unremembered_stack(struct thread_state *self, hook_frame frame,
+                                     enum callee callee)
 {
     struct unwinder *unwinder = &self->unwinder;
-    uint32_t id = rows_for_node(self, unwind(unwinder, frame));
+    uint32_t id = rows_for_node(self, unwind_call(unwinder, frame, callee));
     struct rec_row *row = row_at(id);
     if (row->allocations >= unwinder->memo.threshold && id - 1 < SLOT_ROWS - 1)
-        memo_remember(&unwinder->memo, frame, unwinder_checks(unwinder), row, id << SLOT_SIZE_BITS);
+        memo_remember(&unwinder->memo, frame, callee, unwinder_checks(unwinder), row,
+                      id << SLOT_SIZE_BITS);
     return id;
 }
 
-uint32_t rows_for_stack(struct thread_state *self, hook_frame frame)
+uint32_t rows_for_stack(struct thread_state *self, hook_frame frame, enum callee callee)
 {
-    const struct memo_answer *answer = memo_recall(&self->unwinder.memo, frame);
+    const struct memo_answer *answer = memo_recall(&self->unwinder.memo, frame, callee);
     if (!answer)
-        return rows_for_unremembered_stack(self, frame);
-    if (unlikely(plan->options.unwinder == UNWINDER_CHECK))
+        return rows_for_unremembered_stack(self, frame, callee);
+    if (unlikely(plan->options.unwinder == UNWINDER_CHECK)) {
+        self->unwinder.callee = callee;
         unwind_compare(&self->unwinder, frame, ((const struct rec_row *)answer->pointer)->node);
+        self->unwinder.callee = NO_CALLEE;
+    }
     return answer->number >> SLOT_SIZE_BITS;
 }
 

@@ -45,10 +45,11 @@ uint32_t rows_for_node(struct thread_state *self, uint32_t node);
 
 /* For the stack from the hook's caller outwards. The memo's answers are the row, and its id shifted
  * as in a slot. */
-uint32_t rows_for_stack(struct thread_state *self, hook_frame frame);
+uint32_t rows_for_stack(struct thread_state *self, hook_frame frame, enum callee callee);
 
 /* The same, once memo_recall has failed. */
-uint32_t rows_for_unremembered_stack(struct thread_state *self, hook_frame frame);
+uint32_t rows_for_unremembered_stack(struct thread_state *self, hook_frame frame,
+                                     enum callee callee);
 
 /* The memo hands out rows unchecked, so this must be called now and then. */
 void rows_retire_worn(struct thread_state *self);

@@ -71,11 +71,11 @@ static uintptr_t call_recorded(const struct detour *detour, const uintptr_t *wor
     if (patch->name[0] == '_' && patch->name[1] == 'Z') {
         FOR_EACH_FEATURE (each, takes_own_operator)
             if ((*each)->takes_own_operator(detour->original, patch->shape[0] == 'b', words, frame,
-                                            &result))
+                                            detour->callee, &result))
                 return result;
     }
-    struct native_call call = {detour->original,      patch->shape,  words, NULL,
-                               detour->is_in_library, patch->is_main};
+    struct native_call call = {detour->original,      patch->shape,   words,         NULL,
+                               detour->is_in_library, patch->is_main, detour->callee};
     return patch->follows_abi ? native_call_recorded(&call, frame) : call_with_stack(call, frame);
 }
 

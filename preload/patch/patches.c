@@ -88,6 +88,14 @@ static unsigned char *put_distance(unsigned char *out, uintptr_t place, const vo
     return mempcpy(out, &distance, sizeof distance);
 }
 
+static enum callee callee_named(const char *symbol)
+{
+    enum callee callee = CALLEE_COUNT - 1;
+    while (callee != NO_CALLEE && strcmp(callee_symbol(callee), symbol) != 0)
+        callee--;
+    return callee;
+}
+
 /* The vector and mask registers, and APX's: all that compiled code may keep a value in. */
 static void measure_state(struct detour *detour)
 {
@@ -125,7 +133,8 @@ static bool lay(struct patch_set *set, uint32_t index, const struct patch *patch
         memcpy(landing->trampoline + patch->fixups[i], &distance, sizeof distance);
     }
     landing->detour =
-        (struct detour){landing->trampoline, patch, .is_in_library = set != &first_set};
+        (struct detour){landing->trampoline, patch, .is_in_library = set != &first_set,
+                        .callee = callee_named(patch->name)};
     if (!patch->follows_abi)
         measure_state(&landing->detour);
     set->laid->jumps[index][0] = JUMP_OPCODE;

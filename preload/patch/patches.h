@@ -1,6 +1,7 @@
 /* Lays the trampolines of a plan (include/patches.h) near their functions, and writes the jumps. */
 #pragma once
 
+#include "callees.h"
 #include <stdbool.h>
 
 #include "attachment.h"
@@ -11,6 +12,7 @@ struct detour {
     const struct patch *patch;
     uint64_t state_bytes, state_mask; /* For xsave; detour_entry.S knows where these lie. */
     bool is_in_library;
+    enum callee callee;
 };
 
 /* The plan and `laid` must last. False if no executable memory could be had. */

@@ -400,7 +400,8 @@ void piece_allocated(const void *pool, const void *piece, uint64_t size, hook_fr
     bool is_due = timeline_spend(self, (int64_t)(size % INT32_MAX));
     if (is_due)
         timeline_before(self);
-    pools_allocate(self, (uintptr_t)pool, (uintptr_t)piece, size, rows_for_stack(self, frame));
+    pools_allocate(self, (uintptr_t)pool, (uintptr_t)piece, size,
+                   rows_for_stack(self, frame, NO_CALLEE));
     if (is_due)
         timeline_after(self);
     hook_leave(self);
@@ -429,7 +430,7 @@ void pieces_cleared(const void *pool, hook_frame frame)
 static _Atomic enum { UNDECIDED, CARVES, STANDS_APART } own_operators;
 
 static uintptr_t call_own_operator(void *original, bool is_delete, const uintptr_t *words,
-                                   hook_frame frame)
+                                   hook_frame frame, enum callee callee)
 {
     struct thread_state *self = hook_enter(frame, is_delete ? TO_RELEASE : TO_ALLOCATE);
     if (self && is_delete)
@@ -440,20 +441,20 @@ static uintptr_t call_own_operator(void *original, bool is_delete, const uintptr
             is_block(blocks_find_around((uintptr_t)block, 0).block) ? CARVES : STANDS_APART;
     if (self && !is_delete && block && own_operators == CARVES)
         pools_allocate(self, (uintptr_t)&own_operators, (uintptr_t)block, words[0],
-                       rows_for_stack(self, frame));
+                       rows_for_stack(self, frame, callee));
     else if (!is_delete)
-        return (uintptr_t)finish_allocation(self, block, words[0], frame);
+        return (uintptr_t)finish_allocation(self, block, words[0], frame, callee);
     if (self)
         hook_leave(self);
     return (uintptr_t)block;
 }
 
 static bool takes_own_operator(void *original, bool is_delete, const uintptr_t *arguments,
-                               hook_frame frame, uintptr_t *result)
+                               hook_frame frame, enum callee callee, uintptr_t *result)
 {
     if (own_operators == STANDS_APART || !pieces_are_followed())
         return false;
-    *result = call_own_operator(original, is_delete, arguments, frame);
+    *result = call_own_operator(original, is_delete, arguments, frame, callee);
     return true;
 }
 

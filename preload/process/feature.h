@@ -3,6 +3,7 @@
  * None is on the quick paths. */
 #pragma once
 
+#include "callees.h"
 #include "preload/count/blocks.h"
 #include "preload/os/basics.h"
 #include "process_layout.h"
@@ -44,7 +45,7 @@ struct feature {
     /* A program's own operator new or delete was called. True if the feature has made the call and
      * recorded it, and has left its result in `result`. */
     bool (*takes_own_operator)(void *original, bool is_delete, const uintptr_t *arguments,
-                               hook_frame frame, uintptr_t *result);
+                               hook_frame frame, enum callee callee, uintptr_t *result);
 
     /* For a patched function that is no allocator's: the pointer to jump through; else NULL. */
     void *const *(*route)(const char *name);

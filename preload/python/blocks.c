@@ -22,7 +22,7 @@ HOT void *finish(struct thread_state *self, void *block, uint64_t size, hook_fra
 {
     uint32_t *slot = python_hooks.is_quick ? slot_find((uintptr_t)block, MAX_PLANES) : NULL;
     if (unlikely(!slot || size >= LARGE_BLOCK_BYTES))
-        return finish_allocation(self, block, size, frame);
+        return finish_allocation(self, block, size, frame, NO_CALLEE);
     struct mixed_look look = mixed_look(&self->unwinder, frame);
     const struct mixed_entry *stack = mixed_recall(self->unwinder.mixer, look);
     if (unlikely(!stack || !stack->row))
@@ -99,7 +99,7 @@ void *python_realloc(void *context, void *old, size_t size, const struct python_
     python_is_allocating = true;
     void *block = wrapped->realloc(context, old, size);
     if (old && !predates_hooks(&release.old))
-        finish_resize(&release, block, block || size ? size : 1, HOOK_FRAME);
+        finish_resize(&release, block, block || size ? size : 1, HOOK_FRAME, NO_CALLEE);
     else if (unlikely(owner_is_paused()))
         hook_leave(release.self);
     else

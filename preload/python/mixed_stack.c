@@ -275,8 +275,8 @@ static struct memo_answer meet_native_stack(struct unwinder *unwinder, hook_fram
     if (plan->options.unwinder == UNWINDER_FAST &&
         (times >= mixer->memo.threshold || times == (1 << COUNT_BITS) - 1)) {
         *count = 0;
-        memo_remember(&mixer->memo, frame, last_walk_checks(unwinder->last_walk), interpreter,
-                      node);
+        memo_remember(&mixer->memo, frame, unwinder->callee, last_walk_checks(unwinder->last_walk),
+                      interpreter, node);
     }
     return (struct memo_answer){.pointer = interpreter, .number = node};
 }
@@ -311,7 +311,7 @@ static struct mixed_entry *find_entry(struct unwinder *unwinder, hook_frame fram
 
 static uint32_t find_node(struct unwinder *unwinder, hook_frame frame)
 {
-    const struct memo_answer *known = memo_recall(&unwinder->mixer->memo, frame);
+    const struct memo_answer *known = memo_recall(&unwinder->mixer->memo, frame, unwinder->callee);
     struct memo_answer native = known ? *known : meet_native_stack(unwinder, frame);
     struct python_top top = {0};
     if (native.pointer && python.is_known)

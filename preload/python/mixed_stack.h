@@ -40,7 +40,7 @@ HOT uint64_t mixed_hash(const struct unwinder *unwinder, uintptr_t newest_frame,
 HOT struct mixed_look mixed_look(const struct unwinder *unwinder, hook_frame frame)
 {
     uint64_t hash = mixed_hash(unwinder, python_top_of_running().frame, false);
-    return (struct mixed_look){hash, memo_recall(&unwinder->mixer->memo, frame)};
+    return (struct mixed_look){hash, memo_recall(&unwinder->mixer->memo, frame, NO_CALLEE)};
 }
 
 /* NULL unless the stack is remembered. */

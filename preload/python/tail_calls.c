@@ -56,8 +56,13 @@ static void *enter_new(size_t size)
     return python_hooks.entries.plain_new(size);
 }
 
-const struct entries python_entries = {enter_malloc, enter_calloc, enter_realloc, enter_free,
-                                       enter_new};
+static void *enter_array_new(size_t size)
+{
+    return python_hooks.entries.array_new(size);
+}
+
+const struct entries python_entries = {enter_malloc, enter_calloc, enter_realloc,
+                                       enter_free,   enter_new,    enter_array_new};
 
 /* Under --sample, a small block that is not picked is only counted. */
 HOT bool count_unless_sampled(size_t size)

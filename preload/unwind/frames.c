@@ -81,7 +81,7 @@ static void set_dormant(const struct loaded_module *module, bool dormant)
     uint64_t bias = ((const struct rec_module *)store_record(module->id))->bias;
     for (uint32_t id = module->newest_frame; id;) {
         const struct rec_frame *frame = store_record(id);
-        uintptr_t key = bias + frame->offset + 1;
+        uintptr_t key = frame_key(bias + frame->offset + 1, frame->callee);
         size_t at = frame_first_place(key);
         while (table->places[at & table->mask].key && table->places[at & table->mask].id != id)
             at += frame_stride(key);
@@ -111,15 +111,18 @@ static struct rule find_rule(const struct dl_find_object *object, uintptr_t addr
     return fde.is_signal_frame ? rule_of_kind(RULE_SIGNAL) : frame_program_rule(&fde, address);
 }
 
-static const struct known_frame *describe(uintptr_t return_address)
+static const struct known_frame *describe(uintptr_t key)
 {
+    uintptr_t return_address = frame_key_address(key);
     bool is_planted = return_address == fiber_bottom;
     uintptr_t address = return_address - !is_planted;
-    struct rec_frame frame = {
-        .record.kind = REC_FRAME, .offset = address, .function_offset = address};
+    struct rec_frame frame = {.record.kind = REC_FRAME,
+                              .offset = address,
+                              .function_offset = address,
+                              .callee = (uint32_t)(key >> KEY_CALLEE_SHIFT)};
     struct dl_find_object object;
     if (_dl_find_object((void *)address, &object) != 0)
-        return remember(return_address, store_add_record(&frame, sizeof frame, NULL),
+        return remember(key, store_add_record(&frame, sizeof frame, NULL),
                         rule_without_table(return_address));
     bool is_back = false;
     struct loaded_module *module = modules_find(&object, &is_back);
@@ -127,8 +130,8 @@ static const struct known_frame *describe(uintptr_t return_address)
         return &no_frame;
     if (is_back)
         set_dormant(module, false);
-    if (is_back && frames_lookup(return_address))
-        return frames_lookup(return_address);
+    if (is_back && frames_lookup(key))
+        return frames_lookup(key);
     struct rule rule = is_planted ? rule_of_kind(RULE_OUTERMOST)
                                   : find_rule(&object, address, &frame.function_offset);
     frame.offset -= object.dlfo_link_map->l_addr;
@@ -137,18 +140,19 @@ static const struct known_frame *describe(uintptr_t return_address)
     frame.previous = module->newest_frame;
     uint32_t id = store_add_record(&frame, sizeof frame, NULL);
     module->newest_frame = id ? id : module->newest_frame;
-    return remember(return_address, id, rule);
+    return remember(key, id, rule);
 }
 
-COLD const struct known_frame *frames_add(uintptr_t return_address)
+COLD const struct known_frame *frames_add(uintptr_t key)
 {
-    if (return_address & (KEY_IS_TEXT | KEY_IS_DORMANT) ||
+    uintptr_t return_address = frame_key_address(key);
+    if (key >> KEY_CALLEE_SHIFT >= CALLEE_COUNT ||
         (!is_readable(return_address - 1) && !processor_is_signal_return(return_address)))
         return &no_frame;
     lock_take();
-    const struct known_frame *frame = frames_lookup(return_address);
+    const struct known_frame *frame = frames_lookup(key);
     if (!frame)
-        frame = describe(return_address);
+        frame = describe(key);
     lock_release();
     return frame;
 }

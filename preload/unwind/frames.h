@@ -2,11 +2,12 @@
  * caller. Lookups take no lock. Old arrays stay mapped, since a reader may hold one. */
 #pragma once
 
+#include "callees.h"
 #include "include/recording.h"
 #include "preload/unwind/rule.h"
 
 struct known_frame {
-    _Atomic uintptr_t key; /* The return address; 0 in an empty place. */
+    _Atomic uintptr_t key; /* See frame_key; 0 in an empty place. */
     uint32_t id;
     struct rule rule;
 };
@@ -19,6 +20,19 @@ struct frame_table {
 extern INTERNAL _Atomic(struct frame_table *) frame_table;
 
 bool frames_start(void);
+
+enum { KEY_CALLEE_SHIFT = 52 };
+
+/* A return address has a frame for each allocation function that it is seen to call. */
+HOT uintptr_t frame_key(uintptr_t return_address, enum callee callee)
+{
+    return return_address | (uintptr_t)callee << KEY_CALLEE_SHIFT;
+}
+
+HOT uintptr_t frame_key_address(uintptr_t key)
+{
+    return key % ((uintptr_t)1 << KEY_CALLEE_SHIFT);
+}
 
 /* Each step of a walk waits for this, so it is kept short. Libraries of one layout may crowd a part
  * of the table with it, which the stride then leaves. */
@@ -48,12 +62,12 @@ HOT const struct known_frame *frames_lookup(uintptr_t key)
 }
 
 /* Never NULL: when room has run out, or the address is no address, the frame's id is 0. */
-const struct known_frame *frames_add(uintptr_t return_address);
+const struct known_frame *frames_add(uintptr_t key);
 
-HOT const struct known_frame *frames_find(uintptr_t return_address)
+HOT const struct known_frame *frames_find(uintptr_t key)
 {
-    const struct known_frame *frame = frames_lookup(return_address);
-    return likely(frame) ? frame : frames_add(return_address);
+    const struct known_frame *frame = frames_lookup(key);
+    return likely(frame) ? frame : frames_add(key);
 }
 
 /* The ids of frames that are no code; 0 when room has run out. */

@@ -41,7 +41,8 @@ static struct {
     ucontext_t origin, spare;
     mcontext_t start; /* From getcontext: on aarch64, what swapcontext saves cannot be unwound. */
     uintptr_t first_address; /* The frames before this one are massline's. */
-    struct fde fde;          /* The one that libunwind is reading. */
+    enum callee callee;
+    struct fde fde; /* The one that libunwind is reading. */
     uint32_t frames[REC_MAX_DEPTH];
     unsigned count;
     struct positions *positions; /* Or NULL. */
@@ -234,7 +235,8 @@ static void walk_stack(void)
         enum rule_kind kind = RULE_COMPLEX;
         if (walk.count > 0 || address == walk.first_address) {
             /* After a signal the address is that of an instruction, not the one after a call. */
-            const struct known_frame *frame = frames_find(address + was_interrupted);
+            const struct known_frame *frame = frames_find(
+                frame_key(address + was_interrupted, walk.count ? NO_CALLEE : walk.callee));
             walk.is_whole = address == 0;
             if (!frame->id || walk.count == REC_MAX_DEPTH)
                 return;
@@ -326,6 +328,7 @@ uint32_t libunwind_walk(struct unwinder *unwinder, hook_frame frame)
     lock_between_forks();
     walk.is_under_way = true;
     walk.first_address = frame[1];
+    walk.callee = unwinder->callee;
     walk.count = 0;
     walk.positions = unwinder->positions;
     walk.is_whole = false;
@@ -336,7 +339,7 @@ uint32_t libunwind_walk(struct unwinder *unwinder, hook_frame frame)
         walk.positions->count = walk.count;
     if (walk.count == 0) {
         walk.is_whole = false;
-        walk.frames[0] = frames_find(walk.first_address)->id;
+        walk.frames[0] = frames_find(frame_key(walk.first_address, walk.callee))->id;
         walk.count = walk.frames[0] != 0;
     }
     uint32_t root = walk.is_whole ? unwinder->root_node : unwinder_cut_root(unwinder);

@@ -10,7 +10,6 @@ enum {
     BUDGET = 6 << 20,       /* For all threads together, beyond their first sizes. */
     BYTES_PER_CHAIN = LARGEST_SIZE >> MEMO_CHAIN_BITS,
     FIRST_THRESHOLD = 2,
-    SALT_SHIFT = 56,
 };
 
 static _Atomic size_t budget_spent;
@@ -50,7 +49,7 @@ void memo_set_root(struct memo *memo, uint32_t root)
     }
     if (root && index == memo->root_count)
         memo->roots[memo->root_count++] = root;
-    memo->salt = root ? (index + 1) << SALT_SHIFT : 0;
+    memo->salt = root ? (index + 1) << MEMO_SALT_SHIFT : 0;
 }
 
 static bool may_spend(size_t size)
@@ -111,8 +110,8 @@ static void strike_compared(const struct memo *memo, hook_frame frame, struct me
     }
 }
 
-void memo_remember(struct memo *memo, hook_frame frame, struct checks checks, void *pointer,
-                   uint32_t number)
+void memo_remember(struct memo *memo, hook_frame frame, enum callee callee, struct checks checks,
+                   void *pointer, uint32_t number)
 {
     size_t most = sizeof(struct memo_entry) +
                   (checks.count + HOOK_FRAME_WORDS - 1) * sizeof(struct memo_word) +
@@ -122,7 +121,7 @@ void memo_remember(struct memo *memo, hook_frame frame, struct checks checks, vo
     if (!checks.is_known || (size_t)(memo->end - memo->free) < most)
         return;
     struct memo_entry *fresh = (struct memo_entry *)memo->free;
-    *fresh = (struct memo_entry){.origin = (uintptr_t)frame + memo->salt, .value = frame[1]};
+    *fresh = (struct memo_entry){.origin = memo_origin(memo, frame, callee), .value = frame[1]};
     struct memo_word *end = copy_checks(fresh->words, frame, checks), *kept = fresh->words;
     if (!end)
         return;

@@ -2,11 +2,12 @@
  * depended on. If those all hold the same values again, it is the same stack, and no walk is
  * needed.
  *
- * The hook's frame and return address pick a first entry. Its words are compared innermost first,
- * so nothing is read that a walk would not read. At one that differs, the value found there picks
- * another entry, which holds only the words that are still to be compared. */
+ * The hook's frame, function and return address pick a first entry. Its words are compared
+ * innermost first, so nothing is read that a walk would not read. At one that differs, the value
+ * found there picks another entry, which holds only the words that are still to be compared. */
 #pragma once
 
+#include "callees.h"
 #include "preload/os/basics.h"
 
 /* `place` counts words from the hook's frame. */
@@ -30,7 +31,7 @@ struct memo_entry {
     struct memo_word words[];
 };
 
-enum { MEMO_ROOTS = 64, MEMO_CHAIN_BITS = 14 };
+enum { MEMO_ROOTS = 64, MEMO_CHAIN_BITS = 14, MEMO_CALLEE_SHIFT = 47, MEMO_SALT_SHIFT = 56 };
 
 struct memo {
     struct memo_entry **table;
@@ -92,10 +93,29 @@ HOT const struct memo_word *memo_first_difference(const struct memo_word *word, 
     }
 }
 
-/* NULL if the stack has no entry. */
-HOT const struct memo_answer *memo_recall(const struct memo *memo, hook_frame frame)
+_Static_assert(CALLEE_COUNT <= 1 << (MEMO_SALT_SHIFT - MEMO_CALLEE_SHIFT),
+               "it lies below the salt");
+
+/* One call may lead to several functions, through a pointer or a wrapper's jump. Those that have
+ * quick paths are told apart in the frame's low bits, which the one addition takes along for free.
+ */
+HOT uintptr_t memo_origin(const struct memo *memo, hook_frame frame, enum callee callee)
 {
-    uintptr_t origin = (uintptr_t)frame + memo->salt, value = frame[1];
+    uintptr_t mark = callee <= CALLEE_realloc ? callee
+                     : callee == CALLEE__Znwm ? CALLEE_realloc + 1
+                     : callee == CALLEE__Znam ? CALLEE_realloc + 2
+                                              : (uintptr_t)callee << MEMO_CALLEE_SHIFT;
+    return (uintptr_t)frame + memo->salt + mark;
+}
+
+_Static_assert(CALLEE_realloc + 2 < sizeof(uintptr_t),
+               "a frame's address has only those bits free");
+
+/* NULL if the stack has no entry. */
+HOT const struct memo_answer *memo_recall(const struct memo *memo, hook_frame frame,
+                                          enum callee callee)
+{
+    uintptr_t origin = memo_origin(memo, frame, callee), value = frame[1];
     for (;;) {
         const struct memo_entry *entry = memo_find(memo, origin, value);
         if (unlikely(!entry))
@@ -115,5 +135,5 @@ void memo_clear(struct memo *memo);
 void memo_set_root(struct memo *memo, uint32_t root);
 
 /* Gives an entry to the stack that memo_recall has just missed, room permitting. */
-void memo_remember(struct memo *memo, hook_frame frame, struct checks checks, void *pointer,
-                   uint32_t number);
+void memo_remember(struct memo *memo, hook_frame frame, enum callee callee, struct checks checks,
+                   void *pointer, uint32_t number);

@@ -34,6 +34,7 @@ void unwinder_forget(struct unwinder *unwinder)
         interpreter->forget(unwinder);
     last_walk_forget(unwinder->last_walk);
     unwinder->pen.newest_leaf = 0;
+    unwinder->callee = NO_CALLEE;
 }
 
 inline uint32_t unwind_natively(struct unwinder *unwinder, hook_frame frame)

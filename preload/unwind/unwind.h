@@ -24,6 +24,7 @@ struct unwinder {
     struct memo memo;
     struct last_walk *last_walk;
     uint32_t root_node; /* The innermost region, or 0. */
+    enum callee callee; /* Set only during unwind_call. */
     struct tree_pen pen;
     struct regions regions;
     struct mixer *mixer;         /* Under --python; else NULL. */
@@ -53,7 +54,16 @@ void unwinder_forget(struct unwinder *unwinder);
 /* The stack from the hook's caller outwards, by the way that --unwinder names. */
 uint32_t unwind(struct unwinder *unwinder, hook_frame frame);
 
-/* The same, but with no Python frames. */
+/* The same, with an innermost frame that says which function it called. */
+HOT uint32_t unwind_call(struct unwinder *unwinder, hook_frame frame, enum callee callee)
+{
+    unwinder->callee = callee;
+    uint32_t node = unwind(unwinder, frame);
+    unwinder->callee = NO_CALLEE;
+    return node;
+}
+
+/* As unwind, but with no Python frames. */
 uint32_t unwind_natively(struct unwinder *unwinder, hook_frame frame);
 
 /* What the last call of that depended on, for the memo. */

@@ -15,7 +15,7 @@ enum { MAX_CHECKS_PER_STEP = 3 };
 /* The registers of a frame, as its callee returns to it. */
 struct registers {
     const uintptr_t *sp;
-    uintptr_t ip; /* As the stack holds it, with any signature. */
+    uintptr_t ip; /* As the stack holds it, with any signature; the innermost is a frame_key. */
     const uintptr_t *fp;
 };
 
@@ -64,13 +64,23 @@ struct checks last_walk_checks(const struct last_walk *last)
                            .is_known = last->depth > 0};
 }
 
+HOT uintptr_t plain_address(uintptr_t ip)
+{
+    return frame_key_address(without_signature(ip));
+}
+
+HOT uintptr_t key_at(uintptr_t ip, uint32_t inner_frames)
+{
+    return inner_frames ? without_signature(ip) : ip;
+}
+
 void last_walk_positions(const struct last_walk *last, struct positions *positions)
 {
     positions->count = last->depth ? last->depth : last->loose_count;
     for (uint32_t i = 0; i < positions->count; i++) {
         const struct registers *at =
             last->depth ? &last->steps[last->depth - i].registers : &last->fresh[i].registers;
-        positions->items[i] = (struct position){(uintptr_t)at->sp, without_signature(at->ip)};
+        positions->items[i] = (struct position){(uintptr_t)at->sp, plain_address(at->ip)};
     }
 }
 
@@ -195,16 +205,18 @@ COLD static struct rule rule_from_chain(const struct last_walk *last, uint32_t c
 {
     bool is_inside =
         count > 0 &&
-        rule_kind(frames_find(without_signature(last->fresh[count - 1].registers.ip))->rule) ==
+        rule_kind(frames_find(key_at(last->fresh[count - 1].registers.ip, count - 1))->rule) ==
             RULE_NO_TABLE;
-    return is_inside || frame_pointer_chain_end(sp, ip, fp) ? frame_pointer_rule()
-                                                            : rule_of_kind(RULE_NO_TABLE);
+    return is_inside || frame_pointer_chain_end(sp, plain_address(ip), fp)
+               ? frame_pointer_rule()
+               : rule_of_kind(RULE_NO_TABLE);
 }
 
 uint32_t walk(struct unwinder *unwinder, hook_frame frame)
 {
     struct last_walk *last = unwinder->last_walk;
     struct registers at = registers_at(frame);
+    at.ip = frame_key(at.ip, unwinder->callee);
     struct step *old = &last->steps[last->depth];
     size_t failed = SIZE_MAX; /* Steps that depend on this check are known not to match. */
     for (uint32_t count = 0;;) {
@@ -216,7 +228,7 @@ uint32_t walk(struct unwinder *unwinder, hook_frame frame)
                 return extend(unwinder, old, count);
         }
 
-        const struct known_frame *known = frames_find(without_signature(at.ip));
+        const struct known_frame *known = frames_find(key_at(at.ip, count));
         struct rule rule = known->rule;
         if (unlikely(!known->id || count == REC_MAX_DEPTH))
             return start_afresh(unwinder, count, at.ip != 0, false);

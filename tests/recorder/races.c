@@ -19,7 +19,7 @@ __attribute__((noinline)) static uintptr_t make_block(uint64_t size)
 {
     uintptr_t address = atomic_fetch_add(&next_address, BLOCK_SPAN);
     struct thread_state *self = hook_enter(HOOK_FRAME, TO_ALLOCATE);
-    finish_allocation(self, (void *)address, size, HOOK_FRAME);
+    finish_allocation(self, (void *)address, size, HOOK_FRAME, CALLEE_malloc);
     made++;
     return address;
 }

@@ -236,6 +236,17 @@ static const struct json_column definition_columns[] = {
     {0},
 };
 
+static const struct json_column symbol_columns[] = {
+    COLUMN(json_location, symbol, "symbol", CODING_PLAIN),
+    {0},
+};
+
+static const struct json_column callee_columns[] = {
+    COLUMN(json_callee, frame, "frame", CODING_PLAIN),
+    COLUMN(json_callee, symbol, "symbol", CODING_PLAIN),
+    {0},
+};
+
 static const struct json_column stack_columns[] = {
     COLUMN(stack, caller, "caller_back", CODING_BACK),
     COLUMN(stack, frame, "frame", CODING_PLAIN),
@@ -276,6 +287,9 @@ const struct json_table json_locations = {"locations", sizeof(struct json_locati
                                           location_columns};
 const struct json_table json_definitions = {"definitions", sizeof(struct json_location),
                                             definition_columns};
+const struct json_table json_symbols = {"symbols", sizeof(struct json_location), symbol_columns};
+const struct json_table json_callees = {"allocation_functions", sizeof(struct json_callee),
+                                        callee_columns};
 const struct json_table json_stacks = {"stacks", sizeof(struct stack), stack_columns};
 const struct json_table json_sites = {"sites", sizeof(struct site), site_columns};
 const struct json_table json_changes = {"changes", sizeof(struct change), change_columns};

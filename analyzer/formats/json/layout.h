@@ -68,6 +68,12 @@ struct json_table {
 struct json_location {
     uint32_t function, file, line;
     uint32_t qualified, defining_file, defining_line;
+    uint32_t symbol;
+};
+
+/* A frame that called an allocation function. */
+struct json_callee {
+    uint32_t frame, symbol;
 };
 
 extern const struct json_table json_frames, json_locations, json_stacks, json_changes;
@@ -82,7 +88,10 @@ extern const struct json_table json_findings, json_path_nodes, json_live_sizes, 
 extern const char *const json_root_kinds[];
 
 /* Optional: more columns of the locations. */
-extern const struct json_table json_definitions;
+extern const struct json_table json_definitions, json_symbols;
+
+/* Optional: older profiles lack it. */
+extern const struct json_table json_callees;
 
 /* Has a further column for each measure, which is null if that was not measured. */
 extern const struct json_table json_sites;

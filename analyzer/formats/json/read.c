@@ -224,21 +224,47 @@ static const char *name_at(struct reader *reader, uint32_t id)
     return NULL;
 }
 
-static void read_definitions(struct reader *reader)
+/* No rows if the profile lacks the table. */
+static struct json_rows read_optional_table(struct reader *reader, const struct json_table *table)
 {
-    struct json_span table = find(&reader->top, json_definitions.key);
-    if (!table.start || table.cut)
-        return;
-    struct json_rows rows = read_table(reader, &json_definitions);
+    struct json_span span = find(&reader->top, table->key);
+    return span.start && !span.cut ? read_table(reader, table) : (struct json_rows){0};
+}
+
+static void read_more_of_locations(struct reader *reader, const struct json_table *table)
+{
+    struct json_span span = find(&reader->top, table->key);
+    struct json_rows rows = read_optional_table(reader, table);
     const struct json_location *stored = rows.items;
-    if (!reader->input->failed && rows.count != reader->profile->locations.count)
-        input_fail(json_at(reader->input, table.start),
-                   "'definitions' must have a row for each location");
+    if (!reader->input->failed && span.start && !span.cut &&
+        rows.count != reader->profile->locations.count)
+        input_fail(json_at(reader->input, span.start), "'%s' must have a row for each location",
+                   table->key);
     for (size_t i = 0; i < rows.count && !reader->input->failed; i++) {
         struct location *location = &reader->profile->locations.items[i];
-        location->qualified = name_at(reader, stored[i].qualified);
-        location->defining_file = name_at(reader, stored[i].defining_file);
-        location->defining_line = stored[i].defining_line;
+        if (table == &json_symbols) {
+            location->symbol = name_at(reader, stored[i].symbol);
+        } else {
+            location->qualified = name_at(reader, stored[i].qualified);
+            location->defining_file = name_at(reader, stored[i].defining_file);
+            location->defining_line = stored[i].defining_line;
+        }
+    }
+    free(rows.items);
+}
+
+static void read_callees(struct reader *reader)
+{
+    struct json_rows rows = read_optional_table(reader, &json_callees);
+    const struct json_callee *stored = rows.items;
+    for (size_t i = 0; i < rows.count && !reader->input->failed; i++) {
+        if (stored[i].frame < reader->profile->frames.count &&
+            stored[i].symbol < reader->names.count)
+            reader->profile->frames.items[stored[i].frame].callee =
+                name_at(reader, stored[i].symbol);
+        else
+            input_fail(json_at(reader->input, find(&reader->top, json_callees.key).start),
+                       "'%s' refers to a frame or a name that does not exist", json_callees.key);
     }
     free(rows.items);
 }
@@ -256,8 +282,10 @@ static void read_frames(struct reader *reader)
         array_push(&profile->locations, location);
     }
     free(rows.items);
-    read_definitions(reader);
+    read_more_of_locations(reader, &json_definitions);
+    read_more_of_locations(reader, &json_symbols);
     READ_TABLE(reader, &json_frames, &profile->frames);
+    read_callees(reader);
     for (size_t i = 1; i < profile->frames.count; i++) {
         struct frame *frame = &profile->frames.items[i];
         frame->first_location = frame[-1].first_location + frame[-1].location_count;

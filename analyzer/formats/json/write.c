@@ -272,23 +272,33 @@ static void write_names_and_locations(struct writer *writer)
 {
     const struct profile *profile = writer->profile;
     ARRAY(struct json_location) stored = {0};
+    ARRAY(struct json_callee) callees = {0};
     struct id_map ids = {0};
     begin_array(writer, "names");
     for (size_t i = 0; i < profile->frames.count; i++) {
         const struct frame *frame = &profile->frames.items[i];
+        if (frame->callee)
+            array_push(&callees,
+                       (struct json_callee){(uint32_t)i, name_id(writer, &ids, frame->callee)});
         for (uint32_t position = 0; position < frame->location_count; position++) {
             struct location location = profile->locations.items[frame->first_location + position];
             uint32_t function = name_id(writer, &ids, location.function);
             uint32_t file = name_id(writer, &ids, location.file);
             uint32_t qualified = name_id(writer, &ids, location.qualified);
             uint32_t defining_file = name_id(writer, &ids, location.defining_file);
-            array_push(&stored, (struct json_location){function, file, location.line, qualified,
-                                                       defining_file, location.defining_line});
+            uint32_t symbol = name_id(writer, &ids, profile->inspection ? location.symbol : NULL);
+            array_push(&stored,
+                       (struct json_location){function, file, location.line, qualified,
+                                              defining_file, location.defining_line, symbol});
         }
     }
     end_array(writer);
     write_table(writer, &json_locations, ROWS(stored));
     write_table(writer, &json_definitions, ROWS(stored));
+    if (profile->inspection)
+        write_table(writer, &json_symbols, ROWS(stored));
+    write_table(writer, &json_callees, ROWS(callees));
+    array_free(&callees);
     id_map_free(&ids);
     array_free(&stored);
 }
