@@ -24,9 +24,6 @@ struct scan_run {
 #define SCAN_PAGES _IOWR('f', 16, struct scan_request)
 enum { IS_PRESENT = 1 << 3, IS_SWAPPED = 1 << 4, IS_ZERO_PAGE = 1 << 5, IS_GUARD = 1 << 8 };
 
-/* The bits of a page's entry. */
-enum { BIT_EXCLUSIVE = 56, BIT_GUARD = 58, BIT_FILE = 61, BIT_SWAPPED = 62, BIT_PRESENT = 63 };
-
 enum {
     TEXT_BYTES = 8 << 10,
     LINE_BYTES = 512,
@@ -66,18 +63,33 @@ static long open_in(struct walk *walk, const char *folder, const char *name)
     return system_call(SYS_openat, AT_FDCWD, walk->path, O_RDONLY | O_CLOEXEC);
 }
 
+static struct scan_request request_for(uint64_t start, uint64_t end, struct scan_run *runs,
+                                       size_t count, uint64_t categories)
+{
+    return (struct scan_request){.size = sizeof(struct scan_request),
+                                 .start = start,
+                                 .end = end,
+                                 .runs = (uintptr_t)runs,
+                                 .run_count = count,
+                                 .inverted = IS_ZERO_PAGE,
+                                 .all_of = IS_ZERO_PAGE,
+                                 .any_of = IS_PRESENT | IS_SWAPPED,
+                                 .returned = categories};
+}
+
+uintptr_t pagemap_first_page(int pagemap, struct address_range pages)
+{
+    struct scan_run first = {0};
+    struct scan_request request = request_for(pages.start, pages.end, &first, 1, IS_PRESENT);
+    request.max_pages = 1;
+    long count = system_call(SYS_ioctl, pagemap, SCAN_PAGES, &request);
+    return count < 0 ? pages.start : count > 0 ? first.start : pages.end;
+}
+
 /* Returns the number of runs, or a negative errno. */
 static long scan(struct walk *walk, uint64_t start, uint64_t end)
 {
-    struct scan_request request = {.size = sizeof request,
-                                   .start = start,
-                                   .end = end,
-                                   .runs = (uintptr_t)walk->runs,
-                                   .run_count = RUNS,
-                                   .inverted = IS_ZERO_PAGE,
-                                   .all_of = IS_ZERO_PAGE,
-                                   .any_of = IS_PRESENT | IS_SWAPPED,
-                                   .returned = walk->categories};
+    struct scan_request request = request_for(start, end, walk->runs, RUNS, walk->categories);
     walk->run_count = system_call(SYS_ioctl, walk->pagemap, SCAN_PAGES, &request);
     walk->next_run = 0;
     walk->scanned = walk->run_count == RUNS ? walk->runs[RUNS - 1].end : end;

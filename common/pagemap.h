@@ -18,6 +18,13 @@ struct page_visitor {
     void *context;
 };
 
+/* The bits of a page's entry. */
+enum { BIT_EXCLUSIVE = 56, BIT_GUARD = 58, BIT_FILE = 61, BIT_SWAPPED = 62, BIT_PRESENT = 63 };
+
+/* The first of these whole pages that is resident or swapped, or their end. The kernel skips what
+ * has no page tables. Before Linux 6.7 it cannot, and this gives their start. */
+uintptr_t pagemap_first_page(int pagemap, struct address_range pages);
+
 enum { PAGEMAP_BUFFER_BYTES = 32 << 10 };
 
 /* `folder` is /proc/PID/. Without `may_scan`, or before Linux 6.7, each page's entry is read, which

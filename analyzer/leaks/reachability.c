@@ -12,6 +12,7 @@
 enum {
     LEAK_KIND_MASK = 3, /* A block starts as definitely lost. */
     IS_SHARED = 4,      /* Several roots reach it. */
+    IS_SWEPT = 8,       /* The search for shared blocks has followed its pointers. */
     BLOCKS_PER_SHOWING = 1 << 16,
     LOOK_AHEAD = 8,
     PLACED_FRACTION =
@@ -92,17 +93,19 @@ static enum leak_kind leak_kind_of(const struct marker *marker, uint32_t block)
     return marker->states[block] & LEAK_KIND_MASK;
 }
 
-static bool leads_to_new_block(const struct marker *marker, struct pointer pointer,
+static inline bool leads_to_new_block(const struct marker *marker, struct pointer pointer,
                                enum leak_kind leak_kind)
 {
     return leak_kind_of(marker, pointer.block) == LEAK_DEFINITE &&
-           (leak_kind == LEAK_POSSIBLE || graph_is_entrance(marker->graph, pointer) ||
+           (leak_kind == LEAK_POSSIBLE || !pointer.offset || graph_is_entrance(marker->graph, pointer) ||
             maker_of(marker, pointer.block)->is_system);
 }
 
 static void reach(struct marker *marker, uint32_t block, uint32_t from, enum leak_kind leak_kind)
 {
     const struct maker *maker = maker_of(marker, block);
+    /* In a list, the queue is too short for any other look ahead. */
+    __builtin_prefetch(graph_pointers_of(marker->graph, block).at);
     marker->states[block] = (unsigned char)leak_kind;
     marker->links[block] = path_node_child(&marker->tree, from, maker->group, maker->site, false);
     marker->queue[marker->queued++] = block;
@@ -113,7 +116,7 @@ static void fetch_block(const struct marker *marker, uint32_t block)
 {
     __builtin_prefetch(&marker->graph->pointer_ends.items[block]);
     __builtin_prefetch(&marker->graph->origin_ids.items[block]);
-    __builtin_prefetch(&marker->links[block]);
+    __builtin_prefetch(&marker->links[block], 1);
 }
 
 static void fetch_pointers_ahead(const struct marker *marker, size_t taken)
@@ -196,7 +199,10 @@ static void share_unless_of(struct marker *marker, uint32_t block, uint32_t root
     if (marker->states[block] & IS_SHARED || (root != NO_ID && root_of(marker, block) == root))
         return;
     marker->states[block] |= IS_SHARED;
-    marker->queue[marker->queued++] = block;
+    if (marker->states[block] & IS_SWEPT) {
+        __builtin_prefetch(graph_pointers_of(marker->graph, block).at);
+        marker->queue[marker->queued++] = block;
+    }
 }
 
 static void share_targets_unless_of(struct marker *marker, uint32_t block, uint32_t root)
@@ -204,9 +210,40 @@ static void share_targets_unless_of(struct marker *marker, uint32_t block, uint3
     for (struct stream_cursor cursor = graph_pointers_of(marker->graph, block);
          cursor.at < cursor.end;) {
         uint32_t target = stream_take_pointer(&cursor, block).block;
-        if (root == NO_ID)
-            __builtin_prefetch(&marker->graph->pointer_ends.items[target]);
         share_unless_of(marker, target, root);
+    }
+}
+
+static void fetch_targets(const struct marker *marker, uint32_t block)
+{
+    for (struct stream_cursor cursor = graph_pointers_of(marker->graph, block);
+         cursor.at < cursor.end;) {
+        uint32_t target = stream_take_pointer(&cursor, block).block;
+        __builtin_prefetch(&marker->states[target]);
+        if (!(marker->states[block] & IS_SHARED))
+            __builtin_prefetch(&marker->links[target]);
+    }
+}
+
+/* Goes through the blocks in the order in which they were reached, which the queue still has. So
+ * their memory can be fetched ahead, and sharing mostly spreads forwards. Blocks that become shared
+ * after their turn are queued again, in the part of the queue that has been passed. */
+static void sweep_for_shared(struct marker *marker, size_t reached)
+{
+    const uint32_t *order = marker->queue;
+    for (size_t i = 0; i < reached; i++) {
+        if (i + 3 * (size_t)LOOK_AHEAD < reached) {
+            uint32_t far = order[i + 3 * (size_t)LOOK_AHEAD];
+            __builtin_prefetch(&marker->graph->pointer_ends.items[far]);
+            __builtin_prefetch(&marker->states[far]);
+            __builtin_prefetch(&marker->links[far]);
+            __builtin_prefetch(graph_pointers_of(marker->graph, order[i + 2 * (size_t)LOOK_AHEAD]).at);
+            fetch_targets(marker, order[i + LOOK_AHEAD]);
+        }
+        uint32_t block = order[i];
+        marker->states[block] |= IS_SWEPT;
+        share_targets_unless_of(marker, block,
+                                marker->states[block] & IS_SHARED ? NO_ID : root_of(marker, block));
     }
 }
 
@@ -214,6 +251,7 @@ static void share_targets_unless_of(struct marker *marker, uint32_t block, uint3
 static void find_shared(struct marker *marker)
 {
     const struct graph *graph = marker->graph;
+    size_t reached = marker->queued;
     marker->queued = 0;
     for (size_t i = 0; i < graph->root_areas.count; i++) {
         const struct root_area *area = &graph->root_areas.items[i];
@@ -223,9 +261,7 @@ static void find_shared(struct marker *marker)
                     marker, walk.pointer.block,
                     root_namer_find(marker->namer, (uint32_t)area->holder, walk.address));
     }
-    for (uint32_t block = 0; block < graph->sizes.count; block++)
-        if (!leak_kind_is_lost(leak_kind_of(marker, block)))
-            share_targets_unless_of(marker, block, root_of(marker, block));
+    sweep_for_shared(marker, reached);
     for (size_t taken = 0; taken < marker->queued; taken++) {
         fetch_pointers_ahead(marker, taken);
         share_targets_unless_of(marker, marker->queue[taken], NO_ID);

@@ -6,6 +6,7 @@
 #include <stdatomic.h>
 #include <stdint.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 
 #include "scenario.h"
@@ -214,6 +215,7 @@ SCRUBBED(sparse)
 /* Blocks that are never written must not become resident by being cleared. */
 SCRUBBED(unwritten)
 {
+    CHECK(prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0) == 0);
     mallopt(M_MMAP_THRESHOLD, 16 * MIB);
     for (size_t i = 0; i < 1000; i++)
         global[i] = reachable(i % 10 ? 60000 : 2 * MIB);

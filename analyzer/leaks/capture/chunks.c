@@ -98,41 +98,56 @@ void chunk_walk_place_slowly(struct chunk_walk *walk, struct capture *capture, u
     }
 }
 
-static uint64_t round_to_class(uint64_t size, unsigned classes_per_doubling, uint64_t largest_step)
+static uint64_t round_up_to(uint64_t size, uint64_t step)
+{
+    return (size + step - 1) & -step;
+}
+
+static uint64_t geometric_class(uint64_t size, unsigned classes_per_doubling)
 {
     if (size <= WORD)
         return WORD;
     uint64_t step = (UINT64_C(1) << (63 - __builtin_clzll(size - 1))) / classes_per_doubling;
-    step = step < CHUNK_HEADER_BYTES ? CHUNK_HEADER_BYTES
-           : step > largest_step     ? largest_step
-                                     : step;
-    return (size + step - 1) & -step;
+    return round_up_to(size, step < CHUNK_HEADER_BYTES ? CHUNK_HEADER_BYTES : step);
 }
 
-/* jemalloc and mimalloc have four classes to each doubling of size, and tcmalloc about eight. */
-uint64_t likely_size_class(const struct capture *capture, uint64_t size)
+/* It joins classes that fill a span equally well, and gives large blocks whole pages of its own. */
+static uint64_t tcmalloc_class(uint64_t size)
 {
-    return round_to_class(size, strcmp(capture->allocator, "tcmalloc") == 0 ? 8 : 4, PAGE_BYTES);
+    static const uint32_t joined[] = {768,  896,  1024,  1152,  1280,  1408,  1536,  1792,  2048,
+                                      2304, 2560, 2816,  3072,  3328,  4096,  4608,  5120,  6144,
+                                      6656, 8192, 9216, 10240, 12288, 13312, 16384, 20480, 24576, 26624};
+    if (size <= joined[0])
+        return geometric_class(size, 8);
+    for (size_t i = 0; i < sizeof joined / sizeof *joined; i++)
+        if (size <= joined[i])
+            return joined[i];
+    return round_up_to(size, 8 << 10);
+}
+
+/* Large blocks get whole slices of a segment. Some versions round less than this. */
+static uint64_t mimalloc_class(uint64_t size)
+{
+    if (size <= 128 << 10)
+        return geometric_class(size, 4);
+    return round_up_to(size, size <= 512 << 10 ? 64 << 10
+                             : size < 8 << 20  ? 512 << 10
+                             : size < 32 << 20 ? 1 << 20
+                                               : 4 << 20);
+}
+
+/* An unknown allocator is taken to round as jemalloc does. */
+uint64_t size_class(const struct capture *capture, uint64_t size)
+{
+    return strcmp(capture->allocator, "tcmalloc") == 0   ? tcmalloc_class(size)
+           : strcmp(capture->allocator, "mimalloc") == 0 ? mimalloc_class(size)
+                                                         : geometric_class(size, 4);
 }
 
 static int compare_chunk_ends(const void *left, const void *right)
 {
     const struct chunk_end *a = left, *b = right;
     return (a->block > b->block) - (a->block < b->block);
-}
-
-/* tcmalloc joins middling classes that fill a span equally well, and mimalloc gives large blocks
- * whole slices of a segment. */
-static uint64_t largest_size_class(const struct capture *capture, uint64_t size)
-{
-    enum { SLICE = 64 << 10, SPAN = 512 << 10 };
-    if (size > 2048 && strcmp(capture->allocator, "tcmalloc") == 0)
-        return round_to_class(size, size <= SLICE / 2 ? 2 : 4, SLICE);
-    if (size > 2 * (uint64_t)SLICE && strcmp(capture->allocator, "mimalloc") == 0) {
-        uint64_t step = size > SPAN ? SPAN : SLICE;
-        size = (size + step - 1) & -step;
-    }
-    return round_to_class(size, 4, UINT64_MAX);
 }
 
 uintptr_t usable_end(const struct capture *capture, uint32_t block, bool *is_exact)
@@ -150,7 +165,7 @@ uintptr_t usable_end(const struct capture *capture, uint32_t block, bool *is_exa
     if (end)
         return end->address;
     *is_exact = false;
-    return start + largest_size_class(capture, size);
+    return start + size_class(capture, size);
 }
 
 /* Both links of an empty bin point 16 bytes before themselves, and the last bin is never used. */

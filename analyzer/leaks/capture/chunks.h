@@ -56,7 +56,7 @@ static inline void chunk_walk_place(struct chunk_walk *walk, struct capture *cap
 uintptr_t usable_end(const struct capture *capture, uint32_t block, bool *is_exact);
 
 /* The size class that an allocator other than glibc's most likely gives a request. */
-uint64_t likely_size_class(const struct capture *capture, uint64_t size);
+uint64_t size_class(const struct capture *capture, uint64_t size);
 
 /* Empty if it is not found. */
 struct address_range find_main_arena(const struct capture *capture);

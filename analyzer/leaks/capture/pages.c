@@ -4,11 +4,11 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
-#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "analyzer/proc/process.h"
+#include "common/pagemap.h"
 
 enum {
     PAGES_PER_QUERY = 512,
@@ -17,27 +17,6 @@ enum {
     MOST_BYTES_FROM_FILES = 1 << 30,
     MOST_BYTES_FAULTED_IN = 16 << 20,
 };
-
-/* The bits of an entry in /proc/PID/pagemap. */
-#define PAGE_IS_PRESENT (UINT64_C(1) << 63)
-#define PAGE_IS_SWAPPED (UINT64_C(1) << 62)
-#define PAGE_IS_OF_FILE (UINT64_C(1) << 61)
-#define PAGE_IS_GUARD (UINT64_C(1) << 58)
-#define PAGE_IS_EXCLUSIVE (UINT64_C(1) << 56)
-
-/* The PAGEMAP_SCAN request of Linux 6.7, which older headers lack. */
-struct scan_request {
-    uint64_t size, flags, start, end, walk_end, regions, region_count, most_pages;
-    uint64_t inverted, all_of, any_of, returned;
-};
-
-struct scan_region {
-    uint64_t start, end, categories;
-};
-
-enum { CATEGORY_PRESENT = 8, CATEGORY_SWAPPED = 16, CATEGORY_ZERO_PAGE = 32 };
-
-#define SCAN_PAGES _IOWR('f', 16, struct scan_request)
 
 struct page_reader {
     struct capture *capture;
@@ -111,7 +90,7 @@ static void read_page_by_page(struct page_reader *reader, struct address_range b
         end = next_boundary(at, reader->page_size, batch.end);
         if (!remote_read_protected(&reader->capture->remote, at,
                                    (char *)reader->words + (at - batch.start), end - at) &&
-            (!read_entries(reader, at, &entry, 1) || entry & PAGE_IS_PRESENT))
+            (!read_entries(reader, at, &entry, 1) || entry >> BIT_PRESENT & 1))
             note_gap(reader, at, "cannot be read");
     }
 }
@@ -227,11 +206,11 @@ static void visit_pages(struct page_reader *reader, struct address_range range)
     struct address_range written = {0}, page = {.end = range.start};
     for (const uint64_t *entry = entries; page.end < range.end; entry++) {
         page = (struct address_range){page.end, next_boundary(page.end, size, range.end)};
-        if (*entry & PAGE_IS_PRESENT &&
-            (*entry & (PAGE_IS_OF_FILE | PAGE_IS_EXCLUSIVE) || mapping->shares_pages))
-            note_resident(reader, page, *entry & PAGE_IS_OF_FILE);
-        if (!(*entry & (PAGE_IS_PRESENT | PAGE_IS_SWAPPED)) || *entry & PAGE_IS_GUARD ||
-            (*entry & PAGE_IS_OF_FILE && !mapping->is_shared))
+        bool is_present = *entry >> BIT_PRESENT & 1, is_file = *entry >> BIT_FILE & 1;
+        if (is_present && (is_file || *entry >> BIT_EXCLUSIVE & 1 || mapping->shares_pages))
+            note_resident(reader, page, is_file);
+        bool is_swapped = *entry >> BIT_SWAPPED & 1 && !(*entry >> BIT_GUARD & 1);
+        if (!(is_present || is_swapped) || (is_file && !mapping->is_shared))
             continue;
         if (page.start != written.end) {
             read_written(reader, written);
@@ -242,24 +221,12 @@ static void visit_pages(struct page_reader *reader, struct address_range range)
     read_written(reader, written);
 }
 
-/* The kernel skips address space that has no page tables. An older one refuses, and then every
- * page's entry is read. */
 static uintptr_t skip_untouched(const struct page_reader *reader, uintptr_t start, uintptr_t end)
 {
     const uintptr_t mask = reader->page_size - 1;
-    struct scan_region found;
-    struct scan_request request = {sizeof request,
-                                   .start = start & ~mask,
-                                   .end = (end + mask) & ~mask,
-                                   .regions = (uintptr_t)&found,
-                                   .region_count = 1,
-                                   .most_pages = 1,
-                                   .inverted = CATEGORY_ZERO_PAGE,
-                                   .all_of = CATEGORY_ZERO_PAGE,
-                                   .any_of = CATEGORY_PRESENT | CATEGORY_SWAPPED,
-                                   .returned = CATEGORY_PRESENT};
-    int count = ioctl(reader->pagemap, SCAN_PAGES, &request);
-    return count == 0 ? end : count > 0 && found.start > start ? found.start : start;
+    uintptr_t first = pagemap_first_page(
+        reader->pagemap, (struct address_range){start & ~mask, (end + mask) & ~mask});
+    return first > start ? first : start;
 }
 
 void page_reader_visit(struct page_reader *reader, const struct area *area, bool wants_data)
