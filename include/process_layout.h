@@ -119,6 +119,22 @@ struct thread_descriptors {
     uint32_t size, list_offset, flags_offset;
 };
 
+/* Under --leak-check, a bitmap has the usable sizes that the allocator has granted so far, since
+ * its size classes change from one version to the next. A bit stands for 8 bytes, and later for a
+ * page.
+ */
+enum { FINE_SIZE_BITS = 1 << 12, SIZE_BITS = 1 << 16 };
+
+static inline uint64_t bit_of_size(uint64_t size)
+{
+    return size <= 8 * (FINE_SIZE_BITS - 1) ? (size + 7) / 8 : FINE_SIZE_BITS + (size - 1) / 4096;
+}
+
+static inline uint64_t size_of_bit(uint64_t bit)
+{
+    return bit < FINE_SIZE_BITS ? 8 * bit : (bit - FINE_SIZE_BITS + 1) * 4096;
+}
+
 /* The gate (preload/process/threads.h) opens by itself, in case whoever closed it is killed. */
 enum { LONGEST_GATE_NS = 500000000 };
 
@@ -142,5 +158,6 @@ struct process_layout {
     intptr_t generation_offset; /* A thread whose generation is wrong goes to the gate. */
     uintptr_t gate_until_ns;    /* uint64_t */
     struct thread_descriptors descriptors;
+    uintptr_t granted_sizes; /* uint64_t[SIZE_BITS / 64] */
     struct ending_thread ending;
 };

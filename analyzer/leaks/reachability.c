@@ -94,10 +94,11 @@ static enum leak_kind leak_kind_of(const struct marker *marker, uint32_t block)
 }
 
 static inline bool leads_to_new_block(const struct marker *marker, struct pointer pointer,
-                               enum leak_kind leak_kind)
+                                      enum leak_kind leak_kind)
 {
     return leak_kind_of(marker, pointer.block) == LEAK_DEFINITE &&
-           (leak_kind == LEAK_POSSIBLE || !pointer.offset || graph_is_entrance(marker->graph, pointer) ||
+           (leak_kind == LEAK_POSSIBLE || !pointer.offset ||
+            graph_is_entrance(marker->graph, pointer) ||
             maker_of(marker, pointer.block)->is_system);
 }
 
@@ -237,7 +238,8 @@ static void sweep_for_shared(struct marker *marker, size_t reached)
             __builtin_prefetch(&marker->graph->pointer_ends.items[far]);
             __builtin_prefetch(&marker->states[far]);
             __builtin_prefetch(&marker->links[far]);
-            __builtin_prefetch(graph_pointers_of(marker->graph, order[i + 2 * (size_t)LOOK_AHEAD]).at);
+            __builtin_prefetch(
+                graph_pointers_of(marker->graph, order[i + 2 * (size_t)LOOK_AHEAD]).at);
             fetch_targets(marker, order[i + LOOK_AHEAD]);
         }
         uint32_t block = order[i];

@@ -1,10 +1,14 @@
-#include "preload/calls/clearing.h"
-
+/* Under --leak-check, blocks are cleared as they are handed out. Otherwise a pointer that an
+ * earlier block left in the same memory would keep a lost block alive. It wraps the real allocator,
+ * so other runs pay nothing for it. */
 #include <string.h>
 
 #include "preload/loader/allocator.h"
 #include "preload/loader/glibc_arenas.h"
+#include "preload/loader/modules.h"
 #include "preload/os/kernel.h"
+#include "preload/process/feature.h"
+#include "preload/store/plan.h"
 
 enum {
     ALWAYS_WRITTEN_BYTES = 1024,
@@ -14,6 +18,7 @@ enum {
 
 static struct allocator wrapped;
 static size_t (*usable_size)(void *block);
+static _Atomic uint64_t granted_sizes[SIZE_BITS / 64];
 
 /* Writing zeros over zeros would make pages resident that the program never uses. */
 static void clear_unless_zero(char *start, char *end)
@@ -64,50 +69,62 @@ static size_t granted_size(void *block)
     return size;
 }
 
+/* mimalloc takes what it skips for alignment off a block's size, which is then no size class. */
+static void note_granted(size_t size)
+{
+    uint64_t bit = bit_of_size(size), mask = UINT64_C(1) << bit % 64;
+    if (bit < SIZE_BITS && size_of_bit(bit) == size && !(granted_sizes[bit / 64] & mask))
+        granted_sizes[bit / 64] |= mask;
+}
+
+enum alignment { USUAL_ALIGNMENT, SPECIAL_ALIGNMENT };
+
 /* A block that glibc has just mapped is all zeros already. */
-static void *clear_new(void *block, size_t from, size_t size)
+static void *clear_new(void *block, size_t from, size_t size, enum alignment alignment)
 {
     if (!block || (allocator_is_glibc() && glibc_block_is_mapped(block)))
         return block;
     size_t granted = granted_size(block);
+    if (alignment == USUAL_ALIGNMENT)
+        note_granted(granted);
     return clear(block, from, granted > size ? granted : size);
 }
 
 static void *clearing_malloc(size_t size)
 {
-    return clear_new(wrapped.malloc(size), 0, size);
+    return clear_new(wrapped.malloc(size), 0, size, USUAL_ALIGNMENT);
 }
 
 static void *clearing_calloc(size_t count, size_t size)
 {
-    return clear_new(wrapped.calloc(count, size), count * size, 0);
+    return clear_new(wrapped.calloc(count, size), count * size, 0, USUAL_ALIGNMENT);
 }
 
 static void *clearing_memalign(size_t alignment, size_t size)
 {
-    return clear_new(wrapped.memalign(alignment, size), 0, size);
+    return clear_new(wrapped.memalign(alignment, size), 0, size, SPECIAL_ALIGNMENT);
 }
 
 static void *clearing_aligned_alloc(size_t alignment, size_t size)
 {
-    return clear_new(wrapped.aligned_alloc(alignment, size), 0, size);
+    return clear_new(wrapped.aligned_alloc(alignment, size), 0, size, SPECIAL_ALIGNMENT);
 }
 
 static void *clearing_valloc(size_t size)
 {
-    return clear_new(wrapped.valloc(size), 0, size);
+    return clear_new(wrapped.valloc(size), 0, size, SPECIAL_ALIGNMENT);
 }
 
 static void *clearing_pvalloc(size_t size)
 {
-    return clear_new(wrapped.pvalloc(size), 0, size);
+    return clear_new(wrapped.pvalloc(size), 0, size, SPECIAL_ALIGNMENT);
 }
 
 static int clearing_posix_memalign(void **block, size_t alignment, size_t size)
 {
     int error = wrapped.posix_memalign(block, alignment, size);
     if (!error)
-        clear_new(*block, 0, size);
+        clear_new(*block, 0, size, SPECIAL_ALIGNMENT);
     return error;
 }
 
@@ -116,22 +133,33 @@ static int clearing_posix_memalign(void **block, size_t alignment, size_t size)
 static void *clearing_realloc(void *old, size_t size)
 {
     if (!old)
-        return clear_new(wrapped.realloc(NULL, size), 0, size);
+        return clear_new(wrapped.realloc(NULL, size), 0, size, USUAL_ALIGNMENT);
     size_t before = granted_size(old);
     void *block = wrapped.realloc(old, size);
     if (!block || !before)
         return block;
     size_t kept = before < size ? before : size, after = granted_size(block);
+    if (after != before)
+        note_granted(after);
     if (after == before && after - kept > ALWAYS_WRITTEN_BYTES)
         after = kept + ALWAYS_WRITTEN_BYTES;
     return clear(block, kept, after);
 }
 
-void clearing_start(void)
+static void start(void)
 {
+    if (!plan->options.leak_check || loader_has_attached_us())
+        return;
     *(void **)&usable_size = allocator_usable_size();
     allocator_wrap(&(struct allocator){clearing_malloc, clearing_calloc, clearing_realloc, NULL,
                                        clearing_memalign, clearing_aligned_alloc,
                                        clearing_posix_memalign, clearing_valloc, clearing_pvalloc},
                    &wrapped);
 }
+
+static void describe(struct process_layout *layout)
+{
+    layout->granted_sizes = (uintptr_t)granted_sizes;
+}
+
+const struct feature clearing_feature = {.start = start, .describe = describe};

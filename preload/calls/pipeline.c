@@ -1,6 +1,5 @@
 #include "preload/calls/pipeline.h"
 
-#include "preload/calls/clearing.h"
 #include "preload/calls/general.h"
 #include "preload/calls/operators.h"
 #include "preload/count/ledger.h"
@@ -8,7 +7,6 @@
 #include "preload/count/sampler.h"
 #include "preload/loader/allocator.h"
 #include "preload/loader/glibc_arenas.h"
-#include "preload/loader/modules.h"
 #include "preload/process/feature.h"
 #include "preload/process/timeline.h"
 #include "preload/store/plan.h"
@@ -48,8 +46,6 @@ void pipeline_start(void)
                                         : SELECT_EVERY_BLOCK;
     if (selection == SELECT_A_SAMPLE)
         start_sampling();
-    if (options->leak_check && !loader_has_attached_us())
-        clearing_start();
     if (selection == SELECT_EVERY_BLOCK && options->unwinder == UNWINDER_FAST)
         entries =
             allocator_is_glibc() && !options->python ? quick_entries : quick_entries_with_planes;

@@ -18,7 +18,7 @@ static atomic_flag is_changing = ATOMIC_FLAG_INIT;
 
 static void *(*pymalloc)(void *context, size_t size);
 
-/* For the reason in calls/clearing.h. Larger blocks come from malloc, and are cleared there. */
+/* For the reason in calls/clearing.c. Larger blocks come from malloc, and are cleared there. */
 static void *clearing_pymalloc(void *context, size_t size)
 {
     enum { SLOT_ALIGNMENT = 16 };

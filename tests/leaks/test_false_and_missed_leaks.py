@@ -98,6 +98,18 @@ def test_free_slots_of_pythons_pools_are_no_roots(python):
     assert blocks >= 950 and 950 * 2033 <= size < 1100 * 2033, views.report(result.json_path)
 
 
+def snapshot(process):
+    harness.massline("snapshot", "--leak-check=yes", "--json-out-file=now.json",
+                     "--massif-out-file=none", process.target)
+    return harness.load_json("now.json")
+
+
+@pytest.mark.parametrize("flags, expected", [((), definitely(777, 1)), (("-DUSES_REST",), NOTHING)])
+def test_the_rest_of_a_mapped_block_in_a_run_that_clears_nothing(flags, expected):
+    with recorded.running([harness.compile_program("shrunk_block.c", *flags)]) as process:
+        assert totals(snapshot(process)) == expected
+
+
 def test_busy_threads_at_exit():
     assert totals(inspect(scenario("busy_threads")).json, "definite") == [(0, 0)]
 
@@ -105,8 +117,6 @@ def test_busy_threads_at_exit():
 def test_busy_threads_in_a_snapshot():
     with recorded.running(scenario("busy_threads", "wait")) as process:
         for _ in range(3):
-            harness.massline("snapshot", "--leak-check=yes", "--json-out-file=now.json",
-                             "--massif-out-file=none", process.target)
-            assert totals(harness.load_json("now.json"), "definite") == [(0, 0)]
+            assert totals(snapshot(process), "definite") == [(0, 0)]
         process.stdin.close()
         assert process.wait(60) == 0

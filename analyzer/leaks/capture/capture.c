@@ -122,6 +122,7 @@ void graph_capture(struct graph *graph, struct recording *recording, enum captur
     *graph = (struct graph){.facts.cut = -1};
     struct error error;
     struct capture capture = {graph, recording->allocator, recording->header->arena_size,
+                              recording->plan->options.leak_check != LEAK_CHECK_NO,
                               .remote.memory = -1};
     if (stop_and_read(&capture, recording, moment, &error)) {
         edges_finish(capture.edges);
@@ -139,6 +140,7 @@ void graph_capture(struct graph *graph, struct recording *recording, enum captur
         array_free(&capture.threads.items[i].registers);
     array_free(&capture.threads);
     array_free(&capture.chunk_ends);
+    array_free(&capture.granted_sizes);
     array_free(&capture.pieces);
     array_free(&capture.areas);
     array_free(&capture.top_heaps);

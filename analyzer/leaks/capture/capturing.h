@@ -42,6 +42,7 @@ struct living_thread {
 struct chunk_end {
     uint64_t block;
     uintptr_t address;
+    bool is_free; /* The program does not use what lies between the block and here. */
 };
 
 /* Flags that a capture keeps beside each block's shape. */
@@ -60,6 +61,7 @@ struct capture {
     struct graph *graph;
     const char *allocator;
     uint64_t arena_size; /* 0 unless the allocator is glibc's. */
+    bool clears_blocks;  /* The run was started with --leak-check. */
     struct remote remote;
     struct process_layout layout;
     struct halt halt;
@@ -74,6 +76,8 @@ struct capture {
     ARRAY(struct address_range) ignored;   /* The blocks that --ignore-fn left out, in order. */
     ARRAY(struct listed_piece) pieces;
     ARRAY(struct resident_run) resident; /* In order. */
+    ARRAY(uint64_t) granted_sizes;       /* Size classes that are known to exist, in order. */
+    bool ignores_mapped_tails;           /* What follows a mapped block counts as free. */
     struct edge_builder *edges;
     bool has_missed_pages;
 };

@@ -1,5 +1,6 @@
 #include "analyzer/leaks/capture/chunks.h"
 
+#include <elf.h>
 #include <string.h>
 
 enum {
@@ -88,13 +89,14 @@ void chunk_walk_place_slowly(struct chunk_walk *walk, struct capture *capture, u
         const struct mapping *mapping = mapping_at(&capture->mappings, *address);
         uintptr_t end = next - CHUNK_HEADER_BYTES;
         if (mapping && end % PAGE_BYTES == 0 && end >= *address + size && end <= mapping->range.end)
-            array_push(&capture->chunk_ends, (struct chunk_end){block, end});
+            array_push(&capture->chunk_ends,
+                       (struct chunk_end){block, end, capture->ignores_mapped_tails});
     } else if (chunk_fits(chunk_size, size)) {
         walk->next_block = next;
         if (chunk_size == glibc_chunk_for(size))
             *flags = BLOCK_HAS_USUAL_CHUNK;
         else
-            array_push(&capture->chunk_ends, (struct chunk_end){block, next - WORD});
+            array_push(&capture->chunk_ends, (struct chunk_end){block, next - WORD, false});
     }
 }
 
@@ -114,9 +116,9 @@ static uint64_t geometric_class(uint64_t size, unsigned classes_per_doubling)
 /* It joins classes that fill a span equally well, and gives large blocks whole pages of its own. */
 static uint64_t tcmalloc_class(uint64_t size)
 {
-    static const uint32_t joined[] = {768,  896,  1024,  1152,  1280,  1408,  1536,  1792,  2048,
-                                      2304, 2560, 2816,  3072,  3328,  4096,  4608,  5120,  6144,
-                                      6656, 8192, 9216, 10240, 12288, 13312, 16384, 20480, 24576, 26624};
+    static const uint32_t joined[] = {
+        768,  896,  1024, 1152, 1280, 1408, 1536, 1792,  2048,  2304,  2560,  2816,  3072,  3328,
+        4096, 4608, 5120, 6144, 6656, 8192, 9216, 10240, 12288, 13312, 16384, 20480, 24576, 26624};
     if (size <= joined[0])
         return geometric_class(size, 8);
     for (size_t i = 0; i < sizeof joined / sizeof *joined; i++)
@@ -136,12 +138,23 @@ static uint64_t mimalloc_class(uint64_t size)
                                                : 4 << 20);
 }
 
-/* An unknown allocator is taken to round as jemalloc does. */
+/* An unknown allocator is taken to round as jemalloc does. No request gets more than the next size
+ * that was seen to be granted. */
 uint64_t size_class(const struct capture *capture, uint64_t size)
 {
-    return strcmp(capture->allocator, "tcmalloc") == 0   ? tcmalloc_class(size)
-           : strcmp(capture->allocator, "mimalloc") == 0 ? mimalloc_class(size)
-                                                         : geometric_class(size, 4);
+    uint64_t most = strcmp(capture->allocator, "tcmalloc") == 0   ? tcmalloc_class(size)
+                    : strcmp(capture->allocator, "mimalloc") == 0 ? mimalloc_class(size)
+                                                                  : geometric_class(size, 4);
+    const uint64_t *seen = capture->granted_sizes.items;
+    size_t low = 0, count = capture->granted_sizes.count;
+    for (size_t high = count; low < high;) {
+        size_t middle = (low + high) / 2;
+        if (seen[middle] < size)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low < count && seen[low] < most ? seen[low] : most;
 }
 
 static int compare_chunk_ends(const void *left, const void *right)
@@ -150,26 +163,24 @@ static int compare_chunk_ends(const void *left, const void *right)
     return (a->block > b->block) - (a->block < b->block);
 }
 
-uintptr_t usable_end(const struct capture *capture, uint32_t block, bool *is_exact)
+enum slack slack_at(const struct capture *capture, uint32_t block, uintptr_t address)
 {
     uintptr_t start = capture->addresses.items[block];
     uint64_t size = graph_size(capture->graph, block);
-    *is_exact = true;
     if (capture->graph->shapes.items[block] & BLOCK_HAS_USUAL_CHUNK)
-        return start + glibc_chunk_for(size) - WORD;
+        return address < start + glibc_chunk_for(size) - WORD ? SLACK_USABLE : SLACK_NONE;
     const struct chunk_end *end =
         !capture->chunk_ends.count
             ? NULL
             : bsearch(&(struct chunk_end){.block = block}, capture->chunk_ends.items,
                       capture->chunk_ends.count, sizeof *end, compare_chunk_ends);
     if (end)
-        return end->address;
-    *is_exact = false;
-    return start + size_class(capture, size);
+        return address >= end->address ? SLACK_NONE : end->is_free ? SLACK_FREE : SLACK_USABLE;
+    return address < start + size_class(capture, size) ? SLACK_LIKELY : SLACK_NONE;
 }
 
 /* Both links of an empty bin point 16 bytes before themselves, and the last bin is never used. */
-struct address_range find_main_arena(const struct capture *capture)
+static struct address_range find_main_arena(const struct capture *capture)
 {
     enum { BIN_BYTES = 2 * WORD, BINS = 127, BYTES_BEFORE_BINS = 12 * WORD };
     struct address_range arena = {0}, libc = capture->layout.libc;
@@ -187,6 +198,54 @@ struct address_range find_main_arena(const struct capture *capture)
     }
     free(walk.window.bytes);
     return arena;
+}
+
+static bool imports_usable_size(const struct capture *capture, const struct loaded_file *file)
+{
+    static const char name[] = "malloc_usable_size";
+    enum { LARGEST_TABLE_BYTES = 256 << 20 };
+    uint64_t table = 0, size = 0;
+    Elf64_Dyn entry;
+    for (uintptr_t at = file->dynamic;
+         remote_read(&capture->remote, at, &entry, sizeof entry) && entry.d_tag != DT_NULL;
+         at += sizeof entry) {
+        table = entry.d_tag == DT_STRTAB ? entry.d_un.d_ptr : table;
+        size = entry.d_tag == DT_STRSZ ? entry.d_un.d_val : size;
+    }
+    char *names = size < LARGEST_TABLE_BYTES ? xmalloc(size) : NULL;
+    bool may_import = !names || !remote_read(&capture->remote, table, names, size) ||
+                      memmem(names, size, name, sizeof name);
+    free(names);
+    return may_import;
+}
+
+static bool may_ask_for_usable_sizes(const struct capture *capture)
+{
+    for (size_t i = 0; i < capture->mappings.files.count; i++) {
+        const struct loaded_file *file = &capture->mappings.files.items[i];
+        if (file->dynamic && !range_holds(capture->layout.libc, file->dynamic) &&
+            !range_holds(capture->layout.own_library, file->dynamic) &&
+            imports_usable_size(capture, file))
+            return true;
+    }
+    return false;
+}
+
+/* Unless it was cleared, the rest of a mapped block's last page has what the block held before it
+ * shrank. So that counts only in a program that could know that it may use it. */
+void examine_allocator(struct capture *capture)
+{
+    if (capture->arena_size) {
+        capture->main_arena = find_main_arena(capture);
+        capture->ignores_mapped_tails =
+            !capture->clears_blocks && !may_ask_for_usable_sizes(capture);
+    } else if (capture->clears_blocks) {
+        uint64_t bitmap[SIZE_BITS / 64];
+        remote_read(&capture->remote, capture->layout.granted_sizes, bitmap, sizeof bitmap);
+        for (uint64_t bit = 1; bit < SIZE_BITS; bit++)
+            if (bitmap[bit / 64] >> bit % 64 & 1)
+                array_push(&capture->granted_sizes, size_of_bit(bit));
+    }
 }
 
 /* The start of CPython's pool_header. Slots of one size follow it. */

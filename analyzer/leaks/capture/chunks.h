@@ -51,15 +51,21 @@ static inline void chunk_walk_place(struct chunk_walk *walk, struct capture *cap
     }
 }
 
-/* The end of what malloc_usable_size grants a placed block. Where `is_exact` is false, it is worked
- * out from size classes, and may be too late. */
-uintptr_t usable_end(const struct capture *capture, uint32_t block, bool *is_exact);
+/* What an address after the end of a placed block is to that block. */
+enum slack {
+    SLACK_NONE,
+    SLACK_USABLE, /* malloc_usable_size grants it. */
+    SLACK_LIKELY, /* The same, going by the allocator's size classes. */
+    SLACK_FREE,
+};
+
+enum slack slack_at(const struct capture *capture, uint32_t block, uintptr_t address);
 
 /* The size class that an allocator other than glibc's most likely gives a request. */
 uint64_t size_class(const struct capture *capture, uint64_t size);
 
-/* Empty if it is not found. */
-struct address_range find_main_arena(const struct capture *capture);
+/* Sets `main_arena`, `granted_sizes` and `ignores_mapped_tails`. */
+void examine_allocator(struct capture *capture);
 
 /* Zeroes the free slots of the pymalloc pools that start in this copy of a range. */
 void clear_free_python_slots(struct address_range range, uintptr_t *words);

@@ -149,11 +149,11 @@ static void add_from_outside_blocks(struct edge_builder *builder, uint32_t block
     const struct capture *capture = builder->capture;
     const struct address_range *ignored =
         capture_next_ignored(capture, &builder->next_ignored, address);
-    bool is_exact, is_root = builder->area->holder != NO_ID;
+    enum slack slack = block == NO_ID ? SLACK_NONE : slack_at(capture, block, address);
+    bool is_root = builder->area->holder != NO_ID && slack != SLACK_FREE;
     if (ignored && ignored->start <= address)
         array_push(&builder->in_ignored_blocks, (struct found_pointer){address, pointer});
-    else if (block != NO_ID && address < usable_end(capture, block, &is_exact) &&
-             (is_exact || !is_root))
+    else if (slack == SLACK_USABLE || (slack == SLACK_LIKELY && !is_root))
         add_to_block(builder, block, pointer);
     else if (is_root && !(pointer.offset && range_holds(capture->main_arena, address)))
         add_root(builder, address, pointer);

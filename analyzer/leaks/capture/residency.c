@@ -74,9 +74,8 @@ void capture_arena_tops(struct capture *capture)
 static uintptr_t end_of_footprint(const struct capture *capture, uint32_t block)
 {
     uint64_t size = graph_size(capture->graph, block);
-    uintptr_t end =
-        capture->addresses.items[block] +
-        (capture->arena_size ? glibc_chunk_for(size) : size_class(capture, size));
+    uintptr_t end = capture->addresses.items[block] +
+                    (capture->arena_size ? glibc_chunk_for(size) : size_class(capture, size));
     return block + 1 < capture->addresses.count && capture->addresses.items[block + 1] < end
                ? capture->addresses.items[block + 1]
                : end;

@@ -132,7 +132,7 @@ void capture_scan(struct capture *capture)
         scanner.modules = (struct address_range){
             files[0].range.start, files[capture->mappings.files.count - 1].range.end};
     struct page_reader *reader = page_reader_new(capture, scan_batch, &scanner);
-    capture->main_arena = find_main_arena(capture);
+    examine_allocator(capture);
     capture->edges = edges_new(capture);
     for (size_t i = 0; i < capture->areas.count; i++) {
         const struct area *area = scanner.area = &capture->areas.items[i];
