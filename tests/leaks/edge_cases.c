@@ -210,6 +210,8 @@ SCRUBBED(sparse)
     void **words = map(size, MAP_PRIVATE | MAP_NORESERVE, -1);
     for (size_t i = 0; i < 3; i++)
         words[i * (size / sizeof *words - 1) / 2] = reachable(1000);
+    announce();
+    wait_for_end_of_input();
 }
 
 /* Blocks that are never written must not become resident by being cleared. */

@@ -1,4 +1,7 @@
 """Pointers that a leak check could overlook, and stale ones that it could take for roots."""
+import re
+from pathlib import Path
+
 import pytest
 
 import harness
@@ -29,7 +32,7 @@ def test_a_block_holds_what_was_written_to_its_usable_size(words, expected, allo
 
 
 @pytest.mark.parametrize("words, expected", [
-    ("guard_region", NOTHING), ("sparse", NOTHING),
+    ("guard_region", NOTHING),
     ("evicted file 4096", definitely(777, 1)), ("evicted anonymous 4", definitely(777, 1)),
     ("tokenized", [(0, 0), (0, 0), (24, 1)]), ("before_free_chunk", definitely(5000, 1)),
     ("joined", definitely(16400, 12)), ("joined without_guards", definitely(16400, 12)),
@@ -108,6 +111,18 @@ def snapshot(process):
 def test_the_rest_of_a_mapped_block_in_a_run_that_clears_nothing(flags, expected):
     with recorded.running([harness.compile_program("shrunk_block.c", *flags)]) as process:
         assert totals(snapshot(process)) == expected
+
+
+def test_reserved_address_space_is_not_read():
+    """Reading it would make page tables in the target: 4 KiB at each place."""
+    def page_table_kib():
+        return int(re.search(r"VmPTE:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1])
+
+    with recorded.running(scenario("sparse")) as process:
+        pid = process.target
+        before = page_table_kib()
+        assert totals(snapshot(process)) == NOTHING
+        assert page_table_kib() < before + 1000
 
 
 def test_busy_threads_at_exit():

@@ -5,9 +5,10 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "analyzer/leaks/capture/capturing.h"
+#include "analyzer/leaks/capture/chunks.h"
 #include "analyzer/leaks/capture/threads.h"
 #include "analyzer/proc/process.h"
+#include "common/pagemap.h"
 
 enum { MOST_LISTS = 1 << 16, PAGE_BYTES = 4096, HEAP_HEADER_LIMIT = 128 };
 
@@ -71,18 +72,27 @@ static void paint_set(struct painter *painter, uintptr_t address, enum area_use 
     free(ranges);
 }
 
-/* The start of glibc's heap_info. An arena itself follows that in its first heap. */
-struct heap_header {
-    uintptr_t arena, previous;
-    uint64_t size, writable_size;
-};
+/* The first multiple of a heap's size, from `at` on, whose page may have been written. To read any
+ * other would take time, and make page tables in the target. */
+static uintptr_t next_possible_heap(const struct capture *capture, uintptr_t at, uintptr_t end)
+{
+    const uint64_t size = capture->arena_size;
+    while ((at = (at + size - 1) & -size) < end) {
+        uintptr_t written = pagemap_first_page(capture->pagemap, (struct address_range){at, end});
+        if (written == at)
+            break;
+        at = written;
+    }
+    return at;
+}
 
 static void paint_heaps_of_threads(struct painter *painter, const struct mapping *mapping,
                                    struct id_map *outgrown)
 {
     struct capture *capture = painter->capture;
     uint64_t size = capture->arena_size;
-    for (uintptr_t at = (mapping->range.start + size - 1) & -size; at < mapping->range.end;
+    for (uintptr_t at = mapping->range.start;
+         (at = next_possible_heap(capture, at, mapping->range.end)) < mapping->range.end;
          at += size) {
         struct heap_header heap;
         remote_read(&capture->remote, at, &heap, sizeof heap);

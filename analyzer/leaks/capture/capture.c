@@ -1,8 +1,11 @@
 #include "analyzer/leaks/graph.h"
 
+#include <fcntl.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "analyzer/leaks/capture/edges.h"
+#include "analyzer/proc/process.h"
 #include "analyzer/tracing/tracer.h"
 #include "common/epochs.h"
 #include "common/system_call.h"
@@ -80,6 +83,9 @@ static bool read_stopped(struct capture *capture, struct recording *recording,
     capture->mappings = mappings_read(&capture->remote, MAPPINGS_AND_PAGES);
     if (capture->mappings.list.count == 0)
         return error_set(error, "the process's smaps cannot be read");
+    char *path = proc_path(capture->remote.pid, "pagemap");
+    capture->pagemap = open(path, O_RDONLY | O_CLOEXEC);
+    free(path);
     capture_threads(capture);
     capture_areas(capture);
     capture_live_blocks(capture);
@@ -121,9 +127,12 @@ void graph_capture(struct graph *graph, struct recording *recording, enum captur
 {
     *graph = (struct graph){.facts.cut = -1};
     struct error error;
-    struct capture capture = {graph, recording->allocator, recording->header->arena_size,
+    struct capture capture = {graph,
+                              recording->allocator,
+                              recording->header->arena_size,
                               recording->plan->options.leak_check != LEAK_CHECK_NO,
-                              .remote.memory = -1};
+                              .remote.memory = -1,
+                              .pagemap = -1};
     if (stop_and_read(&capture, recording, moment, &error)) {
         edges_finish(capture.edges);
         graph_sort_entrances(graph);
@@ -134,6 +143,8 @@ void graph_capture(struct graph *graph, struct recording *recording, enum captur
                  error.hint ? "; " : "", error.hint ? error.hint : "");
     }
     remote_close(&capture.remote);
+    if (capture.pagemap >= 0)
+        close(capture.pagemap);
     mappings_free(&capture.mappings);
     edges_free(capture.edges);
     for (size_t i = 0; i < capture.threads.count; i++)

@@ -63,6 +63,7 @@ struct capture {
     uint64_t arena_size; /* 0 unless the allocator is glibc's. */
     bool clears_blocks;  /* The run was started with --leak-check. */
     struct remote remote;
+    int pagemap;
     struct process_layout layout;
     struct halt halt;
     struct mappings mappings;

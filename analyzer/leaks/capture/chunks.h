@@ -12,6 +12,12 @@ static inline uint64_t glibc_chunk_for(uint64_t size)
     return size <= 24 ? 32 : (size + 23) & ~UINT64_C(15);
 }
 
+/* The start of glibc's heap_info. An arena itself follows that in its first heap. */
+struct heap_header {
+    uintptr_t arena, previous;
+    uint64_t size, writable_size;
+};
+
 /* Goes through glibc's chunks in order of address. Free `window.bytes` afterwards. */
 struct chunk_walk {
     struct window window;

@@ -7,7 +7,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "analyzer/proc/process.h"
 #include "common/pagemap.h"
 
 enum {
@@ -22,7 +21,6 @@ struct page_reader {
     struct capture *capture;
     batch_visitor *visit;
     void *context;
-    int pagemap;
     uintptr_t page_size;
     uintptr_t *words;
     uint64_t bytes_from_files, bytes_faulted_in;
@@ -36,23 +34,14 @@ struct page_reader {
 
 struct page_reader *page_reader_new(struct capture *capture, batch_visitor *visit, void *context)
 {
-    char *path = proc_path(capture->remote.pid, "pagemap");
     struct page_reader *reader = xmalloc(sizeof *reader);
-    *reader = (struct page_reader){capture,
-                                   visit,
-                                   context,
-                                   open(path, O_RDONLY | O_CLOEXEC),
-                                   (uintptr_t)getpagesize(),
-                                   xmalloc(BATCH_BYTES),
-                                   .file = -1};
-    free(path);
+    *reader = (struct page_reader){
+        capture, visit, context, (uintptr_t)getpagesize(), xmalloc(BATCH_BYTES), .file = -1};
     return reader;
 }
 
 void page_reader_free(struct page_reader *reader)
 {
-    if (reader->pagemap >= 0)
-        close(reader->pagemap);
     if (reader->file >= 0)
         close(reader->file);
     free(reader->words);
@@ -77,7 +66,7 @@ static void note_gap(const struct page_reader *reader, uintptr_t address, const 
 static bool read_entries(const struct page_reader *reader, uintptr_t address, uint64_t *entries,
                          size_t count)
 {
-    return pread(reader->pagemap, entries, count * sizeof *entries,
+    return pread(reader->capture->pagemap, entries, count * sizeof *entries,
                  (off_t)(address / reader->page_size * sizeof *entries)) ==
            (ssize_t)(count * sizeof *entries);
 }
@@ -225,7 +214,7 @@ static uintptr_t skip_untouched(const struct page_reader *reader, uintptr_t star
 {
     const uintptr_t mask = reader->page_size - 1;
     uintptr_t first = pagemap_first_page(
-        reader->pagemap, (struct address_range){start & ~mask, (end + mask) & ~mask});
+        reader->capture->pagemap, (struct address_range){start & ~mask, (end + mask) & ~mask});
     return first > start ? first : start;
 }
 

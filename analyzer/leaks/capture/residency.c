@@ -37,6 +37,27 @@ static struct id_map possible_keys(const struct capture *capture)
     return keys;
 }
 
+/* An arena points to its top chunk, which ends where its heap does. Before that pointer lie the
+ * fast bins, in releases that have them. Returns 0 if any of those has chunks, since malloc_trim
+ * may join them to the top. */
+static uintptr_t find_top_chunk(const struct capture *capture, uintptr_t heap_start)
+{
+    enum { FIRST_FAST_BIN = 2, MOST_WORDS = 13 };
+    struct heap_header heap;
+    uintptr_t words[MOST_WORDS];
+    remote_read(&capture->remote, heap_start, &heap, sizeof heap);
+    remote_read(&capture->remote, heap.arena, words, sizeof words);
+    for (size_t i = 1; i < MOST_WORDS; i++) {
+        if (words[i] - heap_start < heap.size &&
+            words[i] + (remote_word(&capture->remote, words[i] + WORD) & ~(uintptr_t)CHUNK_FLAGS) ==
+                heap_start + heap.size)
+            return words[i];
+        if (i >= FIRST_FAST_BIN && words[i])
+            break;
+    }
+    return 0;
+}
+
 /* malloc_trim leaves the top of a thread's arena alone: all that lies past its last chunk in use,
  * which a cached one is too. */
 void capture_arena_tops(struct capture *capture)
@@ -46,6 +67,11 @@ void capture_arena_tops(struct capture *capture)
     size_t run = 0;
     for (size_t i = 0; i < capture->top_heaps.count; i++) {
         struct address_range *top = &capture->top_heaps.items[i];
+        uintptr_t top_chunk = find_top_chunk(capture, top->start);
+        if (top_chunk) {
+            top->start = top_chunk;
+            continue;
+        }
         size_t after = first_block_from(capture, top->end);
         if (after > 0 && capture->addresses.items[after - 1] >= top->start)
             top->start = (capture->addresses.items[after - 1] +
