@@ -22,9 +22,10 @@ enum {
 /* What marking needs to know of an origin. */
 struct maker {
     uint32_t site;
-    uint32_t group;  /* Its function and that one's caller, so a view can still fold a wrapper. */
-    bool is_system;  /* The loader or the allocator, which keep pointers into their blocks. */
-    bool is_excused; /* An allocator's constructor: tcmalloc's drops a block in every program. */
+    uint32_t group;    /* Its function and that one's caller, so a view can still fold a wrapper. */
+    bool is_system;    /* The loader or the allocator, which keep pointers into their blocks. */
+    bool is_excused;   /* An allocator's constructor: tcmalloc's drops a block in every program. */
+    bool makes_arrays; /* It calls operator new[]. */
 };
 
 struct marker {
@@ -73,10 +74,12 @@ static struct maker *describe_makers(const struct graph *graph, const struct pro
         uint64_t key = id_pair(
             blame->call_sites[first.call_site].function,
             caller.call_site == NO_ID ? NO_ID : blame->call_sites[caller.call_site].function);
-        const char *module = innermost_module(profile, stack);
+        const char *module = innermost_module(profile, stack),
+                   *callee = profile_callee(profile, stack);
         makers[i] = (struct maker){site, id_map_intern(&groups, key, (uint32_t)groups.count),
                                    is_loader(module) || is_allocators_library(module),
-                                   is_allocators_constructor(profile, stack)};
+                                   is_allocators_constructor(profile, stack),
+                                   callee && strncmp(callee, "_Zna", strlen("_Zna")) == 0};
     }
     id_map_free(&groups);
     blame_free(blame);
@@ -93,10 +96,18 @@ static enum leak_kind leak_kind_of(const struct marker *marker, uint32_t block)
     return marker->states[block] & LEAK_KIND_MASK;
 }
 
+/* A pointer just past a block counts only if `new T[0]` may have given it. */
+static inline bool points_to_block(const struct marker *marker, struct pointer pointer)
+{
+    return !pointer.offset || pointer.offset < graph_size(marker->graph, pointer.block) ||
+           maker_of(marker, pointer.block)->makes_arrays;
+}
+
 static inline bool leads_to_new_block(const struct marker *marker, struct pointer pointer,
                                       enum leak_kind leak_kind)
 {
     return leak_kind_of(marker, pointer.block) == LEAK_DEFINITE &&
+           points_to_block(marker, pointer) &&
            (leak_kind == LEAK_POSSIBLE || !pointer.offset ||
             graph_is_entrance(marker->graph, pointer) ||
             maker_of(marker, pointer.block)->is_system);
@@ -210,8 +221,9 @@ static void share_targets_unless_of(struct marker *marker, uint32_t block, uint3
 {
     for (struct stream_cursor cursor = graph_pointers_of(marker->graph, block);
          cursor.at < cursor.end;) {
-        uint32_t target = stream_take_pointer(&cursor, block).block;
-        share_unless_of(marker, target, root);
+        struct pointer pointer = stream_take_pointer(&cursor, block);
+        if (points_to_block(marker, pointer))
+            share_unless_of(marker, pointer.block, root);
     }
 }
 
@@ -258,7 +270,8 @@ static void find_shared(struct marker *marker)
     for (size_t i = 0; i < graph->root_areas.count; i++) {
         const struct root_area *area = &graph->root_areas.items[i];
         for (struct root_walk walk = graph_roots_in(graph, area); graph_next_root(&walk);)
-            if (counts_as_root(marker, area, walk.pointer.block))
+            if (points_to_block(marker, walk.pointer) &&
+                counts_as_root(marker, area, walk.pointer.block))
                 share_unless_of(
                     marker, walk.pointer.block,
                     root_namer_find(marker->namer, (uint32_t)area->holder, walk.address));
@@ -282,8 +295,10 @@ static void find_indirect(struct marker *marker)
             uint32_t block = marker->queue[--marker->queued];
             for (struct stream_cursor cursor = graph_pointers_of(marker->graph, block);
                  cursor.at < cursor.end;) {
-                uint32_t target = stream_take_pointer(&cursor, block).block;
-                if (target == leader || leak_kind_of(marker, target) != LEAK_DEFINITE)
+                struct pointer pointer = stream_take_pointer(&cursor, block);
+                uint32_t target = pointer.block;
+                if (target == leader || !points_to_block(marker, pointer) ||
+                    leak_kind_of(marker, target) != LEAK_DEFINITE)
                     continue;
                 marker->states[target] = LEAK_INDIRECT;
                 marker->links[target] = leader;

@@ -95,6 +95,15 @@ SCRUBBED(before_free_chunk)
     free(freed);
 }
 
+/* Without headers, each lost block ends where a reachable one starts. */
+SCRUBBED(neighbours)
+{
+    for (int i = 0; i < 100; i++) {
+        memset(lost(8), 0, 8);
+        global[i] = reachable(8);
+    }
+}
+
 SCRUBBED(shrunk)
 {
     void **block = reachable(1000000);
@@ -224,6 +233,6 @@ SCRUBBED(unwritten)
 }
 
 SCENARIOS(SCENARIO(usable_size), SCENARIO(guard_region), SCENARIO(evicted), SCENARIO(tokenized),
-          SCENARIO(before_free_chunk), SCENARIO(shrunk), SCENARIO(reused), SCENARIO(joined),
-          SCENARIO(detached), SCENARIO(forked_beside_thread), SCENARIO(busy_threads),
-          SCENARIO(sparse), SCENARIO(unwritten))
+          SCENARIO(before_free_chunk), SCENARIO(shrunk), SCENARIO(neighbours), SCENARIO(reused),
+          SCENARIO(joined), SCENARIO(detached), SCENARIO(forked_beside_thread),
+          SCENARIO(busy_threads), SCENARIO(sparse), SCENARIO(unwritten))

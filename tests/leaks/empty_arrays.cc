@@ -1,4 +1,5 @@
-/* `new T[0]` gives a pointer just past its block. Of each pair of arrays, one is lost. */
+/* `new T[0]` gives a pointer just past its block. Of each pair of arrays, one is lost; with an
+ * argument, none is. */
 #include <cstdlib>
 
 template <int alignment> struct alignas(alignment) item {
@@ -8,15 +9,15 @@ template <int alignment> struct alignas(alignment) item {
     }
 };
 
-void *volatile kept[3];
+void *volatile kept[2][3];
 volatile int count;
 
-__attribute__((noinline)) static void make()
+__attribute__((noinline)) static void make(bool keeps_all)
 {
     for (int round = 0; round < 2; round++) {
-        kept[0] = new item<8>[count];
-        kept[1] = new item<16>[count];
-        kept[2] = new item<64>[count];
+        kept[keeps_all ? round : 0][0] = new item<8>[count];
+        kept[keeps_all ? round : 0][1] = new item<16>[count];
+        kept[keeps_all ? round : 0][2] = new item<64>[count];
     }
 }
 
@@ -26,8 +27,8 @@ __attribute__((noinline)) static void scrub()
     __asm__ volatile("" : : "r"(room) : "memory");
 }
 
-int main()
+int main(int words, char **)
 {
-    make();
+    make(words > 1);
     scrub();
 }

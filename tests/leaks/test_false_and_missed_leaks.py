@@ -72,6 +72,13 @@ def test_empty_arrays():
     assert totals(inspect([program]).json) == definitely(8 + 16 + 64, 3)
 
 
+@pytest.mark.parametrize("allocator", ALLOCATORS)
+def test_an_empty_array_that_ends_where_the_next_block_starts(allocator):
+    program = harness.compile_program("empty_arrays.cc", "-std=c++17")
+    assert totals(inspect([program, "keep"], allocator=allocator).json) == NOTHING
+    assert totals(inspect(scenario("neighbours"), allocator=allocator).json) == definitely(800, 100)
+
+
 @pytest.mark.parametrize("allocator, action", [("mimalloc", "destroy"), ("jemalloc", "destroy"),
                                                ("jemalloc", "reset")])
 def test_blocks_go_with_their_heap(allocator, action):

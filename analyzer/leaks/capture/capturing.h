@@ -7,7 +7,11 @@
 #include "analyzer/tracing/halt.h"
 #include "process_layout.h"
 
-enum { WORD = sizeof(uintptr_t) };
+enum {
+    WORD = sizeof(uintptr_t),
+    LARGEST_COOKIE_BYTES =
+        128, /* `new T[n]` puts the count in a cookie as large as T's alignment. */
+};
 
 enum area_use {
     AREA_OWN,   /* massline's. */

@@ -21,12 +21,21 @@ static bool chunk_fits(uint64_t chunk_size, uint64_t size)
     return chunk_size - glibc_chunk_for(size) <= GRANULE_BYTES;
 }
 
+/* Where the mapping of a block that has its own ends, or 0. Since glibc 2.43, the size of such a
+ * chunk leaves out its header. */
+static uintptr_t end_of_mapped_chunk(uintptr_t block, uint64_t header)
+{
+    uintptr_t end = block + (header & ~(uint64_t)CHUNK_FLAGS);
+    return header & IS_MAPPED && end % PAGE_BYTES <= CHUNK_HEADER_BYTES ? end - end % PAGE_BYTES
+                                                                        : 0;
+}
+
 /* How many chunks in a row look right from here. */
 static int plausible_chunks(struct chunk_walk *walk, uintptr_t block, uint64_t size)
 {
     uint64_t chunk_size = chunk_size_at(walk, block);
-    if (block % LARGE_BLOCK_BYTES == CHUNK_HEADER_BYTES && chunk_size % LARGE_BLOCK_BYTES == 0 &&
-        chunk_walk_word(walk, block - sizeof chunk_size) & IS_MAPPED)
+    if (block % PAGE_BYTES == CHUNK_HEADER_BYTES &&
+        end_of_mapped_chunk(block, chunk_walk_word(walk, block - WORD)))
         return 1;
     if (!chunk_fits(chunk_size, size) ||
         !(chunk_walk_word(walk, block + chunk_size - sizeof chunk_size) & PREVIOUS_IS_IN_USE))
@@ -87,8 +96,8 @@ void chunk_walk_place_slowly(struct chunk_walk *walk, struct capture *capture, u
     uintptr_t next = *address + chunk_size;
     if (header & IS_MAPPED) {
         const struct mapping *mapping = mapping_at(&capture->mappings, *address);
-        uintptr_t end = next - CHUNK_HEADER_BYTES;
-        if (mapping && end % PAGE_BYTES == 0 && end >= *address + size && end <= mapping->range.end)
+        uintptr_t end = end_of_mapped_chunk(*address, header);
+        if (mapping && end >= *address + size && end <= mapping->range.end)
             array_push(&capture->chunk_ends,
                        (struct chunk_end){block, end, capture->ignores_mapped_tails});
     } else if (chunk_fits(chunk_size, size)) {

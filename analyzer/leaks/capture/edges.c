@@ -176,7 +176,8 @@ static inline void add_pointer(struct edge_builder *builder, uintptr_t address,
 }
 
 /* Returns how many blocks the value points to. The end of an empty array is also the next block's
- * start if the allocator has no headers, and then it counts for both. */
+ * start if the allocator has no headers, and then it counts for both. A pointer to the end of one
+ * word counts as one to its start, as under LeakSanitizer. Marking judges the other ends. */
 static inline int look_up(const struct edge_builder *builder, const uint32_t *granule,
                           uintptr_t value, struct pointer pointers[2])
 {
@@ -186,9 +187,10 @@ static inline int look_up(const struct edge_builder *builder, const uint32_t *gr
     if ((count && pointers->offset) || before == NO_ID)
         return count;
     uint64_t offset = value - builder->index->addresses[before];
-    if ((!count || offset == WORD) && offset == graph_size(graph, before) &&
-        graph->shapes.items[before] & SHAPE_EMPTY_ARRAY)
-        pointers[count++] = (struct pointer){before, offset};
+    bool is_certain = !count && offset == WORD;
+    if (offset <= LARGEST_COOKIE_BYTES && !(offset & (offset - 1)) &&
+        offset == graph_size(graph, before) && graph->shapes.items[before] & SHAPE_EMPTY_ARRAY)
+        pointers[count++] = (struct pointer){before, is_certain ? 0 : offset};
     return count;
 }
 

@@ -8,7 +8,6 @@
 enum {
     LARGEST_OBJECT_BYTES = 64 << 10, /* No base class is looked for further in. */
     LOWEST_VTABLE = 256 << 10,
-    LARGEST_COOKIE_BYTES = 128,
 };
 
 struct scanner {
