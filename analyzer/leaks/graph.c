@@ -16,9 +16,10 @@ enum { COUNT_BYTES = 8, STRING_HEADER_BYTES = 24 };
     DO(shapes)                                                                                     \
     DO(wraps)                                                                                      \
     DO(huge_sizes)                                                                                 \
-    DO(entrances)                                                                                  \
+    DO(inner_starts)                                                                               \
     DO(pieces)                                                                                     \
-    DO(pointers) DO(root_pointers) DO(origins) DO(pinned_bytes) DO(holders) DO(root_areas) DO(texts)
+    DO(pointers)                                                                                   \
+    DO(root_pointers) DO(origins) DO(pinned_bytes) DO(root_sets) DO(root_areas) DO(texts)
 
 void graph_free(struct graph *graph)
 {
@@ -81,14 +82,14 @@ static bool blocks_are_sound(const struct graph *graph)
 
 static bool roots_are_sound(const struct graph *graph)
 {
-    for (size_t i = 0; i < graph->holders.count; i++)
-        if (graph->holders.items[i].name >= graph->texts.count ||
+    for (size_t i = 0; i < graph->root_sets.count; i++)
+        if (graph->root_sets.items[i].name >= graph->texts.count ||
             graph->texts.items[graph->texts.count - 1] ||
-            (unsigned)graph->holders.items[i].kind > HOLDER_OF_STALE_POINTERS)
+            (unsigned)graph->root_sets.items[i].kind > ROOT_SET_STALE)
             return false;
     for (size_t i = 0; i < graph->root_areas.count; i++) {
         const struct root_area *area = &graph->root_areas.items[i];
-        if (area->holder >= graph->holders.count || area->first_byte > area->end_byte ||
+        if (area->root_set >= graph->root_sets.count || area->first_byte > area->end_byte ||
             area->end_byte > graph->root_pointers.count)
             return false;
         for (struct root_walk walk = graph_roots_in(graph, area); graph_next_root(&walk);)
@@ -131,15 +132,15 @@ void graph_reserve_blocks(struct graph *graph, size_t most)
     array_reserve_large(&graph->shapes, most);
 }
 
-uint32_t graph_add_holder(struct graph *graph, struct holder holder, const char *name)
+uint32_t graph_add_root_set(struct graph *graph, struct root_set root_set, const char *name)
 {
     size_t size = strlen(name) + 1;
-    holder.name = (uint32_t)graph->texts.count;
+    root_set.name = (uint32_t)graph->texts.count;
     array_reserve(&graph->texts, graph->texts.count + size);
-    memcpy(graph->texts.items + holder.name, name, size);
+    memcpy(graph->texts.items + root_set.name, name, size);
     graph->texts.count += size;
-    array_push(&graph->holders, holder);
-    return (uint32_t)graph->holders.count - 1;
+    array_push(&graph->root_sets, root_set);
+    return (uint32_t)graph->root_sets.count - 1;
 }
 
 void graph_end_pointers(struct graph *graph)
@@ -155,10 +156,10 @@ static int compare_pairs(const void *left, const void *right)
     return a[0] != b[0] ? (a[0] > b[0]) - (a[0] < b[0]) : (a[1] > b[1]) - (a[1] < b[1]);
 }
 
-void graph_sort_entrances(struct graph *graph)
+void graph_sort_inner_starts(struct graph *graph)
 {
-    if (graph->entrances.count > 0)
-        qsort(graph->entrances.items, graph->entrances.count, sizeof(struct entrance),
+    if (graph->inner_starts.count > 0)
+        qsort(graph->inner_starts.items, graph->inner_starts.count, sizeof(struct inner_start),
               compare_pairs);
 }
 
@@ -170,18 +171,18 @@ uint64_t graph_huge_size(const struct graph *graph, uint32_t block)
     return UINT32_MAX;
 }
 
-bool graph_is_entrance(const struct graph *graph, struct pointer pointer)
+bool graph_is_start_pointer(const struct graph *graph, struct pointer pointer)
 {
-    struct entrance wanted = {pointer.block, pointer.offset};
+    struct inner_start wanted = {pointer.block, pointer.offset};
     return pointer.offset == 0 ||
            (pointer.offset == COUNT_BYTES && graph->shapes.items[pointer.block] & SHAPE_COUNTED) ||
            (pointer.offset == STRING_HEADER_BYTES &&
             graph->shapes.items[pointer.block] & SHAPE_STRING) ||
            (graph->shapes.items[pointer.block] & SHAPE_EMPTY_ARRAY &&
             pointer.offset == graph_size(graph, pointer.block)) ||
-           (graph->entrances.count > 0 &&
-            bsearch(&wanted, graph->entrances.items, graph->entrances.count,
-                    sizeof(struct entrance), compare_pairs));
+           (graph->inner_starts.count > 0 &&
+            bsearch(&wanted, graph->inner_starts.items, graph->inner_starts.count,
+                    sizeof(struct inner_start), compare_pairs));
 }
 
 struct root_walk graph_roots_in(const struct graph *graph, const struct root_area *area)

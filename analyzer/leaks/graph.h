@@ -17,7 +17,7 @@ enum shape {
 };
 
 /* A pointer here is as good as one to the block's start: a second base class, or a pool's piece. */
-struct entrance {
+struct inner_start {
     uint64_t block, offset;
 };
 
@@ -35,28 +35,28 @@ struct piece {
     uint64_t taken_bytes; /* From the block itself. */
 };
 
-enum holder_kind {
-    HOLDER_MODULE,
-    HOLDER_THREAD_LOCAL,
-    HOLDER_STACK,
-    HOLDER_MAPPING,
+enum root_set_kind {
+    ROOT_SET_MODULE,
+    ROOT_SET_THREAD_LOCAL,
+    ROOT_SET_STACK,
+    ROOT_SET_MAPPING,
     /* The allocator's own data, and what is left of a joined thread. They keep alive only what the
      * allocator and the loader made for themselves. */
-    HOLDER_OF_STALE_POINTERS,
+    ROOT_SET_STALE,
 };
 
-/* Memory outside the heap. */
-struct holder {
-    enum holder_kind kind;
+/* Memory outside the heap whose pointers are roots: a module's variables, a stack, a mapping. */
+struct root_set {
+    enum root_set_kind kind;
     uint32_t name; /* In `texts`: a module's path, or else words for people. */
     uint64_t bias; /* These three are a module's. */
     int64_t size_bytes, mtime_ns;
 };
 
-/* A stretch of one holder's. In `root_pointers`, each pointer follows its distance in words from
+/* A range of one root set. In `root_pointers`, each pointer follows its distance in words from
  * the last. */
 struct root_area {
-    uint64_t holder, start, first_byte, end_byte;
+    uint64_t root_set, start, first_byte, end_byte;
 };
 
 struct graph_facts {
@@ -80,12 +80,12 @@ struct graph {
 
     ARRAY(uint32_t) wraps; /* The blocks at which those bits have run over. */
     ARRAY(struct huge_size) huge_sizes;
-    ARRAY(struct entrance) entrances; /* In order. */
+    ARRAY(struct inner_start) inner_starts; /* In order. */
     ARRAY(struct piece) pieces;
     byte_stream pointers, root_pointers;
     ARRAY(struct origin) origins;
     ARRAY(int64_t) pinned_bytes; /* By origin. */
-    ARRAY(struct holder) holders;
+    ARRAY(struct root_set) root_sets;
     ARRAY(struct root_area) root_areas;
     ARRAY(char) texts;
 };
@@ -118,12 +118,12 @@ static inline void graph_add_block(struct graph *graph, uint64_t size, uint32_t 
     graph->sizes.count = graph->origin_ids.count = graph->shapes.count = block + 1;
 }
 
-uint32_t graph_add_holder(struct graph *graph, struct holder holder, const char *name);
+uint32_t graph_add_root_set(struct graph *graph, struct root_set root_set, const char *name);
 
 /* Call it for each block in turn, once its pointers are in. */
 void graph_end_pointers(struct graph *graph);
 
-void graph_sort_entrances(struct graph *graph);
+void graph_sort_inner_starts(struct graph *graph);
 
 uint64_t graph_huge_size(const struct graph *graph, uint32_t block);
 
@@ -139,7 +139,7 @@ struct pointer {
 };
 
 /* True if the pointer is to the block's start, or as good as that. */
-bool graph_is_entrance(const struct graph *graph, struct pointer pointer);
+bool graph_is_start_pointer(const struct graph *graph, struct pointer pointer);
 
 /* Streams hold LEB128 numbers. A pointer is the distance from `from` to its block, and then its
  * offset unless that is 0. */
@@ -213,14 +213,14 @@ bool graph_next_root(struct root_walk *walk);
 /* True for jemalloc, tcmalloc and mimalloc, in any version. */
 bool is_allocators_library(const char *path);
 
-/* Gives each block its leak kind, and sums them up by site. */
+/* reachability.c gives each block its leak kind, and sums them up by site. */
 
 /* Makes the profile's inspection. Every origin of the graph has its site. It makes none, and
  * returns false, if blocks seem lost but the graph has a gap. */
 bool graph_classify(const struct graph *graph, struct profile *profile,
                     struct symbolizer *symbolizer);
 
-/* Stops a profiled process, takes its heap's graph, and lets it run on. */
+/* capture/ stops a profiled process, takes its heap's graph, and lets it run on. */
 
 enum capture_moment { CAPTURE_WHILE_IT_RUNS, CAPTURE_AT_EXIT };
 

@@ -1,3 +1,4 @@
+/* Marks the graph from its roots, as a garbage collector would, and sums up what it finds. */
 #include "analyzer/leaks/graph.h"
 
 #include <libiberty/libiberty.h>
@@ -20,19 +21,20 @@ enum {
 };
 
 /* What marking needs to know of an origin. */
-struct maker {
+struct origin_traits {
     uint32_t site;
-    uint32_t group;    /* Its function and that one's caller, so a view can still fold a wrapper. */
-    bool is_system;    /* The loader or the allocator, which keep pointers into their blocks. */
-    bool is_excused;   /* An allocator's constructor: tcmalloc's drops a block in every program. */
-    bool makes_arrays; /* It calls operator new[]. */
+    uint32_t group; /* Its function and that one's caller, so a view can still fold a wrapper. */
+    bool is_system; /* The loader or the allocator, which keep pointers into their blocks. */
+    bool is_allocators_own; /* An allocator's constructor: tcmalloc's drops a block in every
+                               program. */
+    bool makes_arrays;      /* It calls operator new[]. */
 };
 
 struct marker {
     const struct graph *graph;
     struct inspection *inspection;
     struct root_namer *namer;
-    struct maker *makers; /* By origin. */
+    struct origin_traits *traits; /* By origin. */
     struct path_tree tree;
     unsigned char *states; /* By block. */
     uint32_t *links; /* By block: its path node; or, if it is lost, a block that it hangs from. */
@@ -61,11 +63,12 @@ static bool is_allocators_constructor(const struct profile *profile, uint32_t st
     return outer != stack && is_loader(innermost_module(profile, outer));
 }
 
-static struct maker *describe_makers(const struct graph *graph, const struct profile *profile)
+static struct origin_traits *describe_origins(const struct graph *graph,
+                                              const struct profile *profile)
 {
     const struct selectors selectors = SELECTORS_DEFAULTS;
     struct blame *blame = blame_new(profile, &selectors);
-    struct maker *makers = xcalloc(graph->origins.count, sizeof *makers);
+    struct origin_traits *traits = xcalloc(graph->origins.count, sizeof *traits);
     struct id_map groups = {0};
     for (size_t i = 0; i < graph->origins.count; i++) {
         uint32_t site = graph->origins.items[i].site, stack = profile->sites.items[site].stack;
@@ -76,19 +79,20 @@ static struct maker *describe_makers(const struct graph *graph, const struct pro
             caller.call_site == NO_ID ? NO_ID : blame->call_sites[caller.call_site].function);
         const char *module = innermost_module(profile, stack),
                    *callee = profile_callee(profile, stack);
-        makers[i] = (struct maker){site, id_map_intern(&groups, key, (uint32_t)groups.count),
+        traits[i] =
+            (struct origin_traits){site, id_map_intern(&groups, key, (uint32_t)groups.count),
                                    is_loader(module) || is_allocators_library(module),
                                    is_allocators_constructor(profile, stack),
                                    callee && strncmp(callee, "_Zna", strlen("_Zna")) == 0};
     }
     id_map_free(&groups);
     blame_free(blame);
-    return makers;
+    return traits;
 }
 
-static const struct maker *maker_of(const struct marker *marker, uint32_t block)
+static const struct origin_traits *traits_of(const struct marker *marker, uint32_t block)
 {
-    return &marker->makers[marker->graph->origin_ids.items[block]];
+    return &marker->traits[marker->graph->origin_ids.items[block]];
 }
 
 static enum leak_kind leak_kind_of(const struct marker *marker, uint32_t block)
@@ -100,7 +104,7 @@ static enum leak_kind leak_kind_of(const struct marker *marker, uint32_t block)
 static inline bool points_to_block(const struct marker *marker, struct pointer pointer)
 {
     return !pointer.offset || pointer.offset < graph_size(marker->graph, pointer.block) ||
-           maker_of(marker, pointer.block)->makes_arrays;
+           traits_of(marker, pointer.block)->makes_arrays;
 }
 
 static inline bool leads_to_new_block(const struct marker *marker, struct pointer pointer,
@@ -109,17 +113,18 @@ static inline bool leads_to_new_block(const struct marker *marker, struct pointe
     return leak_kind_of(marker, pointer.block) == LEAK_DEFINITE &&
            points_to_block(marker, pointer) &&
            (leak_kind == LEAK_POSSIBLE || !pointer.offset ||
-            graph_is_entrance(marker->graph, pointer) ||
-            maker_of(marker, pointer.block)->is_system);
+            graph_is_start_pointer(marker->graph, pointer) ||
+            traits_of(marker, pointer.block)->is_system);
 }
 
-static void reach(struct marker *marker, uint32_t block, uint32_t from, enum leak_kind leak_kind)
+static void mark_block(struct marker *marker, uint32_t block, uint32_t from,
+                       enum leak_kind leak_kind)
 {
-    const struct maker *maker = maker_of(marker, block);
+    const struct origin_traits *origin = traits_of(marker, block);
     /* In a list, the queue is too short for any other look ahead. */
     __builtin_prefetch(graph_pointers_of(marker->graph, block).at);
     marker->states[block] = (unsigned char)leak_kind;
-    marker->links[block] = path_node_child(&marker->tree, from, maker->group, maker->site, false);
+    marker->links[block] = path_node_child(&marker->tree, from, origin->group, origin->site, false);
     marker->queue[marker->queued++] = block;
 }
 
@@ -138,7 +143,7 @@ static void fetch_pointers_ahead(const struct marker *marker, size_t taken)
 }
 
 /* Breadth first, so the block that first reaches another gives it its shortest way. */
-static void spread(struct marker *marker, enum leak_kind leak_kind)
+static void mark_queued(struct marker *marker, enum leak_kind leak_kind)
 {
     while (marker->taken < marker->queued) {
         fetch_pointers_ahead(marker, marker->taken);
@@ -148,7 +153,7 @@ static void spread(struct marker *marker, enum leak_kind leak_kind)
             struct pointer pointer = stream_take_pointer(&cursor, block);
             fetch_block(marker, pointer.block);
             if (leads_to_new_block(marker, pointer, leak_kind))
-                reach(marker, pointer.block, marker->links[block], leak_kind);
+                mark_block(marker, pointer.block, marker->links[block], leak_kind);
         }
         if (marker->taken % BLOCKS_PER_SHOWING == 0)
             progress_show("following pointers", marker->taken, marker->graph->sizes.count);
@@ -158,47 +163,51 @@ static void spread(struct marker *marker, enum leak_kind leak_kind)
 static bool counts_as_root(const struct marker *marker, const struct root_area *area,
                            uint32_t block)
 {
-    return marker->graph->holders.items[area->holder].kind != HOLDER_OF_STALE_POINTERS ||
-           maker_of(marker, block)->is_system;
+    return marker->graph->root_sets.items[area->root_set].kind != ROOT_SET_STALE ||
+           traits_of(marker, block)->is_system;
 }
 
 /* Roots are followed one kind at a time, so that a block goes to the variable that keeps it, and
  * not to a thread's stack that also points to it. */
-static void mark(struct marker *marker, enum leak_kind leak_kind)
+static void mark_from_roots(struct marker *marker, enum leak_kind leak_kind)
 {
     const struct graph *graph = marker->graph;
     marker->taken = 0;
-    for (enum holder_kind kind = 0;
-         kind <= HOLDER_OF_STALE_POINTERS && marker->queued < graph->sizes.count; kind++) {
+    for (enum root_set_kind kind = 0; kind <= ROOT_SET_STALE && marker->queued < graph->sizes.count;
+         kind++) {
         for (size_t i = 0; i < graph->root_areas.count; i++) {
             const struct root_area *area = &graph->root_areas.items[i];
             for (struct root_walk walk = graph_roots_in(graph, area);
-                 graph->holders.items[area->holder].kind == kind && graph_next_root(&walk);)
+                 graph->root_sets.items[area->root_set].kind == kind && graph_next_root(&walk);)
                 if (leads_to_new_block(marker, walk.pointer, leak_kind) &&
                     counts_as_root(marker, area, walk.pointer.block))
-                    reach(marker, walk.pointer.block,
-                          path_node_of_root(
-                              &marker->tree,
-                              root_namer_find(marker->namer, (uint32_t)area->holder, walk.address)),
-                          leak_kind);
+                    mark_block(
+                        marker, walk.pointer.block,
+                        path_node_of_root(
+                            &marker->tree,
+                            root_namer_find(marker->namer, (uint32_t)area->root_set, walk.address)),
+                        leak_kind);
         }
-        spread(marker, leak_kind);
+        mark_queued(marker, leak_kind);
     }
 }
 
-static void excuse(struct marker *marker)
+static void mark_allocators_own(struct marker *marker)
 {
     const struct graph *graph = marker->graph;
-    uint32_t holder = 0;
-    while (holder < graph->holders.count &&
-           graph->holders.items[holder].kind != HOLDER_OF_STALE_POINTERS)
-        holder++;
-    for (uint32_t block = 0; block < graph->sizes.count && holder < graph->holders.count; block++)
-        if (leak_kind_of(marker, block) == LEAK_DEFINITE && maker_of(marker, block)->is_excused)
-            reach(marker, block,
-                  path_node_of_root(&marker->tree, root_namer_find(marker->namer, holder, 0)),
-                  LEAK_REACHABLE);
-    spread(marker, LEAK_REACHABLE);
+    uint32_t root_set = 0;
+    while (root_set < graph->root_sets.count &&
+           graph->root_sets.items[root_set].kind != ROOT_SET_STALE)
+        root_set++;
+    for (uint32_t block = 0; block < graph->sizes.count && root_set < graph->root_sets.count;
+         block++)
+        if (leak_kind_of(marker, block) == LEAK_DEFINITE &&
+            traits_of(marker, block)->is_allocators_own)
+            mark_block(
+                marker, block,
+                path_node_of_root(&marker->tree, root_namer_find(marker->namer, root_set, 0)),
+                LEAK_REACHABLE);
+    mark_queued(marker, LEAK_REACHABLE);
 }
 
 static uint32_t root_of(const struct marker *marker, uint32_t block)
@@ -274,7 +283,7 @@ static void find_shared(struct marker *marker)
                 counts_as_root(marker, area, walk.pointer.block))
                 share_unless_of(
                     marker, walk.pointer.block,
-                    root_namer_find(marker->namer, (uint32_t)area->holder, walk.address));
+                    root_namer_find(marker->namer, (uint32_t)area->root_set, walk.address));
     }
     sweep_for_shared(marker, reached);
     for (size_t taken = 0; taken < marker->queued; taken++) {
@@ -317,10 +326,10 @@ static uint32_t find_leader(struct marker *marker, uint32_t block)
 
 static struct finding finding_of(struct marker *marker, uint32_t block)
 {
-    struct finding finding = {maker_of(marker, block)->site, leak_kind_of(marker, block),
+    struct finding finding = {traits_of(marker, block)->site, leak_kind_of(marker, block),
                               marker->links[block], .rule = NO_ID};
     if (leak_kind_is_lost(finding.leak_kind))
-        finding.link = maker_of(marker, find_leader(marker, block))->site;
+        finding.link = traits_of(marker, find_leader(marker, block))->site;
     return finding;
 }
 
@@ -349,7 +358,7 @@ static void add_size(struct marker *marker, uint32_t site, uint64_t bytes, int64
 
 static void add_piece(struct marker *marker, const struct piece *piece)
 {
-    const struct maker *maker = &marker->makers[piece->origin];
+    const struct origin_traits *origin = &marker->traits[piece->origin];
     struct finding finding = {.leak_kind = LEAK_REACHABLE, .rule = NO_ID};
     if (piece->block != NO_ID) {
         finding = finding_of(marker, piece->block);
@@ -359,12 +368,12 @@ static void add_piece(struct marker *marker, const struct piece *piece)
         marker->inspection->roots.items[marker->tree.path_nodes.items[finding.link].root]
             .sole_bytes += (int64_t)piece->own_bytes;
     }
-    finding.site = maker->site;
+    finding.site = origin->site;
     if (!leak_kind_is_lost(finding.leak_kind))
         finding.link =
-            path_node_child(&marker->tree, finding.link, maker->group, maker->site, false);
+            path_node_child(&marker->tree, finding.link, origin->group, origin->site, false);
     add_finding(marker, finding, (struct amount){(int64_t)piece->own_bytes, 1});
-    add_size(marker, maker->site, piece->size, 1);
+    add_size(marker, origin->site, piece->size, 1);
 }
 
 static bool are_alike(const struct marker *marker, uint32_t one, uint32_t other)
@@ -396,7 +405,7 @@ static void sum_up(struct marker *marker)
     for (size_t i = 0; i < marker->graph->origins.count; i++)
         if (marker->graph->pinned_bytes.items[i])
             array_push(&inspection->pins,
-                       (struct pin){marker->makers[i].site, marker->graph->pinned_bytes.items[i]});
+                       (struct pin){marker->traits[i].site, marker->graph->pinned_bytes.items[i]});
     for (size_t i = 0; i < marker->tree.path_nodes.count; i++)
         array_push(&inspection->path_nodes, marker->tree.path_nodes.items[i]);
 }
@@ -438,13 +447,13 @@ bool graph_classify(const struct graph *graph, struct profile *profile,
     struct marker marker = {graph,
                             profile->inspection,
                             root_namer_new(graph, profile, symbolizer),
-                            describe_makers(graph, profile),
+                            describe_origins(graph, profile),
                             .states = new_array(count, 1),
                             .links = new_array(count, sizeof(uint32_t)),
                             .queue = new_array(count, sizeof(uint32_t))};
-    mark(&marker, LEAK_REACHABLE);
-    excuse(&marker);
-    mark(&marker, LEAK_POSSIBLE);
+    mark_from_roots(&marker, LEAK_REACHABLE);
+    mark_allocators_own(&marker);
+    mark_from_roots(&marker, LEAK_POSSIBLE);
     bool is_decided = !graph->facts.gap[0] || is_all_reached(&marker);
     if (is_decided) {
         find_shared(&marker);
@@ -456,7 +465,7 @@ bool graph_classify(const struct graph *graph, struct profile *profile,
     path_tree_free(&marker.tree);
     id_map_free(&marker.findings);
     id_map_free(&marker.sizes);
-    free(marker.makers);
+    free(marker.traits);
     free(marker.states);
     free(marker.links);
     free(marker.queue);

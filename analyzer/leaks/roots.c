@@ -6,14 +6,14 @@
 #include "analyzer/symbols/variables.h"
 
 struct source {
-    uint32_t holder, variable;
+    uint32_t root_set, variable;
 };
 
 struct root_namer {
     const struct graph *graph;
     struct profile *profile;
     struct symbolizer *symbolizer;
-    struct variables **variables; /* By holder, once it is known to point into the heap. */
+    struct variables **variables; /* By root set, once it is known to point into the heap. */
     struct id_map ids;
     ARRAY(struct source) sources; /* By root. */
 };
@@ -23,59 +23,59 @@ struct root_namer *root_namer_new(const struct graph *graph, struct profile *pro
 {
     struct root_namer *namer = xmalloc(sizeof *namer);
     *namer = (struct root_namer){graph, profile, symbolizer,
-                                 .variables = xcalloc(graph->holders.count, sizeof(void *))};
+                                 .variables = xcalloc(graph->root_sets.count, sizeof(void *))};
     return namer;
 }
 
 /* The profile's own, where it has one, is known by its build ID and open already. */
-static struct module module_of(const struct root_namer *namer, const struct holder *holder)
+static struct module module_of(const struct root_namer *namer, const struct root_set *root_set)
 {
-    const char *path = namer->graph->texts.items + holder->name;
+    const char *path = namer->graph->texts.items + root_set->name;
     for (size_t i = 0; i < namer->profile->modules.count; i++) {
         const struct module *module = &namer->profile->modules.items[i];
-        char *real = module->bias == holder->bias ? lrealpath(module->path) : NULL;
+        char *real = module->bias == root_set->bias ? lrealpath(module->path) : NULL;
         bool is_same = real && strcmp(real, path) == 0;
         free(real);
         if (is_same)
             return *module;
     }
-    return (struct module){path, NULL, holder->bias, holder->size_bytes, holder->mtime_ns};
+    return (struct module){path, NULL, root_set->bias, root_set->size_bytes, root_set->mtime_ns};
 }
 
 static void add_root(struct root_namer *namer, struct source source)
 {
-    static const enum root_kind kinds[] = {[HOLDER_MODULE] = ROOT_GLOBAL,
-                                           [HOLDER_THREAD_LOCAL] = ROOT_THREAD_LOCAL,
-                                           [HOLDER_STACK] = ROOT_STACK,
-                                           [HOLDER_MAPPING] = ROOT_MAPPING,
-                                           [HOLDER_OF_STALE_POINTERS] = ROOT_MAPPING};
-    const struct holder *holder = &namer->graph->holders.items[source.holder];
-    const char *text = namer->graph->texts.items + holder->name;
+    static const enum root_kind kinds[] = {[ROOT_SET_MODULE] = ROOT_GLOBAL,
+                                           [ROOT_SET_THREAD_LOCAL] = ROOT_THREAD_LOCAL,
+                                           [ROOT_SET_STACK] = ROOT_STACK,
+                                           [ROOT_SET_MAPPING] = ROOT_MAPPING,
+                                           [ROOT_SET_STALE] = ROOT_MAPPING};
+    const struct root_set *root_set = &namer->graph->root_sets.items[source.root_set];
+    const char *text = namer->graph->texts.items + root_set->name;
     bool is_variable = source.variable != NO_ID;
-    char *name = is_variable ? variables_name(namer->variables[source.holder], source.variable)
-                 : holder->kind == HOLDER_MODULE ? concat("data of ", lbasename(text), NULL)
-                                                 : xstrdup(text);
+    char *name = is_variable ? variables_name(namer->variables[source.root_set], source.variable)
+                 : root_set->kind == ROOT_SET_MODULE ? concat("data of ", lbasename(text), NULL)
+                                                     : xstrdup(text);
     array_push(&namer->sources, source);
     array_push(&namer->profile->inspection->roots,
-               (struct root){kinds[holder->kind], profile_text(namer->profile, name),
+               (struct root){kinds[root_set->kind], profile_text(namer->profile, name),
                              is_variable ? profile_text(namer->profile, text) : NULL, UNMEASURED,
                              0});
     free(name);
 }
 
-uint32_t root_namer_find(struct root_namer *namer, uint32_t holder_id, uint64_t address)
+uint32_t root_namer_find(struct root_namer *namer, uint32_t root_set_id, uint64_t address)
 {
-    const struct holder *holder = &namer->graph->holders.items[holder_id];
-    struct variables **variables = &namer->variables[holder_id];
-    if (holder->kind == HOLDER_MODULE && !*variables) {
-        struct module module = module_of(namer, holder);
+    const struct root_set *root_set = &namer->graph->root_sets.items[root_set_id];
+    struct variables **variables = &namer->variables[root_set_id];
+    if (root_set->kind == ROOT_SET_MODULE && !*variables) {
+        struct module module = module_of(namer, root_set);
         *variables = variables_open(namer->symbolizer, &module);
     }
-    uint32_t variable = *variables ? variables_find(*variables, address - holder->bias) : NO_ID;
+    uint32_t variable = *variables ? variables_find(*variables, address - root_set->bias) : NO_ID;
     uint32_t root =
-        id_map_intern(&namer->ids, id_pair(holder_id, variable), (uint32_t)namer->sources.count);
+        id_map_intern(&namer->ids, id_pair(root_set_id, variable), (uint32_t)namer->sources.count);
     if (root == namer->sources.count)
-        add_root(namer, (struct source){holder_id, variable});
+        add_root(namer, (struct source){root_set_id, variable});
     return root;
 }
 
@@ -99,7 +99,7 @@ void root_namer_place(struct root_namer *namer, uint32_t id)
     if (source.variable == NO_ID || strstr(root->file, "/libc.so") ||
         strstr(root->file, "/ld-linux"))
         return;
-    struct source_line line = variables_place(namer->variables[source.holder], source.variable);
+    struct source_line line = variables_place(namer->variables[source.root_set], source.variable);
     if (!line.file)
         return;
     char *path = line.folder ? concat(line.folder, "/", line.file, NULL) : xstrdup(line.file);
@@ -110,7 +110,7 @@ void root_namer_place(struct root_namer *namer, uint32_t id)
 
 void root_namer_free(struct root_namer *namer)
 {
-    for (size_t i = 0; i < namer->graph->holders.count; i++)
+    for (size_t i = 0; i < namer->graph->root_sets.count; i++)
         variables_close(namer->variables[i]);
     free(namer->variables);
     id_map_free(&namer->ids);

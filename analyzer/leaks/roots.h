@@ -8,7 +8,7 @@
 struct root_namer *root_namer_new(const struct graph *graph, struct profile *profile,
                                   struct symbolizer *symbolizer);
 
-uint32_t root_namer_find(struct root_namer *namer, uint32_t holder, uint64_t address);
+uint32_t root_namer_find(struct root_namer *namer, uint32_t root_set, uint64_t address);
 
 /* The root of the pieces that lie in no block. */
 uint32_t root_namer_find_pools(struct root_namer *namer);

@@ -1,3 +1,4 @@
+/* Stops the process, runs the steps of capturing.h, and lets it go. */
 #include "analyzer/leaks/graph.h"
 
 #include <fcntl.h>
@@ -135,7 +136,7 @@ void graph_capture(struct graph *graph, struct recording *recording, enum captur
                               .pagemap = -1};
     if (stop_and_read(&capture, recording, moment, &error)) {
         edges_finish(capture.edges);
-        graph_sort_entrances(graph);
+        graph_sort_inner_starts(graph);
         capture_divide_resident(&capture);
     } else {
         graph_free(graph);

@@ -25,7 +25,7 @@ struct area {
     struct address_range range;
     const struct mapping *mapping; /* NULL between mappings. */
     enum area_use use;
-    uint32_t holder; /* Of what lies outside blocks; NO_ID if that keeps nothing alive. */
+    uint32_t root_set; /* Of what lies outside blocks; NO_ID if that keeps nothing alive. */
 };
 
 /* Resident pages, side by side within one area. */

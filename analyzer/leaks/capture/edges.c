@@ -105,10 +105,10 @@ bool edges_take_much_memory(const struct edge_builder *builder)
     return builder->segments.count > MOST_SEGMENTS;
 }
 
-static void begin_root_area(struct edge_builder *builder, uint32_t holder, uintptr_t start)
+static void begin_root_area(struct edge_builder *builder, uint32_t root_set, uintptr_t start)
 {
     uint64_t first = builder->graph->root_pointers.count;
-    array_push(&builder->graph->root_areas, (struct root_area){holder, start, first, first});
+    array_push(&builder->graph->root_areas, (struct root_area){root_set, start, first, first});
     builder->last_root_address = start;
     builder->last_root_block = 0;
 }
@@ -150,7 +150,7 @@ static void add_from_outside_blocks(struct edge_builder *builder, uint32_t block
     const struct address_range *ignored =
         capture_next_ignored(capture, &builder->next_ignored, address);
     enum slack slack = block == NO_ID ? SLACK_NONE : slack_at(capture, block, address);
-    bool is_root = builder->area->holder != NO_ID && slack != SLACK_FREE;
+    bool is_root = builder->area->root_set != NO_ID && slack != SLACK_FREE;
     if (ignored && ignored->start <= address)
         array_push(&builder->in_ignored_blocks, (struct found_pointer){address, pointer});
     else if (slack == SLACK_USABLE || (slack == SLACK_LIKELY && !is_root))
@@ -237,7 +237,7 @@ void edges_resolve(struct edge_builder *builder)
             if (builder->area)
                 end_root_area(builder);
             builder->area = batch->area;
-            begin_root_area(builder, batch->area->holder, batch->area->range.start);
+            begin_root_area(builder, batch->area->root_set, batch->area->range.start);
         }
         resolve_batch(builder, batch);
         progress_show("looking up pointers", i, builder->batches.count);
@@ -260,7 +260,8 @@ static void add_registers(struct edge_builder *builder, const struct living_thre
                      ? xstrdup("the main thread's registers")
                      : xasprintf("registers of thread %d", (int)thread->id);
     begin_root_area(
-        builder, graph_add_holder(builder->graph, (struct holder){.kind = HOLDER_STACK}, name), 0);
+        builder,
+        graph_add_root_set(builder->graph, (struct root_set){.kind = ROOT_SET_STACK}, name), 0);
     struct pointer pointers[2];
     for (size_t i = 0; i < thread->registers.count; i++) {
         uintptr_t value = thread->registers.items[i];
@@ -280,8 +281,8 @@ static void add_ignored_blocks_as_roots(struct edge_builder *builder)
     if (!builder->in_ignored_blocks.count)
         return;
     begin_root_area(builder,
-                    graph_add_holder(builder->graph, (struct holder){.kind = HOLDER_MAPPING},
-                                     "blocks that --ignore-fn left out"),
+                    graph_add_root_set(builder->graph, (struct root_set){.kind = ROOT_SET_MAPPING},
+                                       "blocks that --ignore-fn left out"),
                     0);
     for (size_t i = 0; i < builder->in_ignored_blocks.count; i++)
         add_root(builder, builder->in_ignored_blocks.items[i].address,
@@ -294,7 +295,7 @@ static void add_piece(struct edge_builder *builder, struct listed_piece listed)
     struct pointer place;
     if (find_block(builder, listed.start, &place)) {
         listed.piece.block = place.block;
-        array_push(&builder->graph->entrances, (struct entrance){place.block, place.offset});
+        array_push(&builder->graph->inner_starts, (struct inner_start){place.block, place.offset});
     }
     array_push(&builder->graph->pieces, listed.piece);
 }

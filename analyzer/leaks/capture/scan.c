@@ -47,8 +47,8 @@ static void note_base_classes(struct scanner *scanner, uintptr_t from, uintptr_t
 {
     for (uintptr_t at = from; at + WORD <= end && at + WORD <= scanner->object.end; at += WORD)
         if (is_vtable(scanner, scanner->chunks.words[(at - scanner->chunks.at_hand.start) / WORD]))
-            array_push(&scanner->graph->entrances,
-                       (struct entrance){scanner->described - 1, at - scanner->object.start});
+            array_push(&scanner->graph->inner_starts,
+                       (struct inner_start){scanner->described - 1, at - scanner->object.start});
 }
 
 /* `new T[0]` allocates only a cookie, which ends with the count, and points past that. */
@@ -94,7 +94,7 @@ static void scan_batch(struct address_range range, uintptr_t *words, void *conte
 {
     struct scanner *scanner = context;
     struct capture *capture = scanner->capture;
-    if (scanner->area->holder != NO_ID)
+    if (scanner->area->root_set != NO_ID)
         clear_free_python_slots(range, words);
     scanner->chunks.at_hand = range;
     scanner->chunks.words = words;
@@ -135,10 +135,10 @@ void capture_scan(struct capture *capture)
     capture->edges = edges_new(capture);
     for (size_t i = 0; i < capture->areas.count; i++) {
         const struct area *area = scanner.area = &capture->areas.items[i];
-        if (area->mapping && (area->use != AREA_OWN || area->holder != NO_ID))
+        if (area->mapping && (area->use != AREA_OWN || area->root_set != NO_ID))
             page_reader_visit(reader, area,
                               !area->mapping->is_device &&
-                                  (area->holder != NO_ID || has_blocks(&scanner, area->range)));
+                                  (area->root_set != NO_ID || has_blocks(&scanner, area->range)));
     }
     describe_blocks_before(&scanner, UINTPTR_MAX);
     page_reader_free(reader);
