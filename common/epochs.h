@@ -16,6 +16,10 @@ static inline uint32_t epoch_now(const struct rec_header *header)
 int epoch_close(struct rec_header *header, uint64_t time_ns, uint64_t quiet_since_ns,
                 uint32_t label);
 
+/* The label of a snapshot that is taken as the whole run's heap reaches a new height. It names no
+ * record. A profile keeps the last such snapshot. */
+#define EPOCH_AT_RUN_PEAK UINT32_MAX
+
 /* Closes an epoch at which the whole state can be read, counts included. */
 int epoch_cut(struct rec_header *header, uint64_t time_ns);
 

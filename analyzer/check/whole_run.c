@@ -91,15 +91,14 @@ bool checked_open_run(struct checked *checked, struct run_files *files, char *co
 
 struct figure whole_run_figure(const struct whole_run *run, enum holding_kind kind)
 {
-    int64_t highest = whole_run_peak_bytes(run, kind);
-    if (kind != HELD_HEAP)
-        return figure_exact(highest);
-    struct figure figure =
-        figure_exact(highest > run->heap_floor_bytes ? highest : run->heap_floor_bytes);
-    if (run->sampled)
+    struct figure figure = figure_exact(whole_run_peak_bytes(run, kind));
+    if (kind == HELD_HEAP && run->sampled)
         figure_widen(&figure, 0, UNBOUNDED, CAUSE_SAMPLING);
-    else
+    else if (kind == HELD_HEAP)
         figure_widen(&figure, run->heap_floor_bytes, run->heap_ceiling_bytes,
+                     CAUSE_BETWEEN_READINGS);
+    else if (run->resident_floor_bytes != UNMEASURED && run->resident_ceiling_bytes != UNMEASURED)
+        figure_widen(&figure, run->resident_floor_bytes, run->resident_ceiling_bytes,
                      CAUSE_BETWEEN_READINGS);
     return figure;
 }

@@ -17,6 +17,7 @@
 #include "analyzer/launch/other_processes.h"
 #include "analyzer/leaks/inspect.h"
 #include "analyzer/leaks/suppressions.h"
+#include "analyzer/proc/process.h"
 #include "analyzer/recording/discovery.h"
 #include "analyzer/whole_run/sampler.h"
 #include "common/keep_policy.h"
@@ -289,12 +290,28 @@ static struct recording *open_once_created(const struct sweep *sweep, const char
     return NULL;
 }
 
+/* Only a launcher's monitor has the run's timeline, and lists all its processes. It finishes the
+ * first process's recording last, so until then the run's recordings are its to finish. */
+static bool is_left_to_launcher(const struct finisher *finisher, const struct recording *recording)
+{
+    const struct run_plan *plan = recording->plan;
+    struct process_state launcher;
+    if (finisher->sampler || recording->header->attached_rss || !plan->launcher_pid ||
+        !process_read_state((pid_t)plan->launcher_pid, &launcher) || launcher.has_ended ||
+        strcmp(launcher.name, "massline") != 0)
+        return false;
+    char *first = discovery_path(plan, plan->root_pid);
+    bool is_there = access(first, F_OK) == 0;
+    free(first);
+    return is_there;
+}
+
 static void finish_if_ended(const char *path, void *context)
 {
     const struct sweep *sweep = context;
     struct recording *recording = open_once_created(sweep, path);
     if (recording && recording_is_first(recording) == sweep->takes_first_processes) {
-        if (recording_has_ended(recording))
+        if (recording_has_ended(recording) && !is_left_to_launcher(sweep->finisher, recording))
             finisher_finish(sweep->finisher, recording);
         else
             sweep->finisher->still_running += recording_is_wanted(recording);

@@ -99,6 +99,8 @@ static void start_watching(const char *path, void *context)
         recording_close(recording);
         return;
     }
+    if (monitor->sampler)
+        run_sampler_meet(monitor->sampler, path);
     const char *kept_path = text_set_add(&monitor->known_paths, path);
     struct watched watched = {.path = kept_path, .recording = recording};
     watched.is_elsewhere = !is_root(monitor, &watched) && !recording_may_be_here(recording) &&

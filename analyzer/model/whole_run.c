@@ -70,5 +70,7 @@ const struct member *whole_run_unseen_spike(const struct whole_run *run)
 int64_t whole_run_peak_bytes(const struct whole_run *run, enum holding_kind kind)
 {
     const struct member *spike = kind == HELD_RESIDENT ? whole_run_unseen_spike(run) : NULL;
-    return spike ? spike->peak_rss_bytes : whole_run_peak(run, kind)->bytes[kind];
+    int64_t bytes = spike ? spike->peak_rss_bytes : whole_run_peak(run, kind)->bytes[kind];
+    int64_t floor = kind == HELD_RESIDENT ? run->resident_floor_bytes : run->heap_floor_bytes;
+    return bytes > floor ? bytes : floor;
 }

@@ -8,7 +8,7 @@
 struct member {
     int64_t pid, parent_pid;
     const char *name;       /* The title that it set, else its program's name. */
-    int64_t peak_bytes;     /* Without what it inherited. UNMEASURED if it had no recording. */
+    int64_t peak_bytes;     /* Without what it inherited. UNMEASURED if it was never read. */
     int64_t peak_rss_bytes; /* Or UNMEASURED. */
     bool oom_killed;
 };
@@ -33,10 +33,15 @@ struct whole_run {
     int64_t process_count; /* All that were seen. Only those of the moments kept are members. */
     /* The highest total of the heaps lies between these. */
     int64_t heap_floor_bytes, heap_ceiling_bytes;
+    /* And that of resident memory between these. UNMEASURED in a file from before they were. */
+    int64_t resident_floor_bytes, resident_ceiling_bytes;
     /* The longest gaps between the launcher's readings. Without a launcher they are UNMEASURED, and
      * resident memory is RSS, not PSS. */
     int64_t heap_gap_ns, resident_gap_ns;
     int64_t own_bytes; /* What massline added to the highest resident total; or UNMEASURED. */
+    /* The time of the highest heap if that lay between two readings, else UNMEASURED. It is then
+     * one process's own peak, with the lower reading for all else. */
+    int64_t unread_peak_ns;
     bool complete;
     bool sampled; /* The heaps are estimates, and so are those bounds. */
     ARRAY(struct member) members;

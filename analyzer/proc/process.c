@@ -87,6 +87,7 @@ void proc_visit_threads(pid_t pid, thread_visitor *visit, void *context)
 
 enum {
     FORKED_WITHOUT_EXEC = 0x40, /* The kernel's PF_FORKNOEXEC. */
+    ALL_BLOCKABLE = 0x7ffbfeff, /* The first 31 signals, but for SIGKILL and SIGSTOP. */
     LONGEST_TITLE = 100,
     KIB = 1024,
 };
@@ -95,9 +96,15 @@ enum {
 enum {
     STAT_PARENT,
     STAT_FLAGS = 5,
+    STAT_MINOR_FAULTS,
+    STAT_REAPED_MINOR_FAULTS,
+    STAT_MAJOR_FAULTS,
+    STAT_REAPED_MAJOR_FAULTS,
     STAT_THREADS = 16,
     STAT_START = 18,
-    STAT_PROCESSOR = 35,
+    STAT_BLOCKED = 28,
+    STAT_EXIT_SIGNAL = 34,
+    STAT_PROCESSOR,
     STAT_FIELDS
 };
 enum { STATM_FILE_PAGES = 2, STATM_FIELDS };
@@ -134,10 +141,9 @@ static void read_numbers(char *text, int64_t *numbers, int count)
         numbers[i] = strtoll(text, &text, 10);
 }
 
-bool process_read_state(pid_t pid, struct process_state *state)
+static bool read_stat(const char *path, struct process_state *state)
 {
-    char path[48], text[KERNEL_TEXT_SIZE];
-    snprintf(path, sizeof path, "/proc/%d/task/%d/stat", (int)pid, (int)pid);
+    char text[KERNEL_TEXT_SIZE];
     char *name = kernel_text_read(path, text) ? strchr(text, '(') : NULL;
     char *end = name ? strrchr(name, ')') : NULL;
     if (!end || strlen(end) < sizeof ") S")
@@ -150,11 +156,28 @@ bool process_read_state(pid_t pid, struct process_state *state)
         .start_ticks = fields[STAT_START],
         .processor = (int)fields[STAT_PROCESSOR],
         .letter = end[2],
+        .faults = fields[STAT_MINOR_FAULTS] + fields[STAT_MAJOR_FAULTS],
+        .reaped_faults = fields[STAT_REAPED_MINOR_FAULTS] + fields[STAT_REAPED_MAJOR_FAULTS],
+        .is_silent = fields[STAT_EXIT_SIGNAL] == 0 && fields[STAT_BLOCKED] == ALL_BLOCKABLE,
         .has_ended = (end[2] == 'Z' || end[2] == 'X') && fields[STAT_THREADS] <= 1,
         .has_called_exec = !(fields[STAT_FLAGS] & FORKED_WITHOUT_EXEC),
     };
     snprintf(state->name, sizeof state->name, "%.*s", (int)(end - name - 1), name + 1);
     return true;
+}
+
+bool process_read_state(pid_t pid, struct process_state *state)
+{
+    char path[48];
+    snprintf(path, sizeof path, "/proc/%d/task/%d/stat", (int)pid, (int)pid);
+    return read_stat(path, state);
+}
+
+bool process_read_totals(pid_t pid, struct process_state *state)
+{
+    char path[48];
+    snprintf(path, sizeof path, "/proc/%d/stat", (int)pid);
+    return read_stat(path, state);
 }
 
 char proc_state(pid_t thread)
@@ -211,7 +234,7 @@ bool process_read_pss(pid_t pid, const struct process_state *state, struct share
          */
         int64_t anonymous =
             read_own_file(pid, "status", text) ? kernel_text_number(text, "RssAnon:") : UNMEASURED;
-        *memory = (struct shared_memory){anonymous > 0 ? anonymous * KIB : 0, 1, 0};
+        *memory = (struct shared_memory){anonymous > 0 ? anonymous * KIB : 0, 1, 0, 0};
         return anonymous != UNMEASURED;
     }
     int64_t all = kernel_text_number(text, "Pss:"), part = kernel_text_number(text, "Pss_Anon:");
@@ -220,6 +243,10 @@ bool process_read_pss(pid_t pid, const struct process_state *state, struct share
         .bytes = all > 0 ? all * KIB : 0,
         .anonymous_share = share(part, anonymous),
         .file_share = share(all - part, kernel_text_number(text, "Rss:") - anonymous),
+        .private_bytes = all > 0 ? (kernel_text_number(text, "Private_Clean:") +
+                                    kernel_text_number(text, "Private_Dirty:")) *
+                                       KIB
+                                 : 0,
     };
     return true;
 }

@@ -37,15 +37,20 @@ int64_t kernel_text_number(const char *text, const char *key);
 struct process_state {
     pid_t parent_pid;
     int64_t threads;
-    int64_t start_ticks; /* Clock ticks from the boot to its start. */
-    int processor;       /* On which it last ran. */
-    char letter;         /* As from proc_state. */
+    int64_t start_ticks;           /* Clock ticks from the boot to its start. */
+    int processor;                 /* On which it last ran. */
+    char letter;                   /* As from proc_state. */
+    int64_t faults, reaped_faults; /* Its own, and those of all the children that it has reaped. */
     bool has_ended, has_called_exec;
+    bool is_silent; /* It blocks all signals, and its end will send none to its parent. */
     char name[16];
 };
 
 /* It takes a thread too. */
 bool process_read_state(pid_t pid, struct process_state *state);
+
+/* The same, but with the faults of all its threads. */
+bool process_read_totals(pid_t pid, struct process_state *state);
 
 /* The title that it has set, in either way, or else its program's name. The caller frees it. */
 char *process_title(pid_t pid, const struct process_state *state);
@@ -54,6 +59,7 @@ char *process_title(pid_t pid, const struct process_state *state);
 struct shared_memory {
     int64_t bytes;
     double anonymous_share, file_share; /* Of its RSS of that kind. */
+    int64_t private_bytes;
 };
 
 /* This walks the process's page tables. A child of vfork has nothing: it is all its parent's. */

@@ -13,6 +13,7 @@
 #include "analyzer/proc/process.h"
 #include "common/keep_policy.h"
 #include "common/system_call.h"
+#include "include/small_heaps.h"
 
 enum { MAX_TEXT_BYTES = 64 << 20, MAX_PAGE_SIZE = 1 << 16 };
 
@@ -39,7 +40,7 @@ static bool map_head(struct recording *recording, struct error *error)
         header.epoch_capacity > REC_MAX_EPOCHS || header.resolution == 0 ||
         header.epochs_offset != (REC_HEADER_SIZE + header.text_bytes + 4095U) / 4096 * 4096 ||
         header.chunks_offset - header.epochs_offset - epochs_size >
-            MAX_PAGE_SIZE + REC_HANDOVER_SIZE ||
+            MAX_PAGE_SIZE + REC_HANDOVER_SIZE + SMALL_HEAPS_SIZE ||
         header.chunks_offset > (uint64_t)status.st_size)
         return is_damaged(recording, error);
     /* A private mapping takes the writes that only a running process would care about. */

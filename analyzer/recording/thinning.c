@@ -8,7 +8,8 @@ static int64_t time_of(const struct candidate *candidate, enum time_unit unit)
 static bool must_stay(const struct candidates *candidates, size_t index)
 {
     const struct snapshot *snapshot = &candidates->list.items[index].snapshot;
-    return index == 0 || index == candidates->list.count - 1 || snapshot->peak || snapshot->label;
+    return index == 0 || index == candidates->list.count - 1 || snapshot->peak || snapshot->label ||
+           candidates->list.items[index].is_at_run_peak;
 }
 
 /* Without its neighbours, a brief spike would be drawn as a long slope. */

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "analyzer/model/estimates.h"
+#include "common/epochs.h"
 #include "common/system_call.h"
 
 enum { SHORTEST_IDLE_NS = 2000000 };
@@ -117,6 +118,7 @@ static void add_moment(const struct reader *reader, struct candidates *candidate
     if (label && label->kind == REC_TEXT)
         snapshot->label = profile_text(reader->profile, ((const struct rec_text *)label)->text);
     snapshot->time_ns = time;
+    candidate.is_at_run_peak = moment == candidates->run_peak_moment && moment > 0;
     append(candidates, candidate);
 }
 
@@ -239,6 +241,9 @@ struct candidates timeline_candidates(const struct reader *reader)
     const struct recording *recording = reader->recording;
     struct totals *totals = sum_moments(reader);
     struct candidates candidates = {0};
+    for (uint32_t moment = 1; moment < reader->last_moment; moment++)
+        if (recording->epochs[moment - 1].label == EPOCH_AT_RUN_PEAK)
+            candidates.run_peak_moment = moment;
     add_moment(reader, &candidates, 0, totals, &(struct rec_epoch){0});
     for (uint32_t moment = 1; moment < reader->last_moment; moment++)
         if (recording->epochs[moment - 1].time_ns)

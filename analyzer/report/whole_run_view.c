@@ -119,6 +119,8 @@ static void put_run(struct json_object *root, const struct run_files *files)
     put_number(root, "peak_floor_bytes", run->heap_floor_bytes);
     put_number(root, "peak_ceiling_bytes", run->heap_ceiling_bytes);
     put_number(root, "peak_resident_bytes", whole_run_peak_bytes(run, HELD_RESIDENT));
+    put_figure(root, "peak_resident_floor_bytes", run->resident_floor_bytes);
+    put_figure(root, "peak_resident_ceiling_bytes", run->resident_ceiling_bytes);
     put_text(root, "resident_measure", whole_run_was_watched(run) ? "pss" : "rss");
     put_figure(root, "memory_limit_bytes", files->limit_bytes);
     struct json_object *victims = put_array(root, "oom_killed");

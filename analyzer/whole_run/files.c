@@ -7,7 +7,10 @@
 #include "analyzer/base/text_set.h"
 #include "analyzer/formats/files.h"
 #include "analyzer/formats/json/outline.h"
+#include "analyzer/model/estimates.h"
 #include "analyzer/whole_run/merge.h"
+
+enum { CLOCK_ERROR_NS = 20000, READING_ERROR_BYTES = 256 << 10 };
 
 struct reading {
     struct run_files *files;
@@ -178,25 +181,47 @@ const char *run_files_path(const struct run_files *files, uint32_t member)
     return NULL;
 }
 
-/* Of the two snapshots around the time, the one whose own heap is nearer to what was read. */
-static struct weights weigh_near(const struct blame *blame, double time_ns, int64_t bytes)
+/* What the process itself had allocated. `inherited_bytes` gets the rest. */
+static struct weights weigh_own(const struct blame *blame, size_t snapshot,
+                                int64_t *inherited_bytes)
 {
     const struct profile *profile = blame->profile;
     uint32_t inherited = profile_inherited_thread(profile);
-    size_t after = 0;
-    while (after + 1 < profile->snapshots.count &&
-           (double)profile->snapshots.items[after].time_ns < time_ns)
-        after++;
+    int64_t *values = profile_site_bytes(profile, snapshot);
+    for (size_t i = 0; i < profile->sites.count && inherited != NO_ID; i++)
+        values[i] = profile->sites.items[i].thread == inherited ? 0 : values[i];
+    struct weights weights = weights_adopt(blame, METRIC_PEAK, values);
+    weights.snapshot = (int64_t)snapshot;
+    *inherited_bytes = profile->snapshots.items[snapshot].heap_bytes - weights.total;
+    return weights;
+}
+
+/* The launcher takes a snapshot at the run's peak, unless the one before still holds; a peak
+ * between its readings is the process's own. A snapshot whose heap is not the one that was read is
+ * of another phase, so there may be none: then the weights have no values. */
+static struct weights weigh_at(const struct blame *blame, double time_ns, int64_t bytes)
+{
+    const struct profile *profile = blame->profile;
+    size_t before = 0, peak = 0, last = profile->snapshots.count - 1;
+    for (size_t i = 0; i <= last; i++) {
+        before =
+            (double)profile->snapshots.items[i].time_ns <= time_ns + CLOCK_ERROR_NS ? i : before;
+        peak = profile->snapshots.items[i].peak ? i : peak;
+    }
+    size_t choices[] = {before, before + (before < last), peak};
     struct weights best = {0};
-    for (size_t snapshot = after - (after > 0); snapshot <= after; snapshot++) {
-        int64_t *values = profile_site_bytes(profile, snapshot);
-        for (size_t i = 0; i < profile->sites.count && inherited != NO_ID; i++)
-            values[i] = profile->sites.items[i].thread == inherited ? 0 : values[i];
-        struct weights weights = weights_adopt(blame, METRIC_PEAK, values);
-        weights.snapshot = (int64_t)snapshot;
-        bool is_better = !best.values || llabs(weights.total - bytes) < llabs(best.total - bytes);
+    int64_t best_error = bytes / (profile_is_sampled(profile) ? 2 : 8) + READING_ERROR_BYTES;
+    for (size_t i = 0; i < sizeof choices / sizeof *choices; i++) {
+        int64_t inherited;
+        struct weights weights = weigh_own(blame, choices[i], &inherited);
+        int64_t error =
+            weights.total > bytes ? weights.total - bytes : bytes - weights.total - inherited;
+        bool is_better = error < best_error && (i < 2 || error <= READING_ERROR_BYTES);
         weights_free(is_better ? &best : &weights);
         best = is_better ? weights : best;
+        best_error = is_better ? error : best_error;
+        if (is_better && error <= READING_ERROR_BYTES)
+            break;
     }
     return best;
 }
@@ -229,11 +254,13 @@ struct holding_functions run_files_functions(const struct run_files *files,
         struct blame *blame = blame_new(profile, selectors);
         double lag_ns = (double)(profile->started_at_us - files->run->started_at_us) * 1e3;
         int64_t bytes = holding->bytes[HELD_HEAP];
-        struct weights weights = weigh_near(blame, (double)moment->time_ns - lag_ns, bytes);
-        struct ranking ranking = ranking_build(blame, &weights, MOST_HOLDING_FUNCTIONS);
-        functions.snapshot = weights.snapshot;
-        take_entries(&functions, blame, &ranking, bytes / 20);
-        ranking_free(&ranking);
+        struct weights weights = weigh_at(blame, (double)moment->time_ns - lag_ns, bytes);
+        if (weights.values) {
+            struct ranking ranking = ranking_build(blame, &weights, MOST_HOLDING_FUNCTIONS);
+            functions.snapshot = weights.snapshot;
+            take_entries(&functions, blame, &ranking, bytes / 20);
+            ranking_free(&ranking);
+        }
         weights_free(&weights);
         blame_free(blame);
     }

@@ -29,7 +29,7 @@ const char *run_files_path(const struct run_files *files, uint32_t member);
 
 enum { MOST_HOLDING_FUNCTIONS = 3 };
 
-/* The functions behind a holding, from the nearest snapshot of the process's own profile. */
+/* The functions behind a holding, from its process's snapshot of that moment. */
 struct holding_functions {
     int64_t snapshot;
     size_t count;
@@ -39,7 +39,7 @@ struct holding_functions {
     } items[MOST_HOLDING_FUNCTIONS];
 };
 
-/* There are none if the process has no file. */
+/* There are none if the process has no file, or no such snapshot. */
 struct holding_functions run_files_functions(const struct run_files *files,
                                              const struct selectors *selectors,
                                              const struct moment *moment,

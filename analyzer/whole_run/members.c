@@ -4,12 +4,17 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/file.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
-#include "analyzer/base/text_set.h"
+#include "analyzer/proc/mappings.h"
+#include "analyzer/recording/discovery.h"
+#include "common/keep_policy.h"
+#include "common/populate.h"
 
 int64_t busy_ns(void)
 {
@@ -29,14 +34,21 @@ static struct enrolled *find(const struct run_members *members, pid_t pid)
 static struct enrolled *enrol(struct run_members *members, pid_t pid, pid_t parent_pid)
 {
     uint32_t member = tracker_add_member(members->tracker, pid, parent_pid);
-    array_push(&members->processes, (struct enrolled){.pid = pid, .member = member});
+    array_push(&members->processes,
+               (struct enrolled){.pid = pid,
+                                 .parent_pid = parent_pid,
+                                 .member = member,
+                                 .file = -1,
+                                 .reading = {.member = member, .own_bytes = UNMEASURED}});
     return &members->processes.items[members->processes.count - 1];
 }
 
-static void rename_process(struct run_members *members, const struct enrolled *process)
+void members_read_title(struct run_members *members, const struct enrolled *process)
 {
     char *title = process_title(process->pid, &process->state);
-    tracker_name(members->tracker, process->member, title ? title : process->state.name);
+    bool is_unnamed = strcmp(tracker_member(members->tracker, process->member)->name, "?") == 0;
+    if (title || is_unnamed)
+        tracker_name(members->tracker, process->member, title ? title : process->state.name);
     free(title);
 }
 
@@ -55,8 +67,9 @@ static bool is_known_by_its_recording(const struct run_members *members,
     return false;
 }
 
-/* Only processes that are new since the last look are examined, each once. */
-static int64_t enrol_descendants(struct run_members *members)
+/* Only processes that are new since the last look are examined, each once. The library runs the
+ * command, as for the leak check, through a silent child: that and its descendants stay out. */
+static void enrol_descendants(struct run_members *members)
 {
     ARRAY(struct newcomer) newcomers = {0};
     struct id_map listed = {0};
@@ -76,7 +89,8 @@ static int64_t enrol_descendants(struct run_members *members)
     members->lowest_pid = 0;
     int64_t before_ns = busy_ns();
     for (struct newcomer *at = newcomers.items; at < newcomers.items + newcomers.count; at++)
-        if (!process_read_state(at->pid, &at->state) || is_known_by_its_recording(members, at))
+        if (!process_read_state(at->pid, &at->state) || at->state.is_silent ||
+            is_known_by_its_recording(members, at))
             at->pid = 0;
     /* Ids wrap around, so a child may be listed before its parent. */
     for (bool grew = true; grew;) {
@@ -87,89 +101,210 @@ static int64_t enrol_descendants(struct run_members *members)
                 continue;
             struct enrolled *process = enrol(members, at->pid, at->state.parent_pid);
             process->state = at->state;
-            rename_process(members, process);
+            members_read_title(members, process);
             at->pid = 0;
             grew = true;
         }
     }
     array_free(&newcomers);
-    return busy_ns() - before_ns;
+    members->meeting_ns += busy_ns() - before_ns;
 }
 
-static void release_header(struct enrolled *process)
+/* Only the launcher's sampler may change what it reads. */
+static bool is_launchers(const struct run_members *members)
 {
-    if (process->header)
-        munmap((void *)process->header, REC_HEADER_SIZE);
-    process->header = NULL;
+    return members->plan->launched_ns != 0;
 }
 
-/* A mapping of the header alone takes no descriptor, and outlasts the file. */
+static void leave_image(const struct run_members *members, struct enrolled *process)
+{
+    int64_t peak = process->header ? keep_policy_added_bytes(process->header) : 0;
+    if (process->header)
+        munmap(process->header, process->mapped_bytes);
+    if (process->slot && process->slot->start_ns == process->start_ns) {
+        peak = process->slot->peak_bytes;
+        if (is_launchers(members))
+            small_heap_release(process->slot);
+    }
+    process->earlier_peak_bytes = larger(process->earlier_peak_bytes, sane_bytes(peak));
+    process->header = NULL;
+    process->slot = NULL;
+}
+
+/* False if the process has gone on to a later image already. */
+static bool enter_image(const struct run_members *members, struct enrolled *process,
+                        uint64_t start_ns)
+{
+    if (process->start_ns > start_ns)
+        return false;
+    if (process->start_ns == start_ns && !process->header)
+        process->slot = NULL; /* It has got a file, and empties its slot itself. */
+    leave_image(members, process);
+    if (process->start_ns != start_ns)
+        process->previous_heap = (struct heap_point){0};
+    process->start_ns = start_ns;
+    return true;
+}
+
+static void *map_part(const struct recording *recording, size_t size, uint64_t offset)
+{
+    int protection = PROT_READ | (recording->is_writable ? PROT_WRITE : 0);
+    void *start = mmap(NULL, size, protection, MAP_SHARED, recording->file, (off_t)offset);
+    if (start == MAP_FAILED)
+        return NULL;
+    madvise(start, size, MADV_RANDOM);
+    return start;
+}
+
+static void add_table(struct run_members *members, const struct recording *recording)
+{
+    uint64_t offset =
+        small_heaps_offset(recording->header->handover_offset, recording->chunks_offset);
+    struct small_heaps *table =
+        offset && offset < recording->chunks_offset && recording->is_writable
+            ? map_part(recording, sizeof *table, offset)
+            : NULL;
+    if (table && populate_for_writing(table, sizeof table->used) == 0)
+        array_push(&members->tables, table);
+    else if (table)
+        munmap(table, sizeof *table);
+}
+
+/* A mapping takes no descriptor, and outlasts the file. */
 static void enrol_recording(struct run_members *members, const struct recording *recording)
 {
-    const struct rec_header *header =
-        mmap(NULL, REC_HEADER_SIZE, PROT_READ, MAP_SHARED, recording->file, 0);
-    if (header == MAP_FAILED)
+    size_t size = recording->chunks_offset;
+    struct rec_header *header =
+        is_launchers(members) && recording->is_writable ? map_part(recording, size, 0) : NULL;
+    if (!header)
+        header = map_part(recording, size = REC_HEADER_SIZE, 0);
+    if (!header)
         return;
+    if (header->pid == members->plan->root_pid)
+        add_table(members, recording);
     struct enrolled *process = find(members, header->pid);
     bool is_elsewhere =
         !process && header->pid != members->plan->root_pid && !recording_may_be_here(recording);
     if (!process)
         process = enrol(members, header->pid, header->parent_pid);
-    if (process->header && process->header->start_ns > header->start_ns) {
-        munmap((void *)header, REC_HEADER_SIZE);
+    if (!enter_image(members, process, header->start_ns)) {
+        process->earlier_peak_bytes =
+            larger(process->earlier_peak_bytes, sane_bytes(keep_policy_added_bytes(header)));
+        munmap(header, size);
         return;
     }
-    release_header(process);
     process->header = header;
+    process->mapped_bytes = size;
     process->is_elsewhere = is_elsewhere;
     process->file = is_elsewhere ? fcntl(recording->file, F_DUPFD_CLOEXEC, 0) : -1;
-    process->time_bytes = 0;
     const char *program = recording->command.items[0];
     if (!is_elsewhere && process_read_state(process->pid, &process->state) &&
         !process->state.has_ended)
-        rename_process(members, process);
+        members_read_title(members, process);
     else if (program && (header->inherited_bytes < 0 || !process->state.name[0]))
         tracker_name(members->tracker, process->member, lbasename(program));
 }
 
-static int64_t enrol_recordings(struct run_members *members)
+void members_meet(struct run_members *members, const char *path)
 {
-    int64_t meeting_ns = 0;
-    DIR *folder = opendir(members->plan->recording_dir);
-    for (const struct dirent *entry; folder && (entry = readdir(folder));) {
-        if (!is_recording_name(entry->d_name, members->plan->id))
-            continue;
-        uint64_t key = id_pair(key_text(&members->keys, 0, entry->d_name),
-                               key_number(&members->keys, 0, entry->d_ino));
-        if (id_map_get(&members->recordings, key) != NO_ID)
-            continue;
+    struct stat status;
+    if (stat(path, &status) != 0)
+        return;
+    char *key = xasprintf("%ju %s", (uintmax_t)status.st_ino, lbasename(path));
+    if (!text_set_has(&members->recordings, key)) {
         int64_t before_ns = busy_ns();
         struct error ignored; /* It is still being created. */
-        char *path = concat(members->plan->recording_dir, "/", entry->d_name, NULL);
         struct recording *recording = recording_open(path, &ignored);
         if (recording) {
-            id_map_intern(&members->recordings, key, 0);
+            text_set_add(&members->recordings, key);
             enrol_recording(members, recording);
+            members->meeting_ns += busy_ns() - before_ns;
         }
-        meeting_ns += recording ? busy_ns() - before_ns : 0;
         recording_close(recording);
-        free(path);
     }
-    if (folder)
-        closedir(folder);
-    return meeting_ns;
+    free(key);
 }
 
-int64_t members_extend(struct run_members *members)
+static void meet(const char *path, void *context)
 {
-    int64_t meeting_ns = enrol_recordings(members);
-    return meeting_ns + enrol_descendants(members);
+    members_meet(context, path);
+}
+
+static void seek_library(const struct proc_mapping *mapping, const char *line, void *context)
+{
+    (void)line;
+    *(bool *)context |= mapping && strstr(mapping->name, "libmassline");
+}
+
+/* An orphan is no descendant any more, and an id from another namespace names a stranger here. */
+static struct enrolled *owner_of(struct run_members *members, const struct small_heap *slot)
+{
+    pid_t pid = slot->pid;
+    for (size_t i = members->processes.count; i-- > 0;) {
+        struct enrolled *process = &members->processes.items[i];
+        if (process->pid == pid && (!process->is_elsewhere || process->start_ns == slot->start_ns))
+            return process;
+    }
+    bool is_here = false;
+    mappings_visit_lines(pid, MAPPINGS_ONLY, seek_library, &is_here);
+    struct enrolled *process = enrol(members, pid, slot->parent_pid);
+    process->is_elsewhere = !is_here || !process_read_state(pid, &process->state);
+    if (process->is_elsewhere)
+        tracker_name(members->tracker, process->member, "(a brief process)");
+    else
+        members_read_title(members, process);
+    return process;
+}
+
+static void enrol_slots(struct run_members *members, struct small_heaps *table, struct id_map *met)
+{
+    for (uint32_t i = 0; i < table->used && i < SMALL_HEAP_SLOTS; i++) {
+        struct small_heap *slot = &table->slots[i];
+        uint64_t start_ns = slot->start_ns, key = start_ns * SMALL_HEAP_SLOTS + i;
+        if (!start_ns || slot->pid <= 0)
+            continue;
+        id_map_intern(met, key, 0);
+        if (id_map_get(&members->slots, key) != NO_ID)
+            continue;
+        struct enrolled *process = owner_of(members, slot);
+        if (process->header && process->start_ns == start_ns)
+            continue;
+        if (enter_image(members, process, start_ns)) {
+            process->slot = slot;
+        } else {
+            process->earlier_peak_bytes =
+                larger(process->earlier_peak_bytes, sane_bytes(slot->peak_bytes));
+            if (is_launchers(members))
+                small_heap_release(slot);
+        }
+    }
+}
+
+void members_extend(struct run_members *members)
+{
+    discovery_visit_run(members->plan, meet, members);
+    enrol_descendants(members);
+    struct id_map met = {0};
+    for (size_t i = 0; i < members->tables.count; i++)
+        enrol_slots(members, members->tables.items[i], &met);
+    id_map_free(&members->slots);
+    members->slots = met;
+}
+
+int64_t members_unshown_bytes(const struct run_members *members)
+{
+    bool all_are_shown = members->tables.count > 0;
+    for (size_t i = 0; i < members->tables.count; i++)
+        all_are_shown &= !members->tables.items[i]->has_overflowed;
+    return SMALL_HEAP_STEP_BYTES + (all_are_shown ? SMALL_HEAP_STEP_BYTES : KEEP_POLICY_BYTES);
 }
 
 bool members_has_gone(const struct enrolled *process)
 {
     if (!process->is_elsewhere)
         return process->state.has_ended || (kill(process->pid, 0) != 0 && errno == ESRCH);
+    if (!process->header)
+        return true;
     bool is_locked = flock(process->file, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
     flock(process->file, LOCK_UN);
     return !is_locked || rec_has_ended(process->header);
@@ -177,9 +312,9 @@ bool members_has_gone(const struct enrolled *process)
 
 void members_remove(struct run_members *members, size_t index)
 {
-    if (members->processes.items[index].is_elsewhere)
+    if (members->processes.items[index].file >= 0)
         close(members->processes.items[index].file);
-    release_header(&members->processes.items[index]);
+    leave_image(members, &members->processes.items[index]);
     members->processes.items[index] = members->processes.items[--members->processes.count];
 }
 
@@ -187,8 +322,11 @@ void members_free(struct run_members *members)
 {
     while (members->processes.count > 0)
         members_remove(members, 0);
+    for (size_t i = 0; i < members->tables.count; i++)
+        munmap(members->tables.items[i], sizeof(struct small_heaps));
+    array_free(&members->tables);
     array_free(&members->processes);
     id_map_free(&members->listed);
-    id_map_free(&members->recordings);
-    key_set_free(&members->keys);
+    id_map_free(&members->slots);
+    text_set_free(&members->recordings);
 }

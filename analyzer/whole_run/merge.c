@@ -5,20 +5,20 @@
 
 #include "analyzer/whole_run/tracker.h"
 
-/* Sums of figures up to these cannot overflow, whatever a file says. */
-#define MOST_BYTES 0x1p44
+/* Sums of times up to this cannot overflow, whatever a file says. */
 #define MOST_NS 0x1p60
 
 struct point {
     int64_t time_ns;
-    double own, inherited, resident, time_bytes;
+    struct heap_point own;
+    int64_t inherited, resident;
 };
 
 struct track {
     struct member member;
     char *name;
     int64_t started_at_us;
-    double shortfall;
+    int64_t shortfall;
     ARRAY(struct point) points;
     uint32_t id; /* In the tracker. */
     size_t next; /* The first point that the sweep has not passed. */
@@ -32,11 +32,6 @@ struct run_merge {
 struct run_merge *run_merge_new(void)
 {
     return xcalloc(1, sizeof(struct run_merge));
-}
-
-static double bounded(double bytes)
-{
-    return fmin(fmax(bytes, 0), MOST_BYTES);
 }
 
 /* The main thread's name is the only title that a profile has. */
@@ -58,7 +53,7 @@ static struct track track_of(const struct profile *profile)
         .member = {profile->pid, profile->parent_pid, NULL, 0, profile->peak_rss_bytes, false},
         .name = title_of(profile),
         .started_at_us = profile->started_at_us,
-        .shortfall = bounded((double)profile->peak_shortfall_bytes),
+        .shortfall = sane_bytes(profile->peak_shortfall_bytes),
     };
     uint32_t heirloom = profile_inherited_thread(profile);
     struct point point = {0};
@@ -67,15 +62,15 @@ static struct track track_of(const struct profile *profile)
         for (size_t j = 0; j < snapshot->change_count && heirloom != NO_ID; j++) {
             struct change change = profile->changes.items[snapshot->first_change + j];
             if (profile->sites.items[change.site].thread == heirloom)
-                point.inherited += (double)change.bytes;
+                point.inherited = sane_bytes(point.inherited + change.bytes);
         }
         point.time_ns =
             (int64_t)fmin(fmax((double)snapshot->time_ns, (double)point.time_ns), MOST_NS);
-        point.own = bounded((double)snapshot->heap_bytes - point.inherited);
-        point.time_bytes = (double)snapshot->time_bytes;
+        point.own = (struct heap_point){sane_bytes(snapshot->heap_bytes - point.inherited),
+                                        snapshot->time_bytes};
         if (snapshot->gauges[GAUGE_RSS] != UNMEASURED)
-            point.resident = bounded((double)snapshot->gauges[GAUGE_RSS]);
-        track.member.peak_bytes = (int64_t)fmax((double)track.member.peak_bytes, point.own);
+            point.resident = sane_bytes(snapshot->gauges[GAUGE_RSS]);
+        track.member.peak_bytes = larger(track.member.peak_bytes, point.own.bytes);
         array_push(&track.points, point);
     }
     for (size_t i = 0; i < profile->warnings.count; i++)
@@ -135,17 +130,18 @@ static struct process_reading read_track(const struct track *track, int64_t time
     const struct point *from = end > 0 ? to - 1 : to;
     double span = (double)(to->time_ns - from->time_ns);
     double share = is_at_point || span <= 0 ? 1 : (double)(time_ns - from->time_ns) / span;
-    double moved = fmax(to->time_bytes - from->time_bytes, fabs(to->own - from->own));
-    double middle = (from->own + to->own) / 2;
-    double peak = (double)track->member.peak_bytes + track->shortfall;
+    int64_t peak = track->member.peak_bytes + track->shortfall;
+    struct heap_bounds bounds = heap_between(from->own, to->own, peak);
     return (struct process_reading){
         .member = track->id,
-        .own_bytes = (int64_t)(is_at_point ? to->own : fmin(from->own, to->own)),
-        .inherited_bytes = (int64_t)bounded(to->inherited),
-        .floor_bytes = (int64_t)(is_at_point ? to->own : bounded(middle - moved / 2)),
-        .ceiling_bytes = (int64_t)fmin(middle + moved / 2, peak),
+        .own_bytes = is_at_point ? to->own.bytes : smaller(from->own.bytes, to->own.bytes),
+        .inherited_bytes = to->inherited,
+        .floor_bytes = is_at_point ? to->own.bytes : bounds.lowest,
+        .ceiling_bytes = bounds.highest,
+        .most_bytes = peak,
         .is_guessed = !is_at_point,
-        .resident_bytes = (int64_t)(from->resident + share * (to->resident - from->resident)),
+        .resident_bytes =
+            from->resident + (int64_t)(share * (double)(to->resident - from->resident)),
     };
 }
 
@@ -170,10 +166,14 @@ static void sweep(struct run_merge *merge, const struct event *events, size_t co
             alive[alive_count++] = moved;
         }
         size_t position = 0;
+        int64_t resident_ceiling = 0;
         for (size_t i = 0; i < alive_count; i++) {
             readings[i] = read_track(alive[i], event->time_ns, alive[i] == moved);
             position = alive[i] == moved ? i : position;
+            resident_ceiling +=
+                larger(readings[i].resident_bytes, sane_bytes(alive[i]->member.peak_rss_bytes));
         }
+        tracker_bound_resident(tracker, sane_bytes(moved->member.peak_rss_bytes), resident_ceiling);
         tracker_observe(tracker, event->time_ns, readings, alive_count);
         if (moved->next == moved->points.count)
             alive[position] = alive[--alive_count];
@@ -202,7 +202,7 @@ struct whole_run *run_merge_result(struct run_merge *merge)
         struct run_tracker *tracker = tracker_new();
         qsort(events.items, events.count, sizeof *events.items, compare_events);
         sweep(merge, events.items, events.count, tracker);
-        run = tracker_result(tracker);
+        run = tracker_result(tracker, TITLES_OF_NOW);
         run->started_at_us = started_at_us;
         run->sampled = merge->is_sampled;
         run->complete = !merge->is_incomplete;

@@ -1,6 +1,5 @@
 /* A whole run from the snapshots of its processes' profiles, for when no launcher watched them all.
- * Between two snapshots a heap is taken to move evenly, and the bytes that were allocated and freed
- * between them bound how far from that it can have been. */
+ * Like the sampler, this only supplies readings, and the tracker builds the run. */
 #pragma once
 
 #include "analyzer/model/whole_run.h"

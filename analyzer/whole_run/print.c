@@ -14,19 +14,26 @@ const char *run_resident_name(const struct whole_run *run)
     return whole_run_was_watched(run) ? "PSS" : "RSS";
 }
 
+static char *range_text(int64_t floor_bytes, int64_t ceiling_bytes)
+{
+    struct short_text low = text_bytes(floor_bytes), high = text_bytes(ceiling_bytes);
+    return strcmp(low.text, high.text) == 0
+               ? xstrdup("the total was no higher in between")
+               : xasprintf("the highest total was between %s and %s", low.text, high.text);
+}
+
 static char *heap_exactness(const struct whole_run *run)
 {
-    struct short_text low = text_bytes(run->heap_floor_bytes);
-    struct short_text high = text_bytes(run->heap_ceiling_bytes);
-    char *range = strcmp(low.text, high.text) == 0
-                      ? xstrdup("the total was no higher in between")
-                      : xasprintf("the highest total was between %s and %s", low.text, high.text);
+    char *range = range_text(run->heap_floor_bytes, run->heap_ceiling_bytes);
     char *text =
         whole_run_was_watched(run)
             ? xasprintf("The heaps were read together, at most %s apart; going by how much moved, "
-                        "%s. Inherited blocks count once, and a process counts once it has "
-                        "added 1 MiB.",
-                        text_duration(run->heap_gap_ns).text, range)
+                        "%s. Inherited blocks count once.%s",
+                        text_duration(run->heap_gap_ns).text, range,
+                        run->unread_peak_ns != UNMEASURED
+                            ? " The highest shown is one process's own peak, which came between "
+                              "two readings; all other figures for it are the lower of the two."
+                            : "")
             : xasprintf("The heaps are joined from each file's own snapshots; going by how much "
                         "moved, %s. Inherited blocks count once. Processes without a file are "
                         "missing.",
@@ -47,6 +54,14 @@ static char *resident_exactness(const struct whole_run *run)
                           ? "RSS is summed, so shared pages count once for each process. Only one "
                             "'massline run' around them all can tell PSS."
                           : "RSS is without massline's own.");
+    if (run->resident_ceiling_bytes != UNMEASURED && run->process_count > 1) {
+        char *range = range_text(run->resident_floor_bytes, run->resident_ceiling_bytes);
+        text = reconcat(text, text,
+                        whole_run_was_watched(run) ? " Going by page faults, "
+                                                   : " Going by each one's own peak, ",
+                        range, ".", NULL);
+        free(range);
+    }
     const struct member *spike = whole_run_unseen_spike(run);
     if (spike)
         text = reconcat(text, text, " Between two readings, the RSS of ", spike->name,

@@ -13,6 +13,9 @@ void run_sampler_free(struct run_sampler *sampler);
 /* Takes a reading if one is due. Returns the nanoseconds until the next is. */
 uint64_t run_sampler_tick(struct run_sampler *sampler);
 
+/* For a recording that may be removed before the next reading. */
+void run_sampler_meet(struct run_sampler *sampler, const char *path);
+
 /* Takes a reading now, of resident memory too. */
 void run_sampler_read(struct run_sampler *sampler);
 

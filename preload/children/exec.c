@@ -181,10 +181,13 @@ static int launch_with(const struct launch *launch, struct scratch *scratch)
         struct bounded_text noted = bounded_start(header->exec_path, sizeof header->exec_path);
         bounded_add(&noted, path);
         header->exec = treatment == SKIP || is_lost ? REC_EXEC_SKIPPED : REC_EXEC_FOLLOWED;
+        relatives_end_small_heap(true);
     }
     int result = call_treated(launch, treatment, scratch);
-    if (is_own_process)
+    if (is_own_process) {
         header->exec = REC_NO_EXEC;
+        relatives_end_small_heap(false);
+    }
     if (is_lost && result != 0)
         relatives_count_lost(-1);
     return result;

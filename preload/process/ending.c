@@ -20,6 +20,7 @@
 #include "preload/process/timeline.h"
 #include "preload/store/file.h"
 #include "preload/store/plan.h"
+#include "preload/store/relatives.h"
 
 enum { FRAMES_OF_EXIT = 2 }; /* exit, and the loop over its handlers. */
 
@@ -163,6 +164,7 @@ void ending_now(enum rec_how how, int status, hook_frame frame)
     if (!file_policy_is_wanted()) {
         if (file_exists())
             file_unlink();
+        relatives_end_small_heap(true);
         return;
     }
     if (!sandbox_is_entered() && !loader_has_attached_us() &&

@@ -42,7 +42,9 @@ int file_create_now(void)
             ledger_close_inheritance();
         }
         refusal = file_create();
-        if (refusal && !owner_is_first_process())
+        if (!refusal)
+            relatives_withdraw_small_heap();
+        else if (!owner_is_first_process())
             relatives_count_lost(1);
     }
     threads_unlock();
@@ -63,6 +65,8 @@ void file_policy_review(uint64_t time_ns)
         (time_ns >= GRACE_NS || plan->options.leak_check ||
          keep_policy_added_bytes(owner_header()) >= KEEP_POLICY_BYTES))
         file_create_now();
+    if (!file_exists())
+        relatives_show_small_heap();
 }
 
 void file_create_while_possible(hook_frame frame)
@@ -84,4 +88,5 @@ bool file_policy_has_monitor(void)
 void file_policy_after_fork(void)
 {
     refusal = 0;
+    relatives_after_fork();
 }

@@ -2,8 +2,21 @@
  * after vfork. */
 #pragma once
 
+#include <stdbool.h>
+
 /* Only its parent learns which signal ended a process. */
 void relatives_note_death(int pid, int signal_number);
 
 /* Adds to the processes that, as the first one's profile will say, have no profile. */
 void relatives_count_lost(int change);
+
+/* While a process has no file, the launcher reads its heap in include/small_heaps.h's table. */
+void relatives_show_small_heap(void);
+
+/* The process is about to exit or to call exec; or, with false, its exec has failed. */
+void relatives_end_small_heap(bool has_ended);
+
+/* The process has got a file. */
+void relatives_withdraw_small_heap(void);
+
+void relatives_after_fork(void);

@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 
+#include "include/small_heaps.h"
 #include "preload/os/kernel.h"
 #include "preload/os/lock.h"
 #include "preload/os/memory.h"
@@ -160,7 +161,8 @@ static struct rec_header *map_head(uint32_t text_bytes, uint32_t variable_count,
     uint64_t epochs_offset = round_up(REC_HEADER_SIZE + text_bytes, REC_CHUNK_ALIGNMENT);
     uint64_t epochs_end = epochs_offset + epoch_capacity * sizeof(struct rec_epoch);
     bool has_handover = pid == plan->root_pid && limit >= ROOMY_FILE_LIMIT;
-    uint64_t size = round_up(epochs_end + (has_handover ? REC_HANDOVER_SIZE : 0), page_size);
+    uint64_t size =
+        round_up(epochs_end + (has_handover ? REC_HANDOVER_SIZE + SMALL_HEAPS_SIZE : 0), page_size);
     struct rec_header *header = memory_map_sparse(size, epochs_offset);
     if (!header)
         return NULL;

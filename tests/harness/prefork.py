@@ -1,7 +1,9 @@
 """Runs prefork_server.c, whose total heap is known at every step."""
 import contextlib
 import json
+import os
 import re
+import signal
 import subprocess
 from pathlib import Path
 
@@ -49,6 +51,25 @@ class Server:
 
         goal = sleeps() + 60
         harness.wait_until(lambda: sleeps() >= goal, "the monitor")
+
+    @contextlib.contextmanager
+    def monitor_stopped(self):
+        """Lets the monitor take a reading, and then stops it."""
+        self.wait_to_be_read()
+        monitor = self.monitor()
+        os.kill(monitor, signal.SIGSTOP)
+        try:
+            stat = Path(f"/proc/{monitor}/stat")
+            harness.wait_until(lambda: ") T " in stat.read_text(), "the stop")
+            yield
+        finally:
+            os.kill(monitor, signal.SIGCONT)
+
+    @contextlib.contextmanager
+    def between_readings(self):
+        with self.monitor_stopped():
+            yield
+        self.wait_to_be_read()
 
     def finish(self, status=0):
         """Returns the closing lines."""

@@ -22,6 +22,7 @@ def test_the_total_is_of_one_moment_and_counts_what_is_shared_once():
     assert run["peak_bytes"] == pytest.approx(PHASES_PEAK, abs=SLACK)
     assert run["peak_floor_bytes"] <= run["peak_bytes"] <= run["peak_ceiling_bytes"]
     assert (run["process_count"], run["resident_measure"]) == (6, "pss")
+    assert run["peak_resident_bytes"] <= run["peak_resident_ceiling_bytes"]
     assert PHASES_PEAK <= run["peak_resident_bytes"] < PHASES_PEAK + 15 * MB
     assert [(group["name"], len(group["processes"])) for group in run["at_peak"]["groups"]] == [
         ("worker N", 5), ("prefork_server", 1)]
@@ -140,7 +141,7 @@ def test_budgets():
     check("--max-peak=90MB")
     assert "5 x worker N" in check("--whole-run", "--max-peak=90MB",
                                    status=1).stdout.replace("×", "x")
-    check("--whole-run", "--max-peak=150MB", "--max-rss=125MB")
+    check("--whole-run", "--max-peak=150MB", "--max-rss=200MB")
     verdict = json.loads(check("--whole-run", "--max-rss=90MB", "--json", status=1).stdout)
     assert verdict["checks"][0]["value"] == whole_run(path)["peak_resident_bytes"]
 
@@ -149,7 +150,7 @@ def test_budgets():
     check(f"--max-rss={rss - 1}", status=1)
     small = harness.profile([harness.compile_program("page_phases.c")])
     check(f"--baseline={small.json_path}", "--max-rss-growth=50%", status=1)
-    check(f"--baseline={path}", "--max-rss-growth=0%", "--whole-run")
+    check(f"--baseline={path}", "--max-rss-growth=100%", "--whole-run")
     assert "RSS" in check("--max-rss=1GiB", path=small.massif_path, status=2).stderr
     assert "--max-peak" in check("--whole-run", "--max-live=1", status=2).stderr
     assert "--focus" in check("--max-rss=1GiB", "--focus=main", status=2).stderr

@@ -1,0 +1,44 @@
+/* The heaps of a run's processes that are too small to have a recording on file. Each shows its own
+ * in a slot of one table, which lies in the first process's recording, just before the chunks.
+ * The file is sparse, so a page of the table must be backed before it is touched. */
+#pragma once
+
+#include "recording.h"
+
+enum {
+    SMALL_HEAPS_SIZE = 128 << 10,
+    SMALL_HEAP_SLOTS = 2047,
+    /* A process takes a slot once it has held this much, and updates it after as many bytes. */
+    SMALL_HEAP_STEP_BYTES = 32 << 10,
+};
+
+/* By the process that set `pid`. It empties the slot when it gets a file; the monitor does so once
+ * the process has gone. */
+struct small_heap {
+    alignas(64) _Atomic int32_t pid;
+    int32_t parent_pid;
+    _Atomic uint64_t start_ns;         /* Its header's. 0 until the rest is filled in. */
+    _Atomic uint64_t end_ns;           /* When it called exit or exec, on that clock; or 0. */
+    _Atomic int64_t bytes, peak_bytes; /* Without what it inherited. */
+    _Atomic uint64_t time_bytes;
+};
+
+struct small_heaps {
+    _Atomic uint32_t used; /* No later slot has ever been taken. */
+    _Atomic uint32_t has_overflowed;
+    struct small_heap slots[SMALL_HEAP_SLOTS];
+};
+
+static_assert(sizeof(struct small_heaps) == SMALL_HEAPS_SIZE, "the table is mapped on its own");
+
+/* The table's place in the file, or 0 if this recording has none. */
+static inline uint64_t small_heaps_offset(uint64_t handover_offset, uint64_t chunks_offset)
+{
+    return handover_offset ? chunks_offset - SMALL_HEAPS_SIZE : 0;
+}
+
+static inline void small_heap_release(struct small_heap *slot)
+{
+    slot->start_ns = 0;
+    slot->pid = 0;
+}
