@@ -145,6 +145,10 @@ static bool report_newest_run(struct report *report, struct error *error)
     recover_for_folder(".");
     int profile_count = 0;
     char *path = newest_run_foremost_profile(&profile_count, error);
+    if (report->options->whole_run && report_running_run(report, path)) {
+        free(path);
+        return true;
+    }
     if (!path)
         return false;
     if (profile_count > 1 && !report->options->whole_run)

@@ -61,6 +61,10 @@ bool report_processes(const struct report *report, char *const *paths, struct er
 /* Likewise, for all processes of the runs of these files, on one clock. */
 bool report_whole_run(const struct report *report, char *const *paths, struct error *error);
 
+/* Shows the present state of a run that goes on here. False if there is none, or if the newest
+ * profile, which may be NULL, is of a later run. */
+bool report_running_run(const struct report *report, const char *newest_path);
+
 /* What several views of the report print. */
 
 /* headings.c */

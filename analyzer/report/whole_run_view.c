@@ -110,11 +110,31 @@ static void print_run(const struct report *report, const struct run_files *files
     }
 }
 
+static void print_present(const struct report *report, const struct run_files *files)
+{
+    struct terminal *terminal = report->terminal;
+    const struct moment *now = files->run->moments.items;
+    char *command = command_text(files->first);
+    terminal_paragraph(terminal, STYLE_STRONG, "%s", command);
+    terminal_paragraph(
+        terminal, STYLE_PLAIN, "This run goes on. It now holds %s of heap, and %s of PSS.",
+        text_bytes(now->bytes[HELD_HEAP]).text, text_bytes(now->bytes[HELD_RESIDENT]).text);
+    terminal_end_line(terminal);
+    holders_print(terminal, files->run, HELD_HEAP,
+                  selectors_limit(&report->options->selectors, USUAL_GROUPS));
+    terminal_end_line(terminal);
+    terminal_paragraph(terminal, STYLE_FAINT,
+                       "Its timeline and its highest totals are written when it ends. "
+                       "Until then, 'massline top --whole-run' follows it.");
+    free(command);
+}
+
 static void put_run(struct json_object *root, const struct run_files *files)
 {
     const struct whole_run *run = files->run;
     put_number(root, "process_count", run->process_count);
-    put_flag(root, "complete", run->complete);
+    put_flag(root, "complete", run->complete && !files->is_running);
+    put_flag(root, "running", files->is_running);
     put_number(root, "peak_bytes", whole_run_peak_bytes(run, HELD_HEAP));
     put_number(root, "peak_floor_bytes", run->heap_floor_bytes);
     put_number(root, "peak_ceiling_bytes", run->heap_ceiling_bytes);
@@ -133,6 +153,19 @@ static void put_run(struct json_object *root, const struct run_files *files)
     }
     put_holders(put_object(root, "at_peak"), run, HELD_HEAP);
     put_holders(put_object(root, "at_resident_peak"), run, HELD_RESIDENT);
+}
+
+bool report_running_run(const struct report *report, const char *newest_path)
+{
+    struct run_files files;
+    if (!run_files_open_running(&files, newest_path))
+        return false;
+    if (report->json)
+        put_run(report->json, &files);
+    else
+        print_present(report, &files);
+    run_files_close(&files);
+    return true;
 }
 
 bool report_whole_run(const struct report *report, char *const *paths, struct error *error)

@@ -8,7 +8,9 @@
 #include "analyzer/formats/files.h"
 #include "analyzer/formats/json/outline.h"
 #include "analyzer/model/estimates.h"
+#include "analyzer/recording/discovery.h"
 #include "analyzer/whole_run/merge.h"
+#include "analyzer/whole_run/sampler.h"
 
 enum { CLOCK_ERROR_NS = 20000, READING_ERROR_BYTES = 256 << 10 };
 
@@ -161,6 +163,53 @@ bool run_files_open(struct run_files *files, char *const *paths, bool all, struc
     id_map_free(&reading.searched);
     text_set_free(&reading.run_ids);
     return is_read;
+}
+
+static void seek_running(const char *path, void *context)
+{
+    struct recording **newest = context;
+    struct error ignored;
+    struct recording *recording = recording_open(path, &ignored);
+    bool is_newer = recording && recording->pid == recording->plan->root_pid &&
+                    !recording_has_ended(recording) &&
+                    (!*newest || recording->header->start_ns > (*newest)->header->start_ns);
+    recording_close(is_newer ? *newest : recording);
+    *newest = is_newer ? recording : *newest;
+}
+
+static bool is_of_later_run(const char *path, const struct recording *first)
+{
+    struct stat status;
+    return stat(path, &status) == 0 && !is_profile_of(path, first->plan->id) &&
+           status.st_mtim.tv_sec * 1000000 + status.st_mtim.tv_nsec / 1000 >
+               unix_time_us(first->header->start_ns);
+}
+
+bool run_files_open_running(struct run_files *files, const char *rival)
+{
+    struct recording *first = NULL;
+    discovery_visit_for_folder(".", seek_running, &first);
+    if (!first || (rival && is_of_later_run(rival, first))) {
+        recording_close(first);
+        return false;
+    }
+    struct run_sampler *sampler = run_sampler_new(first->plan);
+    run_sampler_read(sampler);
+    *files = (struct run_files){.run = run_sampler_result(sampler),
+                                .first = profile_new(),
+                                .is_running = true,
+                                .limit_bytes = run_sampler_limit_bytes(sampler)};
+    for (char **word = first->command.items; *word; word++)
+        array_push(&files->first->command, profile_text(files->first, *word));
+    /* What each process knows of its own past says nothing of the present. */
+    struct whole_run *run = files->run;
+    run->heap_floor_bytes = run->heap_ceiling_bytes = run->moments.items->bytes[HELD_HEAP];
+    run->resident_floor_bytes = run->resident_ceiling_bytes = UNMEASURED;
+    for (size_t i = 0; i < run->members.count; i++)
+        run->members.items[i].peak_rss_bytes = UNMEASURED;
+    run_sampler_free(sampler);
+    recording_close(first);
+    return true;
 }
 
 void run_files_close(struct run_files *files)

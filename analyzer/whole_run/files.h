@@ -13,6 +13,7 @@ struct run_files {
     struct whole_run *run;
     struct profile *first; /* Of the process that started first. */
     ARRAY(struct run_file) files;
+    bool is_running;     /* Then the run is one reading of the present, and there are no files. */
     int64_t limit_bytes; /* The cgroup's, or UNMEASURED. */
 };
 
@@ -22,6 +23,11 @@ bool selectors_suit_whole_run(const struct selectors *selectors, struct error *e
 /* Takes the processes of these files, which end with NULL; with `all`, also the others of their
  * runs, whose JSON files lie beside them. Close it in any case. */
 bool run_files_open(struct run_files *files, char *const *paths, bool all, struct error *error);
+
+/* Reads the newest run that still goes on and will write its files to this folder. False, with
+ * nothing to close, if there is none, or if the JSON file `rival` is of a later run. */
+bool run_files_open_running(struct run_files *files, const char *rival);
+
 void run_files_close(struct run_files *files);
 
 /* The process's JSON file, or NULL. */

@@ -128,11 +128,11 @@ static bool show_heap(const struct enrolled *process, struct shown_heap *shown)
     return slot->start_ns == process->start_ns;
 }
 
-/* 0 unless it lies since the previous reading: a program may have a clock of its own. */
-static int64_t time_in_gap(const struct run_sampler *sampler, uint64_t monotonic_time_ns)
+/* 0 unless it lies within the run: a program may have a clock of its own. */
+static int64_t time_in_run(const struct run_sampler *sampler, uint64_t monotonic_time_ns)
 {
     int64_t time_ns = (int64_t)(monotonic_time_ns - sampler->start_ns);
-    return time_ns > sampler->read_at_ns && monotonic_time_ns <= monotonic_ns() ? time_ns : 0;
+    return time_ns > 0 && monotonic_time_ns <= monotonic_ns() ? time_ns : 0;
 }
 
 static void read_heap(struct run_sampler *sampler, struct enrolled *process)
@@ -174,8 +174,8 @@ static void read_heap(struct run_sampler *sampler, struct enrolled *process)
     reading->ceiling_bytes = highest + shown.lag_bytes;
     reading->most_bytes = process->peak_bytes + shown.lag_bytes;
     if (member->peak_bytes == UNMEASURED && !process->earlier_peak_bytes)
-        reading->began_ns = time_in_gap(sampler, process->start_ns);
-    reading->ended_ns = time_in_gap(sampler, shown.end_ns);
+        reading->began_ns = time_in_run(sampler, process->start_ns);
+    reading->ended_ns = time_in_run(sampler, shown.end_ns);
     bool holds = !has_gone && !shown.has_ended;
     if (!holds && process->previous.own_bytes == 0 && process->peak_bytes == member->peak_bytes &&
         process->heap.time_bytes == process->previous_heap.time_bytes)

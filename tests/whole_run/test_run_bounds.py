@@ -100,7 +100,7 @@ def test_report_takes_nothing_from_a_running_job():
         server.do("1 k 0")
         shown = json.loads(massline("report", "--whole-run", "--json").stdout)
         assert (shown["resident_measure"], shown["peak_bytes"] // MB) == ("pss", 15)
-        assert not shown["complete"] and not list(Path().glob("massline.*.json"))
+        assert shown["running"] and not list(Path().glob("massline.*.json"))
         server.finish()
     assert whole_run()["peak_bytes"] == pytest.approx(20 * MB, abs=SLACK)
     assert len(harness.load_json(server.json_path)["other_processes"]) == 2
