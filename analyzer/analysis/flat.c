@@ -8,12 +8,14 @@
 const char *const grouping_names[] = {
     [BY_FUNCTION] = "function", [BY_LINE] = "line",     [BY_FILE] = "file",
     [BY_LIBRARY] = "library",   [BY_THREAD] = "thread", [BY_REGION] = "region",
+    [BY_TYPE] = "type",
 };
 
 bool grouping_check(enum grouping grouping, const struct profile *profile, struct error *error)
 {
-    return grouping != BY_THREAD || !profile->massif_source ||
-           error_set(error, "--by=thread: a Massif file does not record threads");
+    return (grouping != BY_THREAD && grouping != BY_TYPE) || !profile->massif_source ||
+           error_set(error, "--by=%s: a Massif file does not record %ss", grouping_names[grouping],
+                     grouping_names[grouping]);
 }
 
 static void free_row(struct flat_row *row)
@@ -178,12 +180,52 @@ static void add_thread_rows(struct flat_table *table, const struct blame *blame,
     }
 }
 
+/* What has no type stands under the function that is to blame for it. */
+static struct flat_row type_row(const struct blame *blame, const struct type *type,
+                                uint32_t function)
+{
+    struct flat_row row = named_row(type ? type->name : NULL, UNKNOWN_TYPE_NAME);
+    if (!type) {
+        free(row.detail);
+        row.detail = blame_unique_name(blame, function);
+        row.identity = reconcat(row.identity, row.identity, " ", row.detail, NULL);
+    }
+    return row;
+}
+
+static void add_type_rows(struct flat_table *table, const struct blame *blame,
+                          const struct weights *weights)
+{
+    const struct profile *profile = blame->profile;
+    struct key_set ids = {0};
+    struct id_map known = {0};
+    for (size_t i = 0; i < profile->sites.count; i++) {
+        const struct site *site = &profile->sites.items[i];
+        if (!blame->included[i])
+            continue;
+        uint32_t function =
+            site->type ? 0 : blame->call_sites[blame_first(blame, site->stack).call_site].function;
+        uint64_t key = id_pair(site->type, function);
+        uint32_t id = id_map_get(&known, key);
+        if (id == NO_ID)
+            id = id_map_intern(
+                &known, key,
+                intern_row(table, &ids, type_row(blame, site_type(profile, site), function)));
+        figures_add_site(&table->rows.items[id].self, site, weights->values[i]);
+        table->rows.items[id].total = table->rows.items[id].self;
+    }
+    id_map_free(&known);
+    key_set_free(&ids);
+}
+
 struct flat_table flat_table_build(const struct blame *blame, const struct weights *weights,
                                    enum grouping grouping)
 {
     struct flat_table table = {0};
     if (grouping == BY_THREAD) {
         add_thread_rows(&table, blame, weights);
+    } else if (grouping == BY_TYPE) {
+        add_type_rows(&table, blame, weights);
     } else {
         uint32_t *call_site_rows = add_call_site_rows(&table, blame, grouping);
         if (table.rows.count) {

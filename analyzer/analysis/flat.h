@@ -3,10 +3,10 @@
 
 #include "analyzer/analysis/weights.h"
 
-enum grouping { BY_FUNCTION, BY_LINE, BY_FILE, BY_LIBRARY, BY_THREAD, BY_REGION };
+enum grouping { BY_FUNCTION, BY_LINE, BY_FILE, BY_LIBRARY, BY_THREAD, BY_REGION, BY_TYPE };
 
 /* As --by spells them. */
-#define GROUPING_CHOICES "function|line|file|library|thread|region"
+#define GROUPING_CHOICES "function|line|file|library|thread|region|type"
 extern const char *const grouping_names[];
 
 /* Fails if the profile cannot be grouped that way. */

@@ -7,7 +7,7 @@
 
 /* A bare name is tried as each kind of one rank together, and stops at the first rank that matches.
  * Functions come first, since a program's file and its main thread are often called after one. */
-enum kind { BY_FUNCTION, BY_REGION, BY_FILE, BY_LIBRARY, BY_THREAD, BY_PART, KINDS };
+enum kind { BY_FUNCTION, BY_REGION, BY_FILE, BY_LIBRARY, BY_THREAD, BY_PART, BY_TYPE, KINDS };
 
 static const struct {
     const char *word, *plural;
@@ -19,16 +19,17 @@ static const struct {
     [BY_LIBRARY] = {"library", "libraries", 1},
     [BY_THREAD] = {"thread", "threads", 1},
     [BY_PART] = {"function", "functions", 2},
+    [BY_TYPE] = {"type", "types", 3},
 };
 
 struct flags {
-    bool *functions, *threads;
+    bool *functions, *threads, *types; /* The last by a site's number, where 0 is unknown. */
 };
 
 /* KINDS for a bare name. "thread::run" is one: its colons are those of a C++ scope. */
 static enum kind take_prefix(const char **pattern)
 {
-    for (enum kind kind = 0; kind < BY_PART; kind++) {
+    for (enum kind kind = 0; kind < KINDS; kind++) {
         size_t length = strlen(kinds[kind].word);
         if (strncmp(*pattern, kinds[kind].word, length) == 0 && (*pattern)[length] == ':' &&
             (*pattern)[length + 1] != ':') {
@@ -65,19 +66,41 @@ static const char *match_thread(const struct blame *blame, size_t id, const char
     return name && fnmatch(pattern, name, 0) == 0 ? name : NULL;
 }
 
+/* The name itself comes first, since the "[]" and "*" of a type are not meant as wildcards. */
+static const char *match_type(const struct blame *blame, size_t number, const char *pattern,
+                              bool is_exact)
+{
+    const char *name = number ? blame->profile->types.items[number - 1].name : UNKNOWN_TYPE_NAME;
+    return (is_exact ? strcmp(pattern, name) : fnmatch(pattern, name, 0)) == 0 ? name : NULL;
+}
+
+static bool is_a_types_name(const struct blame *blame, const char *pattern)
+{
+    for (size_t i = 0; i < blame->profile->types.count; i++)
+        if (match_type(blame, i + 1, pattern, true))
+            return true;
+    return false;
+}
+
 /* Flags all of that kind that the pattern names. Returns them in words, to be freed; or NULL. */
 static char *flag_kind(const struct blame *blame, enum kind kind, const char *pattern,
                        struct flags flags)
 {
     struct text_set names = {0};
     const char *first = NULL;
-    size_t count = kind == BY_THREAD ? blame->profile->threads.count : blame->index.functions.count;
+    size_t count = kind == BY_THREAD ? blame->profile->threads.count
+                   : kind == BY_TYPE ? blame->profile->types.count + 1
+                                     : blame->index.functions.count;
+    bool is_exact = kind == BY_TYPE && is_a_types_name(blame, pattern);
     for (size_t id = 0; id < count; id++) {
         const char *name = kind == BY_THREAD ? match_thread(blame, id, pattern)
+                           : kind == BY_TYPE ? match_type(blame, id, pattern, is_exact)
                                              : match_function(blame, id, kind, pattern);
         if (!name)
             continue;
-        (kind == BY_THREAD ? flags.threads : flags.functions)[id] = true;
+        (kind == BY_THREAD ? flags.threads
+         : kind == BY_TYPE ? flags.types
+                           : flags.functions)[id] = true;
         text_set_add(&names, name);
         first = first ? first : name;
     }
@@ -118,7 +141,8 @@ static const char *filter_by(struct blame *blame, const struct option_list *patt
     const struct profile *profile = blame->profile;
     const struct frame_keys *by_frame = &blame->index.by_frame;
     struct flags flags = {xcalloc(blame->index.functions.count, sizeof *flags.functions),
-                          xcalloc(profile->threads.count, sizeof *flags.threads)};
+                          xcalloc(profile->threads.count, sizeof *flags.threads),
+                          xcalloc(profile->types.count + 1, sizeof *flags.types)};
     bool *stacks = xcalloc(profile->stacks.count, sizeof *stacks);
     const char *unmatched = NULL;
     for (size_t i = 0; i < patterns->count; i++)
@@ -134,12 +158,13 @@ static const char *filter_by(struct blame *blame, const struct option_list *patt
     }
     for (size_t i = 0; i < profile->sites.count; i++) {
         const struct site *site = &profile->sites.items[i];
-        bool matches =
-            stacks[site->stack] || (site->thread != NO_ID && flags.threads[site->thread]);
+        bool matches = stacks[site->stack] || flags.types[site->type] ||
+                       (site->thread != NO_ID && flags.threads[site->thread]);
         blame->included[i] &= matches == wanted;
     }
     free(flags.functions);
     free(flags.threads);
+    free(flags.types);
     free(stacks);
     blame->filtered = true;
     return unmatched;
@@ -169,6 +194,8 @@ bool blame_check_focus(const struct blame *blame, struct error *error)
     enum kind kind = take_prefix(&name);
     error_set(error, "--focus=%s matches no %s", blame->unmatched_focus,
               kind == KINDS ? "function, region, file, library or thread" : kinds[kind].word);
-    error->hint = "'massline report --view=flat --fold=no --top=0' lists the functions";
+    error->hint = kind == BY_TYPE
+                      ? "'massline report --by=type --metric=allocated' lists the types"
+                      : "'massline report --view=flat --fold=no --top=0' lists the functions";
     return false;
 }

@@ -19,8 +19,8 @@ const struct option_spec top_option_specs[] = {
 
 const struct option_spec blame_option_specs[] = {
     {"focus", 0, OPTION_LIST, FIELD(focus), "NAME",
-     "keep only stacks through this function, region, file, library or thread; a prefix "
-     "such as region: says which",
+     "keep only stacks through this function, region, file, library or thread, or blocks of this "
+     "type; a prefix such as region: or type: says which",
      0, 0},
     {"hide", 0, OPTION_LIST, FIELD(hide), "NAME", "leave out the stacks that --focus would keep", 0,
      0},

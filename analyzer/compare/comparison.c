@@ -129,7 +129,7 @@ static const char *path_of(const struct blame *blame, uint32_t call_site, enum g
                                : blame_function(blame, call_site)->module;
 }
 
-/* The name of the site's file, library, thread or innermost region. */
+/* The name of the site's file, library, thread, type or innermost region. */
 static const char *group_name(const struct merger *merger, enum side side, const struct site *site)
 {
     const struct blame *blame = merger->blames[side];
@@ -140,6 +140,8 @@ static const char *group_name(const struct merger *merger, enum side side, const
             site->thread == NO_ID ? NULL : blame->profile->threads.items[site->thread].name;
         return name ? name : "(unnamed)";
     }
+    if (grouping == BY_TYPE)
+        return site->type ? site_type(blame->profile, site)->name : UNKNOWN_TYPE_NAME;
     if (grouping == BY_REGION) {
         while (at.call_site != NO_ID && blame_function(blame, at.call_site)->kind != FRAME_REGION)
             at = blame_next(blame, at);
@@ -167,11 +169,15 @@ static void add_site(struct merger *merger, enum side side, const struct site *s
         return;
     }
     const char *name = group_name(merger, side, site);
-    struct difference *row =
-        add_share(merger, &merger->ids, NO_ID, key_text(&merger->names, 0, name), &share);
+    const struct blame *blame = merger->blames[side];
+    const char *where = comparison->grouping == BY_TYPE && !site->type
+                            ? blame_function_name(blame, blame_first(blame, site->stack).call_site)
+                            : "";
+    uint32_t key = key_text(&merger->names, key_text(&merger->names, 0, name), where);
+    struct difference *row = add_share(merger, &merger->ids, NO_ID, key, &share);
     if (!row->name) {
         row->name = xstrdup(name);
-        row->where = xstrdup("");
+        row->where = xstrdup(where);
     }
 }
 

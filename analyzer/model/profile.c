@@ -74,6 +74,8 @@ void profile_free(struct profile *profile)
     free(profile->stacks.items);
     free(profile->threads.items);
     free(profile->pools.items);
+    free(profile->types.items);
+    id_map_free(&profile->type_numbers);
     free(profile->sites.items);
     free(profile->snapshots.items);
     free(profile->changes.items);

@@ -10,6 +10,7 @@
 #include "analyzer/model/importance.h"
 #include "analyzer/model/inspection.h"
 #include "analyzer/model/residency.h"
+#include "analyzer/model/types.h"
 
 /* A figure that was not measured: null in JSON, and never shown as 0. */
 #define UNMEASURED ((int64_t)-1)
@@ -91,6 +92,7 @@ struct site {
      * It is 0 for blocks that are always recorded, so a stack may have several sites. */
     uint32_t grain_bytes;
     enum site_kind kind;
+    uint32_t type; /* One more than its index in `types`; 0 if it is not known. */
 };
 
 /* A site's live bytes moved by this much since the previous snapshot that has_sites. */
@@ -247,6 +249,8 @@ struct profile {
     ARRAY(struct stack) stacks;
     ARRAY(struct thread) threads;
     ARRAY(struct pool) pools;
+    ARRAY(struct type) types;
+    struct id_map type_numbers; /* For profile_add_type. */
     ARRAY(struct site) sites;
     ARRAY(struct snapshot) snapshots; /* In time order; at least one. */
     ARRAY(struct change) changes;

@@ -7,6 +7,7 @@
 #include "analyzer/model/python_frames.h"
 #include "analyzer/recording/reader.h"
 #include "analyzer/symbols/symbolizer.h"
+#include "analyzer/types/stack_types.h"
 #include "common/epochs.h"
 #include "common/system_call.h"
 
@@ -166,8 +167,10 @@ static bool read_all(struct reader *reader, enum reading reading, struct symboli
                                                                 profile->started_at_us});
     if (symbolizer && reader->is_running && recording->header->attached_rss)
         symbolizer_look_into(symbolizer, recording->header->pid);
-    if (symbolizer)
+    if (symbolizer) {
         symbolizer_name_frames(symbolizer, profile);
+        stack_types_assign(symbolizer, profile);
+    }
     profile_detach_greenlets(profile);
     read_history(reader);
     sum_totals(profile);

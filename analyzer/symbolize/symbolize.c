@@ -10,6 +10,7 @@
 #include "analyzer/formats/files.h"
 #include "analyzer/symbols/debug_files.h"
 #include "analyzer/symbols/symbolizer.h"
+#include "analyzer/types/stack_types.h"
 
 enum { MODULES_LISTED = 10 };
 
@@ -146,6 +147,7 @@ static bool add_names(struct profile *profile, const struct symbolize_options *o
     struct symbolizer *symbolizer = symbolizer_new(&(struct symbolizer_options){
         options->debug_dirs.items, options->debug_dirs.count, options->debuginfod});
     symbolizer_name_frames(symbolizer, profile);
+    stack_types_assign(symbolizer, profile);
     symbolizer_free(symbolizer);
     profile_fit_depth_limit(profile);
     /* The JSON comes last, so that it survives even if both options name it. */

@@ -135,6 +135,34 @@ const char *symbol_table_find(const struct symbol_table *table, uint64_t address
     return best;
 }
 
+/* A constructor's two symbols give one name, and so do a symbol's versions and local aliases. */
+static char *plain_name(const char *symbol)
+{
+    char *stem = xstrndup(symbol, strcspn(symbol, "@.")), *name = demangle(stem, false);
+    if (!name)
+        return stem;
+    free(stem);
+    return name;
+}
+
+bool symbol_table_is_folded(const struct symbol_table *table, uint64_t address)
+{
+    const struct numbered_range *found = address_ranges_find(&table->functions, address);
+    bool differ = false;
+    for (const struct numbered_range *alias = found; found && !differ &&
+                                                     alias > table->functions.list.items &&
+                                                     alias[-1].start == found->start;) {
+        const char *one = table->names.items[found->id], *other = table->names.items[(--alias)->id];
+        if (strcmp(one, other) == 0)
+            continue;
+        char *names[] = {plain_name(one), plain_name(other)};
+        differ = strcmp(names[0], names[1]) != 0;
+        free(names[0]);
+        free(names[1]);
+    }
+    return differ;
+}
+
 void symbol_table_free(struct symbol_table *table)
 {
     address_ranges_free(&table->functions);

@@ -24,6 +24,9 @@ void symbol_table_read_exports(struct symbol_table *table, const struct elf_file
 /* Returns the symbol that covers the address, chosen among aliases as Valgrind does; or NULL. */
 const char *symbol_table_find(const struct symbol_table *table, uint64_t address);
 
+/* True if functions of different names share the code there, as a linker's --icf makes them. */
+bool symbol_table_is_folded(const struct symbol_table *table, uint64_t address);
+
 void symbol_table_free(struct symbol_table *table);
 
 /* Symbols as their authors wrote them: C++, Rust and Ada. */

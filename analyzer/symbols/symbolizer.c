@@ -92,6 +92,12 @@ struct module_files *symbolizer_open_file(struct symbolizer *symbolizer, const c
     return &symbolizer_open_module(symbolizer, &module)->files;
 }
 
+struct module_files *symbolizer_module_files(struct symbolizer *symbolizer,
+                                             const struct module *module)
+{
+    return &symbolizer_open_module(symbolizer, module)->files;
+}
+
 struct elf_file *symbolizer_find_debug_file(const struct symbolizer *symbolizer,
                                             const struct elf_file *binary)
 {

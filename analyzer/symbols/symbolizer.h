@@ -21,6 +21,10 @@ void symbolizer_look_into(struct symbolizer *symbolizer, pid_t pid);
 /* The file as it is now. It belongs to the symbolizer. */
 struct module_files *symbolizer_open_file(struct symbolizer *symbolizer, const char *path);
 
+/* The files of a module as it was loaded. They belong to the symbolizer. */
+struct module_files *symbolizer_module_files(struct symbolizer *symbolizer,
+                                             const struct module *module);
+
 /* The binary's debug file, unread, or NULL. The caller closes it. */
 struct elf_file *symbolizer_find_debug_file(const struct symbolizer *symbolizer,
                                             const struct elf_file *binary);

@@ -262,6 +262,21 @@ static const struct json_column site_columns[] = {
     {0},
 };
 
+const struct json_column json_type_column = COLUMN(site, type, "type", CODING_PLAIN);
+
+static const char *const type_kinds[] = {[TYPE_OBJECT] = "object",
+                                         [TYPE_VECTOR] = "vector",
+                                         [TYPE_STRING] = "string",
+                                         [TYPE_CONTAINER] = "container",
+                                         NULL};
+
+const struct json_field json_type_fields[] = {
+    NAMED(type, name, FIELD_TEXT),
+    {"kind", FIELD_CHOICE, offsetof(struct type, kind), type_kinds},
+    NAMED(type, element_bytes, FIELD_MEASURED),
+    {0},
+};
+
 const struct json_column json_grain_column = COLUMN(site, grain_bytes, "grain_bytes", CODING_PLAIN);
 
 static const struct json_column change_columns[] = {

@@ -97,6 +97,10 @@ extern const struct json_table json_callees;
 extern const struct json_table json_sites;
 struct json_column json_measure_column(enum measure measure);
 
+/* And one more if any has a type. */
+extern const struct json_column json_type_column;
+extern const struct json_field json_type_fields[];
+
 /* And one more under sampling. */
 extern const struct json_column json_grain_column;
 

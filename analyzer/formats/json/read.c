@@ -127,6 +127,13 @@ static void read_pool(struct reader *reader, struct json_span element)
     array_push(&reader->profile->pools, pool);
 }
 
+static void read_type(struct reader *reader, struct json_span element)
+{
+    struct type type = {0};
+    read_record(reader, element, "types", json_type_fields, &type);
+    array_push(&reader->profile->types, type);
+}
+
 static void read_module(struct reader *reader, struct json_span element)
 {
     struct module module = {0};
@@ -176,6 +183,8 @@ static void read_measures(struct reader *reader, const struct members *members,
     }
     if (!is_null(find(members, json_kind_column.key)))
         read_column(reader, members, &json_kind_column, rows, json_sites.key);
+    if (!is_null(find(members, json_type_column.key)))
+        read_column(reader, members, &json_type_column, rows, json_sites.key);
     if (profile_is_sampled(reader->profile))
         read_column(reader, members, &json_grain_column, rows, json_sites.key);
 }
@@ -334,6 +343,8 @@ static void read_stacks(struct reader *reader)
         read_array(reader, "sizes", SIZE_BUCKETS, read_size);
     if (!is_null(find(&reader->top, "pools")))
         read_array(reader, "pools", LIMIT_RECORDS, read_pool);
+    if (!is_null(find(&reader->top, "types")))
+        read_array(reader, "types", LIMIT_RECORDS, read_type);
     read_frames(reader);
     READ_TABLE(reader, &json_stacks, &profile->stacks);
     READ_TABLE(reader, &json_sites, &profile->sites);

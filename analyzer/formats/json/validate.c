@@ -63,6 +63,8 @@ static bool check_sites(struct profile *profile, struct error *error)
         if (site->stack >= profile->stacks.count ||
             !is_optional_id(site->thread, profile->threads.count))
             return error_set(error, "site %zu refers to a stack or thread that does not exist", id);
+        if (site->type > profile->types.count)
+            return error_set(error, "site %zu refers to a type that does not exist", id);
         for (int measure = 0; measure < MEASURE_COUNT; measure++) {
             int64_t figure = site->measures[measure];
             if (figure < 0 || figure > LIMIT_FIGURE - sums[measure])

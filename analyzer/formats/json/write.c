@@ -250,6 +250,10 @@ static void write_sites(const struct writer *writer)
         fprintf(writer->stream, ",\n \"%s\": ", json_kind_column.key);
         json_column_write(&json_kind_column, ROWS(profile->sites), writer->stream);
     }
+    if (profile->types.count) {
+        fprintf(writer->stream, ",\n \"%s\": ", json_type_column.key);
+        json_column_write(&json_type_column, ROWS(profile->sites), writer->stream);
+    }
     if (profile_is_sampled(profile)) {
         fprintf(writer->stream, ",\n \"%s\": ", json_grain_column.key);
         json_column_write(&json_grain_column, ROWS(profile->sites), writer->stream);
@@ -414,6 +418,7 @@ void json_write(const struct profile *profile, FILE *stream)
     write_names_and_locations(&writer);
     write_table(&writer, &json_frames, ROWS(profile->frames));
     write_table(&writer, &json_stacks, ROWS(profile->stacks));
+    write_records(&writer, "types", json_type_fields, ROWS(profile->types));
     write_sites(&writer);
     write_table(&writer, &json_changes, ROWS(profile->changes));
     write_table(&writer, &json_mapped_changes, ROWS(profile->mapped.changes));

@@ -115,7 +115,7 @@ static bool is_standard_namespace(const char *name)
     return name && (strcmp(name, "std") == 0 || strcmp(name, "__gnu_cxx") == 0);
 }
 
-static char *scoped_name(struct scope_finder *finder, const Dwarf_Die *function)
+static char *scoped_name(struct scope_finder *finder, const Dwarf_Die *function, bool is_whole)
 {
     Dwarf_Die entries[ENTRY_MAX_STEPS + 1] = {*function}; /* Innermost first. */
     int count = 0;
@@ -123,7 +123,8 @@ static char *scoped_name(struct scope_finder *finder, const Dwarf_Die *function)
         Dwarf_Die declaration = declaration_of(&entries[count]);
         has_scope = find_scope(finder, &declaration, &entries[count + 1]);
     }
-    bool is_standard = is_standard_namespace(entry_text(&entries[count - 1], DW_AT_name));
+    bool is_standard =
+        !is_whole && is_standard_namespace(entry_text(&entries[count - 1], DW_AT_name));
     char *name = NULL;
     for (int i = count - 1; i >= 0; i--) {
         char *own = own_name(&entries[i], i + 1 < count ? &entries[i + 1] : NULL);
@@ -177,7 +178,14 @@ char *definition_name(struct scope_finder *finder, Dwarf_Die *function)
         return is_qualified(linkage_name) ? xstrdup(linkage_name) : NULL;
     if (!entry_text(function, DW_AT_name) || !may_have_scopes(language_of(function)))
         return NULL;
-    return scoped_name(finder, function);
+    return scoped_name(finder, function, false);
+}
+
+char *definition_full_name(struct scope_finder *finder, const Dwarf_Die *entry)
+{
+    const char *name = entry_text(entry, DW_AT_name);
+    return name && !may_have_scopes(language_of(entry)) ? xstrdup(name)
+                                                        : scoped_name(finder, entry, true);
 }
 
 bool definition_place(struct scope_finder *finder, Dwarf_Die *function, Dwarf_Attribute *file,

@@ -25,6 +25,9 @@ void scope_finder_free(struct scope_finder *finder);
  * with "<>" for template arguments. NULL if the bare name says all. The caller frees it. */
 char *definition_name(struct scope_finder *finder, Dwarf_Die *function);
 
+/* Any entry's name with its scopes, and all their template arguments. The caller frees it. */
+char *definition_full_name(struct scope_finder *finder, const Dwarf_Die *entry);
+
 /* Finds the DW_AT_decl_file and the line of a function whose name other files may use too. False
  * for all others. */
 bool definition_place(struct scope_finder *finder, Dwarf_Die *function, Dwarf_Attribute *file,

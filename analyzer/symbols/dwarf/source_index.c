@@ -10,6 +10,8 @@ struct unit {
     Dwarf_Die die; /* Has the line table. */
     const char *folder;
     struct unit_code code;
+    bool is_judged; /* By is_optimized(). */
+    int parameters_in_frames;
 };
 
 struct source_index {
@@ -172,6 +174,42 @@ char *source_index_qualify(struct source_index *index, Dwarf_Die *entry)
     return definition_name(&index->scopes, entry);
 }
 
+char *source_index_full_name(struct source_index *index, const Dwarf_Die *entry)
+{
+    return definition_full_name(&index->scopes, entry);
+}
+
+/* How many more of the function's parameters stay in its frame than lie elsewhere. */
+static int parameters_in_frame(Dwarf_Die *function)
+{
+    Dwarf_Die child;
+    int lead = 0;
+    for (int end = dwarf_child(function, &child); !end; end = dwarf_siblingof(&child, &child)) {
+        Dwarf_Attribute location;
+        Dwarf_Op *operations;
+        size_t count;
+        if (dwarf_tag(&child) == DW_TAG_formal_parameter &&
+            dwarf_attr(&child, DW_AT_location, &location))
+            lead += dwarf_getlocation(&location, &operations, &count) == 0 && count > 0 &&
+                            operations->atom == DW_OP_fbreg
+                        ? 1
+                        : -1;
+    }
+    return lead;
+}
+
+/* rustc does not record its flags, but code that was not optimized keeps its parameters in its
+ * frames. */
+static bool is_optimized(struct unit *unit)
+{
+    enum { FUNCTIONS_ASKED = 64 };
+    for (size_t i = 0; !unit->is_judged && i < unit->code.functions.count && i < FUNCTIONS_ASKED;
+         i++)
+        unit->parameters_in_frames += parameters_in_frame(&unit->code.functions.items[i].die);
+    unit->is_judged = true;
+    return unit->parameters_in_frames <= 0;
+}
+
 static Dwarf_Die origin_of(Dwarf_Die copy)
 {
     if (dwarf_hasattr(&copy, DW_AT_abstract_origin))
@@ -184,6 +222,8 @@ static enum source_language language_of(struct unit *unit)
     int language = dwarf_srclang(&unit->code.contents);
     if (language < 0)
         return LANGUAGE_UNKNOWN;
+    if (language == DW_LANG_Rust)
+        return LANGUAGE_RUST;
     return language == DW_LANG_Ada83 || language == DW_LANG_Ada95 ? LANGUAGE_ADA : LANGUAGE_OTHER;
 }
 
@@ -201,6 +241,7 @@ void source_index_find(struct source_index *index, uint64_t address,
         dwarf_getsrclines(&unit->die, &lines, &line_count) != 0)
         places->line_problem = dwarf_errmsg(-1);
     struct function_body *function = unit_code_find_function(&unit->code, address);
+    places->is_optimized = places->language == LANGUAGE_RUST && function && is_optimized(unit);
     if (function) {
         for (uint32_t id = function_body_find_call(function, address); id != NO_ID;) {
             struct inlined_call *call = &function->calls.items[id];

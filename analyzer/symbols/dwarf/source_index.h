@@ -20,11 +20,12 @@ struct source_location {
     Dwarf_Die entry; /* What the function's copies share, for source_index_define(); or zeroed. */
 };
 
-enum source_language { LANGUAGE_UNKNOWN, LANGUAGE_ADA, LANGUAGE_OTHER };
+enum source_language { LANGUAGE_UNKNOWN, LANGUAGE_ADA, LANGUAGE_RUST, LANGUAGE_OTHER };
 
 struct source_locations {
     ARRAY(struct source_location) list; /* Inlined functions, innermost first; then the real one. */
     enum source_language language;
+    bool is_optimized;        /* Told only of Rust. */
     const char *line_problem; /* Why the line table there cannot be read; or NULL. */
 };
 
@@ -38,6 +39,9 @@ void source_index_find(struct source_index *index, uint64_t address,
 
 /* Returns the entry's definition_name(), which the caller frees; or NULL. */
 char *source_index_qualify(struct source_index *index, Dwarf_Die *entry);
+
+/* Returns the entry's definition_full_name(), which the caller frees. */
+char *source_index_full_name(struct source_index *index, const Dwarf_Die *entry);
 
 /* Where the function is defined, if other files may use its name too; else zeroed. */
 struct source_line source_index_define(struct source_index *index, Dwarf_Die *entry);
