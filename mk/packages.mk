@@ -6,7 +6,7 @@ BUILD_PACKAGES = g++ gcc libc6-dev libcapstone-dev libdeflate-dev libdw-dev libe
 
 # The allocators' -dev packages keep their names from one release to the next.
 TEST_PACKAGES = bash-completion build-essential clang dwz g++ groff-base jq libc6-dbg \
-	libcap2-bin libcmocka-dev libgoogle-perftools-dev libjemalloc-dev libmimalloc-dev mount \
+	libcap2-bin libcmocka-dev libgoogle-perftools-dev libjemalloc-dev libmimalloc-dev lld mount \
 	passwd perl procps python3 python3-dev python3-jsonschema python3-pytest \
 	python3-pytest-xdist sqlite3 strace tmux valgrind xz-utils
 
@@ -68,9 +68,9 @@ export CONDA_ENVS
 # Debian's own is the fifth.
 OTHER_PYTHONS = 3.10 3.12 3.13 3.14
 
-.PHONY: other-pythons memray
+.PHONY: libcxx other-pythons memray
 
-test-full-deps: other-pythons
+test-full-deps: libcxx other-pythons
 bench-deps: memray
 
 other-pythons:
@@ -78,6 +78,10 @@ other-pythons:
 		scripts/install-conda.sh '$(CONDA_ENVS)/python$(version)' python=$(version) &&) true
 	@scripts/install-conda.sh '$(CONDA_ENVS)/python3.14t' python-freethreading=3.14
 	@scripts/install-conda.sh '$(CONDA_ENVS)/pyarrow' python=3.12 pyarrow-core
+
+# Debian's libc++-dev would displace libunwind-dev. Later versions need a later clang than Debian 12's.
+libcxx:
+	@scripts/install-conda.sh '$(CONDA_ENVS)/libcxx' libcxx-devel=17
 
 memray:
 	@scripts/install-conda.sh '$(CONDA_ENVS)/memray' python=3.12 memray

@@ -268,7 +268,7 @@ _massline_tables()
     report)
         options=(
             '--view=summary|flat|top-down|bottom-up|callers|sizes|snapshots|retainers'
-            '--by=function|line|file|library|thread|region'
+            '--by=function|line|file|library|thread|region|type'
             '--function=NAME'
             '--threshold=PERCENT'
             '--whole-run'
@@ -295,7 +295,7 @@ _massline_tables()
         options=(
             '--from=N'
             '--to=N'
-            '--by=function|line|file|library|thread|region'
+            '--by=function|line|file|library|thread|region|type'
             '--json'
             '--metric=peak|live|allocated|calls|temporary|growth|lost|pinned|mapped|resident|untouched'
             '--snapshot=N'
@@ -323,7 +323,7 @@ _massline_tables()
             '--baseline=FILE'
             '--suppressions=FILE'
             '--require-clean-exit'
-            '--by=function|line|file|library|thread|region'
+            '--by=function|line|file|library|thread|region|type'
             '--json'
             '--top=N'
             '--focus=NAME'
