@@ -8,8 +8,11 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* The library's helper at exit: massline inspect-at-exit RECORDING */
+/* The library's helper at exit: massline inspect-at-exit RECORDING [answer]
+ * With the last word it keeps nothing, and tells by its status whether blocks are lost. */
 #define INSPECT_AT_EXIT_COMMAND "inspect-at-exit"
+#define INSPECT_AND_ANSWER "answer"
+enum { INSPECTION_FOUND_LEAKS = 3 };
 
 /* The block table; see preload/count/blocks.h and radix.h. */
 enum {
@@ -90,6 +93,14 @@ struct pool_piece {
     uint8_t slack; /* A block may truly start this much later. */
 };
 
+/* What the program has named through LeakSanitizer's interface. */
+struct excuse {
+    struct excuse *older; /* All that were ever made are on this list. */
+    struct address_range
+        range;     /* A root region; or, with no end, an address in an ignored block. */
+    uint64_t uses; /* 0 once it no longer holds. */
+};
+
 /* The thread that is ending the process, as it was when it called exit. It cannot be traced, since
  * it waits for the command. */
 struct ending_thread {
@@ -150,6 +161,7 @@ struct process_layout {
     uintptr_t own_memory;      /* struct range_list * */
     uintptr_t allocators_mappings, programs_break; /* struct range_set */
     uintptr_t pieces;                              /* struct pool_piece *, the newest */
+    uintptr_t excuses;                             /* struct excuse *, the newest */
     uintptr_t environment; /* char **, which may lead into massline's memory */
     struct address_range own_library, bootstrap_arena, libc;
     /* From the thread pointer to the pointer to its thread state; from there to the hook under way.

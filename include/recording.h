@@ -189,10 +189,11 @@ struct rec_header {
     _Atomic uint32_t live_is_estimated, peak_step_bytes;
     struct rec_sampled_peak sampled_peak;
     _Atomic uint64_t own_anonymous, own_file, own_address_space;
-    _Atomic uint32_t is_in_memory;     /* The file is, so the kernel calls its pages shared. */
-    _Atomic uint64_t unlockable_bytes; /* What a failed mlockall would have needed. */
-    _Atomic uint64_t used_ignore_fns;  /* Those that left a block out; see verdict_bit. */
-    _Atomic uint32_t python;           /* enum rec_python */
+    _Atomic uint32_t is_in_memory;      /* The file is, so the kernel calls its pages shared. */
+    _Atomic uint64_t unlockable_bytes;  /* What a failed mlockall would have needed. */
+    _Atomic uint64_t used_ignore_fns;   /* Those that left a block out; see verdict_bit. */
+    _Atomic uint32_t leak_check_is_off; /* As __lsan_is_turned_off last said. */
+    _Atomic uint32_t python;            /* enum rec_python */
     char python_version[REC_PYTHON_VERSION_SIZE];
 
     /* By the process that reaped the owner, or detached from it. */
@@ -288,6 +289,7 @@ enum rec_record_kind {
     REC_TEXT,
     REC_REGION,
     REC_SOURCE,
+    REC_LEAK_RULE, /* A struct rec_text: one line of __lsan_default_suppressions. */
     REC_THREAD,
     REC_POOL,
     REC_TOTALS
@@ -328,6 +330,7 @@ struct rec_source {
     uint32_t line, first_line;
 };
 
+#define REC_REGION_UNCHECKED "__lsan_disable"
 #define REC_NOTE_CUT "(stack cut)"
 #define REC_NOTE_OTHER_PAGES "(other mappings: program, libraries and stacks)"
 

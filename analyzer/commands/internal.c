@@ -6,25 +6,56 @@
 #include <unistd.h>
 
 #include "analyzer/base/error.h"
+#include "analyzer/base/text.h"
 #include "analyzer/launch/finish.h"
 #include "analyzer/leaks/inspect.h"
+#include "analyzer/leaks/suppressions.h"
 #include "analyzer/patching/planner.h"
+#include "analyzer/render/ranking_print.h"
 #include "analyzer/symbols/verdicts.h"
 #include "analyzer/tracing/tracer.h"
 #include "common/run_plan.h"
+#include "process_layout.h"
 
-/* It says nothing: its stderr is the program's, and whoever finishes the recording tells. */
+/* For __lsan_do_recoverable_leak_check. */
+static int answer_whether_lost(struct recording *recording)
+{
+    struct error error;
+    const struct run_plan *plan = recording->plan;
+    struct symbolizer *symbolizer = symbolizer_for_run(&plan->options);
+    struct profile *profile =
+        read_and_inspect(recording, INSPECT_WHILE_IT_WAITS, symbolizer, &error);
+    struct amount lost = {0};
+    if (!profile ||
+        !profile_suppress_by_files(profile, &plan->options.suppressions, plan->start_dir, &error))
+        error_print(&error);
+    else if (!profile->inspection)
+        notice("%s", profile_warning(profile, NO_LEAK_VERDICT));
+    else if ((lost = inspection_lost(profile->inspection)).blocks > 0 && !plan->options.quiet)
+        notice("the program asked for a leak check: %s lost in %s block%s",
+               text_bytes(lost.bytes).text, text_count(lost.blocks).text, plural(lost.blocks));
+    profile_free(profile);
+    symbolizer_free(symbolizer);
+    return lost.blocks > 0 ? INSPECTION_FOUND_LEAKS : STATUS_OK;
+}
+
+/* At the exit it says nothing: its stderr is the program's, and whoever finishes the recording
+ * tells. */
 int run_inspect_at_exit(char **words)
 {
     struct error error;
     pid_t tracer = tracer_start();
     if (tracer != 0)
-        return tracer > 0 && tracer_wait(tracer) == STATUS_OK ? STATUS_OK : STATUS_FAILED;
+        return tracer > 0 ? tracer_wait(tracer) : STATUS_FAILED;
     finishing_prepare_process();
     struct recording *recording = words[0] ? recording_open(words[0], &error) : NULL;
-    bool succeeded = recording && inspect_at_exit(recording, &error);
+    int status = STATUS_FAILED;
+    if (recording && words[1] && strcmp(words[1], INSPECT_AND_ANSWER) == 0)
+        status = answer_whether_lost(recording);
+    else if (recording && inspect_at_exit(recording, &error))
+        status = STATUS_OK;
     recording_close(recording);
-    tracer_exit(succeeded ? STATUS_OK : STATUS_FAILED, false);
+    tracer_exit(status, false);
 }
 
 enum word { PATH, BUILD_ID, SIZE, MTIME, WORDS };

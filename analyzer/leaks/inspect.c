@@ -7,6 +7,7 @@
 #include "analyzer/base/output.h"
 #include "analyzer/base/text.h"
 #include "analyzer/leaks/graph.h"
+#include "analyzer/leaks/program_wishes.h"
 #include "analyzer/tracing/tracer.h"
 
 static bool save(const struct graph *graph, const char *path, struct error *error)
@@ -89,8 +90,12 @@ static bool load_from_exit(struct graph *graph, const struct recording *recordin
 static const char *obtain(struct graph *graph, struct recording *recording,
                           enum inspection_source source)
 {
-    bool has_graph = source == INSPECT_NOW ? capture_in_child(graph, recording)
-                                           : load_from_exit(graph, recording);
+    bool has_graph = true;
+    if (source == INSPECT_WHILE_IT_WAITS)
+        graph_capture(graph, recording, CAPTURE_AT_EXIT);
+    else
+        has_graph = source == INSPECT_NOW ? capture_in_child(graph, recording)
+                                          : load_from_exit(graph, recording);
     if (has_graph)
         return graph->facts.problem[0] ? graph->facts.problem : NULL;
     graph_free(graph);
@@ -118,6 +123,8 @@ struct profile *read_and_inspect(struct recording *recording, enum inspection_so
         profile_warn(profile, NO_LEAK_VERDICT, 1,
                      "there is no verdict on leaks: some blocks seem lost, but %s",
                      graph.facts.gap);
+    if (profile)
+        profile_heed_program(profile, recording);
     progress_end();
     graph_free(&graph);
     return profile;

@@ -7,7 +7,11 @@
  * recording, for whoever finishes that. */
 bool inspect_at_exit(struct recording *recording, struct error *error);
 
-enum inspection_source { INSPECT_NOW, INSPECTED_AT_EXIT };
+enum inspection_source {
+    INSPECT_NOW,
+    INSPECT_WHILE_IT_WAITS, /* For the library's helper. */
+    INSPECTED_AT_EXIT,
+};
 
 /* As recording_read. Where there is no verdict to be trusted, the profile has a warning instead. */
 struct profile *read_and_inspect(struct recording *recording, enum inspection_source source,

@@ -1,15 +1,17 @@
 #include "analyzer/leaks/suppressions.h"
 
 #include <ctype.h>
-#include <fnmatch.h>
 #include <libiberty/libiberty.h>
+#include <limits.h>
 #include <string.h>
 
 #include "analyzer/formats/input.h"
+#include "analyzer/leaks/stack_names.h"
 #include "analyzer/model/inspection.h"
 #include "analyzer/symbols/symbol_table.h"
+#include "callees.h"
 
-enum { ALL_LEAK_KINDS = (1 << LEAK_SUPPRESSED) - 1, MOST_FRAMES = 500 };
+enum { ALL_LEAK_KINDS = (1 << LEAK_SUPPRESSED) - 1, MOST_FRAMES = 500, LONGEST_SYMBOL = 4096 };
 
 static char *after(char *line, const char *prefix)
 {
@@ -48,6 +50,37 @@ static unsigned read_leak_kinds(struct input *input, char *list)
     return leak_kinds;
 }
 
+/* Takes over the glob. */
+static struct frame_pattern pattern_of(enum pattern_kind kind, char *glob)
+{
+    char *out = glob;
+    for (const char *at = glob; *at; at++)
+        if (at[0] != '*' || at[1] != '*')
+            *out++ = *at;
+    *out = '\0';
+    bool is_symbol = kind == PATTERN_FUNCTION && out - glob <= LONGEST_SYMBOL;
+    return (struct frame_pattern){kind, glob, is_symbol ? demangle(glob, false) : NULL};
+}
+
+/* To LeakSanitizer, a pattern ends at its first dollar sign. */
+bool suppressions_add_line(suppression_list *rules, const char *name, const char *line)
+{
+    if (strncmp(line, "leak:", strlen("leak:")) != 0 || !line[strlen("leak:")])
+        return false;
+    const char *text = line + strlen("leak:");
+    bool at_start = *text == '^';
+    text += at_start;
+    size_t length = strcspn(text, "$");
+    char *part = xstrndup(text, length);
+    struct suppression rule = {xstrdup(name),
+                               .leak_kinds = ALL_LEAK_KINDS & ~(1U << LEAK_REACHABLE)};
+    array_push(&rule.patterns, pattern_of(PATTERN_ANYWHERE, concat(at_start ? "" : "*", part,
+                                                                   text[length] ? "" : "*", NULL)));
+    array_push(rules, rule);
+    free(part);
+    return true;
+}
+
 static void read_rule_line(struct input *input, struct suppression *rule, char *line)
 {
     static const char *const prefixes[] = {[PATTERN_FUNCTION] = "fun:",
@@ -66,14 +99,15 @@ static void read_rule_line(struct input *input, struct suppression *rule, char *
     else if (rule->patterns.count == MOST_FRAMES)
         input_fail(input, "a rule has more frames than the limit of %d", MOST_FRAMES);
     else
-        array_push(&rule->patterns,
-                   (struct frame_pattern){kind, xstrdup(after(line, prefixes[kind]))});
+        array_push(&rule->patterns, pattern_of(kind, xstrdup(after(line, prefixes[kind]))));
 }
 
 static void free_rule(struct suppression *rule)
 {
-    for (size_t i = 0; i < rule->patterns.count; i++)
+    for (size_t i = 0; i < rule->patterns.count; i++) {
         free(rule->patterns.items[i].text);
+        free(rule->patterns.items[i].demangled);
+    }
     array_free(&rule->patterns);
     free(rule->name);
 }
@@ -103,18 +137,11 @@ static void read_braced_rule(struct input *input, suppression_list *rules)
 static void read_rules(struct input *input, suppression_list *rules)
 {
     for (char *line; (line = next_line(input));) {
-        char *pattern = after(line, "leak:");
-        if (strcmp(line, "{") == 0) {
+        if (strcmp(line, "{") == 0)
             read_braced_rule(input, rules);
-        } else if (pattern && *pattern) {
-            struct suppression rule = {xstrdup(line),
-                                       .leak_kinds = ALL_LEAK_KINDS & ~(1U << LEAK_REACHABLE)};
-            array_push(&rule.patterns, (struct frame_pattern){PATTERN_ANYWHERE, xstrdup(pattern)});
-            array_push(rules, rule);
-        } else {
+        else if (!suppressions_add_line(rules, line, line))
             input_fail(input,
                        "this is neither leak:PATTERN nor the { that opens a rule of memcheck's");
-        }
     }
 }
 
@@ -143,151 +170,119 @@ void suppressions_free(suppression_list *rules)
     array_free(rules);
 }
 
-/* A function of a stack, inlined or not. What is unknown is "???", as in Valgrind. */
-struct call {
-    const char *function, *qualified, *file, *module;
-    uint32_t line;
-};
-
-struct matcher {
-    const struct profile *profile;
-    ARRAY(struct call) calls; /* Of the stack at hand, innermost first. */
-    ARRAY(bool) is_reached;   /* By call: the rule's patterns so far can end just before it. */
-};
-
-/* Only * and ? are special. */
-static char *glob_of(const char *before, const char *text, size_t length, const char *after)
+/* Each character of the glob but a star uses up one of the text, so the time does not depend on how
+ * long the glob is. `any` is the character that stands for any one, or 0. */
+static bool fits_glob(const char *glob, char any, const char *text)
 {
-    char *glob = xmalloc(2 * length + strlen(before) + strlen(after) + 1),
-         *out = stpcpy(glob, before);
-    for (size_t i = 0; i < length; i++) {
-        if (text[i] == '[' || text[i] == '\\')
-            *out++ = '\\';
-        *out++ = text[i];
-    }
-    memcpy(out, after, strlen(after) + 1);
-    return glob;
-}
-
-/* Profiles have demangled names. A symbol with wildcards cannot be demangled, so its identifiers,
- * each of which follows its length, are looked for in their order. */
-static char *glob_of_symbol(const char *symbol)
-{
-    char *name = demangle(symbol, false);
-    if (name || strncmp(symbol, "_Z", 2) != 0) {
-        char *glob = glob_of("", name ? name : symbol, strlen(name ? name : symbol), "");
-        free(name);
-        return glob;
-    }
-    char *glob = xstrdup("");
-    for (char *at = (char *)symbol; *at;) {
-        if (!isdigit((unsigned char)*at)) {
-            at++;
-            continue;
+    const char *after_star = NULL, *retry = NULL;
+    while (*text) {
+        if (*glob == '*') {
+            after_star = ++glob;
+            retry = text;
+        } else if (*glob && (*glob == *text || *glob == any)) {
+            glob++;
+            text++;
+        } else if (after_star) {
+            glob = after_star;
+            text = ++retry;
+        } else {
+            return false;
         }
-        size_t length = strtoul(at, &at, 10), plain = strcspn(at, "*?");
-        char *part = xstrndup(at, length < plain ? length : plain);
-        at += strlen(part);
-        glob = reconcat(glob, glob, "*", part, NULL);
-        free(part);
     }
-    return reconcat(glob, glob, *glob ? "*" : symbol, NULL);
+    return glob[*glob == '*'] == '\0';
 }
 
-static char *glob_of_pattern(struct frame_pattern pattern)
+static bool fits_for_memcheck(const char *glob, const char *text)
 {
-    const char *text = pattern.text;
-    size_t length = strlen(text);
-    if (pattern.kind == PATTERN_FUNCTION)
-        return glob_of_symbol(text);
-    if (pattern.kind != PATTERN_ANYWHERE)
-        return glob_of("", text, length, "");
-    bool at_start = text[0] == '^', at_end = length > at_start && text[length - 1] == '$';
-    return glob_of(at_start ? "" : "*", text + at_start, length - at_start - at_end,
-                   at_end ? "" : "*");
+    return fits_glob(glob, '?', text ? text : "???");
 }
 
-static bool fits(const char *glob, const char *text)
+static bool fits_for_sanitizer(const char *glob, const struct call *call)
 {
-    return fnmatch(glob, text, 0) == 0;
+    bool is_in_no_module = !call->module && !call->file && !call->is_replaced && !call->is_region;
+    const char *const texts[] = {call->function, call->qualified, call->file,
+                                 is_in_no_module ? "<unknown module>" : call->module};
+    for (size_t i = 0; i < sizeof texts / sizeof *texts; i++)
+        if (texts[i] && fits_glob(glob, 0, texts[i]))
+            return true;
+    return false;
 }
 
 static bool fits_source(const char *glob, const struct call *call)
 {
+    if (call->is_replaced)
+        return strncmp(glob, "vg_replace_", strlen("vg_replace_")) == 0 || strcmp(glob, "*") == 0;
+    if (!call->file)
+        return false;
     char *location = xasprintf("%s:%u", lbasename(call->file), call->line);
-    bool is_fit = fits(glob, lbasename(call->file)) || fits(glob, location);
+    bool is_fit =
+        fits_for_memcheck(glob, lbasename(call->file)) || fits_for_memcheck(glob, location);
     free(location);
     return is_fit;
 }
 
-static bool fits_call(enum pattern_kind kind, const char *glob, const struct call *call)
+/* For Python's objects, the pieces of pools, and profiles that do not say which it was. */
+static bool fits_any_allocator(const char *glob)
 {
-    if (kind == PATTERN_OBJECT)
-        return fits(glob, call->module);
-    if (kind == PATTERN_SOURCE)
-        return fits_source(glob, call);
-    return fits(glob, call->function) || fits(glob, call->qualified) ||
-           (kind == PATTERN_ANYWHERE && (fits(glob, call->file) || fits(glob, call->module)));
+    for (enum callee callee = NO_CALLEE + 1; callee < CALLEE_COUNT; callee++)
+        if (fits_for_memcheck(glob, callee_symbol(callee)))
+            return true;
+    return false;
 }
 
-/* memcheck's stacks begin with the allocator's function. Ours do not say which that was. */
-static bool fits_allocator(struct frame_pattern pattern)
+static bool fits_function(struct frame_pattern pattern, const struct call *call)
 {
-    static const char *const names[] = {
-        "malloc",         "calloc",        "realloc", "reallocarray", "memalign",
-        "posix_memalign", "aligned_alloc", "valloc",  "_Znwm",        "_Znam"};
-    if (pattern.kind == PATTERN_OBJECT)
-        return strstr(pattern.text, "vgpreload") || strcmp(pattern.text, "*") == 0;
-    bool is_fit = strncmp(pattern.text, "_Znw", 4) == 0 || strncmp(pattern.text, "_Zna", 4) == 0;
-    for (size_t i = 0; i < sizeof names / sizeof *names; i++)
-        is_fit |= fits(pattern.text, names[i]);
-    return is_fit;
+    if (call->is_replaced && !call->symbols[0])
+        return fits_any_allocator(pattern.text);
+    for (int i = 0; i == 0 || (i < MOST_ALIASES && call->symbols[i]); i++)
+        if (fits_for_memcheck(pattern.text, call->symbols[i]))
+            return true;
+    return call->lacks_symbol && pattern.demangled && call->function &&
+           strcmp(pattern.demangled, call->function) == 0;
 }
 
-static const char *known(const char *text)
+/* Where Valgrind keeps its own library differs between systems. */
+static bool fits_object(const char *glob, const struct call *call)
 {
-    return text ? text : "???";
+    if (call->is_replaced)
+        return memmem(glob, strnlen(glob, PATH_MAX), "vgpreload", strlen("vgpreload")) ||
+               fits_for_memcheck(glob, "/usr/libexec/valgrind/vgpreload_memcheck-amd64-linux.so");
+    return fits_for_memcheck(glob, call->resolved_module);
 }
 
-static void list_calls(struct matcher *matcher, uint32_t stack)
+static bool fits_call(struct frame_pattern pattern, const struct call *call)
 {
-    const struct profile *profile = matcher->profile;
-    matcher->calls.count = 0;
-    array_push(&matcher->calls, (struct call){0}); /* The allocator's. */
-    for (; stack; stack = profile->stacks.items[stack].caller) {
-        const struct frame *frame = &profile->frames.items[profile->stacks.items[stack].frame];
-        const char *module =
-            known(frame->module == NO_ID ? NULL : profile->modules.items[frame->module].path);
-        for (uint32_t i = 0; i == 0 || i < frame->location_count; i++) {
-            struct location at = frame->location_count
-                                     ? profile->locations.items[frame->first_location + i]
-                                     : (struct location){0};
-            array_push(&matcher->calls, (struct call){known(at.function), known(at.qualified),
-                                                      known(at.file), module, at.line});
-        }
-    }
-    array_reserve(&matcher->is_reached, matcher->calls.count + 1);
+    if (pattern.kind == PATTERN_ANYWHERE)
+        return fits_for_sanitizer(pattern.text, call);
+    return !call->is_region && (pattern.kind == PATTERN_OBJECT   ? fits_object(pattern.text, call)
+                                : pattern.kind == PATTERN_SOURCE ? fits_source(pattern.text, call)
+                                                                 : fits_function(pattern, call));
 }
 
-static bool rule_fits(struct matcher *matcher, const struct suppression *rule, char *const *globs)
+struct matcher {
+    const suppression_list *rules;
+    struct stack_names names;
+    ARRAY(bool) is_reached; /* By call: the rule's patterns so far can end just before it. */
+    struct id_map answers;  /* By stack and kind of leak. */
+};
+
+static bool rule_fits(struct matcher *matcher, const struct suppression *rule)
 {
-    size_t count = matcher->calls.count;
+    const struct call *calls = matcher->names.calls.items;
+    size_t count = matcher->names.calls.count;
     bool *is_reached = matcher->is_reached.items, is_any = true;
     memset(is_reached, 0, count + 1);
     is_reached[0] = true;
     for (size_t p = 0; is_any && p < rule->patterns.count; p++) {
         struct frame_pattern pattern = rule->patterns.items[p];
-        for (size_t i = 1;
-             (pattern.kind == PATTERN_ANY_FRAMES || pattern.kind == PATTERN_ANYWHERE) && i <= count;
-             i++)
-            is_reached[i] |= is_reached[i - 1];
+        bool skips = pattern.kind == PATTERN_ANY_FRAMES || pattern.kind == PATTERN_ANYWHERE;
+        for (size_t i = 0; i < count; i++)
+            is_reached[i + 1] |= is_reached[i] && (skips || calls[i].is_optional);
         if (pattern.kind == PATTERN_ANY_FRAMES)
             continue;
         is_any = false;
         for (size_t i = count; i-- > 0;) {
-            is_reached[i + 1] =
-                is_reached[i] && (i ? fits_call(pattern.kind, globs[p], &matcher->calls.items[i])
-                                    : pattern.kind != PATTERN_ANYWHERE && fits_allocator(pattern));
+            is_reached[i + 1] = is_reached[i] && fits_call(pattern, &calls[i]);
             is_any |= is_reached[i + 1];
         }
         is_reached[0] = false;
@@ -295,55 +290,63 @@ static bool rule_fits(struct matcher *matcher, const struct suppression *rule, c
     return is_any;
 }
 
-static void apply(struct matcher *matcher, const struct suppression *rule, uint32_t id)
+/* The number of rules if none hides such blocks. */
+static uint32_t first_rule_for(struct matcher *matcher, uint32_t site, enum leak_kind leak_kind)
 {
-    const struct profile *profile = matcher->profile;
-    struct id_map answers = {0}; /* By stack. */
-    char **globs = xcalloc(rule->patterns.count, sizeof *globs);
-    for (size_t i = 0; i < rule->patterns.count; i++)
-        globs[i] = glob_of_pattern(rule->patterns.items[i]);
-    for (size_t i = 0; i < profile->inspection->findings.count; i++) {
-        struct finding *finding = &profile->inspection->findings.items[i];
-        const struct {
-            uint32_t site;
-            enum leak_kind leak_kind;
-        } subjects[] = {{finding->site, finding->leak_kind}, {finding->link, LEAK_DEFINITE}};
-        for (int s = 0; s <= (finding->leak_kind == LEAK_INDIRECT) && finding->rule == NO_ID; s++) {
-            if (!(rule->leak_kinds >> subjects[s].leak_kind & 1))
-                continue;
-            uint32_t stack = profile->sites.items[subjects[s].site].stack,
-                     answer = id_map_get(&answers, stack);
-            if (answer == NO_ID) {
-                list_calls(matcher, stack);
-                answer = id_map_intern(&answers, stack, rule_fits(matcher, rule, globs));
-            }
-            finding->rule = answer ? id : NO_ID;
-        }
-    }
-    for (size_t i = 0; i < rule->patterns.count; i++)
-        free(globs[i]);
-    free(globs);
-    id_map_free(&answers);
+    const suppression_list *rules = matcher->rules;
+    uint32_t stack = matcher->names.profile->sites.items[site].stack;
+    uint32_t index = id_map_get(&matcher->answers, id_pair(stack, leak_kind));
+    if (index != NO_ID)
+        return index;
+    stack_names_list(&matcher->names, stack);
+    array_reserve(&matcher->is_reached, matcher->names.calls.count + 1);
+    for (index = 0; index < rules->count; index++)
+        if (rules->items[index].leak_kinds >> leak_kind & 1 &&
+            rule_fits(matcher, &rules->items[index]))
+            break;
+    return id_map_intern(&matcher->answers, id_pair(stack, leak_kind), index);
 }
 
-static void profile_suppress(struct profile *profile, const suppression_list *rules)
+/* The id of each rule in the profile, which may have had it applied before. The caller frees it. */
+static uint32_t *add_rule_names(struct profile *profile, const suppression_list *rules)
 {
-    struct matcher matcher = {.profile = profile};
     struct inspection *inspection = profile->inspection;
-    size_t earlier = inspection ? inspection->rules.count : 0;
-    for (size_t i = 0; inspection && i < rules->count; i++) {
+    struct id_map earlier = {0};
+    for (uint32_t i = 0; i < inspection->rules.count; i++)
+        id_map_intern(&earlier, (uintptr_t)inspection->rules.items[i], i);
+    uint32_t *ids = xcalloc(rules->count, sizeof *ids);
+    for (size_t i = 0; i < rules->count; i++) {
         const char *name = profile_text(profile, rules->items[i].name);
-        uint32_t id = 0;
-        while (id < earlier && inspection->rules.items[id] != name)
-            id++;
-        if (id == earlier) {
-            id = (uint32_t)inspection->rules.count;
+        if ((ids[i] = id_map_get(&earlier, (uintptr_t)name)) == NO_ID) {
+            ids[i] = (uint32_t)inspection->rules.count;
             array_push(&inspection->rules, name);
         }
-        apply(&matcher, &rules->items[i], id);
     }
-    array_free(&matcher.calls);
+    id_map_free(&earlier);
+    return ids;
+}
+
+void profile_suppress(struct profile *profile, const suppression_list *rules)
+{
+    if (!profile->inspection || rules->count == 0)
+        return;
+    struct matcher matcher = {rules, .names.profile = profile};
+    uint32_t *ids = add_rule_names(profile, rules);
+    for (size_t i = 0; i < profile->inspection->findings.count; i++) {
+        struct finding *finding = &profile->inspection->findings.items[i];
+        if (finding->rule != NO_ID)
+            continue;
+        uint32_t index = first_rule_for(&matcher, finding->site, finding->leak_kind);
+        uint32_t holders = finding->leak_kind == LEAK_INDIRECT
+                               ? first_rule_for(&matcher, finding->link, LEAK_DEFINITE)
+                               : index;
+        index = holders < index ? holders : index;
+        finding->rule = index < rules->count ? ids[index] : NO_ID;
+    }
+    free(ids);
+    stack_names_free(&matcher.names);
     array_free(&matcher.is_reached);
+    id_map_free(&matcher.answers);
 }
 
 bool profile_suppress_by_files(struct profile *profile, const struct option_list *paths,

@@ -16,7 +16,8 @@ enum pattern_kind {
 
 struct frame_pattern {
     enum pattern_kind kind;
-    char *text;
+    char *text;      /* A glob, with no two stars together. */
+    char *demangled; /* Of a function, for profiles that lack symbols; or NULL. */
 };
 
 struct suppression {
@@ -33,9 +34,12 @@ bool suppressions_read(suppression_list *rules, const struct option_list *paths,
                        struct error *error);
 void suppressions_free(suppression_list *rules);
 
-/* Applies suppressions to an inspection's findings. */
+/* False unless the line is leak:PATTERN. */
+bool suppressions_add_line(suppression_list *rules, const char *name, const char *line);
 
-/* What hangs from a hidden block is hidden too. A profile with no inspection stays as it is, and
- * with NULL the files are only checked. See suppressions_read. */
+/* What hangs from a hidden block is hidden too. A profile with no inspection stays as it is. */
+void profile_suppress(struct profile *profile, const suppression_list *rules);
+
+/* The same. With NULL the files are only checked. See suppressions_read. */
 bool profile_suppress_by_files(struct profile *profile, const struct option_list *paths,
                                const char *folder, struct error *error);

@@ -309,6 +309,7 @@ const struct rec_record *recording_record(const struct recording *recording, uin
                    [REC_FRAME] = {sizeof(struct rec_frame), false},
                    [REC_TEXT] = {sizeof(struct rec_text) + 1, true},
                    [REC_REGION] = {sizeof(struct rec_text) + 1, true},
+                   [REC_LEAK_RULE] = {sizeof(struct rec_text) + 1, true},
                    [REC_SOURCE] = {sizeof(struct rec_source), false},
                    [REC_THREAD] = {sizeof(struct rec_thread), false},
                    [REC_POOL] = {sizeof(struct rec_pool), false},

@@ -183,7 +183,7 @@ static bool lists_lines(const struct printer *printer, const struct ranking_entr
 }
 
 static void add_call_remarks(const struct printer *printer, const struct figures *figures,
-                             uint32_t via_function, int column)
+                             uint32_t via_function, uint32_t site, int column)
 {
     struct terminal *terminal = printer->terminal;
     char *remark = figures_remark(printer, figures);
@@ -191,6 +191,9 @@ static void add_call_remarks(const struct printer *printer, const struct figures
     int room = terminal_room(terminal) - 6 - (remark ? terminal_columns(remark) + 2 : 0);
     const char *via =
         via_function == NO_ID ? NULL : fit_scopes(printer->blame->names[via_function], room);
+    /* That is what a suppression begins with, and what says how to free the block. */
+    if (!via && printer->weights->metric == METRIC_LOST)
+        via = callee_name(printer->blame->profile, site);
     if (via && (!must_show || terminal_columns(via) <= room))
         add_remark(terminal, xasprintf("via %s", via), column, false);
     if (remark)
@@ -217,7 +220,7 @@ static void print_lines(struct printer *printer, const struct ranking_entry *ent
                             terminal_room(terminal));
         uint32_t stack = blame->profile->sites.items[line->largest_site].stack;
         add_call_remarks(printer, &line->figures, depth ? NO_ID : blame_via(blame, stack),
-                         column + INDENT);
+                         line->largest_site, column + INDENT);
         terminal_end_line(terminal);
         rest -= line->figures.value;
         free(location);
@@ -259,7 +262,7 @@ static void print_entry(struct printer *printer, const struct ranking_entry *ent
             add_remark(terminal, xasprintf("[%s]", blame->names[entry->region]), column, true);
         if (!has_rows)
             add_call_remarks(printer, is_one_line ? &largest->figures : &entry->figures, entry->via,
-                             column);
+                             largest->largest_site, column);
     }
     terminal_end_line(terminal);
     if (has_rows)

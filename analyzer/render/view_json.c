@@ -1,5 +1,7 @@
 #include "analyzer/render/view_json.h"
 
+#include <string.h>
+
 #include <stdio.h>
 
 #include "analyzer/formats/json/json.h"
@@ -81,6 +83,14 @@ void put_call_site(struct json_object *object, const struct blame *blame, uint32
     put_text(object, "module", blame_function(blame, call_site)->module);
 }
 
+const char *callee_name(const struct profile *profile, uint32_t site)
+{
+    const char *symbol = profile_callee(profile, profile->sites.items[site].stack);
+    if (symbol && strncmp(symbol, "_Zn", 3) == 0)
+        return symbol[3] == 'a' ? "operator new[]" : "operator new";
+    return symbol;
+}
+
 static void put_entry(struct json_object *object, const struct blame *blame,
                       const struct ranking_entry *entry)
 {
@@ -88,12 +98,16 @@ static void put_entry(struct json_object *object, const struct blame *blame,
     put_number(object, "value", entry->figures.value);
     json_put_measures(object, blame->profile, entry->figures.measures, 0);
     put_text(object, "via", entry->via == NO_ID ? NULL : blame->names[entry->via]);
+    put_text(object, "allocation_function",
+             entry->lines.count ? callee_name(blame->profile, entry->lines.items->largest_site)
+                                : NULL);
     put_text(object, "region", entry->region == NO_ID ? NULL : blame->names[entry->region]);
     struct json_object *lines = put_array(object, "lines");
     for (size_t i = 0; i < entry->lines.count; i++) {
         const struct ranking_line *line = &entry->lines.items[i];
         struct json_object *item = put_object(lines, NULL);
         put_call_site(item, blame, line->call_site);
+        put_text(item, "allocation_function", callee_name(blame->profile, line->largest_site));
         put_number(item, "value", line->figures.value);
         json_put_measures(item, blame->profile, line->figures.measures, 0);
     }

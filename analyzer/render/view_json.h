@@ -19,6 +19,9 @@ void put_figure(struct json_object *object, const char *key, int64_t figure);
 void put_profile(struct json_object *object, const struct profile *profile, const char *path);
 /* The metric, its unit, the snapshot and the total. */
 void put_metric(struct json_object *object, const struct weights *weights);
+/* The allocation function that the site called, as in "operator new[]"; NULL if it is not known. */
+const char *callee_name(const struct profile *profile, uint32_t site);
+
 /* The name, file, line and module. */
 void put_call_site(struct json_object *object, const struct blame *blame, uint32_t call_site);
 /* "functions", and what was hidden. */

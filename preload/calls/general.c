@@ -101,6 +101,8 @@ void *resize_block(void *old, size_t size, hook_frame frame, enum callee callee)
 {
     if (!old) {
         struct thread_state *self = hook_enter(frame, TO_ALLOCATE);
+        callee =
+            callee == CALLEE_reallocarray ? CALLEE_REALLOCARRAY_OF_NULL : CALLEE_REALLOC_OF_NULL;
         return finish_allocation(self, real.realloc(NULL, size), size, frame, callee);
     }
     struct release release = begin_release(old, frame);

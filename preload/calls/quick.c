@@ -126,7 +126,7 @@ HOT void *resize(void *old, size_t size, hook_frame frame, unsigned planes)
     if (unlikely(size - 1 >= LARGE_BLOCK_BYTES - 1 || !hook_enter_quickly(self, frame)))
         return resize_block(old, size, frame, CALLEE_realloc);
     if (!old)
-        return finish(self, real.realloc(NULL, size), size, frame, CALLEE_realloc, planes);
+        return finish(self, real.realloc(NULL, size), size, frame, CALLEE_REALLOC_OF_NULL, planes);
     uint32_t *slot = slot_find((uintptr_t)old, planes), found = likely(slot) ? *slot : 0;
     if (unlikely(found < LARGE_BLOCK_BYTES)) {
         hook_leave(self);

@@ -90,7 +90,7 @@ uint32_t rows_for_stack(struct thread_state *self, hook_frame frame, enum callee
     if (!answer)
         return rows_for_unremembered_stack(self, frame, callee);
     if (unlikely(plan->options.unwinder == UNWINDER_CHECK)) {
-        self->unwinder.callee = callee;
+        self->unwinder.callee = unwind_recorded_callee(callee);
         unwind_compare(&self->unwinder, frame, ((const struct rec_row *)answer->pointer)->node);
         self->unwinder.callee = NO_CALLEE;
     }

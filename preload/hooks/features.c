@@ -7,12 +7,12 @@
 #include "preload/process/feature.h"
 #include "preload/process/start.h"
 
-extern INTERNAL const struct feature children_feature, clearing_feature, mappings_feature,
-    patch_feature, pools_feature, python_feature, sandbox_feature;
+extern INTERNAL const struct feature children_feature, lsan_feature, clearing_feature,
+    mappings_feature, patch_feature, pools_feature, python_feature, sandbox_feature;
 
-const struct feature *const features[] = {
-    &children_feature, &clearing_feature, &mappings_feature, &pools_feature,
-    &python_feature,   &patch_feature,    &sandbox_feature,  NULL};
+const struct feature *const features[] = {&children_feature, &clearing_feature, &mappings_feature,
+                                          &pools_feature,    &python_feature,   &patch_feature,
+                                          &sandbox_feature,  &lsan_feature,     NULL};
 
 void hooks_connect(bool is_recording)
 {

@@ -140,6 +140,40 @@ void bindings_withdraw(const struct link_map *module, const char *const *names)
     set_writable(&segments, symbols, false);
 }
 
+static const struct disguised_function *revealed;
+static const struct link_map *revealing_module;
+
+static void bind_weak_import(const struct dl_phdr_info *module, const char *name, void **place)
+{
+    if ((uintptr_t)place % sizeof *place != 0 || *place)
+        return;
+    for (const struct disguised_function *at = revealed; at->name; at++) {
+        const Elf64_Sym *symbol =
+            strcmp(name, at->name) == 0 ? symbols_find(revealing_module, name) : NULL;
+        if (symbol)
+            bindings_write(module, place, revealing_module->l_addr + symbol->st_value);
+    }
+}
+
+void bindings_reveal(const struct link_map *module, const struct disguised_function *list)
+{
+    struct dl_phdr_info segments = segments_of(module);
+    char *names = dynamic_table(module->l_ld, DT_STRTAB, module->l_addr);
+    struct address_range range = {(uintptr_t)names,
+                                  (uintptr_t)names + dynamic_value(module->l_ld, DT_STRSZ)};
+    if (!set_writable(&segments, range, true))
+        return;
+    for (const struct disguised_function *at = list; at->name; at++) {
+        const Elf64_Sym *symbol = symbols_find(module, at->disguise);
+        if (symbol)
+            memcpy(names + symbol->st_name, at->name, strlen(at->name));
+    }
+    set_writable(&segments, range, false);
+    revealed = list;
+    revealing_module = module;
+    bindings_visit_imports(bind_weak_import);
+}
+
 /* Only the start rebinds, and it has one thread. */
 static const struct rebinding *rebindings;
 static struct address_range rebound_code;

@@ -16,6 +16,14 @@ void bindings_write(const struct dl_phdr_info *module, void *place, uintptr_t va
 /* Makes later lookups pass over functions that the module defines. `names` ends with NULL. */
 void bindings_withdraw(const struct link_map *module, const char *const *names);
 
+struct disguised_function {
+    const char *disguise, *name; /* Of one length, and with one GNU hash. */
+};
+
+/* Gives the module's functions their true names, and binds to them the weak imports that have found
+ * no definition. The list ends with a NULL name. */
+void bindings_reveal(const struct link_map *module, const struct disguised_function *list);
+
 struct rebinding {
     const char *name;
     void *replacement;

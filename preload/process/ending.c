@@ -141,7 +141,7 @@ static void note_ending(enum rec_how how, int status, hook_frame frame)
         hook_leave(self);
     header->exit.time_ns = owner_time_ns();
     parking_hold(true);
-    inspection_at_exit(frame, how == REC_EXITED ? FRAMES_OF_EXIT : 0);
+    inspection_run(INSPECT_AT_EXIT, frame, how == REC_EXITED ? FRAMES_OF_EXIT : 0);
     header->exit.status = status & 0xFF;
     header->exit.how = how;
 }

@@ -206,6 +206,11 @@ uint32_t frames_region(const char *name)
     return text_frame(REC_REGION, name);
 }
 
+void frames_leak_rule(const char *line)
+{
+    text_frame(REC_LEAK_RULE, line);
+}
+
 void frames_forget_module(uintptr_t link_map)
 {
     lock_take();

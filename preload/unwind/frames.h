@@ -75,5 +75,8 @@ uint32_t frames_note(const char *text);
 uint32_t frames_region(const char *name);
 uint32_t frames_source(struct rec_source source);
 
+/* This is no frame, but is likewise recorded only once. */
+void frames_leak_rule(const char *line);
+
 /* The loader has freed this link map: nothing known of its addresses holds any longer. */
 void frames_forget_module(uintptr_t link_map);

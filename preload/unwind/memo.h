@@ -101,14 +101,15 @@ _Static_assert(CALLEE_COUNT <= 1 << (MEMO_SALT_SHIFT - MEMO_CALLEE_SHIFT),
  */
 HOT uintptr_t memo_origin(const struct memo *memo, hook_frame frame, enum callee callee)
 {
-    uintptr_t mark = callee <= CALLEE_realloc ? callee
-                     : callee == CALLEE__Znwm ? CALLEE_realloc + 1
-                     : callee == CALLEE__Znam ? CALLEE_realloc + 2
-                                              : (uintptr_t)callee << MEMO_CALLEE_SHIFT;
+    uintptr_t mark = callee <= CALLEE_realloc           ? callee
+                     : callee == CALLEE__Znwm           ? CALLEE_realloc + 1
+                     : callee == CALLEE__Znam           ? CALLEE_realloc + 2
+                     : callee == CALLEE_REALLOC_OF_NULL ? CALLEE_realloc + 3
+                                                        : (uintptr_t)callee << MEMO_CALLEE_SHIFT;
     return (uintptr_t)frame + memo->salt + mark;
 }
 
-_Static_assert(CALLEE_realloc + 2 < sizeof(uintptr_t),
+_Static_assert(CALLEE_realloc + 3 < sizeof(uintptr_t),
                "a frame's address has only those bits free");
 
 /* NULL if the stack has no entry. */

@@ -56,6 +56,13 @@ uint32_t unwind(struct unwinder *unwinder, hook_frame frame)
                                      : unwind_natively(unwinder, frame);
 }
 
+enum callee unwind_merged_callee(enum callee of_null)
+{
+    if (plan->options.leak_check)
+        return of_null;
+    return of_null == CALLEE_REALLOC_OF_NULL ? CALLEE_realloc : CALLEE_reallocarray;
+}
+
 /* No words of the native stack vouch for Python's frames. */
 struct checks unwinder_checks(const struct unwinder *unwinder)
 {

@@ -54,10 +54,18 @@ void unwinder_forget(struct unwinder *unwinder);
 /* The stack from the hook's caller outwards, by the way that --unwinder names. */
 uint32_t unwind(struct unwinder *unwinder, hook_frame frame);
 
-/* The same, with an innermost frame that says which function it called. */
+/* Two stacks for each place that resizes are of use only to the leak check. */
+enum callee unwind_merged_callee(enum callee of_null);
+
+HOT enum callee unwind_recorded_callee(enum callee callee)
+{
+    return likely(callee < CALLEE_REALLOC_OF_NULL) ? callee : unwind_merged_callee(callee);
+}
+
+/* As unwind, with an innermost frame that says which function it called. */
 HOT uint32_t unwind_call(struct unwinder *unwinder, hook_frame frame, enum callee callee)
 {
-    unwinder->callee = callee;
+    unwinder->callee = unwind_recorded_callee(callee);
     uint32_t node = unwind(unwinder, frame);
     unwinder->callee = NO_CALLEE;
     return node;

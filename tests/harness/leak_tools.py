@@ -37,3 +37,18 @@ def leak_sanitizer(command, env=None, **more):
     assert "Processing thread" in log
     match = re.search(r"SUMMARY: AddressSanitizer: (\d+) byte", log)
     return int(match[1]) if match else 0
+
+
+def generated_rules(command, *options, **more):
+    """The frames of each rule that memcheck suggests for a leak."""
+    log = harness.run(["valgrind", "--leak-check=full", "--undef-value-errors=no",
+                       "--num-callers=100", "--gen-suppressions=all", *options, *command],
+                      **more).stderr
+    rules = re.findall(r"Memcheck:Leak\n +match-leak-kinds: .*\n((?: .*\n)+)}", log)
+    return [[line.strip() for line in rule.splitlines()] for rule in rules]
+
+
+def rules_text(rules):
+    """A file of memcheck's, from lists of frames. Each rule's name is its number."""
+    return "".join("{\n%d\nMemcheck:Leak\n%s\n}\n" % (number, "\n".join(frames))
+                   for number, frames in enumerate(rules))

@@ -89,6 +89,7 @@ static bool read_stopped(struct capture *capture, struct recording *recording,
     free(path);
     capture_threads(capture);
     capture_areas(capture);
+    capture_excused(capture);
     capture_live_blocks(capture);
     capture_scan(capture);
     capture_arena_tops(capture);
@@ -158,6 +159,7 @@ void graph_capture(struct graph *graph, struct recording *recording, enum captur
     array_free(&capture.top_heaps);
     array_free(&capture.addresses);
     array_free(&capture.ignored);
+    array_free(&capture.excused);
     array_free(&capture.resident);
 }
 

@@ -79,6 +79,7 @@ struct capture {
     ARRAY(uintptr_t) addresses;            /* By block. */
     ARRAY(struct chunk_end) chunk_ends;    /* In order. */
     ARRAY(struct address_range) ignored;   /* The blocks that --ignore-fn left out, in order. */
+    ARRAY(uintptr_t) excused; /* Addresses in blocks that the program wants taken as reachable. */
     ARRAY(struct listed_piece) pieces;
     ARRAY(struct resident_run) resident; /* In order. */
     ARRAY(uint64_t) granted_sizes;       /* Size classes that are known to exist, in order. */
@@ -100,6 +101,7 @@ const void *window_at(struct window *window, uintptr_t address, size_t size);
 /* The steps while the process is stopped, in this order. Each has a file of its name. */
 void capture_threads(struct capture *capture);
 void capture_areas(struct capture *capture);
+void capture_excused(struct capture *capture);
 void capture_live_blocks(struct capture *capture);
 void capture_scan(struct capture *capture);
 

@@ -290,6 +290,24 @@ static void add_ignored_blocks_as_roots(struct edge_builder *builder)
     end_root_area(builder);
 }
 
+/* To LeakSanitizer, a pointer into the middle of a block is as good as any. */
+static void add_excused_blocks(struct edge_builder *builder)
+{
+    const struct capture *capture = builder->capture;
+    if (!capture->excused.count)
+        return;
+    begin_root_area(builder,
+                    graph_add_root_set(builder->graph, (struct root_set){.kind = ROOT_SET_MAPPING},
+                                       "__lsan_ignore_object and root regions"),
+                    0);
+    for (size_t i = 0; i < capture->excused.count; i++) {
+        struct pointer pointer;
+        if (find_block(builder, capture->excused.items[i], &pointer))
+            add_root(builder, 0, (struct pointer){pointer.block, 0});
+    }
+    end_root_area(builder);
+}
+
 static void add_piece(struct edge_builder *builder, struct listed_piece listed)
 {
     struct pointer place;
@@ -309,6 +327,7 @@ void edges_finish(struct edge_builder *builder)
     while (builder->graph->pointer_ends.count < builder->graph->sizes.count)
         graph_end_pointers(builder->graph);
     add_ignored_blocks_as_roots(builder);
+    add_excused_blocks(builder);
     for (size_t i = 0; i < capture->threads.count; i++)
         add_registers(builder, &capture->threads.items[i]);
     for (size_t i = 0; i < capture->pieces.count; i++)
