@@ -106,6 +106,8 @@ void stack_names_list(struct stack_names *names, uint32_t stack)
         for (uint32_t i = 0; i < frame->location_count; i++)
             add_function(names, call, profile->locations.items[frame->first_location + i]);
     }
+    const char *outermost = names->calls.items[names->calls.count - 1].module;
+    names->ends_in_loader = outermost && strncmp(lbasename(outermost), "ld-", 3) == 0;
 }
 
 void stack_names_free(struct stack_names *names)

@@ -21,6 +21,8 @@ struct stack_names {
     struct profile *profile;
     const char **resolved_modules;
     ARRAY(struct call) calls; /* Innermost first. A replaced call with no symbol may be any. */
+    /* Past the loader's entry point, memcheck takes the program's arguments for unknown frames. */
+    bool ends_in_loader;
 };
 
 /* Fills in `calls`. Start with all but `profile` zeroed. */

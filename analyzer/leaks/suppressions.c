@@ -280,11 +280,15 @@ static bool rule_fits(struct matcher *matcher, const struct suppression *rule)
             is_reached[i + 1] |= is_reached[i] && (skips || calls[i].is_optional);
         if (pattern.kind == PATTERN_ANY_FRAMES)
             continue;
-        is_any = false;
+        bool stays_at_end = is_reached[count] && matcher->names.ends_in_loader &&
+                            pattern.kind != PATTERN_ANYWHERE &&
+                            fits_call(pattern, &(struct call){0});
+        is_any = stays_at_end;
         for (size_t i = count; i-- > 0;) {
             is_reached[i + 1] = is_reached[i] && fits_call(pattern, &calls[i]);
             is_any |= is_reached[i + 1];
         }
+        is_reached[count] |= stays_at_end;
         is_reached[0] = false;
     }
     return is_any;
@@ -337,10 +341,8 @@ void profile_suppress(struct profile *profile, const suppression_list *rules)
         if (finding->rule != NO_ID)
             continue;
         uint32_t index = first_rule_for(&matcher, finding->site, finding->leak_kind);
-        uint32_t holders = finding->leak_kind == LEAK_INDIRECT
-                               ? first_rule_for(&matcher, finding->link, LEAK_DEFINITE)
-                               : index;
-        index = holders < index ? holders : index;
+        if (index == rules->count && finding->leak_kind == LEAK_INDIRECT)
+            index = first_rule_for(&matcher, finding->link, LEAK_DEFINITE);
         finding->rule = index < rules->count ? ids[index] : NO_ID;
     }
     free(ids);

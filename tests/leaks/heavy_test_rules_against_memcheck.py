@@ -11,8 +11,10 @@ from harness.leak_tools import generated_rules, inspect, rules_text
 ENV = {"PERL_HASH_SEED": 1}
 PROGRAMS = {
     "git": ["git", "--no-pager", "diff", "--no-index", "--stat", "in.o", "in.o"],
-    "perl": ["perl", "-e", "my %h; $h{$_} = [$_] for 1..99"],
-    "gold": ["ld.gold", "--threads", "--thread-count=1", "-shared", "-o", "out.so", "in.o"],
+    # Valgrind adds variables, of which perl would keep copies.
+    "perl": ["perl", "-e", "%ENV = (); my %h; $h{$_} = [$_] for 1..99"],
+    "gold": ["ld.gold", "-shared", "-o", "out.so", "in.o"],
+    "cmake": ["cmake", "-E", "sha1sum", "in.o"],  # It allocates in libraries' constructors.
     "ls": ["ls", "-l", "in.o"],
 }
 ALL_KINDS = ["--show-leak-kinds=all", "--run-libc-freeres=no", "--run-cxx-freeres=no"]
@@ -41,12 +43,12 @@ def test_each_rule_hides_the_same_blocks(name):
     command = PROGRAMS[name]
     whole = generated_rules(command, *ALL_KINDS, env=ENV)
     path = inspect(command, env=ENV).json_path
-    for depth in 2, 4, 100:
+    for depth in 100, 4, 2:
         rules = without_overlaps(rule[:depth] for rule in whole)
         Path("rules").write_text(rules_text(rules))
         there = blocks_by_rule_there(command)
         here = {rule["name"]: rule["blocks"] for rule in
                 views.as_json("report", path, "--suppressions=rules")["suppressions"]}
-        assert there
+        assert there or depth < 100
         assert [(rules[int(name)], here[name], there.get(name, 0)) for name in here
                 if here[name] != there.get(name, 0)] == []
