@@ -60,14 +60,31 @@ static bool set_integer(const struct option_spec *spec, const char *text, int64_
            set_in_range(spec, negative ? -number.whole : number.whole, field);
 }
 
-static bool set_decimal(const struct option_spec *spec, const char *text, char unit, double *field)
+/* A list of these ends with no suffix. */
+struct decimal_unit {
+    const char *suffix;
+    double times, over;
+};
+
+static const struct decimal_unit percent_units[] = {{"", 1, 1}, {"%", 1, 1}, {0}};
+static const struct decimal_unit time_units[] = {
+    {"", 1, 1},     {"ms", 1, 1000}, {"s", 1, 1},     {"m", 60, 1},
+    {"min", 60, 1}, {"h", 3600, 1},  {"d", 86400, 1}, {0}};
+
+static bool set_decimal(const struct option_spec *spec, const char *text,
+                        const struct decimal_unit *unit, double *field)
 {
     struct decimal number;
-    if (!read_decimal(text, &number) || number.rest[*number.rest == unit])
+    if (!read_decimal(text, &number))
+        return false;
+    while (unit->suffix && strcmp(number.rest, unit->suffix) != 0)
+        unit++;
+    if (!unit->suffix)
         return false;
     /* One division of whole numbers rounds as strtod would. */
     double scale = (double)number.scale;
-    double value = ((double)number.whole * scale + (double)number.fraction) / scale;
+    double value = ((double)number.whole * scale + (double)number.fraction) * unit->times /
+                   (scale * unit->over);
     if (value < (double)spec->min || value > (double)upper_bound(spec))
         return false;
     *field = value;
@@ -152,9 +169,9 @@ static bool set_field(const struct option_spec *spec, const char *text, void *fi
     case OPTION_INTEGER:
         return set_integer(spec, text, field);
     case OPTION_PERCENT:
-        return set_decimal(spec, text, '%', field);
+        return set_decimal(spec, text, percent_units, field);
     case OPTION_SECONDS:
-        return set_decimal(spec, text, 's', field);
+        return set_decimal(spec, text, time_units, field);
     case OPTION_SIZE:
         return set_size(spec, text, field);
     case OPTION_CHOICE:
@@ -189,7 +206,7 @@ static void describe_bad_value(const struct option_spec *spec, const char *value
         [OPTION_YES_NO] = " takes yes or no",
         [OPTION_INTEGER] = " takes a whole number",
         [OPTION_PERCENT] = " takes a percentage",
-        [OPTION_SECONDS] = " takes a number of seconds",
+        [OPTION_SECONDS] = " takes a number of seconds, or a time such as 0.5s, 5m or 1h",
         [OPTION_SIZE] = " takes a size such as 1000000, 64MiB or 1.5GB",
         [OPTION_CHOICE] = " takes one of ",
     };
@@ -306,6 +323,11 @@ static char *unquote_word(char *word)
 bool option_parse_size(const char *text, int64_t *bytes)
 {
     return set_size(&(struct option_spec){.kind = OPTION_SIZE, .max = INT64_MAX}, text, bytes);
+}
+
+bool option_parse_percent(const char *text, double *percent)
+{
+    return set_decimal(&(struct option_spec){.max = 100}, text, percent_units, percent);
 }
 
 int option_split_words(char *text, char **words, size_t capacity, char message[OPTION_MESSAGE_SIZE])

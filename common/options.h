@@ -20,7 +20,7 @@ enum option_kind {
     OPTION_YES_NO,  /* bool */
     OPTION_INTEGER, /* int64_t, from min to max */
     OPTION_PERCENT, /* double, from min to max; a trailing % is allowed */
-    OPTION_SECONDS, /* double, from min to max; a trailing s is allowed */
+    OPTION_SECONDS, /* double, from min to max; also 500ms, 30s, 5m, 1h, 7d */
     OPTION_SIZE,    /* int64_t bytes: 1000, 64MiB, 1.5GB */
     OPTION_CHOICE,  /* an enum: the index of the value in `value`, which reads "a|b|c" */
     OPTION_TEXT,    /* const char * */
@@ -52,6 +52,9 @@ int option_parse(const struct option_group *groups, void *values, char *const *w
 
 /* Reads a size as OPTION_SIZE does. */
 bool option_parse_size(const char *text, int64_t *bytes);
+
+/* Reads a number from 0 to 100 as OPTION_PERCENT does. */
+bool option_parse_percent(const char *text, double *percent);
 
 /* Splits text in place into NULL-terminated words, with shell-style quotes and no expansion.
  * Returns the count, or -1 with the cause in `message`. */

@@ -21,6 +21,7 @@ const struct run_options run_options_defaults = {
     .demangle = true,
     .read_inline_info = true,
     .unwinder = UNWINDER_FAST,
+    .schedule = SNAPSHOT_SCHEDULE_DEFAULTS,
 };
 
 const struct option_spec run_massif_specs[] = {
@@ -115,6 +116,18 @@ const struct option_spec run_own_specs[] = {
     {0},
 };
 
+const struct option_spec snapshot_schedule_specs[] = {
+    {"snapshot-every", 0, OPTION_SECONDS, offsetof(struct snapshot_schedule, every_seconds),
+     "DURATION", "write a snapshot this often: 0.5s, 5m, 1h", 0, INT32_MAX},
+    {"snapshot-at", 0, OPTION_LIST, offsetof(struct snapshot_schedule, thresholds), "SIZE|PERCENT%",
+     "write one as resident memory reaches this size, or this part of the cgroup's limit; "
+     "repeatable",
+     0, 0},
+    {"snapshot-keep", 0, OPTION_INTEGER, offsetof(struct snapshot_schedule, keep), "N",
+     "keep the newest N of the snapshots taken by time [24]", 1, INT32_MAX},
+    {0},
+};
+
 const struct option_group run_option_groups[] = {RUN_OPTION_GROUPS, {0}};
 
 static bool refuse(char *message, const char *before, const char *word, const char *after)
@@ -166,6 +179,45 @@ static bool settle_sampling(struct run_options *options, char *message)
     return true;
 }
 
+bool snapshot_threshold_parse(const char *text, struct snapshot_threshold *threshold)
+{
+    *threshold = (struct snapshot_threshold){0};
+    return strchr(text, '%')
+               ? option_parse_percent(text, &threshold->percent) && threshold->percent > 0
+               : option_parse_size(text, &threshold->bytes) && threshold->bytes > 0;
+}
+
+static bool is_none(const char *file)
+{
+    return file && strcmp(file, "none") == 0;
+}
+
+bool snapshot_schedule_settle(struct snapshot_schedule *schedule, const char *massif_out_file,
+                              const char *json_out_file, char message[OPTION_MESSAGE_SIZE])
+{
+    enum { USUAL_KEPT = 24 };
+    struct snapshot_threshold threshold;
+    for (size_t i = 0; i < schedule->thresholds.count; i++)
+        if (!snapshot_threshold_parse(schedule->thresholds.items[i], &threshold))
+            return refuse(message,
+                          "--snapshot-at takes a size such as 2GiB, or a percentage "
+                          "such as 90%, not ",
+                          schedule->thresholds.items[i], "");
+    const char *fault = NULL;
+    if (schedule->every_seconds >= 0 && schedule->every_seconds < 0.001)
+        fault = "--snapshot-every takes a time of 1ms or more";
+    else if (schedule->keep && schedule->every_seconds < 0)
+        fault = "--snapshot-keep counts the snapshots of --snapshot-every, which is not given";
+    else if (snapshot_schedule_is_set(schedule) && is_none(massif_out_file) &&
+             is_none(json_out_file))
+        fault = "snapshots need a kind of file, but both are turned off";
+    schedule->keep = schedule->keep ? schedule->keep : USUAL_KEPT;
+    struct bounded_text cause = bounded_start(message, OPTION_MESSAGE_SIZE);
+    if (fault)
+        bounded_add(&cause, fault);
+    return !fault;
+}
+
 const char *const run_choice_names[] = {
     [WAY_RUN] = "massline run",
     [WAY_ATTACH] = "massline attach",
@@ -179,6 +231,7 @@ const char *const run_choice_names[] = {
     [WITH_PAGES] = "--pages-as-heap=yes",
     [WITH_PAUSE] = "--start-paused",
     [WITH_SAMPLE] = "--sample",
+    [WITH_SCHEDULE] = "--snapshot-every or --snapshot-at",
     [WITH_STACKS] = "--stacks=yes",
 };
 
@@ -201,6 +254,7 @@ const struct run_conflict run_conflicts[] = {
     {WITH_STACKS, WAY_ATTACH, NEEDS_THE_START},
     {WITH_ALLOCATOR, WAY_PRELOAD,
      "it needs 'massline run'; or name the allocator in LD_PRELOAD, after libmassline.so"},
+    {WITH_SCHEDULE, WAY_PRELOAD, "it needs 'massline run'; or give it to 'massline snapshot PID'"},
     {WITH_LOG_FD, WAY_PRELOAD, "it needs 'massline run'; or use --log-file"},
     {WITH_ERROR_EXITCODE, WAY_PRELOAD,
      "it needs 'massline run'; or use 'massline check --max-lost=0'"},
@@ -220,6 +274,7 @@ bool run_options_go_together(const struct run_options *options, enum run_choice 
         [WITH_PAGES] = options->pages_as_heap,
         [WITH_PAUSE] = options->start_paused,
         [WITH_SAMPLE] = options->sample_bytes > 0,
+        [WITH_SCHEDULE] = snapshot_schedule_is_set(&options->schedule),
         [WITH_STACKS] = options->stacks,
     };
     is_chosen[way] = true;
@@ -254,7 +309,10 @@ bool run_options_settle(struct run_options *options, char message[OPTION_MESSAGE
         options->trace_children = options->tool         ? CHILDREN_NO
                                   : options->leak_check ? CHILDREN_YES
                                                         : CHILDREN_AUTO;
-    return settle_sampling(options, message) && run_options_go_together(options, WAY_RUN, message);
+    return settle_sampling(options, message) &&
+           snapshot_schedule_settle(&options->schedule, options->massif_out_file,
+                                    options->json_out_file, message) &&
+           run_options_go_together(options, WAY_RUN, message);
 }
 
 bool run_option_is_massifs(const char *word)

@@ -24,6 +24,37 @@ enum leak_check { LEAK_CHECK_NO, LEAK_CHECK_YES, LEAK_CHECK_FULL, LEAK_CHECK_SUM
             0, 0                                                                                   \
     }
 
+/* When snapshots take themselves. `snapshot` takes these options too. */
+struct snapshot_schedule {
+    double every_seconds;          /* Negative for never. */
+    struct option_list thresholds; /* As typed. */
+    int64_t keep;                  /* 0 until it is given or settled. */
+};
+
+#define SNAPSHOT_SCHEDULE_DEFAULTS                                                                 \
+    {                                                                                              \
+        .every_seconds = -1                                                                        \
+    }
+
+extern const struct option_spec snapshot_schedule_specs[];
+
+static inline bool snapshot_schedule_is_set(const struct snapshot_schedule *schedule)
+{
+    return schedule->every_seconds >= 0 || schedule->thresholds.count > 0;
+}
+
+/* Call once all words are in, with the names of the files as typed. False with the cause in
+ * `message`. */
+bool snapshot_schedule_settle(struct snapshot_schedule *schedule, const char *massif_out_file,
+                              const char *json_out_file, char message[OPTION_MESSAGE_SIZE]);
+
+struct snapshot_threshold {
+    int64_t bytes; /* 0 for a percentage. */
+    double percent;
+};
+
+bool snapshot_threshold_parse(const char *text, struct snapshot_threshold *threshold);
+
 struct run_options {
     /* Massif's own: these go into the "desc:" line. */
     const char *massif_out_file; /* NULL for the default; "none" for no file. */
@@ -52,6 +83,7 @@ struct run_options {
     int64_t error_exitcode;
     bool python, start_paused, debuginfod;
     struct option_list debug_dirs;
+    struct snapshot_schedule schedule;
 };
 
 extern const struct run_options run_options_defaults;
@@ -61,9 +93,9 @@ extern const struct option_group run_option_groups[];
 extern const struct option_spec run_massif_specs[], run_core_specs[], run_ignored_specs[],
     run_own_specs[];
 #define RUN_OPTION_GROUPS                                                                          \
-    {run_massif_specs, 0}, {run_core_specs, 0}, {run_ignored_specs, 0},                            \
+    {run_massif_specs, 0}, {run_core_specs, 0}, {run_ignored_specs, 0}, {run_own_specs, 0},        \
     {                                                                                              \
-        run_own_specs, 0                                                                           \
+        snapshot_schedule_specs, offsetof(struct run_options, schedule)                            \
     }
 
 /* Applies option words on top of `options`. False with the cause in `message`. */
@@ -84,6 +116,7 @@ enum run_choice {
     WITH_PAGES,
     WITH_PAUSE,
     WITH_SAMPLE,
+    WITH_SCHEDULE,
     WITH_STACKS,
     RUN_CHOICES
 };

@@ -139,6 +139,9 @@ _massline_tables()
             '--start-paused'
             '--debug-dir=DIR'
             '--debuginfod'
+            '--snapshot-every=DURATION'
+            '--snapshot-at=SIZE|PERCENT%'
+            '--snapshot-keep=N'
         )
         ;;
     attach)
@@ -263,6 +266,9 @@ _massline_tables()
             '--unwinder=fast|libunwind|check'
             '--debug-dir=DIR'
             '--debuginfod'
+            '--snapshot-every=DURATION'
+            '--snapshot-at=SIZE|PERCENT%'
+            '--snapshot-keep=N'
         )
         ;;
     report)
@@ -383,6 +389,9 @@ _massline_tables()
             '--leak-check=no|yes|full|summary'
             '--suppressions=FILE'
             '--quiet'
+            '--snapshot-every=DURATION'
+            '--snapshot-at=SIZE|PERCENT%'
+            '--snapshot-keep=N'
         )
         ;;
     recover)

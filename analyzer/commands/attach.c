@@ -8,6 +8,7 @@
 #include "analyzer/launch/messages.h"
 #include "analyzer/launch/preflight.h"
 #include "analyzer/recording/live.h"
+#include "analyzer/snapshots/scheduler.h"
 #include "common/system_call.h"
 
 #define DURATION "--duration"
@@ -67,6 +68,10 @@ static int attach(const struct invocation *invocation)
         !make_attach_plan(&plan, invocation, pid, &error)) {
         error_print(&error);
         return STATUS_USAGE;
+    }
+    if (process_exists(pid) && !schedule_suits_process(&plan.options.schedule, pid, &error)) {
+        error_print(&error);
+        return STATUS_FAILED;
     }
     redirect_to_log_descriptor(&plan.options);
     return attach_record(&plan, options);

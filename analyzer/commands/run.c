@@ -10,6 +10,7 @@
 #include "analyzer/launch/monitor.h"
 #include "analyzer/launch/preflight.h"
 #include "analyzer/launch/target.h"
+#include "analyzer/snapshots/scheduler.h"
 
 /* No file of the run's may take the place of its program. */
 static bool spares_program(const struct run_plan *plan, const char *program, struct error *error)
@@ -59,6 +60,7 @@ static int run(const struct invocation *invocation)
                      ? preflight_program(invocation->operands[0], &plan.options, path, &error)
                      : STATUS_LAUNCHER_FAILED;
     if (!status && (!spares_program(&plan, path, &error) ||
+                    !schedule_suits_process(&plan.options.schedule, getpid(), &error) ||
                     !(preload = preflight_preload(&plan.options, &error))))
         status = STATUS_LAUNCHER_FAILED;
     if (!status)

@@ -15,6 +15,7 @@
 #include "analyzer/proc/process.h"
 #include "analyzer/recording/discovery.h"
 #include "analyzer/recording/observe.h"
+#include "analyzer/snapshots/scheduler.h"
 #include "analyzer/whole_run/sampler.h"
 #include "common/epochs.h"
 #include "common/system_call.h"
@@ -42,6 +43,7 @@ struct monitor {
     struct symbolizer *symbolizer;
     struct name_prefetch *prefetch;
     struct run_sampler *sampler;
+    struct scheduler *scheduler; /* NULL unless snapshots take themselves. */
     ARRAY(struct watched) watched;
     struct text_set known_paths; /* Those watched, and those put aside for the end. */
     uint64_t start_ns, next_search_ns;
@@ -57,6 +59,11 @@ struct monitor *monitor_new(const struct run_plan *plan, enum monitor_mode mode)
         symbolizer_look_into(monitor->symbolizer, (pid_t)plan->root_pid);
     monitor->prefetch = name_prefetch_new(monitor->symbolizer);
     monitor->sampler = mode == MONITOR_LAUNCHED ? run_sampler_new(plan) : NULL;
+    const struct run_options *options = &plan->options;
+    if (snapshot_schedule_is_set(&options->schedule))
+        monitor->scheduler = scheduler_new(&(struct scheduler_setup){
+            &options->schedule, plan->output_dir, options->massif_out_file, options->json_out_file,
+            .tells_of_timed = options->verbose, .tells_of_thresholds = !options->quiet});
     monitor->start_ns = monotonic_ns();
     return monitor;
 }
@@ -195,6 +202,21 @@ static void close_due_epoch(struct watched *watched)
         epoch_close(header, now, now, 0);
 }
 
+static void take_due_snapshot(struct monitor *monitor)
+{
+    for (size_t i = 0; i < monitor->watched.count; i++) {
+        const struct watched *watched = &monitor->watched.items[i];
+        const struct rec_header *header = watched->recording->header;
+        if (!watched->has_ended && !watched->is_elsewhere && header->exec == REC_NO_EXEC &&
+            !rec_has_ended(header) && recording_is_wanted(watched->recording))
+            scheduler_offer(monitor->scheduler, watched->recording);
+    }
+    if (scheduler_has_work(monitor->scheduler)) {
+        name_prefetch_pause(monitor->prefetch);
+        scheduler_work(monitor->scheduler, monitor->symbolizer);
+    }
+}
+
 uint64_t monitor_tick(struct monitor *monitor)
 {
     uint64_t until_run_sample = monitor->sampler ? run_sampler_tick(monitor->sampler) : UINT64_MAX;
@@ -221,6 +243,8 @@ uint64_t monitor_tick(struct monitor *monitor)
         name_prefetch_feed(monitor->prefetch, watched->recording, &watched->cursor);
     }
     uint64_t rest = (monotonic_ns() - now) * IDLE_PER_BUSY;
+    if (monitor->scheduler)
+        take_due_snapshot(monitor);
     uint64_t tick = (now - monitor->start_ns) / (uint64_t)monitor->plan->options.max_snapshots / 2;
     tick = tick < until_run_sample ? tick : until_run_sample;
     tick = tick > rest ? tick : rest;
@@ -278,6 +302,8 @@ bool monitor_finish(struct monitor *monitor, int wait_status, struct finisher *f
     /* A review sees only so many recordings, and each that it drops makes room for another. */
     for (size_t dropped = 0; dropped < monitor->dropped; review(monitor))
         dropped = monitor->dropped;
+    if (monitor->scheduler)
+        scheduler_close(monitor->scheduler);
     name_prefetch_stop(monitor->prefetch);
     finisher->symbolizer = monitor->symbolizer;
     finisher->plan = plan;

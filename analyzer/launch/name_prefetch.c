@@ -109,7 +109,7 @@ void name_prefetch_feed(struct name_prefetch *prefetch, struct recording *record
     pthread_mutex_unlock(&prefetch->lock);
 }
 
-void name_prefetch_stop(struct name_prefetch *prefetch)
+void name_prefetch_pause(struct name_prefetch *prefetch)
 {
     pthread_mutex_lock(&prefetch->lock);
     prefetch->stops = true;
@@ -117,6 +117,12 @@ void name_prefetch_stop(struct name_prefetch *prefetch)
     pthread_mutex_unlock(&prefetch->lock);
     if (prefetch->has_thread)
         pthread_join(prefetch->thread, NULL);
+    prefetch->stops = prefetch->has_thread = false;
+}
+
+void name_prefetch_stop(struct name_prefetch *prefetch)
+{
+    name_prefetch_pause(prefetch);
     array_free(&prefetch->jobs);
     profile_free(prefetch->texts);
     free(prefetch);

@@ -17,5 +17,8 @@ struct name_prefetch *name_prefetch_new(struct symbolizer *symbolizer);
 void name_prefetch_feed(struct name_prefetch *prefetch, struct recording *recording,
                         struct prefetch_cursor *cursor);
 
+/* Ends its thread, and lends the symbolizer back, until the next feeding. */
+void name_prefetch_pause(struct name_prefetch *prefetch);
+
 /* Drops the work that is still waiting. */
 void name_prefetch_stop(struct name_prefetch *prefetch);

@@ -1,12 +1,10 @@
 #include "analyzer/launch/recover.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <fnmatch.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "analyzer/base/output.h"
 #include "analyzer/base/text_set.h"
 #include "analyzer/launch/finish.h"
 #include "analyzer/launch/messages.h"
@@ -14,6 +12,7 @@
 #include "analyzer/leaks/suppressions.h"
 #include "analyzer/recording/discovery.h"
 #include "analyzer/recording/live.h"
+#include "analyzer/snapshots/files.h"
 
 /* Stands in for the launcher, for this process and any of its run that died without running its
  * exit handlers. */
@@ -138,44 +137,6 @@ int recover_recordings(const struct recover_options *options, char **operands)
     return status;
 }
 
-struct names {
-    char *massif, *json;
-    char *claim; /* A file that keeps other commands off the two names; or NULL. */
-};
-
-static void release_names(struct names *names)
-{
-    if (names->claim) {
-        temporary_forget(names->claim);
-        unlink(names->claim);
-    }
-    free(names->massif);
-    free(names->json);
-    free(names->claim);
-}
-
-/* Numbered, so that neither another snapshot nor the run's own files are ever replaced. */
-static struct names choose_free_names(pid_t pid)
-{
-    for (int number = 1;; number++) {
-        struct names names = {xasprintf("massif.out.%d.%d", (int)pid, number),
-                              xasprintf("massline.%d.%d.json", (int)pid, number),
-                              xasprintf(".massline.snapshot.%d.%d.tmp", (int)pid, number)};
-        int claim = temporary_create(AT_FDCWD, names.claim, 0600);
-        bool is_claimed_by_another = claim < 0 && errno == EEXIST;
-        if (claim >= 0) {
-            close(claim);
-        } else {
-            free(names.claim);
-            names.claim = NULL;
-        }
-        if (!is_claimed_by_another && access(names.massif, F_OK) != 0 &&
-            access(names.json, F_OK) != 0)
-            return names;
-        release_names(&names);
-    }
-}
-
 int snapshot_write(const struct snapshot_options *options, pid_t pid)
 {
     struct error error;
@@ -187,7 +148,7 @@ int snapshot_write(const struct snapshot_options *options, pid_t pid)
         error_print(&error);
         return STATUS_FAILED;
     }
-    struct names names = choose_free_names(target->pid);
+    struct snapshot_names names = snapshot_names_claim("", target->pid, 1);
     bool json_follows_massif =
         options->massif_out_file && strcmp(options->massif_out_file, "none") != 0;
     struct finisher finisher = {
@@ -203,6 +164,6 @@ int snapshot_write(const struct snapshot_options *options, pid_t pid)
     int status = finisher.has_failed ? STATUS_FAILED : STATUS_OK;
     finisher_free(&finisher);
     live_target_close(target);
-    release_names(&names);
+    snapshot_names_release(&names);
     return status;
 }

@@ -19,6 +19,7 @@ struct snapshot_options {
     const char *massif_out_file, *json_out_file;
     enum leak_check leak_check;
     struct option_list suppressions;
+    struct snapshot_schedule schedule;
     bool quiet;
 };
 

@@ -202,15 +202,22 @@ struct recording *discovery_open_process(pid_t pid, struct error *error)
     return NULL;
 }
 
+struct recording *discovery_try_process(pid_t pid)
+{
+    struct search search = {0};
+    search_process(&search, pid);
+    return search.best;
+}
+
 recording_list discovery_open_running(void)
 {
     recording_list found = {0};
     DIR *processes = opendir("/proc");
     for (const struct dirent *entry; processes && (entry = readdir(processes));) {
-        struct search search = {0};
         pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
-        if (pid > 0 && search_process(&search, pid) && search.best)
-            array_push(&found, search.best);
+        struct recording *recording = pid > 0 ? discovery_try_process(pid) : NULL;
+        if (recording)
+            array_push(&found, recording);
     }
     if (processes)
         closedir(processes);

@@ -23,6 +23,9 @@ void discovery_visit_for_folder(const char *folder, recording_path_visitor *visi
  * most. One that has only just started is waited for. NULL on failure. */
 struct recording *discovery_open_process(pid_t pid, struct error *error);
 
+/* That very process's recording, if it has one just now; else NULL. */
+struct recording *discovery_try_process(pid_t pid);
+
 typedef ARRAY(struct recording *) recording_list;
 
 /* The recordings of all running processes that this user may look into. The caller closes them. */
