@@ -1,8 +1,8 @@
 # What each goal needs, by Debian's names. Only the targets named *deps install anything.
 
 BUILD_PACKAGES = g++ gcc libc6-dev libcapstone-dev libdeflate-dev libdw-dev libelf-dev \
-	libiberty-dev libjemalloc-dev libjson-c-dev libncurses-dev libunwind-dev libzstd-dev \
-	zlib1g-dev
+	libiberty-dev libjemalloc-dev libjson-c-dev libmicrohttpd-dev libncurses-dev libunwind-dev \
+	libzstd-dev zlib1g-dev
 
 # The allocators' -dev packages keep their names from one release to the next.
 TEST_PACKAGES = bash-completion build-essential clang dwz g++ groff-base jq libc6-dbg \
@@ -24,6 +24,9 @@ TEST_FULL_PACKAGES = chromium chromium-driver clang debuginfod default-jdk-headl
 # The rest of the corpus in tests/harm/corpus.py.
 TEST_FULL_PACKAGES += bc ed gawk libxml2-utils lua5.4 m4 openssl ripgrep shellcheck tcl zstd
 
+# It scrapes `massline serve`.
+TEST_FULL_PACKAGES += prometheus
+
 LINT_PACKAGES = clang clang-format clang-tidy flake8 libopenmpi-dev node-typescript \
 	shellcheck
 
@@ -35,7 +38,7 @@ BENCH_PACKAGES = cmake default-jdk-headless gstreamer1.0-tools heaptrack jq ledg
 REQUIRED_HEADERS = stdio.h:libc6-dev elfutils/libdw.h:libdw-dev libelf.h:libelf-dev \
 	libiberty/libiberty.h:libiberty-dev json-c/json.h:libjson-c-dev curses.h:libncurses-dev \
 	libunwind.h:libunwind-dev zlib.h:zlib1g-dev libdeflate.h:libdeflate-dev zstd.h:libzstd-dev \
-	capstone/capstone.h:libcapstone-dev
+	capstone/capstone.h:libcapstone-dev microhttpd.h:libmicrohttpd-dev
 
 packages_for_deps = $(BUILD_PACKAGES)
 packages_for_test-deps = $(BUILD_PACKAGES) $(TEST_PACKAGES)

@@ -5,7 +5,7 @@
 _massline_tables()
 {
     # BEGIN GENERATED
-    commands=(run attach report print diff check export html top snapshot recover symbolize)
+    commands=(run attach report print diff check export html top snapshot serve recover symbolize)
     case $1 in
     run)
         options=(
@@ -392,6 +392,19 @@ _massline_tables()
             '--snapshot-every=DURATION'
             '--snapshot-at=SIZE|PERCENT%'
             '--snapshot-keep=N'
+        )
+        ;;
+    serve)
+        options=(
+            '--listen=HOST:PORT'
+            '--allow-host=NAME'
+            '--top=N'
+            '--debug-dir=DIR'
+            '--focus=NAME'
+            '--hide=NAME'
+            '--alloc-fn=NAME'
+            '--fold=yes|no'
+            '--short-names=yes|no'
         )
         ;;
     recover)

@@ -12,13 +12,14 @@ extern const struct command export_command;
 extern const struct command html_command;
 extern const struct command top_command;
 extern const struct command snapshot_command;
+extern const struct command serve_command;
 extern const struct command recover_command;
 extern const struct command symbolize_command;
 
 static const struct command *const commands[] = {
-    &run_command,  &attach_command,   &report_command,  &print_command,
-    &diff_command, &check_command,    &export_command,  &html_command,
-    &top_command,  &snapshot_command, &recover_command, &symbolize_command,
+    &run_command,   &attach_command,  &report_command,    &print_command, &diff_command,
+    &check_command, &export_command,  &html_command,      &top_command,   &snapshot_command,
+    &serve_command, &recover_command, &symbolize_command,
 };
 
 const struct command *command_at(size_t index)

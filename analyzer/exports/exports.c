@@ -2,9 +2,21 @@
 
 #include "analyzer/analysis/flat.h"
 #include "analyzer/base/output.h"
+#include "analyzer/exports/pprof.h"
 #include "analyzer/render/notices.h"
 #include "analyzer/render/quantities.h"
 #include "analyzer/render/subject.h"
+
+static void export_pprof(const struct blame *blame, const struct weights *weights, FILE *stream)
+{
+    struct pprof *pprof = pprof_new(weights);
+    pprof_add(pprof, blame, false);
+    size_t merged = pprof_finish(pprof, blame->selectors->top != 0, stream);
+    if (merged)
+        notice("the %s smallest stacks are merged, to fit the limits of profile stores; --top=0 "
+               "keeps all",
+               text_count((int64_t)merged).text);
+}
 
 static void (*const writers[])(const struct blame *, const struct weights *, FILE *) = {
     [FORMAT_FOLDED] = export_folded,
@@ -14,7 +26,7 @@ static void (*const writers[])(const struct blame *, const struct weights *, FIL
 };
 
 /* --top keeps the stacks that are blamed on the largest functions. */
-static void keep_top_functions(const struct blame *blame, struct weights *weights, size_t limit)
+static void keep_top_functions(struct blame *blame, struct weights *weights, size_t limit)
 {
     struct flat_table table = flat_table_build(blame, weights, BY_FUNCTION);
     bool *kept = xcalloc(blame->index.functions.count, sizeof *kept);
@@ -26,6 +38,7 @@ static void keep_top_functions(const struct blame *blame, struct weights *weight
         if (!kept[blame->call_sites[call_site].function]) {
             dropped += weights->values[i];
             weights->values[i] = 0;
+            blame->included[i] = false;
         }
     }
     if (dropped)

@@ -28,7 +28,6 @@ bool export_file(const struct export_options *options, const char *path, struct 
 
 void export_folded(const struct blame *blame, const struct weights *weights, FILE *stream);
 void export_callgrind(const struct blame *blame, const struct weights *weights, FILE *stream);
-void export_pprof(const struct blame *blame, const struct weights *weights, FILE *stream);
 void export_dot(const struct blame *blame, const struct weights *weights, FILE *stream);
 
 /* With `weights`, the file has that as its only tree; with NULL, it has the whole timeline. Cuts

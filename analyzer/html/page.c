@@ -68,7 +68,7 @@ static void write_page(const char *body, struct json_object *data, const char *s
     json_object_put(data);
 }
 
-static void page_write(const struct page_request *request, FILE *out)
+void page_write(const struct page_request *request, FILE *out)
 {
     write_page(profile_body, page_data_build(request), profile_script, out);
 }

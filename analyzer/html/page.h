@@ -12,6 +12,8 @@ struct page_request {
     const char *paths[SIDES];
 };
 
+void page_write(const struct page_request *request, FILE *out);
+
 struct html_options {
     const char *output, *baseline;
     bool whole_run;

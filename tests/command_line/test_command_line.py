@@ -10,7 +10,7 @@ import harness
 from harness import massline
 
 COMMANDS = ["run", "attach", "report", "print", "diff", "check", "export", "html", "top",
-            "snapshot", "recover", "symbolize"]
+            "snapshot", "serve", "recover", "symbolize"]
 MAN_PAGE = harness.ROOT / "docs" / "massline.1"
 COMPLETION = harness.ROOT / "packaging" / "massline.bash"
 
