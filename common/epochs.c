@@ -78,6 +78,7 @@ int epoch_close(struct rec_header *header, uint64_t time_ns, uint64_t quiet_sinc
 
 int epoch_cut(struct rec_header *header, uint64_t time_ns)
 {
+    header->cut_count++;
     return close_epoch(header, time_ns, time_ns, 0, true);
 }
 

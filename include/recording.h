@@ -229,6 +229,7 @@ struct rec_header {
     /* By epoch_close, in whichever process wins its compare-and-swap. */
     _Atomic uint64_t next_time_bytes, next_time_ns;
     _Atomic uint32_t cuts_end; /* No later epoch has been a cut, so no later counts are logged. */
+    _Atomic uint32_t cut_count;
 
     /* By the owner's threads: live bytes, counted from the fork in a child. See live.h. */
     alignas(128) _Atomic int64_t live_bytes;

@@ -80,13 +80,25 @@ static void sum_totals(struct profile *profile)
     }
 }
 
+/* Each cut takes an epoch and its part of the log. Snapshots may be taken for months, so after the
+ * first thousand they get one only as rarely as other epochs close. */
+static bool can_afford_a_cut(const struct recording *recording)
+{
+    enum { FREE_CUTS = 1000 };
+    const struct rec_header *header = recording->header;
+    uint32_t last = header->cuts_end - 1;
+    uint64_t now_ns = monotonic_ns() - header->start_ns;
+    return header->cut_count < FREE_CUTS || last >= recording->epoch_capacity ||
+           now_ns >= recording->epochs[last].time_ns + now_ns / (header->resolution | 1);
+}
+
 static void choose_last_moment(struct reader *reader, enum reading reading)
 {
     struct recording *recording = reader->recording;
     struct rec_header *header = recording->header;
     int closed = reader->given_cut;
     if (closed < 0 && reader->is_running && reading == READ_AT_A_CUT && recording->is_writable &&
-        header->epoch_capacity == recording->epoch_capacity)
+        header->epoch_capacity == recording->epoch_capacity && can_afford_a_cut(recording))
         closed = epoch_cut(header, monotonic_ns() - header->start_ns);
     reader->is_cut = closed >= 0;
     uint32_t last = reader->is_cut ? (uint32_t)closed : epoch_now(header);
@@ -175,6 +187,11 @@ static bool read_all(struct reader *reader, enum reading reading, struct symboli
     read_history(reader);
     sum_totals(profile);
     read_notes(reader);
+    if (reading == READ_AT_A_CUT && reader->is_running && !reader->is_cut &&
+        (reader->unmatched_allocations || reader->unmatched_frees))
+        profile_warn(profile, "not_one_instant", 1,
+                     "the program allocated as this snapshot was read, so its stacks are from "
+                     "slightly different instants");
     return true;
 }
 

@@ -66,17 +66,24 @@ static const char *foremost_of_run(const struct candidates *candidates, int *pro
     *profile_count = 1;
     if (!files[0].is_json || !json_head_read(foremost, NULL, &best))
         return foremost;
+    struct id_map pids = {0};
+    id_map_intern(&pids, (uint64_t)best.pid, 0);
     for (size_t i = 1; i < candidates->files.count; i++) {
         struct json_head head;
         if (!files[i].is_json || !json_head_read(files[i].name, best.run_id, &head))
             continue;
-        ++*profile_count;
+        /* A process's older files are snapshots of it. */
+        size_t seen = pids.count;
+        id_map_intern(&pids, (uint64_t)head.pid, 0);
+        if (pids.count > seen || !head.is_running)
+            ++*profile_count;
         if (matters_more(head.importance, best.importance)) {
             foremost = files[i].name;
             best.importance = head.importance;
         }
         free(head.run_id);
     }
+    id_map_free(&pids);
     free(best.run_id);
     return foremost;
 }
@@ -178,7 +185,7 @@ int report_show(const struct report_options *options, char *const *paths)
     else if (!paths[1])
         shown = report_file(&report, paths[0], &error);
     else
-        shown = report_processes(&report, paths, &error);
+        shown = report_several(&report, paths, &error);
     if (!shown) {
         json_object_put(report.json);
         error_print(&error);

@@ -58,6 +58,10 @@ bool report_retainers(const struct report *report, struct error *error);
  * `report`. The paths end with NULL. */
 bool report_processes(const struct report *report, char *const *paths, struct error *error);
 
+/* Likewise, for two files or more. If they are snapshots of one process it shows what grew across
+ * them, and otherwise it goes on to report_processes. */
+bool report_several(const struct report *report, char *const *paths, struct error *error);
+
 /* Likewise, for all processes of the runs of these files, on one clock. */
 bool report_whole_run(const struct report *report, char *const *paths, struct error *error);
 

@@ -173,6 +173,26 @@ static int64_t figure_in(const struct json_object *summary, const char *key)
     return json_object_get_int64(json_object_object_get(summary, key));
 }
 
+static int64_t number_of(struct input *input, const char *key)
+{
+    struct json_object *value = value_of(input, key);
+    int64_t number = json_object_get_int64(value);
+    json_object_put(value);
+    return number;
+}
+
+static void read_process(struct input *input, const struct json_object *summary,
+                         struct json_head *head)
+{
+    struct json_object *ended = value_of(input, "ended");
+    head->is_running = is_text(json_object_object_get(ended, "how"), "running");
+    json_object_put(ended);
+    head->pid = number_of(input, "pid");
+    if (__builtin_add_overflow(number_of(input, "started_at_us"),
+                               figure_in(summary, "duration_ns") / 1000, &head->ends_at_us))
+        head->ends_at_us = 0;
+}
+
 bool json_head_read(const char *path, const char *run_id, struct json_head *head)
 {
     struct error ignored;
@@ -182,11 +202,13 @@ bool json_head_read(const char *path, const char *run_id, struct json_head *head
     bool is_wanted = has_id && (!run_id || is_text(id, run_id));
     if (is_wanted) {
         struct json_object *summary = value_of(&input, "summary");
-        *head = (struct json_head){xstrdup(json_object_get_string(id)),
-                                   importance_of(figure_in(summary, "peak_bytes"),
-                                                 figure_in(summary, "inherited_bytes"),
-                                                 figure_in(summary, "failed_allocations"),
-                                                 figure_in(summary, "resident_mapped_bytes"))};
+        *head = (struct json_head){.run_id = xstrdup(json_object_get_string(id)),
+                                   .importance =
+                                       importance_of(figure_in(summary, "peak_bytes"),
+                                                     figure_in(summary, "inherited_bytes"),
+                                                     figure_in(summary, "failed_allocations"),
+                                                     figure_in(summary, "resident_mapped_bytes"))};
+        read_process(&input, summary, head);
         json_object_put(summary);
     }
     json_object_put(id);

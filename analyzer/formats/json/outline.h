@@ -48,6 +48,8 @@ struct input *json_at(struct input *input, const char *place);
 struct json_head {
     char *run_id; /* Or NULL. The caller frees it. */
     struct importance importance;
+    int64_t pid, ends_at_us; /* Each 0 if it is not known. The latter is of the Unix epoch. */
+    bool is_running;
 };
 
 /* False for a file that names no run. With a `run_id`, it is false too for another run's profile,

@@ -1,0 +1,261 @@
+"""Snapshots by time and by threshold, and `report` on several of them."""
+import contextlib
+import json
+import os
+import re
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import harness
+from harness import massline, prefork, recorded, service, wait_until
+from harness.service import MIB, snapshots, wait_for_snapshot
+
+
+def load(pid, number):
+    return harness.load_json(f"massline.{pid}.{number}.json")
+
+
+def label(profile):
+    return profile["snapshots"][-1]["label"]
+
+
+@contextlib.contextmanager
+def beside(*words, wrapper=()):
+    """Another massline command, once it has said that it is at work."""
+    with harness.started([*wrapper, harness.MASSLINE, *words], stderr=subprocess.PIPE,
+                         text=True) as process:
+        line = process.stderr.readline()
+        assert re.search("watching|attached", line), line
+        yield process
+
+
+@contextlib.contextmanager
+def scheduled(way, *options):
+    """Yields the target. On leaving, it has ended, and so has the command."""
+    with contextlib.ExitStack() as stack:
+        if way == "attach":
+            target = stack.enter_context(prefork.started([service.program()]))
+        else:
+            target = stack.enter_context(
+                service.running(*options) if way == "run" else service.running(preload=True))
+        command = way != "run" and stack.enter_context(beside(way, target.pid, *options))
+        yield target
+        target.finish()
+        if command:
+            command.communicate(timeout=harness.TIMEOUT_SECONDS)
+            assert command.returncode == 0
+
+
+@pytest.mark.parametrize("way", ["run", "attach", "snapshot"])
+def test_the_newest_timed_snapshots_are_kept_and_a_thresholds_stays(way):
+    with scheduled(way, "--snapshot-every=50ms", "--snapshot-keep=2",
+                   "--snapshot-at=20MiB") as target:
+        target.do("cache 30000")
+
+        def crossed():
+            for number in snapshots(target.pid):
+                with contextlib.suppress(FileNotFoundError):
+                    if label(load(target.pid, number)).startswith("--snapshot-at=20MiB: "):
+                        return number
+
+        first = wait_until(crossed)
+        wait_for_snapshot(target.pid, first + 4)
+    kept = snapshots(target.pid)
+    assert kept == [first, kept[-1] - 1, kept[-1]]
+    assert sorted(path.name for path in Path().glob(f"massif.out.{target.pid}.*")) == sorted(
+        f"massif.out.{target.pid}.{number}" for number in kept)
+    assert label(load(target.pid, kept[1])) == "every 50.0 ms"
+    assert recorded.figure(load(target.pid, kept[1]), "fill_cache") == 30000 << 10
+    assert Path(f"massline.{target.pid}.{first}.json").stat().st_mode & 0o777 == 0o600
+    assert not list(Path().glob(".*"))
+
+
+def test_only_its_own_files_are_removed():
+    with service.running(preload=True) as target:
+        massline("snapshot", target.pid)
+        with beside("snapshot", target.pid, "--snapshot-every=50ms", "--snapshot-keep=1",
+                    "--massif-out-file=none") as watcher:
+            wait_for_snapshot(target.pid, 4)
+            watcher.terminate()
+            assert watcher.wait() == 0
+        target.finish()
+    assert snapshots(target.pid)[0] == 1 and len(snapshots(target.pid)) == 2
+    assert [path.name for path in Path().glob(f"massif.out.{target.pid}.*")] == [
+        f"massif.out.{target.pid}.1"]
+
+
+def wait_for_a_look(target):
+    """Of the next three timed snapshots, the last was chosen after RSS had been read afresh."""
+    wait_for_snapshot(target.pid, max(snapshots(target.pid), default=0) + 3)
+
+
+def crossing(target):
+    """Waits for the next threshold's snapshot, and returns its number."""
+    return int(re.search(r"(\d+)\.json \(--snapshot-at=", target.process.stderr.readline())[1])
+
+
+CLOCK = ["--snapshot-every=20ms", "--snapshot-keep=2", "--massif-out-file=none"]
+
+
+def test_a_threshold_does_not_fire_again_after_a_small_fall():
+    with service.running("--snapshot-at=100MiB", *CLOCK) as target:
+        target.do("cache 90000", "queue 40000")
+        crossing(target)
+        for line in "drop", "queue 40000":
+            target.do(line)
+            wait_for_a_look(target)
+        assert "--snapshot-at" not in target.finish()
+
+
+def test_a_threshold_keeps_its_five_newest_and_spares_one_that_was_changed():
+    with service.running("--snapshot-at=30MiB", *CLOCK) as target:
+        numbers = []
+        for _ in range(7):
+            target.do("queue 40000")
+            numbers.append(crossing(target))
+            Path(f"massline.{target.pid}.{numbers[0]}.json").write_text("notes")
+            target.do("drop")
+            wait_for_a_look(target)
+        target.finish()
+    assert snapshots(target.pid)[:-2] == [numbers[0], *numbers[2:]]
+
+
+def test_workers_get_snapshots_and_only_the_last_ten_to_end_keep_them():
+    with service.running("--snapshot-at=8MiB", "--massif-out-file=none") as target:
+        workers = []
+        for _ in range(12):
+            workers.append(service.fork(target, 10000))
+            wait_for_snapshot(workers[-1], 1)
+            os.kill(workers[-1], signal.SIGKILL)
+        wait_until(lambda: sum(bool(snapshots(pid)) for pid in workers) == 10)
+        assert recorded.figure(load(workers[-1], 1), "serve_client") == 10000 << 10
+        target.finish()
+        assert prefork.whole_run(target.json_path)["process_count"] == 13
+
+
+def test_the_watcher_follows_exec():
+    with scheduled("snapshot", "--snapshot-at=20MiB") as target:
+        assert service.ask(target, "exec") == target.pid
+        target.do("cache 30000")
+        wait_for_snapshot(target.pid, 1)
+    assert load(target.pid, 1)["command"] == ["reborn"]
+
+
+def test_a_full_disk_stops_neither_the_program_nor_later_snapshots():
+    Path("disk").mkdir()
+    wrapper = recorded.as_root("sh", "-c", """mount -t tmpfs -o size=300k none disk && cd disk &&
+                               head -c 300k /dev/zero >hog && exec "$@" """, "sh")
+    with service.running(preload=True) as target:
+        with beside("snapshot", target.pid, "--snapshot-every=50ms", "--snapshot-keep=1000",
+                    wrapper=wrapper) as watcher:
+            assert "No space left on device" in watcher.stderr.readline()
+            target.do("cache 1000")
+            disk = Path(f"/proc/{watcher.pid}/cwd")
+            (disk / "hog").unlink()
+            wait_until(lambda: snapshots(target.pid, disk)[:1] > [3], "the oldest to make room")
+            wait_for_snapshot(target.pid, snapshots(target.pid, disk)[-1] + 1, disk)
+        target.finish()
+
+
+CGROUP_FILES = {1: ("memory/memory.limit_in_bytes", "memory/memory.stat", "total_rss"),
+                2: ("memory.max", "memory.stat", "anon")}
+
+
+class MadeUpCgroup:
+    """A mount namespace in which the kernel's cgroup files are ones that the test writes."""
+
+    def __init__(self, limit):
+        version = 1 if ":memory:" in Path("/proc/self/cgroup").read_text() else 2
+        limit_file, stat_file, self.key = CGROUP_FILES[version]
+        self.stat = Path("cgroup", stat_file)
+        self.stat.parent.mkdir(parents=True)
+        Path("cgroup", limit_file).write_text(f"{limit}\n")
+        self.hold(0)
+        self.wrapper = recorded.as_root(
+            "sh", "-c", 'mount --bind cgroup /sys/fs/cgroup && exec "$@"', "sh")
+
+    def hold(self, size):
+        Path("stat").write_text(f"file {1 << 40}\ntotal_cache {1 << 40}\n{self.key} {size}\n")
+        Path("stat").rename(self.stat)
+
+
+def test_a_percentage_needs_a_limit():
+    wrapper = MadeUpCgroup("max").wrapper
+    result = harness.run([*wrapper, harness.MASSLINE, "run", "--snapshot-at=90%", "touch", "ran"],
+                         status=125)
+    assert "no cgroup above the process has one" in result.stderr and not Path("ran").exists()
+
+
+def test_a_snapshot_waits_until_the_cgroup_has_room_for_it():
+    cgroup = MadeUpCgroup(8192 * MIB)
+    with service.running("--snapshot-at=75%", wrapper=cgroup.wrapper) as target:
+        target.do("cache 1000")
+        cgroup.hold(8191 * MIB)
+        assert "the cgroup has only 1.0 MiB left" in target.process.stderr.readline()
+        assert not snapshots(target.pid)
+        cgroup.hold(7168 * MIB)
+        wait_for_snapshot(target.pid, 1)
+        target.finish()
+    assert label(load(target.pid, 1)) == (
+        "--snapshot-at=75%: 7.0 GiB resident in the cgroup, of 8.0 GiB")
+
+
+def test_a_snapshot_that_needs_more_than_there_is_room_for_is_given_up():
+    cgroup = MadeUpCgroup(8192 * MIB)
+    with service.running("--snapshot-at=75%", wrapper=cgroup.wrapper) as target:
+        target.do("stacks 17")
+        cgroup.hold(8189 * MIB)
+        assert "ran out of memory" in target.process.stderr.readline()
+        target.finish()
+    assert not snapshots(target.pid) and not list(Path().glob(".*"))
+
+
+@pytest.mark.parametrize("words, cause", [
+    (["--snapshot-every=0"], "1ms or more"), (["--snapshot-every=5x"], "0.5s, 5m or 1h"),
+    (["--snapshot-at=101%"], "'101%'"), (["--snapshot-at=0"], "'0'"),
+    (["--snapshot-keep=3"], "--snapshot-every, which is not given"),
+    (["--snapshot-at=1G", "--massif-out-file=none", "--json-out-file=none"], "both are turned off")])
+def test_bad_schedules(words, cause):
+    assert cause in massline("run", *words, "true", status=125).stderr
+    assert cause in massline("snapshot", *words, os.getpid(), status=2).stderr
+
+
+def test_a_bare_preload_points_to_the_snapshot_command():
+    result = harness.profile(service.program(), "--snapshot-every=1m", preload=True)
+    assert "massline snapshot PID" in result.stderr and result.json["complete"]
+
+
+def three_snapshots():
+    with service.running("-q") as target:
+        for lines in (["cache 1000", "queue 9000"], ["cache 2000"], ["drop", "cache 3000"]):
+            target.do(*lines)
+            massline("snapshot", target.pid)
+        target.finish()
+    return target.pid
+
+
+@pytest.mark.parametrize("pattern", ["massline.{}.{}.json", "massif.out.{}.{}"])
+def test_report_on_snapshots_of_one_process_shows_what_grew(pattern):
+    pid = three_snapshots()
+    paths = [pattern.format(pid, number) for number in (3, 1, 2)]
+    report = json.loads(massline("report", "--json", *paths).stdout)
+    assert [(row["file"], row["rose_most"], row["rise"]) for row in report["series"]] == [
+        (paths[1], None, 0), (paths[2], "fill_cache", 2000 << 10),
+        (paths[0], "fill_cache", 3000 << 10)]
+    assert {row["name"]: row["change"] for row in report["change"]["functions"]} == {
+        "fill_queue": -9000 << 10, "fill_cache": 5000 << 10}
+    text = massline("report", *paths).stdout
+    assert "3 snapshots of one process" in text and re.search(r"\+4\.9 MiB .* fill_cache", text)
+
+
+def test_a_sum_of_processes_counts_each_once():
+    for _ in range(2):
+        three_snapshots()
+    result = massline("report", "--json", "--metric=live", *Path().glob("*.json"))
+    report = json.loads(result.stdout)
+    assert len(report["processes"]) == 2 and 12000 << 10 <= report["total"] < 12100 << 10
+    assert "only the latest" in result.stderr
+    assert massline("report").stderr == ""
