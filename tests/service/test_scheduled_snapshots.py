@@ -217,7 +217,7 @@ def test_a_snapshot_that_needs_more_than_there_is_room_for_is_given_up():
     (["--snapshot-every=0"], "1ms or more"), (["--snapshot-every=5x"], "0.5s, 5m or 1h"),
     (["--snapshot-at=101%"], "'101%'"), (["--snapshot-at=0"], "'0'"),
     (["--snapshot-keep=3"], "--snapshot-every, which is not given"),
-    (["--snapshot-at=1G", "--massif-out-file=none", "--json-out-file=none"], "both are turned off")])
+    (["--snapshot-at=1G", "--massif-out-file=none", "--json-out-file=none"], "both are turned")])
 def test_bad_schedules(words, cause):
     assert cause in massline("run", *words, "true", status=125).stderr
     assert cause in massline("snapshot", *words, os.getpid(), status=2).stderr

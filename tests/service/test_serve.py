@@ -149,7 +149,8 @@ def test_with_no_pid_all_are_served_even_from_another_container():
     the programs' files nor their recordings but through /proc."""
     Path("private").mkdir()
     Path("contained.sh").write_text(f"""
-        mount -t tmpfs none private && cp {service.program()} private/app && export TMPDIR=$PWD/private
+        mount -t tmpfs none private && cp {service.program()} private/app
+        export TMPDIR=$PWD/private
         cd private && LD_PRELOAD={harness.LIBRARY} exec ./app""")
     Path("pod.sh").write_text(f"""
         {harness.MASSLINE} serve --listen=:0 &
