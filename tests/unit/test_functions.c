@@ -33,6 +33,7 @@ static void add_frame(struct profile *profile, uint32_t location_count)
 static struct profile *random_profile(unsigned seed)
 {
     struct profile *profile = profile_new();
+    profile_add_snapshot(profile);
     for (int i = 0; i < FRAMES; i++) {
         uint32_t count = 1 + below(&seed, 3);
         for (uint32_t position = 0; position < count; position++)
