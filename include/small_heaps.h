@@ -13,7 +13,7 @@ enum {
 };
 
 /* By the process that set `pid`. It empties the slot when it gets a file; the monitor does so once
- * the process has gone. */
+ * the process has gone. With no monitor, the process does as it ends. */
 struct small_heap {
     alignas(64) _Atomic int32_t pid;
     int32_t parent_pid;
@@ -26,6 +26,8 @@ struct small_heap {
 struct small_heaps {
     _Atomic uint32_t used; /* No later slot has ever been taken. */
     _Atomic uint32_t has_overflowed;
+    /* With no monitor: the highest sum of the slots' peaks, at any time that one was emptied. */
+    _Atomic int64_t most_bytes;
     struct small_heap slots[SMALL_HEAP_SLOTS];
 };
 
@@ -35,6 +37,17 @@ static_assert(sizeof(struct small_heaps) == SMALL_HEAPS_SIZE, "the table is mapp
 static inline uint64_t small_heaps_offset(uint64_t handover_offset, uint64_t chunks_offset)
 {
     return handover_offset ? chunks_offset - SMALL_HEAPS_SIZE : 0;
+}
+
+/* The most that the processes with slots can have held at one time. */
+static inline int64_t small_heaps_most_bytes(const struct small_heaps *table)
+{
+    int64_t bytes = 0;
+    for (uint32_t i = 0; i < table->used && i < SMALL_HEAP_SLOTS; i++)
+        bytes += table->slots[i].start_ns
+                     ? (uint32_t)table->slots[i].peak_bytes + INT64_C(1) * SMALL_HEAP_STEP_BYTES
+                     : 0;
+    return bytes > table->most_bytes ? bytes : table->most_bytes;
 }
 
 static inline void small_heap_release(struct small_heap *slot)

@@ -344,19 +344,16 @@ static void name_holders(struct check *check, enum budget_kind kind, struct json
     ranking_free(&ranking);
 }
 
-/* Blocks that an unknown allocator carves from its mappings are not seen. Returns those mappings,
- * or no values if they are too small to matter. */
-static struct weights doubt_private_mappings(struct measured *measured, int64_t limit)
+/* Blocks that an unknown allocator carves from its mappings are not seen. False if those are too
+ * small to matter. */
+static bool doubt_private_mappings(struct figure *figure, int64_t mapped_bytes, int64_t limit)
 {
     enum { SMALLEST_BYTES = 4 << 20 };
-    struct weights mappings = weights_of_private_mappings(measured->blame);
-    struct figure *figure = &measured->figure;
-    if (mappings.total >= SMALLEST_BYTES && mappings.total > figure->value &&
-        mappings.total > limit && figure->low <= limit)
-        figure_widen(figure, figure->low, UNBOUNDED, CAUSE_PRIVATE_MAPPINGS);
-    else
-        weights_free(&mappings);
-    return mappings;
+    if (mapped_bytes < SMALLEST_BYTES || mapped_bytes <= figure->value || mapped_bytes <= limit ||
+        figure->low > limit)
+        return false;
+    figure_widen(figure, figure->low, UNBOUNDED, CAUSE_PRIVATE_MAPPINGS);
+    return true;
 }
 
 static void name_mappers(struct check *check, const struct weights *mappings,
@@ -378,8 +375,15 @@ static void judge_limit(struct check *check, enum budget_kind kind)
     struct limit limit = {budgets[kind].option, "", figure_exact(check->options->limits[kind])};
     struct measured *measured = &check->measured[kind][SIDE_NEW];
     struct weights mappings = {0};
-    if (kind == BUDGET_PEAK && measured->blame)
-        mappings = doubt_private_mappings(measured, limit.figure.value);
+    if (kind == BUDGET_PEAK && measured->blame) {
+        mappings = weights_of_private_mappings(measured->blame);
+        if (!doubt_private_mappings(&measured->figure, mappings.total, limit.figure.value))
+            weights_free(&mappings);
+    } else if (kind == BUDGET_PEAK && check->options->whole_run) {
+        int64_t bytes =
+            whole_run_private_mappings(&check->runs[SIDE_NEW], &check->options->selectors);
+        doubt_private_mappings(&measured->figure, bytes, limit.figure.value);
+    }
     if (give_verdict(check, kind, limit, &verdict))
         name_holders(check, kind, verdict);
     if (mappings.values)

@@ -1,6 +1,10 @@
 #include "analyzer/check/whole_run.h"
 
+#include <sys/stat.h>
+
+#include "analyzer/analysis/resident.h"
 #include "analyzer/base/text.h"
+#include "analyzer/formats/files.h"
 #include "analyzer/render/notices.h"
 #include "analyzer/whole_run/print.h"
 
@@ -87,6 +91,38 @@ bool checked_open_run(struct checked *checked, struct run_files *files, char *co
                    xstrdup("no launcher watched this run as a whole, so processes without a file "
                            "are missing, and shared pages count once for each process"));
     return true;
+}
+
+static int64_t private_mappings_of(const struct profile *profile, const struct selectors *selectors)
+{
+    struct blame *blame = blame_new(profile, selectors);
+    struct weights mappings = weights_of_private_mappings(blame);
+    int64_t bytes = mappings.total;
+    weights_free(&mappings);
+    blame_free(blame);
+    return bytes;
+}
+
+int64_t whole_run_private_mappings(const struct run_files *files, const struct selectors *selectors)
+{
+    int64_t most = whole_run_figure(files->run, HELD_RESIDENT).high;
+    int64_t bytes = private_mappings_of(files->first, selectors);
+    struct id_map counted = {0};
+    id_map_intern(&counted, (uint64_t)files->first->pid, 0);
+    for (size_t i = files->files.count; bytes < most && i-- > 0;) {
+        const struct run_file *file = &files->files.items[i];
+        struct stat status;
+        if (id_map_get(&counted, (uint64_t)file->pid) != NO_ID || stat(file->path, &status) != 0 ||
+            !S_ISREG(status.st_mode))
+            continue;
+        id_map_intern(&counted, (uint64_t)file->pid, 0);
+        struct error ignored; /* The totals stand without it. */
+        struct profile *profile = profile_load(file->path, &ignored);
+        bytes += profile ? private_mappings_of(profile, selectors) : 0;
+        profile_free(profile);
+    }
+    id_map_free(&counted);
+    return bytes < most ? bytes : most;
 }
 
 struct figure whole_run_figure(const struct whole_run *run, enum holding_kind kind)

@@ -10,5 +10,10 @@
 bool checked_open_run(struct checked *checked, struct run_files *files, char *const *paths,
                       struct error *error);
 
+/* What is resident of the private mappings of all processes that have files, but no more than the
+ * run's highest resident total. */
+int64_t whole_run_private_mappings(const struct run_files *files,
+                                   const struct selectors *selectors);
+
 /* The highest total of that kind. */
 struct figure whole_run_figure(const struct whole_run *run, enum holding_kind kind);

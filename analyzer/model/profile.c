@@ -23,6 +23,7 @@ struct profile *profile_new(void)
         .pid = UNMEASURED,
         .parent_pid = UNMEASURED,
         .started_at_us = UNMEASURED,
+        .small_processes_bytes = UNMEASURED,
         .memory_limit_bytes = UNMEASURED,
         .complete = true,
         .settings = {.description = "(none)",

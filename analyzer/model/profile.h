@@ -228,8 +228,10 @@ struct profile {
     int64_t totals[MEASURE_COUNT];
     int64_t peak_shortfall_bytes; /* The true peak is at most this much higher; 0 is exact. */
     int64_t peak_rss_bytes;       /* Without massline's share. */
-    int64_t memory_limit_bytes;   /* Its cgroup's; UNMEASURED if it had none, or no launcher. */
-    int64_t inherited_bytes;      /* Live at the fork that made this process. */
+    /* In a first process with no whole run: the most heap that those with no file held at once. */
+    int64_t small_processes_bytes;
+    int64_t memory_limit_bytes; /* Its cgroup's; UNMEASURED if it had none, or no launcher. */
+    int64_t inherited_bytes;    /* Live at the fork that made this process. */
     int64_t attached_rss_bytes, attached_anonymous_bytes; /* Resident before an attach. */
     int64_t fallback_stacks;                              /* Stacks that libunwind walked. */
     int64_t failed_allocations; /* When positive, `failures` is filled in. */

@@ -11,6 +11,7 @@
 #include "analyzer/recording/discovery.h"
 #include "analyzer/whole_run/merge.h"
 #include "analyzer/whole_run/sampler.h"
+#include "analyzer/whole_run/tracker.h"
 
 enum { CLOCK_ERROR_NS = 20000, READING_ERROR_BYTES = 256 << 10 };
 
@@ -21,7 +22,8 @@ struct reading {
     struct id_map processes, searched; /* By run and pid; by run and folder. */
     struct text_set run_ids;
     ARRAY(char *) pending;
-    const char *timeless; /* A file that does not say when its process started. */
+    int64_t unfiled_bytes[HOLDING_KINDS]; /* The most that processes with no file held. */
+    const char *timeless;                 /* A file that does not say when its process started. */
 };
 
 bool selectors_suit_whole_run(const struct selectors *selectors, struct error *error)
@@ -79,6 +81,32 @@ static int64_t length_of(const struct profile *profile)
     return profile->snapshots.items[profile->snapshots.count - 1].time_ns;
 }
 
+/* A first process knows something of those that have no file. */
+static void count_unfiled(struct reading *reading, const struct profile *first)
+{
+    const struct whole_run *run = first->whole_run;
+    int64_t most[HOLDING_KINDS] = {sane_bytes(first->small_processes_bytes), 0};
+    struct id_map filed = {0};
+    id_map_intern(&filed, (uint64_t)first->pid, 0);
+    for (size_t i = 0; i < first->others.count; i++)
+        id_map_intern(&filed, (uint64_t)first->others.items[i].pid, 0);
+    for (size_t i = 0; run && i < run->moments.count; i++) {
+        const struct moment *moment = &run->moments.items[i];
+        for (enum holding_kind kind = 0; kind < HOLDING_KINDS; kind++) {
+            int64_t bytes = 0;
+            for (size_t j = 0; j < moment->holding_count; j++) {
+                const struct holding *at = &run->holdings.items[moment->first_holding + j];
+                if (id_map_get(&filed, (uint64_t)run->members.items[at->member].pid) == NO_ID)
+                    bytes += at->bytes[kind];
+            }
+            most[kind] = larger(most[kind], sane_bytes(bytes));
+        }
+    }
+    id_map_free(&filed);
+    for (enum holding_kind kind = 0; kind < HOLDING_KINDS; kind++)
+        reading->unfiled_bytes[kind] += most[kind];
+}
+
 /* Takes over the profile. */
 static void add_profile(struct reading *reading, struct profile *profile, const char *path)
 {
@@ -92,6 +120,8 @@ static void add_profile(struct reading *reading, struct profile *profile, const 
         profile_free(profile);
         return;
     }
+    if (id == fresh)
+        count_unfiled(reading, profile);
     text_set_add(&reading->run_ids, profile->run_id ? profile->run_id : path);
     list_file(files, profile->pid, xstrdup(path));
     if (profile->started_at_us == UNMEASURED)
@@ -156,6 +186,12 @@ bool run_files_open(struct run_files *files, char *const *paths, bool all, struc
     if (is_read)
         files->run =
             is_watched(&reading) ? files->first->whole_run : run_merge_result(reading.merge);
+    if (is_read && files->run && !is_watched(&reading)) {
+        files->run->heap_ceiling_bytes += reading.unfiled_bytes[HELD_HEAP];
+        /* Those heaps may all have been resident. */
+        files->run->resident_ceiling_bytes +=
+            larger(reading.unfiled_bytes[HELD_HEAP], reading.unfiled_bytes[HELD_RESIDENT]);
+    }
     run_merge_free(reading.merge);
     array_free(&reading.pending);
     key_set_free(&reading.keys);

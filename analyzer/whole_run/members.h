@@ -23,6 +23,7 @@ struct enrolled {
     struct process_reading reading, previous;
     struct heap_point heap, previous_heap;
     int64_t peak_bytes;
+    int64_t lowest_bytes;      /* Its heap has been at least this since the previous reading. */
     struct heap_point snapped; /* At the latest snapshot that was taken for the run's peak. */
     int snapshots;
 };

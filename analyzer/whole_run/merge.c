@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "analyzer/analysis/bounds.h"
 #include "analyzer/whole_run/tracker.h"
 
 /* Sums of times up to this cannot overflow, whatever a file says. */
@@ -18,7 +19,7 @@ struct track {
     struct member member;
     char *name;
     int64_t started_at_us;
-    int64_t shortfall;
+    int64_t shortfall, most_rss_bytes;
     ARRAY(struct point) points;
     uint32_t id; /* In the tracker. */
     size_t next; /* The first point that the sweep has not passed. */
@@ -73,6 +74,12 @@ static struct track track_of(const struct profile *profile)
         track.member.peak_bytes = larger(track.member.peak_bytes, point.own.bytes);
         array_push(&track.points, point);
     }
+    /* A process that was killed may have written all its memory since RSS was last read. */
+    const struct snapshot *peak = &profile->snapshots.items[profile_peak_snapshot(profile)];
+    track.most_rss_bytes = sane_bytes(profile->peak_rss_bytes);
+    if (bounds_of_rss(profile).high == UNBOUNDED || track.most_rss_bytes == 0)
+        track.most_rss_bytes += sane_bytes(peak->heap_bytes) + sane_bytes(peak->extra_bytes) +
+                                sane_bytes(profile->mapped.peak_bytes);
     for (size_t i = 0; i < profile->warnings.count; i++)
         track.member.oom_killed |= strcmp(profile->warnings.items[i].code, "oom_killed") == 0;
     return track;
@@ -170,8 +177,7 @@ static void sweep(struct run_merge *merge, const struct event *events, size_t co
         for (size_t i = 0; i < alive_count; i++) {
             readings[i] = read_track(alive[i], event->time_ns, alive[i] == moved);
             position = alive[i] == moved ? i : position;
-            resident_ceiling +=
-                larger(readings[i].resident_bytes, sane_bytes(alive[i]->member.peak_rss_bytes));
+            resident_ceiling += larger(readings[i].resident_bytes, alive[i]->most_rss_bytes);
         }
         tracker_bound_resident(tracker, sane_bytes(moved->member.peak_rss_bytes), resident_ceiling);
         tracker_observe(tracker, event->time_ns, readings, alive_count);

@@ -36,7 +36,7 @@ static char *heap_exactness(const struct whole_run *run)
                             : "")
             : xasprintf("The heaps are joined from each file's own snapshots; going by how much "
                         "moved, %s. Inherited blocks count once. Processes without a file are "
-                        "missing.",
+                        "missing, but for their heaps in that range.",
                         range);
     free(range);
     return run->sampled ? reconcat(text, text, " Under --sample, all these are estimates.", NULL)

@@ -287,6 +287,10 @@ static void read_process(const struct resident_meter *meter, struct enrolled *pr
 {
     struct fault_account *account = process->account;
     struct shared_memory memory = {0};
+    /* What it has faulted in by now is in this reading, and must not count again in the next. */
+    struct process_state before;
+    if (!is_alone && process_read_totals(process->pid, &before))
+        account->state.faults = before.faults;
     bool is_read = is_alone || process_read_pss(process->pid, &process->state, &memory);
     char *status = proc_text(proc_living_thread(process->pid), "status");
     int64_t rss = status_bytes(status, "VmRSS:"), hwm = status_bytes(status, "VmHWM:");

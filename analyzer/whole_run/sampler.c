@@ -95,13 +95,15 @@ static struct shown_heap show_header(const struct rec_header *header, int64_t th
     int64_t time_bytes = (int64_t)(header->time_bytes & INT64_MAX >> 2);
     int64_t held_back = time_bytes / HELD_BACK_FRACTION / (header->resolution | 1);
     int64_t step = header->monitor_pid > 0 ? UNPUBLISHED_BYTES : SMALL_HEAP_STEP_BYTES;
+    /* The high-water mark is net of inherited blocks that were freed. */
+    bool has_exact_peak = header->exit.time_ns && released == 0;
     return (struct shown_heap){
         .own = {sane_bytes(smaller(header->live_bytes, INT64_MAX - released) + released),
                 time_bytes},
         .inherited_bytes = sane_bytes(sane_bytes(header->inherited_bytes) - released),
         .peak_bytes = sane_bytes(keep_policy_added_bytes(header)),
         .lag_bytes =
-            sane_bytes((int64_t)header->peak_shortfall_bytes) + (header->exit.time_ns ? 0 : step),
+            sane_bytes((int64_t)header->peak_shortfall_bytes) + (has_exact_peak ? 0 : step),
         .lag_time_bytes = sane_bytes(sane_bytes(held_back + step) * smaller(threads, INT16_MAX)),
         .end_ns = rec_has_ended(header) ? header->start_ns + rec_ending(header).time_ns : 0,
         .has_ended = header->exec != REC_NO_EXEC || rec_has_ended(header)};
@@ -120,7 +122,7 @@ static bool show_heap(const struct enrolled *process, struct shown_heap *shown)
     uint64_t end_ns = slot->end_ns;
     *shown = (struct shown_heap){.own = {sane_bytes(slot->bytes), time_bytes},
                                  .peak_bytes = sane_bytes(slot->peak_bytes),
-                                 .lag_bytes = end_ns ? 0 : SMALL_HEAP_STEP_BYTES * threads,
+                                 .lag_bytes = SMALL_HEAP_STEP_BYTES * threads,
                                  .lag_time_bytes = SMALL_HEAP_STEP_BYTES * threads +
                                                    time_bytes / HELD_BACK_FRACTION,
                                  .end_ns = end_ns,
@@ -155,6 +157,7 @@ static void read_heap(struct run_sampler *sampler, struct enrolled *process)
                                         .resident_bytes = reading->resident_bytes,
                                         .has_ended = has_gone};
     struct shown_heap shown;
+    process->lowest_bytes = 0;
     if (!show_heap(process, &shown)) {
         reading->ceiling_bytes = larger(before, members_unshown_bytes(&sampler->members));
         return;
@@ -169,8 +172,9 @@ static void read_heap(struct run_sampler *sampler, struct enrolled *process)
     process->heap = shown.own;
     process->peak_bytes = larger(peak, process->earlier_peak_bytes);
     shown.own.time_bytes += shown.lag_time_bytes;
-    int64_t highest = heap_between(process->previous_heap, shown.own, peak).highest;
-    highest = larger(peak > member->peak_bytes ? peak : highest, larger(before, earlier));
+    struct heap_bounds bounds = heap_between(process->previous_heap, shown.own, peak);
+    int64_t highest =
+        larger(peak > member->peak_bytes ? peak : bounds.highest, larger(before, earlier));
     reading->ceiling_bytes = highest + shown.lag_bytes;
     reading->most_bytes = process->peak_bytes + shown.lag_bytes;
     if (member->peak_bytes == UNMEASURED && !process->earlier_peak_bytes)
@@ -180,6 +184,7 @@ static void read_heap(struct run_sampler *sampler, struct enrolled *process)
     if (!holds && process->previous.own_bytes == 0 && process->peak_bytes == member->peak_bytes &&
         process->heap.time_bytes == process->previous_heap.time_bytes)
         reading->ceiling_bytes = 0; /* It had ended by the previous reading. */
+    process->lowest_bytes = holds ? larger(bounds.lowest - shown.lag_bytes, 0) : 0;
     reading->is_over = !holds;
     reading->own_bytes = holds ? shown.own.bytes : 0;
     reading->floor_bytes = larger(reading->own_bytes - shown.lag_bytes, 0);
@@ -280,7 +285,7 @@ static struct process_reading *guess_spike(struct run_sampler *sampler)
         bool is_spiked = &processes[i] == spiked;
         reading->own_bytes =
             is_spiked ? spiked->peak_bytes : smaller(reading->own_bytes, earlier->own_bytes);
-        reading->floor_bytes = is_spiked ? spiked->peak_bytes : 0;
+        reading->floor_bytes = is_spiked ? spiked->peak_bytes : processes[i].lowest_bytes;
         reading->is_guessed = true;
         reading->resident_bytes = smaller(reading->resident_bytes, earlier->resident_bytes);
         reading->has_ended &= !is_spiked;

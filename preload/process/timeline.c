@@ -133,7 +133,8 @@ void timeline_after(struct thread_state *self)
     rows_retire_worn(self);
     if (live_is_kept_alone())
         live_publish(&self->live);
-    if (live_is_kept_alone() || header->added_bytes < KEEP_POLICY_BYTES)
+    if (live_is_kept_alone() || header->added_bytes < KEEP_POLICY_BYTES ||
+        header->released_inheritance)
         file_policy_review(pace->ticked_ns);
 }
 

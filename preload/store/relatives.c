@@ -146,7 +146,7 @@ void relatives_show_small_heap(void)
 {
     const struct rec_header *header = owner_header();
     int64_t peak_bytes = keep_policy_added_bytes(header);
-    if (plan->launcher_pid && peak_bytes >= SMALL_HEAP_STEP_BYTES && !has_sought_slot &&
+    if (peak_bytes >= SMALL_HEAP_STEP_BYTES && !has_sought_slot &&
         !atomic_exchange(&has_sought_slot, true)) {
         lock_take();
         own_slot = take_slot(header);
@@ -168,6 +168,14 @@ void relatives_end_small_heap(bool has_ended)
         return;
     slot->peak_bytes = keep_policy_added_bytes(owner_header());
     slot->end_ns = has_ended ? kernel_time_ns() : 0;
+    if (plan->launcher_pid)
+        return;
+    int64_t bytes = small_heaps_most_bytes(small_heaps);
+    for (int64_t most = small_heaps->most_bytes; most < bytes;)
+        if (atomic_compare_exchange_weak(&small_heaps->most_bytes, &most, bytes))
+            break;
+    small_heap_release(slot);
+    has_sought_slot = false; /* An exec may fail. */
 }
 
 void relatives_withdraw_small_heap(void)

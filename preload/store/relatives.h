@@ -10,7 +10,7 @@ void relatives_note_death(int pid, int signal_number);
 /* Adds to the processes that, as the first one's profile will say, have no profile. */
 void relatives_count_lost(int change);
 
-/* While a process has no file, the launcher reads its heap in include/small_heaps.h's table. */
+/* While a process has no file, it shows its heap in include/small_heaps.h's table. */
 void relatives_show_small_heap(void);
 
 /* The process is about to exit or to call exec; or, with false, its exec has failed. */

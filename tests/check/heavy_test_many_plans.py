@@ -5,14 +5,18 @@ SEEDS=FIRST:END chooses the plans, and pytest's -s shows the table.
 import collections
 import os
 
+import pytest
+
 import plans
 
 
-def test_ranges_are_true_and_tight():
+@pytest.mark.parametrize("findings, seeds", [(plans.findings, "100:220"),
+                                             (plans.findings_of_a_job, "100:120")])
+def test_ranges_are_true_and_tight(findings, seeds):
     kinds, failures = collections.defaultdict(list), []
-    for seed in range(*map(int, os.environ.get("SEEDS", "100:220").split(":"))):
+    for seed in range(*map(int, os.environ.get("SEEDS", seeds).split(":"))):
         try:
-            for finding in plans.findings(seed):
+            for finding in findings(seed):
                 kinds[finding.kind, finding.is_estimate].append(finding)
         except AssertionError as error:
             failures.append(f"seed {seed}: {error}")

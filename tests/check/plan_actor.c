@@ -6,6 +6,8 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdatomic.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
@@ -19,7 +21,8 @@ enum action { FILL, CHURN, RESIZE, RELEASE, LOSE, MAP, THREAD, JOIN, FORK, END, 
 enum call { BY_MALLOC, BY_CALLOC, BY_MEMALIGN, BY_REALLOC };
 enum ending { BY_EXIT, BY_QUICK_EXIT, BY_SIGKILL };
 
-/* THREAD and FORK hand the next `count` steps to the newcomer. END has its kind in `how`. */
+/* THREAD and FORK hand the next `count` steps to the newcomer. END has its kind in `how`.
+ * A FORK with `how` is followed by another, and the children run side by side. */
 struct step {
     int64_t action, group, site, count, smallest, largest, how;
 };
@@ -30,13 +33,24 @@ struct books {
     int64_t lost, touched, threads;
 };
 
+/* The heap of all processes, in the file run-truth. A parent waits while it has children, so it
+ * still has whatever they inherited. The real peak is from `peak` to `most`: the second takes
+ * siblings to be all at their own peaks at once. */
+struct run_books {
+    _Atomic int64_t peak, most, live, live_at_most;
+};
+
 struct slot {
     void *block;
-    uint32_t size, site;
+    uint32_t size;
+    uint16_t site, is_childs;
 };
 
 static struct step plan[MOST_STEPS];
 static struct books *books;
+static struct run_books *run_books;
+static int64_t own_bytes, own_peak; /* Without what it inherited. */
+static bool is_child;
 static struct slot *slots;
 static int64_t used[GROUPS];
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -94,6 +108,29 @@ static void book(uint32_t site, int64_t bytes, int calls)
     }
 }
 
+static void raise_to(_Atomic int64_t *highest, int64_t bytes)
+{
+    for (int64_t seen = *highest; seen < bytes;)
+        if (atomic_compare_exchange_weak(highest, &seen, bytes))
+            break;
+}
+
+static void book_in_run(int64_t bytes)
+{
+    own_bytes += bytes;
+    raise_to(&run_books->peak, run_books->live += bytes);
+    int64_t rise = own_bytes > own_peak ? own_bytes - own_peak : 0;
+    own_peak += rise;
+    raise_to(&run_books->most, run_books->live_at_most += is_child ? rise : bytes);
+}
+
+static void unbook(const struct slot *slot)
+{
+    book(slot->site, -(int64_t)slot->size, 0);
+    if (slot->is_childs == is_child)
+        book_in_run(-(int64_t)slot->size);
+}
+
 static uint64_t draw(uint64_t *state, uint64_t count)
 {
     *state = *state * 6364136223846793005U + 1442695040888963407U;
@@ -103,7 +140,7 @@ static uint64_t draw(uint64_t *state, uint64_t count)
 static void release(struct slot *slot)
 {
     pthread_mutex_lock(&lock);
-    book(slot->site, -(int64_t)slot->size, 0);
+    unbook(slot);
     free(slot->block);
     *slot = (struct slot){0};
     pthread_mutex_unlock(&lock);
@@ -115,14 +152,15 @@ static void allocate(struct slot *slot, const struct step *step, uint64_t *state
                                                                      site_3};
     size_t size = (size_t)step->smallest + draw(state, step->largest - step->smallest + 1);
     pthread_mutex_lock(&lock);
-    book(slot->site, -(int64_t)slot->size, 0);
+    unbook(slot);
     void *block = sites[step->site](slot->block ? BY_REALLOC : step->how, slot->block, size);
     if (!block)
         abort();
     /* What an earlier block or the allocator left here could pass for a pointer to a lost block. */
     if (getenv("WIPE_BLOCKS"))
         memset(block, 0, size);
-    *slot = (struct slot){block, (uint32_t)size, (uint32_t)step->site};
+    *slot = (struct slot){block, (uint32_t)size, (uint16_t)step->site, is_child};
+    book_in_run((int64_t)size);
     book(slot->site, (int64_t)size, 1);
     pthread_mutex_unlock(&lock);
 }
@@ -177,14 +215,21 @@ static void act_in_child(const struct step *step)
 {
     struct books inherited = *books;
     if (fork() == 0) {
+        is_child = true;
+        own_bytes = own_peak = 0;
         open_books(inherited);
         act(step + 1, step + 1 + step->count);
     }
-    wait(NULL);
+    if (step->how)
+        return;
+    while (wait(NULL) > 0)
+        continue;
+    run_books->live_at_most = own_bytes;
 }
 
 static void end_process(enum ending how)
 {
+    book_in_run(-own_bytes);
     wipe_stack();
     if (how == BY_SIGKILL)
         raise(SIGKILL);
@@ -234,6 +279,11 @@ int main(int argc, char **argv)
     ssize_t bytes = argc == 2 ? read(open(argv[1], O_RDONLY), plan, sizeof plan) : 0;
     slots =
         map(sizeof *slots * GROUPS * GROUP_SLOTS, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1);
+    int file = open("run-truth", O_RDWR | O_CREAT | O_TRUNC, 0600);
+    if (ftruncate(file, sizeof *run_books) != 0)
+        abort();
+    run_books = map(sizeof *run_books, MAP_SHARED, file);
+    close(file);
     open_books((struct books){0});
     act(plan, plan + bytes / (ssize_t)sizeof *plan);
     return 1;

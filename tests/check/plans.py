@@ -33,6 +33,8 @@ class Setting:
     start: str = "launcher"
     pauses: bool = False
     exact_peak: bool = False
+    all_children: bool = True
+    writes_blocks: bool = False
 
     @classmethod
     def draw(cls, dice):
@@ -49,7 +51,7 @@ class Setting:
             (f"--sample={self.interval}", self.interval),
             (f"--allocator={self.allocator}", self.allocator),
             ("--leak-check=yes", self.leak_check),
-            ("--trace-children=yes", self.start != "attach"),
+            ("--trace-children=yes", self.start != "attach" and self.all_children),
             ("--peak-inaccuracy=0", self.exact_peak)] if is_wanted]
 
 
@@ -123,7 +125,8 @@ def perform(seed, setting, steps, folder):
     """Leaves the books and the profiles in the folder."""
     (folder / "plan").write_bytes(b"".join(struct.pack("7q", *step) for step in steps))
     command = [harness.compile_program("plan_actor.c"), "plan"]
-    env = {"MASSLINE_SAMPLE_SEED": seed, "WIPE_BLOCKS": "yes" if setting.leak_check else None}
+    env = {"MASSLINE_SAMPLE_SEED": seed,
+           "WIPE_BLOCKS": "yes" if setting.leak_check or setting.writes_blocks else None}
     options = ["-q", "--massif-out-file=none", f"--json-out-file={folder}/profile.json",
                *setting.options()]
     status = -9 if steps[-1].how == BY_SIGKILL else 0
@@ -251,5 +254,45 @@ def findings(seed):
     missed = [one for one in found if not one.is_covered(one.is_estimate and 5 * (
         (one.truth + 4 * setting.interval) * setting.interval) ** 0.5)]
     assert not missed, f"seed {seed}, {setting}: {missed}"
+    shutil.rmtree(folder)
+    return found
+
+
+def plan_of_a_job(dice, setting):
+    """A parent's phases, between which up to six children run side by side."""
+    parent, steps, held = Planner(dice, setting), [], []
+    parent.scale = min(parent.scale, 8 * MIB)
+    for _ in range(dice.randint(1, 3)):
+        steps += parent.phase(held)
+        scale = dice.choice([200 * KIB, 2 * MIB, 8 * MIB])
+        for later in reversed(range(dice.randint(1, 6))):
+            child = Planner(dice, setting)
+            child.scale = scale
+            own = child.process(may_fork=False)
+            steps += [Step(FORK, count=len(own), how=int(later > 0)), *own]
+    return steps + [Step(END, how=dice.choices([BY_EXIT, BY_SIGKILL], [7, 1])[0])]
+
+
+def findings_of_a_job(seed):
+    """Likewise, for `check --whole-run`. Every block is written, so it is resident too."""
+    dice = random.Random(seed)
+    setting = Setting(start=dice.choices(["launcher", "preload"], [4, 1])[0], exact_peak=True,
+                      leak_check=dice.random() < 0.15, all_children=dice.random() < 0.3,
+                      writes_blocks=True)
+    folder = Path(tempfile.mkdtemp(prefix=f"job-{seed}-", dir=Path.cwd()))
+    perform(seed, setting, plan_of_a_job(dice, setting), folder)
+    peak, most = struct.unpack("4q", (folder / "run-truth").read_bytes())[:2]
+    all_books = [Books(path) for path in folder.glob("truth.*")]
+    # The kernel's counts of pages lag.
+    written = max(0, peak - MIB, *(books.touched - MIB for books in all_books))
+    checks = check(folder / "profile.json", {"max-peak": peak - 1, "max-rss": written},
+                   "--whole-run")
+    heap, resident = checks["max-peak"], checks["max-rss"]
+    own_bytes = sum(books.threads for books in all_books) * 2 * KIB
+    found = [Finding(f"whole run's heap, {setting.start}", False, peak, most + own_bytes,
+                     heap["low"], heap["high"]),
+             Finding(f"whole run's RSS, {setting.start}", False, written,
+                     max(written, resident["value"]), resident["low"], resident["high"])]
+    assert all(one.is_covered() for one in found), f"seed {seed}, {setting}: {found}"
     shutil.rmtree(folder)
     return found

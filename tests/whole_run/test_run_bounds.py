@@ -152,3 +152,35 @@ def test_top_shows_the_present_and_no_peak_from_before_it_started():
         shown = massline("top", "--whole-run", "--once", server.pid).stdout
         server.finish()
     assert "Heap 4.7 MiB" in shown and "Highest since top started: heap 4.7 MiB" in shown
+
+
+def test_small_workers_do_not_pass_under_a_bare_preload():
+    with running(40, 0, preload=True) as server:
+        server.do("-1 h 900000", "1 k 0")
+        server.finish()
+    assert status_of(server, "--max-peak=35MB") == 2
+    assert status_of(server, "--max-rss=35MB") == 2
+    assert status_of(server, "--max-peak=40MB") == 0
+
+
+def test_small_workers_count_where_runs_are_joined():
+    with running(20, 0) as first, running(20, 0) as second:
+        for server in first, second:
+            server.do("-1 h 900000")
+            server.wait_to_be_read()
+        first.finish()
+        second.finish()
+    massline("check", "--whole-run", "--max-peak=35MB", first.json_path, second.json_path, status=2)
+
+
+def test_mappings_that_may_be_a_heap_leave_the_verdict_open():
+    script = ("import mmap, os\n"
+              "if os.fork() == 0:\n"
+              "    arena = mmap.mmap(-1, 60 << 20, mmap.MAP_PRIVATE)\n"
+              "    arena[::4096] = bytes(len(arena) // 4096)\n"
+              "    os._exit(0)\n"
+              "os.wait()")
+    path = harness.profile(["/usr/bin/python3", "-c", script]).json_path
+    assert "own mappings" in massline("check", "--whole-run", "--max-peak=30MiB", path,
+                                      status=2).stdout
+    massline("check", "--whole-run", "--max-peak=200MiB", path)

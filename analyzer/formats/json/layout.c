@@ -31,6 +31,7 @@ const struct json_field json_summary_fields[] = {
     NAMED(profile, peak_rss_bytes, FIELD_MEASURED),
     FIELD(profile, mapped.peak_bytes, "peak_mapped_bytes", FIELD_MEASURED),
     FIELD(profile, mapped.resident_bytes, "resident_mapped_bytes", FIELD_MEASURED),
+    NAMED(profile, small_processes_bytes, FIELD_MEASURED),
     NAMED(profile, memory_limit_bytes, FIELD_MEASURED),
     NAMED(profile, inherited_bytes, FIELD_MEASURED),
     NAMED(profile, attached_rss_bytes, FIELD_MEASURED),
