@@ -86,10 +86,10 @@ static bool can_afford_a_cut(const struct recording *recording)
 {
     enum { FREE_CUTS = 1000 };
     const struct rec_header *header = recording->header;
-    uint32_t last = header->cuts_end - 1;
+    uint32_t last = header->cuts_end - 1, resolution = header->resolution;
     uint64_t now_ns = monotonic_ns() - header->start_ns;
     return header->cut_count < FREE_CUTS || last >= recording->epoch_capacity ||
-           now_ns >= recording->epochs[last].time_ns + now_ns / (header->resolution | 1);
+           now_ns >= recording->epochs[last].time_ns + now_ns / (resolution ? resolution : 1);
 }
 
 static void choose_last_moment(struct reader *reader, enum reading reading)

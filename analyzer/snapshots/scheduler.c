@@ -301,8 +301,9 @@ static void collect(struct scheduler *scheduler, bool is_last)
         keep_files(scheduler);
         return;
     }
-    if (massif_of_job(scheduler))
-        unlink(job->names.massif); /* Half a snapshot would never be rotated away. */
+    /* Half a snapshot would never be rotated away. */
+    unlink(job->names.massif);
+    unlink(job->names.json);
     bool may_retry = !is_last && process_of_job(scheduler)->recording;
     if (may_retry && outcome.result == SNAPSHOT_DIED && !job->lacks_names)
         job->lacks_names = true;

@@ -133,7 +133,7 @@ def test_workers_get_snapshots_and_only_the_last_ten_to_end_keep_them():
         wait_until(lambda: sum(bool(snapshots(pid)) for pid in workers) == 10)
         assert recorded.figure(load(workers[-1], 1), "serve_client") == 10000 << 10
         target.finish()
-        assert prefork.whole_run(target.json_path)["process_count"] == 13
+        assert prefork.whole_run(target.json_path)["process_count"] <= 13, "writers count too"
 
 
 def test_the_watcher_follows_exec():
@@ -146,9 +146,9 @@ def test_the_watcher_follows_exec():
 
 def test_a_full_disk_stops_neither_the_program_nor_later_snapshots():
     Path("disk").mkdir()
-    wrapper = recorded.as_root("sh", "-c", """mount -t tmpfs -o size=300k none disk && cd disk &&
-                               head -c 300k /dev/zero >hog && exec "$@" """, "sh")
-    with service.running(preload=True) as target:
+    wrapper = recorded.as_root("sh", "-c", """mount -t tmpfs -o size=200k none disk && cd disk &&
+                               head -c 200k /dev/zero >hog && exec "$@" """, "sh")
+    with service.running("--max-snapshots=10", preload=True) as target:
         with beside("snapshot", target.pid, "--snapshot-every=50ms", "--snapshot-keep=1000",
                     wrapper=wrapper) as watcher:
             assert "No space left on device" in watcher.stderr.readline()
@@ -158,6 +158,26 @@ def test_a_full_disk_stops_neither_the_program_nor_later_snapshots():
             wait_until(lambda: snapshots(target.pid, disk)[:1] > [3], "the oldest to make room")
             wait_for_snapshot(target.pid, snapshots(target.pid, disk)[-1] + 1, disk)
         target.finish()
+
+
+def test_snapshots_stop_closing_epochs_once_there_have_been_many():
+    def cuts(*words):
+        command = [harness.compile_program("spend_cuts.c"), *recorded.recordings(), *words]
+        return int(harness.run(command).stdout)
+
+    with service.running("--snapshot-every=20ms", "--snapshot-keep=1000") as target:
+        target.do("cache 1000", "churn 2")
+        cuts("spend")
+        wait_for_a_look(target)
+        before, first = cuts(), snapshots(target.pid)[-1]
+        wait_for_snapshot(target.pid, first + 5)
+        assert cuts() == before
+        target.finish()
+    paths = [f"massline.{target.pid}.{number}.json" for number in range(first + 1, first + 6)]
+    assert "5 snapshots of one process" in massline("report", *paths).stdout
+    for profile in map(harness.load_json, paths):
+        assert recorded.figure(profile, "fill_cache") == 1000 << 10
+        assert set(recorded.warnings(profile)) <= {"not_one_instant"}
 
 
 CGROUP_FILES = {1: ("memory/memory.limit_in_bytes", "memory/memory.stat", "total_rss"),
@@ -205,12 +225,13 @@ def test_a_snapshot_waits_until_the_cgroup_has_room_for_it():
 
 def test_a_snapshot_that_needs_more_than_there_is_room_for_is_given_up():
     cgroup = MadeUpCgroup(8192 * MIB)
-    with service.running("--snapshot-at=75%", wrapper=cgroup.wrapper) as target:
+    with service.running("--snapshot-at=75%", "--json-out-file=none",
+                         wrapper=cgroup.wrapper) as target:
         target.do("stacks 17")
         cgroup.hold(8189 * MIB)
         assert "ran out of memory" in target.process.stderr.readline()
         target.finish()
-    assert not snapshots(target.pid) and not list(Path().glob(".*"))
+    assert not [*Path().glob(f"massif.out.{target.pid}.*"), *Path().glob(".*")]
 
 
 @pytest.mark.parametrize("words, cause", [

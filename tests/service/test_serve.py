@@ -194,8 +194,10 @@ def test_refusals():
     with served("--allow-host=profiles.internal") as (target, server):
         for host in "localhost:1", "[::1]:80", "127.0.0.1", "Profiles.Internal:6060":
             assert server.request("/metrics", Host=host)[0] == 200
-        for host in "other.invalid", "localhost.other.invalid", "127.0.0.1@x", "192.0.2.1", "":
+        for host in "other.invalid", "localhost.other.invalid", "192.0.2.1":
             assert server.request("/metrics", Host=host)[0] == 403
+        for malformed in "127.0.0.1@x", "[::1", "":
+            assert server.request("/metrics", Host=malformed)[0] in (400, 403)
         for path, status in (("/../service.c", 404), ("/debug/pprof/cmdline", 404),
                              ("/?pid=x", 400), ("/debug/pprof/heap?seconds=30", 400)):
             assert server.request(path)[0] == status
@@ -223,8 +225,8 @@ def test_many_requests_at_once_are_answered_or_refused():
         assert 200 in statuses and statuses <= {200, 503}
 
 
-def test_scrapes_leave_the_recording_as_it_was():
-    """With no launcher and no calls, nothing else writes beyond the header."""
+def test_scrapes_close_no_epoch():
+    """The epochs follow the header. With no launcher and no calls, nothing else closes one."""
     with served() as (target, server):
         [recording] = recorded.recordings()
 

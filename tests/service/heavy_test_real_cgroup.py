@@ -1,0 +1,66 @@
+"""A threshold in a real cgroup, which the test makes under its own. That takes root, and under
+version 2 a cgroup whose children get the memory controller."""
+import contextlib
+import os
+import re
+import signal
+from pathlib import Path
+
+import pytest
+
+import harness
+from harness import massline, recorded, service, wait_until
+from harness.service import MIB
+
+LIMIT = 512 * MIB
+
+
+@pytest.fixture
+def cgroup():
+    """Yields a wrapper that runs a command one level below the cgroup with the limit."""
+    own = Path("/proc/self/cgroup").read_text()
+    old = re.search(r":memory:(.*)", own)
+    parent = f"/sys/fs/cgroup/memory{old[1]}" if old else \
+        "/sys/fs/cgroup" + re.search(r"^0::(.*)", own, re.M)[1]
+    outer = Path(parent, f"massline-test-{os.getpid()}")
+    inner = outer / "inner"
+
+    def is_removed(folder):
+        with contextlib.suppress(OSError):
+            folder.rmdir()
+        return not folder.exists()
+
+    try:
+        inner.mkdir(parents=True)
+        (outer / ("memory.limit_in_bytes" if old else "memory.max")).write_text(str(LIMIT))
+        for name, value in ("memory.memsw.limit_in_bytes", LIMIT), ("memory.swap.max", 0):
+            if (outer / name).exists():
+                (outer / name).write_text(str(value))
+        yield ["sh", "-c", f'echo $$ >{inner}/cgroup.procs && exec "$@"', "sh"]
+    finally:
+        for folder in inner, outer:
+            wait_until(lambda: is_removed(folder), "the cgroup to empty")
+
+
+def test_a_snapshot_comes_before_the_oom_killer(cgroup):
+    with service.running("--snapshot-at=50%", wrapper=cgroup) as target:
+        target.do(f"cache {270 << 10}")
+        assert f"massline.{target.pid}.1.json (" in target.process.stderr.readline()
+        print("flood", file=target.process.stdin, flush=True)
+        target.finish(status=-signal.SIGKILL)
+    snapshot = harness.load_json(f"massline.{target.pid}.1.json")
+    assert re.fullmatch(r"--snapshot-at=50%: .* of 512\.0 MiB", snapshot["snapshots"][-1]["label"])
+    assert recorded.figure(snapshot, "fill_cache") == 270 * MIB
+    assert "fill_cache" in massline("report").stdout
+    assert harness.load_json(target.json_path)["summary"]["peak_bytes"] > 300 * MIB
+
+
+def test_workers_that_fill_the_cgroup_between_them(cgroup):
+    """None of them comes near the threshold by itself."""
+    with service.running("--snapshot-at=45%", wrapper=cgroup) as target:
+        workers = [service.fork(target, 80 << 10) for _ in range(3)]
+        for worker in workers:
+            service.wait_for_snapshot(worker, 1)
+            assert recorded.process_state(worker) != "Z"
+            snapshot = harness.load_json(f"massline.{worker}.1.json")
+            assert recorded.figure(snapshot, "serve_client") == 80 * MIB
