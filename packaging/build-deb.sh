@@ -33,7 +33,7 @@ gzip -9n "$root/usr/share/man/man1/massline.1"
 strip --strip-unneeded --remove-section=.comment "$root/usr/bin/massline" \
     "$root/usr/lib/libmassline.so"
 
-# libunwind and Capstone are opened at run time, so control.in names them by hand.
+# libunwind, Capstone and libmicrohttpd are opened at run time, so control.in names them by hand.
 : >"$stage/debian/control"
 linked=$(cd "$stage" &&
     dpkg-shlibdeps -O debian/massline/usr/bin/massline debian/massline/usr/lib/libmassline.so)
