@@ -14,6 +14,31 @@
 #include "analyzer/recording/live.h"
 #include "analyzer/snapshots/files.h"
 
+enum { MOST_WAITING_RECORDINGS = 64 };
+
+static void count_recording(const char *path, void *count)
+{
+    (void)path;
+    ++*(size_t *)count;
+}
+
+/* Files that nobody named must not turn up in the working folder of a program that still runs. The
+ * first process notes its end before it looks for others, so it cannot miss this one. */
+static bool is_left_to_first_process(const struct run_plan *plan)
+{
+    if (plan->launcher_pid || plan->options.massif_out_file || plan->options.json_out_file)
+        return false;
+    struct error ignored;
+    char *path = discovery_path(plan, plan->root_pid);
+    struct recording *first = recording_open(path, &ignored);
+    bool will_finish = first && !recording_has_ended(first);
+    recording_close(first);
+    free(path);
+    size_t count = 0;
+    discovery_visit_run(plan, count_recording, &count);
+    return will_finish && count <= MOST_WAITING_RECORDINGS;
+}
+
 /* Stands in for the launcher, for this process and any of its run that died without running its
  * exit handlers. */
 static void finish_at_exit(struct finisher *finisher, struct recording *recording)
@@ -26,6 +51,8 @@ static void finish_at_exit(struct finisher *finisher, struct recording *recordin
     finisher->plan = plan;
     /* A child's stderr may be a pipe that its parent reads, so it says nothing. */
     if (!is_root) {
+        if (is_left_to_first_process(plan))
+            return;
         finisher_finish(finisher, recording);
         finisher_finish_others(finisher, plan);
         finisher_finish_first(finisher, plan);

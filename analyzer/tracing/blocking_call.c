@@ -43,7 +43,8 @@ enum timeout_form {
     SEND_TIMEOUT,
 };
 
-enum data_form { NO_DATA, BUFFER, VECTOR, MESSAGE, FILE_RANGE, RANDOM_BYTES };
+/* A BATCH counts messages where the others count bytes. */
+enum data_form { NO_DATA, BUFFER, VECTOR, MESSAGE, BATCH, FILE_RANGE, RANDOM_BYTES };
 
 static const struct call_kind {
     short number;
@@ -77,14 +78,18 @@ static const struct call_kind {
     {SYS_connect, .timeout = SEND_TIMEOUT},
     {SYS_read, .timeout = RECEIVE_TIMEOUT, .data = BUFFER},
     {SYS_readv, .timeout = RECEIVE_TIMEOUT, .data = VECTOR},
+    {SYS_pread64, .timeout = RECEIVE_TIMEOUT, .data = BUFFER},
+    {SYS_preadv, .timeout = RECEIVE_TIMEOUT, .data = VECTOR},
+    {SYS_preadv2, .timeout = RECEIVE_TIMEOUT, .data = VECTOR},
     {SYS_recvfrom, .timeout = RECEIVE_TIMEOUT, .data = BUFFER, 3},
     {SYS_recvmsg, .timeout = RECEIVE_TIMEOUT, .data = MESSAGE, 2},
-    {SYS_recvmmsg, .timeout = RECEIVE_TIMEOUT},
+    {SYS_recvmmsg, .timeout = RECEIVE_TIMEOUT, .data = BATCH, 3},
     {SYS_write, .timeout = SEND_TIMEOUT, .data = BUFFER},
     {SYS_writev, .timeout = SEND_TIMEOUT, .data = VECTOR},
+    {SYS_pwritev2, .timeout = SEND_TIMEOUT, .data = VECTOR},
     {SYS_sendto, .timeout = SEND_TIMEOUT, .data = BUFFER, 3},
     {SYS_sendmsg, .timeout = SEND_TIMEOUT, .data = MESSAGE, 2},
-    {SYS_sendmmsg, .timeout = SEND_TIMEOUT},
+    {SYS_sendmmsg, .timeout = SEND_TIMEOUT, .data = BATCH, 3},
     {SYS_sendfile, .timeout = SEND_TIMEOUT, .data = FILE_RANGE},
     {SYS_splice, .timeout = NO_TIMEOUT},
     {SYS_getrandom, .timeout = NO_TIMEOUT, .data = RANDOM_BYTES},
@@ -105,6 +110,8 @@ static bool is_on_descriptor(const struct call_kind *kind)
 
 static uint64_t message_flags(const struct call *call)
 {
+    if (call->number == SYS_preadv2 || call->number == SYS_pwritev2)
+        return call->arguments[5] & RWF_NOWAIT ? MSG_DONTWAIT : 0;
     int argument = kind_of(call)->flags_argument;
     return argument ? call->arguments[argument] : 0;
 }
@@ -305,6 +312,10 @@ static bool read_pieces(pid_t thread, const struct call *call, struct pieces *pi
 static uint64_t requested_bytes(pid_t thread, const struct call *call)
 {
     enum data_form form = kind_of(call)->data;
+    if (form == BATCH)
+        return call->number == SYS_sendmmsg && (unsigned)call->arguments[2] > IOV_MAX
+                   ? IOV_MAX
+                   : (unsigned)call->arguments[2];
     uint64_t total = form == BUFFER         ? call->arguments[2]
                      : form == FILE_RANGE   ? call->arguments[3]
                      : form == RANDOM_BYTES ? call->arguments[1]
@@ -314,6 +325,21 @@ static uint64_t requested_bytes(pid_t thread, const struct call *call)
         for (size_t i = 0; i < pieces.message.msg_iovlen; i++)
             total += pieces.list[i].iov_len;
     return total < LARGEST_TRANSFER_BYTES ? total : LARGEST_TRANSFER_BYTES;
+}
+
+static bool is_stream(const struct descriptor *descriptor)
+{
+    return strstr(descriptor->protocol, "TCP") || strcmp(descriptor->protocol, "UNIX-STREAM") == 0;
+}
+
+/* The kernel writes back what is left of this time-out. */
+static bool receives_whole_batch(pid_t thread, const struct call *call)
+{
+    struct timespec left = {.tv_sec = 1};
+    if (call->arguments[4])
+        read_memory(thread, call->arguments[4], &left, sizeof left);
+    return !(message_flags(call) & (MSG_WAITFORONE | MSG_PEEK | MSG_OOB | MSG_ERRQUEUE)) &&
+           (left.tv_sec || left.tv_nsec);
 }
 
 /* True if only a signal, an error or the data's end makes this call return short. */
@@ -335,14 +361,17 @@ static bool moves_all(pid_t thread, const struct call *call)
     if (message_flags(call) & MSG_PEEK &&
         (!strstr(descriptor.protocol, "TCP") || events & POLLRDHUP))
         return false;
+    /* On a stream, the last message that was counted may be only half done. */
+    if (kind->data == BATCH)
+        return !is_stream(&descriptor) &&
+               (call->number == SYS_sendmmsg || receives_whole_batch(thread, call));
     if (kind->data == FILE_RANGE)
         return !S_ISFIFO(mode); /* A pipe takes only what fits. */
     if (kind->timeout == SEND_TIMEOUT)
         return S_ISFIFO(mode) || S_ISSOCK(mode) || S_ISCHR(mode);
     if (S_ISCHR(mode)) /* /dev/zero or /dev/urandom; the kernel's log gives a line at a time. */
         return major(descriptor.file.st_rdev) == MEM_MAJOR && minor(descriptor.file.st_rdev) < 11;
-    return message_flags(call) & MSG_WAITALL &&
-           (strstr(descriptor.protocol, "TCP") || strcmp(descriptor.protocol, "UNIX-STREAM") == 0);
+    return message_flags(call) & MSG_WAITALL && is_stream(&descriptor);
 }
 
 /* The program's own list is left alone. A piece that is half done is asked for by itself. */
@@ -390,10 +419,10 @@ static bool skip_done_bytes(pid_t thread, uintptr_t scratch, const struct blocki
         return true; /* It has taken nothing, and starts again. */
     if (kind->data == VECTOR || kind->data == MESSAGE)
         return skip_done_pieces(thread, scratch, blocking, rest);
-    int count = kind->data == BUFFER ? 2 : kind->data == FILE_RANGE ? 3 : 1;
+    int count = kind->data == RANDOM_BYTES ? 1 : kind->data == FILE_RANGE ? 3 : 2;
     rest->arguments[count] -= done;
     if (kind->data != FILE_RANGE)
-        rest->arguments[count - 1] += done;
+        rest->arguments[count - 1] += done * (kind->data == BATCH ? sizeof(struct mmsghdr) : 1);
     return true;
 }
 
@@ -544,7 +573,7 @@ void call_add_result(pid_t thread, struct registers *registers, struct blocking_
         blocking->done_bytes = (is_peek ? 0 : blocking->done_bytes) + (uint64_t)result;
         is_over = blocking->done_bytes >= blocking->total_bytes || has_descriptors ||
                   has_used_control || !moves_all(thread, call);
-        if (kind_of(call)->timeout == SEND_TIMEOUT)
+        if (kind_of(call)->timeout == SEND_TIMEOUT || kind_of(call)->data == BATCH)
             blocking->deadline_ns = 0; /* Some protocols give each piece the whole time-out. */
     }
     if (is_over)

@@ -7,18 +7,24 @@
 #include <stdio_ext.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <sys/single_threaded.h>
 
+#include "common/bounded_text.h"
 #include "preload/count/thread_state.h"
 #include "preload/loader/modules.h"
 #include "preload/os/kernel.h"
 #include "preload/os/lock.h"
 #include "preload/os/memory.h"
+#include "preload/os/readable.h"
 #include "preload/process/threads.h"
 
 enum {
+    SIGNAL_OF_CANCEL = 32,
     SIGNAL_OF_SETUID = 33,
     MAX_THREADS = 1 << 15,
+    HANDLER_STACK_BYTES = 1024,
+    LEAST_SIGNAL_FRAME_BYTES = 2048,
     ROUNDS = 1000,
     ROUND_NS = 50000,
     LOOK_GAP_NS = 250000000,
@@ -45,6 +51,7 @@ static struct kernel_action {
 static struct parked_threads parked;
 static _Atomic bool are_streams_watched;
 static _Atomic uint64_t until_ns;
+static uint64_t withheld_signals, programs_mask;
 
 static struct parked_thread *find(long tid)
 {
@@ -114,6 +121,32 @@ static void park(int signal, siginfo_t *info, void *context)
     thread->state = THREAD_IS_GONE;
 }
 
+/* 0 if the thread is running, as the kernel tells it only of one that sleeps. */
+static uintptr_t sleepers_stack_pointer(long tid)
+{
+    static char path[48], line[256];
+    struct bounded_text text = bounded_start(path, sizeof path);
+    bounded_add(&text, "/proc/self/task/");
+    bounded_add_integer(&text, tid);
+    bounded_add(&text, "/syscall");
+    long file = system_call(SYS_openat, AT_FDCWD, path, O_CLOEXEC),
+         size = system_call(SYS_read, file, line, sizeof line - 1);
+    system_call(SYS_close, file);
+    line[size > 0 ? size : 0] = '\0';
+    /* The line ends with the stack pointer and the program counter. */
+    const char *last = strrchr(line, ' '),
+               *before = last ? memrchr(line, ' ', (size_t)(last - line)) : NULL;
+    return before ? strtoul(before, NULL, 16) : 0;
+}
+
+/* The kernel kills a process if a signal's frame does not fit on the thread's stack. */
+static bool has_room_for_signal(long tid)
+{
+    uintptr_t top = sleepers_stack_pointer(tid), frame = getauxval(AT_MINSIGSTKSZ);
+    size_t room = HANDLER_STACK_BYTES + (frame ? frame : LEAST_SIGNAL_FRAME_BYTES);
+    return !top || range_is_readable((const void *)(top - room), room);
+}
+
 static void ask(struct parked_thread *thread, long process)
 {
     thread->state = THREAD_IS_ASKED;
@@ -134,8 +167,12 @@ static bool ask_new_threads(long process)
             long tid = strtol(((struct dirent64 *)(entries + at))->d_name, NULL, 10);
             if (tid <= 0 || tid == own || parked.count == MAX_THREADS || (before && find(tid)))
                 continue;
-            parked.threads[parked.count].tid = (int32_t)tid;
-            ask(&parked.threads[__atomic_fetch_add(&parked.count, 1, __ATOMIC_RELEASE)], process);
+            struct parked_thread *thread = &parked.threads[parked.count];
+            thread->tid = (int32_t)tid;
+            thread->state = THREAD_IS_GONE;
+            __atomic_fetch_add(&parked.count, 1, __ATOMIC_RELEASE);
+            if (has_room_for_signal(tid))
+                ask(thread, process);
         }
     }
     system_call(SYS_close, folder);
@@ -171,12 +208,45 @@ static bool take_over_signal(void)
     return system_call(SYS_rt_sigaction, SIGNAL_OF_SETUID, &action, NULL, sizeof action.mask) == 0;
 }
 
+static uint64_t bit_of(int signal)
+{
+    return UINT64_C(1) << (signal - 1);
+}
+
+/* Those that ask the program to end still do so, as do faults and glibc's own. */
+static void withhold_signals(void)
+{
+    static const int passed[] = {SIGHUP,  SIGINT,  SIGQUIT, SIGTERM,          SIGKILL,
+                                 SIGSTOP, SIGSEGV, SIGBUS,  SIGILL,           SIGFPE,
+                                 SIGTRAP, SIGSYS,  SIGABRT, SIGNAL_OF_CANCEL, SIGNAL_OF_SETUID};
+    uint64_t signals = UINT64_MAX;
+    for (size_t i = 0; i < sizeof passed / sizeof *passed; i++)
+        signals &= ~bit_of(passed[i]);
+    if (system_call(SYS_rt_sigprocmask, SIG_BLOCK, &signals, &programs_mask, sizeof signals) == 0)
+        withheld_signals = signals;
+}
+
+/* To ignore a signal discards it where it is pending. The action is put back, since the streams are
+ * yet to be flushed, which may raise SIGPIPE. */
+static void discard_withheld_signals(void)
+{
+    static const struct kernel_action ignore = {.handler = (void *)SIG_IGN};
+    static struct kernel_action action;
+    for (int signal = 1; signal < NSIG; signal++)
+        if (withheld_signals & bit_of(signal) &&
+            system_call(SYS_rt_sigaction, signal, &ignore, &action, sizeof action.mask) == 0)
+            system_call(SYS_rt_sigaction, signal, &action, NULL, sizeof action.mask);
+    system_call(SYS_rt_sigprocmask, SIG_SETMASK, &programs_mask, NULL, sizeof programs_mask);
+    withheld_signals = 0;
+}
+
 void parking_begin(bool will_flush)
 {
+    withhold_signals();
     if (__libc_single_threaded || !take_over_signal() ||
         !(parked.threads = memory_map_sparse(MAX_THREADS * sizeof *parked.threads, page_size)))
         return;
-    parking_hold(false);
+    until_ns = kernel_time_ns() + GRACE_NS;
     if (will_flush)
         _IO_list_lock();
     are_streams_watched = will_flush;
@@ -196,6 +266,8 @@ void parking_begin(bool will_flush)
 void parking_hold(bool is_held)
 {
     until_ns = is_held ? UINT64_MAX : kernel_time_ns() + GRACE_NS;
+    if (!is_held && withheld_signals)
+        discard_withheld_signals();
 }
 
 void parking_describe(struct process_layout *layout)

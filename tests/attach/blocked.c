@@ -62,6 +62,8 @@ static void open_channel(const char *kind)
         CHECK(openpty(&ends[0], &ends[1], NULL, &raw, NULL) == 0);
     else if (strcmp(kind, "tcp") == 0)
         connect_by_tcp(ends);
+    else if (strcmp(kind, "datagrams") == 0)
+        CHECK(socketpair(AF_UNIX, SOCK_DGRAM, 0, ends) == 0);
     else
         CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
     far_end = ends[strcmp(kind, "tcp") == 0];
@@ -87,6 +89,7 @@ static ssize_t transfer(void)
     announce_thread();
     ssize_t count = is("write")      ? write(near_end, data, TOTAL)
                     : is("writev")   ? writev(near_end, pieces, 4)
+                    : is("pwritev2") ? pwritev2(near_end, pieces, 4, -1, 0)
                     : is("send")     ? send(near_end, data, TOTAL, 0)
                     : is("sendmsg")  ? sendmsg(near_end, &message, 0)
                     : is("sendfile") ? sendfile(near_end, file, NULL, TOTAL)
@@ -145,6 +148,42 @@ static void transfers(char **arguments)
     CHECK(memcmp(sent, received, TOTAL) == 0);
 }
 
+enum { DATAGRAMS = 1000, DATAGRAM_SIZE = TOTAL / DATAGRAMS };
+
+static void *transfer_batch(void *unused)
+{
+    static struct mmsghdr batch[DATAGRAMS];
+    static struct iovec pieces[DATAGRAMS];
+    bool receives = is("recvmmsg");
+    for (size_t i = 0; i < DATAGRAMS; i++) {
+        pieces[i] = (struct iovec){(receives ? received : sent) + i * DATAGRAM_SIZE, DATAGRAM_SIZE};
+        batch[i].msg_hdr = (struct msghdr){.msg_iov = &pieces[i], .msg_iovlen = 1};
+    }
+    announce_thread();
+    CHECK((receives ? recvmmsg(near_end, batch, DATAGRAMS, 0, NULL)
+                    : sendmmsg(near_end, batch, DATAGRAMS, 0)) == DATAGRAMS);
+    /* An interrupted recvmmsg leaves the kernel's own code as the error of the next call. */
+    CHECK(recv(near_end, &(char){0}, 1, MSG_DONTWAIT) < 0 && errno == EAGAIN);
+    return unused;
+}
+
+/* The argument is the call, which has moved some of its datagrams by the end of input. */
+static void batches(char **arguments)
+{
+    pthread_t thread;
+    open_channel("datagrams");
+    call = arguments[0];
+    bool receives = is("recvmmsg");
+    CHECK(!receives || write(far_end, sent, DATAGRAM_SIZE) == DATAGRAM_SIZE);
+    announce();
+    CHECK(pthread_create(&thread, NULL, transfer_batch, NULL) == 0);
+    wait_for_end_of_input();
+    for (size_t done = receives ? DATAGRAM_SIZE : 0; done < TOTAL; done += DATAGRAM_SIZE)
+        CHECK((receives ? write(far_end, sent + done, DATAGRAM_SIZE)
+                        : read(far_end, received + done, DATAGRAM_SIZE)) == DATAGRAM_SIZE);
+    CHECK(pthread_join(thread, NULL) == 0 && memcmp(sent, received, TOTAL) == 0);
+}
+
 static long now_ms(void)
 {
     struct timespec time;
@@ -197,4 +236,4 @@ static void timeouts(char **arguments)
         pthread_join(threads[--count], NULL);
 }
 
-SCENARIOS(SCENARIO(transfers), SCENARIO(timeouts))
+SCENARIOS(SCENARIO(transfers), SCENARIO(batches), SCENARIO(timeouts))

@@ -30,9 +30,9 @@ def check_leaks(pid, status=0):
 
 
 @contextlib.contextmanager
-def stopped_in_transfer(stopper, *words):
+def stopped_in_transfer(stopper, *words, scenario="transfers"):
     start = unprofiled if stopper == "attach" else recorded.running
-    with start(blocked("transfers", *words)) as process:
+    with start(blocked(scenario, *words)) as process:
         process.thread = int(process.stdout.readline())
         await_transfer(process.thread)
         if stopper == "attach":
@@ -46,9 +46,16 @@ def stopped_in_transfer(stopper, *words):
 @pytest.mark.parametrize("stopper", ["attach", "snapshot"])
 @pytest.mark.parametrize("channel, call", [
     ("pipe", "write"), ("pipe", "writev"), ("tty", "write"), ("unix", "send"), ("tcp", "sendmsg"),
-    ("tcp", "sendfile"), ("tcp", "recv"), ("unix", "recvmsg")])
+    ("tcp", "sendfile"), ("tcp", "recv"), ("unix", "recvmsg"), ("pipe", "pwritev2")])
 def test_a_half_done_transfer_is_finished(stopper, channel, call):
     with stopped_in_transfer(stopper, channel, call, "serves") as process:
+        finish(process)
+
+
+@pytest.mark.parametrize("stopper", ["attach", "snapshot"])
+@pytest.mark.parametrize("call", ["sendmmsg", "recvmmsg"])
+def test_a_batch_of_datagrams_is_finished(stopper, call):
+    with stopped_in_transfer(stopper, call, scenario="batches") as process:
         finish(process)
 
 

@@ -47,6 +47,14 @@ def test_the_program_finds_nothing_in_its_folder(option, preload, tmp_path_facto
     assert not os.listdir(recorded.private_folder()) and mode(recorded.private_folder()) == 0o700
 
 
+@both_ways
+def test_nor_the_files_of_a_child_that_has_ended(preload):
+    script = "dd if=/dev/zero of=/dev/null bs=4M count=1; find"
+    assert harness.run(profiled(["sh", "-c", script + "; true"], preload=preload)).stdout == ".\n"
+    assert len(list(Path().glob("massline.*.json"))) == 2
+    assert not os.listdir(recorded.private_folder())
+
+
 def test_nor_if_its_temporary_folder_lies_there():
     os.mkdir("tmp")
     found = with_own_var_tmp("TMPDIR=$PWD/tmp massline run find . /var/tmp/massline-0 -type f")
