@@ -16,9 +16,9 @@
 /* These belong to the start, to exec, to the helper process, or to hooks that only a preload has.
  */
 #define OWN_CALLS_ONLY_WHEN_PRELOADED                                                              \
-    SYS_clone, SYS_close_range, SYS_dup3, SYS_execve, SYS_fchownat, SYS_getdents64, SYS_geteuid,   \
-        SYS_getgid, SYS_getuid, SYS_getxattr, SYS_kill, SYS_mkdirat, SYS_mlock2, SYS_munlock,      \
-        SYS_pipe2, SYS_rt_sigaction, SYS_statfs, SYS_statx, SYS_wait4, SYS_writev
+    SYS_clone, SYS_close_range, SYS_dup3, SYS_execve, SYS_fchownat, SYS_fsetxattr, SYS_getdents64, \
+        SYS_geteuid, SYS_getgid, SYS_getuid, SYS_getxattr, SYS_kill, SYS_mkdirat, SYS_mlock2,      \
+        SYS_munlock, SYS_pipe2, SYS_rt_sigaction, SYS_statfs, SYS_statx, SYS_wait4, SYS_writev
 
 /* This is made only where the kernel says that no filter is in force, so none has to allow it. */
 #define OWN_CALLS_ONLY_WHEN_UNFILTERED SYS_ioctl

@@ -14,6 +14,10 @@
 
 enum { RECORDING_NAME_SIZE = 64, RECORDING_OF_ANY_PROCESS = -1 };
 
+/* A program that gives up root can still write all of its recording, but not the file's extended
+ * attributes. This one holds a copy of the texts before the command line, which name files. */
+#define RECORDING_PLAN_ATTRIBUTE "user.massline.plan"
+
 /* massline.RUN.PID.rec, with -1, -2 and so on after a PID that repeats. With
  * RECORDING_OF_ANY_PROCESS, it is a pattern for the shell. Returns `name`. */
 const char *recording_name(char name[RECORDING_NAME_SIZE], const char *run_id, int64_t pid,

@@ -266,23 +266,53 @@ static void plan_library(struct inferior *inferior, uintptr_t map)
     }
 }
 
-static void plan_other_libraries(struct inferior *inferior, uintptr_t map)
+/* Adds nothing for a file that has been examined before. */
+static void plan_inside_library(struct inferior *inferior, const struct loaded_file *file,
+                                struct planning *planning)
 {
+    if (id_map_get(&inferior->examined, file->dynamic) != NO_ID ||
+        file->range.start == inferior->libc.start ||
+        file->range.start == inferior->allocator.start ||
+        file == inferior_attached_library(inferior))
+        return;
+    id_map_intern(&inferior->examined, file->dynamic, 0);
+    struct module_files files = {.binary = open_binary(inferior, file)};
+    if (files.binary && library_may_hold_allocator(files.binary)) {
+        symbol_table_read(&files.symbols, files.binary, NULL);
+        plan_patches(planning, &files, file->bias, ROLE_LIBRARY);
+    }
+    module_files_close(&files);
+}
+
+/* If the plan was empty, returns the first library that has an allocator inside, or NULL. */
+static const struct loaded_file *plan_other_libraries(struct inferior *inferior, uintptr_t map,
+                                                      struct planning *planning)
+{
+    const struct loaded_file *first = NULL;
     for (int count = 0;
-         count < MOST_MODULES &&
+         map && count < MOST_MODULES &&
          (map = remote_word(&inferior->remote, map + offsetof(struct link_map, l_next)));
          count++) {
         const struct loaded_file *file = file_of_link_map(inferior, map);
-        bool is_other = file && file->range.start != inferior->libc.start &&
-                        file->range.start != inferior->allocator.start &&
-                        file != inferior_attached_library(inferior);
-        struct module_files files = {.binary = is_other ? open_binary(inferior, file) : NULL};
-        if (files.binary && library_may_hold_allocator(files.binary)) {
-            symbol_table_read(&files.symbols, files.binary, NULL);
-            plan_patches(&inferior->planning, &files, file->bias, ROLE_LIBRARY);
-        }
-        module_files_close(&files);
+        if (file)
+            plan_inside_library(inferior, file, planning);
+        if (!first && (planning->plan->count > 0 || planning->plan->problem[0]))
+            first = file;
     }
+    return first;
+}
+
+const char *inferior_find_late_allocator(struct inferior *inferior)
+{
+    struct planning trial = {.plan = xcalloc(1, sizeof *trial.plan),
+                             .hooks_python = inferior->planning.hooks_python,
+                             .is_attaching = true};
+    inferior_refresh(inferior);
+    const struct loaded_file *file =
+        plan_other_libraries(inferior, first_link_map(inferior), &trial);
+    address_ranges_free(&trial.entered);
+    free(trial.plan);
+    return file ? file->first->name : NULL;
 }
 
 static bool program_may_hold_allocator(const struct inferior *inferior,
@@ -339,7 +369,7 @@ static bool plan(struct inferior *inferior, struct error *error)
     if (files && (has_own_malloc || patches->count > 0))
         plan_patches(&inferior->planning, files, program->bias, ROLE_PROGRAM);
     if (patches->count > 0)
-        plan_other_libraries(inferior, map);
+        plan_other_libraries(inferior, map, &inferior->planning);
     inferior->program = has_own_malloc ? files : NULL;
     inferior->program_bias = program->bias;
     address_ranges_sort(&inferior->planning.entered);
@@ -379,5 +409,6 @@ void inferior_close(struct inferior *inferior)
     module_files_close(&inferior->libc_files);
     address_ranges_free(&inferior->planning.entered);
     free(inferior->planning.plan);
+    id_map_free(&inferior->examined);
     symbolizer_free(inferior->symbolizer);
 }

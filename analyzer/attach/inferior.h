@@ -1,6 +1,7 @@
 /* The process that is attached to, as debuggers call it, and what has been found out about it. */
 #pragma once
 
+#include "analyzer/base/id_map.h"
 #include "analyzer/patching/planner.h"
 #include "analyzer/proc/mappings.h"
 #include "analyzer/symbols/symbolizer.h"
@@ -25,6 +26,7 @@ struct inferior {
     /* Of libc's thread-local variables, from the thread pointer. */
     intptr_t errno_offset, dlerror_offset;
     struct planning planning;
+    struct id_map examined; /* The files that were searched for allocators, by address. */
     struct symbolizer *symbolizer;
     const struct module_files *program; /* If it has its own malloc; else NULL. */
     uintptr_t program_bias;
@@ -38,6 +40,10 @@ bool inferior_open(struct inferior *inferior, pid_t pid, struct symbolizer *symb
 void inferior_close(struct inferior *inferior);
 
 void inferior_refresh(struct inferior *inferior);
+
+/* The path of a library with an allocator inside that has been loaded since the patches were
+ * planned, or since the last call; or NULL. It lasts until the next inferior_refresh. */
+const char *inferior_find_late_allocator(struct inferior *inferior);
 
 /* The library that an earlier attach left there, or NULL. */
 const struct loaded_file *inferior_attached_library(const struct inferior *inferior);

@@ -3,7 +3,9 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <libiberty/libiberty.h>
+#include <poll.h>
 #include <signal.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/socket.h>
@@ -18,7 +20,7 @@
 #include "analyzer/tracing/tracer.h"
 #include "common/system_call.h"
 
-enum { CLAIM_WAITS = 50, CLAIM_WAIT_MICROSECONDS = 10000 };
+enum { CLAIM_WAITS = 50, CLAIM_WAIT_MICROSECONDS = 10000, LIBRARY_SEARCH_GAP_NS = 500000000 };
 
 /* The hint is in static storage, and so means the same on both sides of the fork. */
 struct reply {
@@ -69,19 +71,40 @@ static void note_ending(const struct recording *recording)
     free(path);
 }
 
+static void note_late_allocator(struct inferior *inferior, const struct recording *recording)
+{
+    struct rec_header *header = recording->header;
+    const char *path = !header->unpatched[0] && recording_process_runs(recording)
+                           ? inferior_find_late_allocator(inferior)
+                           : NULL;
+    /* After an exec meanwhile, the libraries were another program's. */
+    if (path && recording_process_runs(recording))
+        snprintf(header->unpatched, sizeof header->unpatched,
+                 "'%.100s' was loaded after the attach began; attach again", lbasename(path));
+}
+
+/* The process may end at any time, so its new libraries are looked for all along. */
+static void wait_for_command(struct inferior *inferior, const struct recording *recording,
+                             int socket)
+{
+    for (bool is_over = false; !is_over;) {
+        tracees_follow(EVEN_WITH_NONE, socket, monotonic_ns() + LIBRARY_SEARCH_GAP_NS);
+        is_over = poll(&(struct pollfd){.fd = socket, POLLIN}, 1, 0) > 0;
+        if (recording)
+            note_late_allocator(inferior, recording);
+    }
+}
+
 /* Once the jumps are out, frees go unseen, while Python's hooks and calls that are under way still
  * book blocks. What those make of a reused address is no fault of the profile's. */
-static bool detach(struct session *session, const struct run_plan *plan, struct error *error)
+static bool detach(struct session *session, const struct recording *recording, struct error *error)
 {
-    struct recording *recording = NULL;
-    discovery_visit_run(plan, open_recording, &recording);
     if (!recording)
         return session_end(session, error);
     note_ending(recording);
     uint64_t stale_blocks = recording->header->counts[REC_STALE_BLOCKS];
     bool is_detached = session_end(session, error);
     recording->header->counts[REC_STALE_BLOCKS] = stale_blocks;
-    recording_close(recording);
     return is_detached;
 }
 
@@ -133,8 +156,11 @@ static void serve(const struct run_plan *plan, bool shares_filters, int socket)
     send(socket, &reply, sizeof reply, MSG_NOSIGNAL);
     if (!reply.succeeded)
         return;
-    tracees_follow(EVEN_WITH_NONE, socket, UINT64_MAX);
-    reply.succeeded = detach(&session, plan, &reply.error);
+    struct recording *recording = NULL;
+    discovery_visit_run(plan, open_recording, &recording);
+    wait_for_command(&inferior, recording, socket);
+    reply.succeeded = detach(&session, recording, &reply.error);
+    recording_close(recording);
     send(socket, &reply, sizeof reply, MSG_NOSIGNAL);
 }
 

@@ -7,11 +7,13 @@
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include "analyzer/proc/mappings.h"
 #include "analyzer/proc/process.h"
 #include "common/keep_policy.h"
+#include "common/recording_place.h"
 #include "common/system_call.h"
 #include "include/small_heaps.h"
 
@@ -54,6 +56,7 @@ static bool map_head(struct recording *recording, struct error *error)
     recording->epochs = (const struct rec_epoch *)((char *)head + header.epochs_offset);
     recording->epoch_capacity = header.epoch_capacity;
     recording->chunks_offset = header.chunks_offset;
+    recording->text_bytes = header.text_bytes;
     recording->text =
         xmemdup((char *)head + REC_HEADER_SIZE, header.text_bytes, header.text_bytes + 1);
     return true;
@@ -62,7 +65,7 @@ static bool map_head(struct recording *recording, struct error *error)
 static bool read_texts(struct recording *recording, struct error *error)
 {
     char message[OPTION_MESSAGE_SIZE];
-    char *text = recording->text, *end = text + recording->header->text_bytes;
+    char *text = recording->text, *end = text + recording->text_bytes;
     recording->plan = xmalloc(sizeof *recording->plan);
     if (!run_plan_parse(recording->plan, text, message) || (text += strlen(text) + 1) >= end)
         return is_damaged(recording, error);
@@ -76,6 +79,20 @@ static bool read_texts(struct recording *recording, struct error *error)
     array_push(&recording->variables, NULL);
     array_push(&recording->command, NULL);
     return true;
+}
+
+/* Root's recording may have been written by a program that had given up root. */
+static bool has_altered_plan(const struct recording *recording)
+{
+    char *copy = xmalloc(XATTR_SIZE_MAX);
+    ssize_t size = fgetxattr(recording->file, RECORDING_PLAN_ATTRIBUTE, copy, XATTR_SIZE_MAX);
+    const char *command = recording->command.items[0];
+    bool is_altered =
+        size >= 0 &&
+        (size != (command ? command - recording->text : (ssize_t)recording->text_bytes) ||
+         memcmp(copy, recording->text, (size_t)size) != 0);
+    free(copy);
+    return is_altered;
 }
 
 /* Its owner could have written anything in it, so it chooses no file to read and no server. */
@@ -121,6 +138,7 @@ struct recording *recording_open(const char *path, struct error *error)
         recording_close(recording);
         return NULL;
     }
+    recording->is_foreign |= has_altered_plan(recording);
     if (recording->is_foreign)
         distrust(recording);
     if (recording->header->attached_rss && recording_may_be_here(recording))

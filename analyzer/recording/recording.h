@@ -31,6 +31,7 @@ struct recording {
 
     struct run_plan *plan;
     char *text;
+    size_t text_bytes;
     const char *allocator;
     ARRAY(char *) variables; /* Both end with NULL. */
     ARRAY(char *) command;

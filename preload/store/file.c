@@ -280,6 +280,16 @@ static long try_mapping(long descriptor)
     return start >= 0 || start == -ENOMEM ? 0 : start;
 }
 
+static void keep_copy_of_plan(long descriptor, const struct rec_header *header)
+{
+    const char *start = (const char *)header + REC_HEADER_SIZE, *end = start;
+    /* The plan and the allocator's name come before the variables. */
+    for (uint32_t i = 0; i < 2 + header->variable_count; i++)
+        end += strlen(end) + 1;
+    if (!file.is_given && !header->attached_rss && system_call(SYS_geteuid) == 0)
+        system_call(SYS_fsetxattr, descriptor, RECORDING_PLAN_ATTRIBUTE, start, end - start);
+}
+
 static void announce(long descriptor, struct rec_header *header)
 {
     struct stat status = {0};
@@ -294,6 +304,7 @@ static void announce(long descriptor, struct rec_header *header)
     header->is_in_memory = file.is_given || (!header->attached_rss &&
                                              system_call(SYS_statfs, file.path, &system) == 0 &&
                                              system.f_type == TMPFS_MAGIC);
+    keep_copy_of_plan(descriptor, header);
     file.exists = true;
     file.nearest_filed = header;
     memcpy(header->magic, REC_MAGIC, sizeof header->magic);

@@ -96,6 +96,18 @@ def test_a_pointer_to_malloc_that_is_set_to_a_wrapper():
     assert warnings(profile) == {} and figure(profile, "use_allocator") == 900
 
 
+def test_attach_names_one_that_is_loaded_after_it_began():
+    script = ("import ctypes, os, sys; print(os.getpid(), flush=True)\n"
+              "while sys.stdin.read(1):\n"
+              f"    ctypes.CDLL('{LIBRARIES['prefixed']()}').use_allocator(); print(flush=True)")
+    with attaching.unprofiled([sys.executable, "-c", script], ROOM) as process:
+        with attaching.attached(process.target) as command:
+            attaching.do_a_round(process)
+        attaching.finish(process)
+    assert not command.json["complete"] and warnings(command.json) == {"allocator_bypassed": 1}
+    assert "'libinside.so' was loaded after" in command.json["warnings"][0]["message"]
+
+
 def test_attaching_and_leaving():
     script = (f"import ctypes, os, sys; library = ctypes.CDLL('{LIBRARIES['prefixed']()}')\n"
               "print(os.getpid(), flush=True)\n"

@@ -168,7 +168,10 @@ def test_the_launcher_does_without_a_recording_that_was_deleted(deaths):
     with running([deaths, "linger"]) as launcher:
         recording, = recordings()
         maps = Path(f"/proc/{monitor_of(launcher)}/maps")
-        harness.wait_until(lambda: recording.name in maps.read_text())
+        # The monitor maps a header sooner, for the whole run; only to follow it does it map more.
+        harness.wait_until(lambda: any(" r--s " in line and " 00000000 " not in line
+                                       and recording.name in line
+                                       for line in maps.read_text().splitlines()))
         recording.unlink()
         launcher.communicate("")
     assert_lived(harness.load_json("profile.json"))

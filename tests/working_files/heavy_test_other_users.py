@@ -123,6 +123,19 @@ def test_recover_writes_the_users_profile_where_root_is(home, precious):
     assert Path(f"massif.out.{process.target}").is_file()
 
 
+def test_recover_sees_that_a_program_which_gave_up_root_has_changed_its_plan(home):
+    script = f"""import ctypes, os
+maps = [line.split() for line in open('/proc/self/maps') if '.rec' in line]
+head, = [int(words[0].split('-')[0], 16) for words in maps if int(words[2], 16) == 0]
+os.setuid({USER})
+ctypes.memmove(head + ctypes.string_at(head, 8192).index(b'intended'), b'precious', 8)
+os.kill(os.getpid(), 9)"""
+    harness.run(["/usr/bin/python3", "-c", script], status=-signal.SIGKILL,
+                env=harness.preload_environment("--json-out-file=intended"))
+    harness.massline("recover")
+    assert not Path("precious").exists() and len(list(Path().glob("massline.*.json"))) == 1
+
+
 def test_a_recording_that_the_users_process_writes_under_attach_is_that_users(home):
     with users_program() as process, attaching.attached(process.target):
         recording, = recorded.recordings()
