@@ -47,7 +47,7 @@ struct run_sampler {
     int64_t highest_heap_bytes, heap_at_resident_bytes; /* The second was read with PSS. */
     int64_t resident_cost_ns;
     bool is_moving_near_peak;
-    bool saw_first_running, is_incomplete;
+    bool has_whole_run, is_incomplete;
 };
 
 struct run_sampler *run_sampler_new(const struct run_plan *plan)
@@ -378,7 +378,10 @@ static void take_reading(struct run_sampler *sampler, bool reads_resident)
     for (size_t i = members->processes.count; i-- > 0;) {
         struct enrolled *process = &members->processes.items[i];
         if (process->pid == members->plan->root_pid) {
-            sampler->saw_first_running |= !process->reading.has_ended;
+            /* A monitor that replaces a dead one has missed the recordings that went meanwhile. */
+            const struct rec_header *header = process->header;
+            sampler->has_whole_run |=
+                !process->reading.has_ended || (header && !header->monitor_pid);
         } else if (process->reading.has_ended) {
             note_death(sampler, process, false);
             resident_note_departure(sampler->meter, process);
@@ -425,7 +428,8 @@ uint64_t run_sampler_tick(struct run_sampler *sampler)
 
 void run_sampler_close(struct run_sampler *sampler, bool first_was_killed)
 {
-    if (!sampler->saw_first_running)
+    /* The files of a run too short for a reading tell more than one late reading would. */
+    if (!sampler->read_at_ns && monotonic_ns() - sampler->start_ns < LONGEST_GAP_NS / 2)
         return;
     run_sampler_read(sampler);
     for (size_t i = 0; i < sampler->members.processes.count; i++)
@@ -464,7 +468,7 @@ void run_sampler_annotate(const struct run_sampler *sampler, struct profile *pro
                      limit == UNMEASURED ? "" : " of ",
                      limit == UNMEASURED ? "" : text_bytes(limit).text);
     }
-    if (profile->pid != sampler->members.plan->root_pid || !sampler->saw_first_running)
+    if (profile->pid != sampler->members.plan->root_pid || !sampler->has_whole_run)
         return;
     struct whole_run *run = run_sampler_result(sampler);
     if (run->process_count > 1)

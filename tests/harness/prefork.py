@@ -21,6 +21,14 @@ def whole_run(*paths):
     return json.loads(harness.massline("report", "--whole-run", "--json", *paths).stdout)
 
 
+def huge_page_bytes():
+    """All that the machine has faulted in so far. The top of a range of PSS may include those of
+    other programs, since the kernel does not count them by process."""
+    count = re.search(r"^thp_fault_alloc (\d+)", Path("/proc/vmstat").read_text(), re.M)
+    page = os.sysconf("SC_PAGE_SIZE")
+    return int(count[1]) * page * page // 8 if count else 0
+
+
 def processes_at(moment):
     return {process["name"]: process for group in moment["groups"]
             for process in group["processes"]}

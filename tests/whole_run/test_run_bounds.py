@@ -7,7 +7,7 @@ import pytest
 
 import harness
 from harness import massline
-from harness.prefork import MB, SLACK, processes_at, running, started, whole_run
+from harness.prefork import MB, SLACK, huge_page_bytes, processes_at, running, started, whole_run
 
 
 def status_of(server, limit):
@@ -41,6 +41,7 @@ def test_small_workers_that_no_reading_saw_do_not_pass():
 
 
 def test_workers_that_peak_together_between_readings_do_not_pass():
+    huge = huge_page_bytes()
     with running(3, MB) as server:
         with server.between_readings():
             server.do("-1 h 40000000", "-1 h 0")
@@ -48,13 +49,14 @@ def test_workers_that_peak_together_between_readings_do_not_pass():
     assert status_of(server, "--max-peak=120MB") in (1, 2)
     assert status_of(server, "--max-rss=120MB") in (1, 2)
     assert status_of(server, "--max-rss=30MB") == 1
-    assert status_of(server, "--max-rss=200MB") == 0
+    assert status_of(server, f"--max-rss={200 * MB + huge_page_bytes() - huge}") == 0
 
 
 @pytest.mark.parametrize("children", ["DEFAULT", "IGNORE"])
 def test_a_child_that_is_born_and_killed_between_readings_does_not_pass(children):
     script = (f'$SIG{{CHLD}} = "{children}"; <STDIN>;'
               'fork or do { $x = "x"; $x x= 80e6; kill 9, $$ }; wait; print "dead\\n"; <STDIN>')
+    huge = huge_page_bytes()
     with perl(script) as server:
         with server.between_readings():
             print(file=server.process.stdin, flush=True)
@@ -62,7 +64,7 @@ def test_a_child_that_is_born_and_killed_between_readings_does_not_pass(children
         server.finish()
     assert status_of(server, "--max-rss=79MB") in (1, 2)
     assert status_of(server, "--max-peak=79MB") == 1
-    assert status_of(server, "--max-rss=300MB") == 0
+    assert status_of(server, f"--max-rss={300 * MB + huge_page_bytes() - huge}") == 0
 
 
 def test_children_that_follow_each_other_are_not_added_up():

@@ -11,8 +11,8 @@ import pytest
 
 import harness
 from harness.checkout import OUTSIDE_MAKE
-from harness.prefork import (MB, PHASES_PEAK, SLACK, processes_at, run_phases, running, started,
-                             whole_run)
+from harness.prefork import (MB, PHASES_PEAK, SLACK, huge_page_bytes, processes_at, run_phases,
+                             running, started, whole_run)
 from harness import massline
 
 
@@ -133,7 +133,9 @@ def test_one_process_is_a_whole_run_too():
 
 
 def test_budgets():
+    huge = huge_page_bytes()
     path = run_phases().json_path
+    most = 200 * MB + huge_page_bytes() - huge
 
     def check(*options, status=0, path=path):
         return massline("check", path, *options, status=status)
@@ -141,7 +143,7 @@ def test_budgets():
     check("--max-peak=90MB")
     assert "5 x worker N" in check("--whole-run", "--max-peak=90MB",
                                    status=1).stdout.replace("×", "x")
-    check("--whole-run", "--max-peak=150MB", "--max-rss=200MB")
+    check("--whole-run", "--max-peak=150MB", f"--max-rss={most}")
     verdict = json.loads(check("--whole-run", "--max-rss=90MB", "--json", status=1).stdout)
     assert verdict["checks"][0]["value"] == whole_run(path)["peak_resident_bytes"]
 
@@ -150,7 +152,7 @@ def test_budgets():
     check(f"--max-rss={rss - 1}", status=1)
     small = harness.profile([harness.compile_program("page_phases.c")])
     check(f"--baseline={small.json_path}", "--max-rss-growth=50%", status=1)
-    check(f"--baseline={path}", "--max-rss-growth=100%", "--whole-run")
+    check(f"--baseline={path}", f"--max-rss-growth={most // MB}%", "--whole-run")
     assert "RSS" in check("--max-rss=1GiB", path=small.massif_path, status=2).stderr
     assert "--max-peak" in check("--whole-run", "--max-live=1", status=2).stderr
     assert "--focus" in check("--max-rss=1GiB", "--focus=main", status=2).stderr
