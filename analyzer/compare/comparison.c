@@ -291,8 +291,9 @@ static void judge_change(struct comparison *comparison, const struct blame *cons
             comparison->doubt = cause_text(cause);
 }
 
-struct comparison comparison_build(const struct blame *const blames[SIDES],
-                                   const struct weights weights[SIDES], enum grouping grouping)
+static struct comparison build(const struct blame *const blames[SIDES],
+                               const struct weights weights[SIDES], enum grouping grouping,
+                               bool hides_noise)
 {
     struct comparison comparison = {.metric = weights->metric,
                                     .grouping = grouping,
@@ -309,9 +310,24 @@ struct comparison comparison_build(const struct blame *const blames[SIDES],
                                  blames[side]->profile->totals[MEASURE_LIVE_BLOCKS] != UNMEASURED;
     }
     add_sites(&comparison, blames, weights);
+    if (!hides_noise)
+        comparison.deviations = 0;
     weigh(&comparison, blames[SIDE_NEW]->selectors->fold);
     link_changed(&comparison);
     return comparison;
+}
+
+struct comparison comparison_build(const struct blame *const blames[SIDES],
+                                   const struct weights weights[SIDES], enum grouping grouping)
+{
+    return build(blames, weights, grouping, true);
+}
+
+struct comparison comparison_of_snapshots(const struct blame *const blames[SIDES],
+                                          const struct weights weights[SIDES],
+                                          enum grouping grouping)
+{
+    return build(blames, weights, grouping, false);
 }
 
 void comparison_free(struct comparison *comparison)

@@ -40,6 +40,13 @@ struct comparison {
 /* Keeps nothing of its arguments. */
 struct comparison comparison_build(const struct blame *const blames[SIDES],
                                    const struct weights weights[SIDES], enum grouping grouping);
+
+/* For two profiles of one process. Under sampling, the blocks that stayed are the same samples in
+ * both. The usual allowance for noise would then hide real growth, so no row is left out. */
+struct comparison comparison_of_snapshots(const struct blame *const blames[SIDES],
+                                          const struct weights weights[SIDES],
+                                          enum grouping grouping);
+
 void comparison_free(struct comparison *comparison);
 
 /* All that the functions moved, as a fraction of the larger total. */

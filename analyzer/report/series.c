@@ -106,9 +106,9 @@ static bool open_step(const struct report *report, const char *path, struct step
 static struct comparison compare_steps(const struct report *report, const struct step *old,
                                        const struct step *new)
 {
-    return comparison_build((const struct blame *[]){old->blame, new->blame},
-                            (const struct weights[]){old->weights, new->weights},
-                            grouping_of(report));
+    return comparison_of_snapshots((const struct blame *[]){old->blame, new->blame},
+                                   (const struct weights[]){old->weights, new->weights},
+                                   grouping_of(report));
 }
 
 struct row {
@@ -178,7 +178,8 @@ static void print_row(struct terminal *terminal, enum unit unit, const struct ro
                    row->time_ns == UNMEASURED ? "-" : text_duration(row->time_ns).text,
                    text_bytes(row->heap_bytes).text,
                    row->rss_bytes == UNMEASURED ? "-" : text_bytes(row->rss_bytes).text);
-    terminal_print(terminal, STYLE_FAINT, "%-*s  ", path_columns, lbasename(row->path));
+    terminal_print(terminal, STYLE_FAINT, "%-*s", row->riser ? path_columns + 2 : 0,
+                   lbasename(row->path));
     if (row->riser) {
         terminal_print(terminal, STYLE_ALERT, "%s ", text_change(unit, row->rise).text);
         terminal_print_name(terminal, STYLE_PLAIN, row->riser, terminal_room(terminal));
@@ -213,7 +214,7 @@ static void print_series(const struct report *report, const struct series *serie
 
     char *change = change_text(terminal, comparison->unit, comparison->totals);
     print_heading(terminal, comparison_title(comparison).text, "%s%s%s", change,
-                  comparison->margin == UNMEASURED ? "" : "; noise is",
+                  comparison->margin == UNMEASURED ? "" : "; noise is at most",
                   text_margin(comparison->unit, comparison->margin).text);
     free(change);
     comparison_print(terminal, comparison,

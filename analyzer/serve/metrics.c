@@ -43,8 +43,21 @@ static const struct family {
 
 enum { FAMILIES = sizeof families / sizeof *families };
 
+static const char *const part_names[SITE_KINDS] = {[SITE_HEAP] = "heap",
+                                                   [SITE_PRIVATE_MAPPING] = "private_mappings",
+                                                   [SITE_SHARED_MAPPING] = "shared_mappings",
+                                                   [SITE_FILE_MAPPING] = "file_mappings",
+                                                   [SITE_ALLOCATOR] = "allocator",
+                                                   [SITE_STACKS] = "stacks",
+                                                   [SITE_STATIC_DATA] = "static_data",
+                                                   [SITE_CODE_AND_FILES] = "code_and_files",
+                                                   [SITE_OTHER_SHARED] = "other_shared",
+                                                   [SITE_UNEXPLAINED] = "unexplained"};
+
 struct process {
     char *labels;
+    bool has_parts;
+    struct residency_totals parts;
     int64_t values[FAMILIES]; /* Or UNMEASURED. */
 };
 
@@ -127,6 +140,9 @@ void metrics_add(struct metrics *metrics, const struct blame *blame)
         .labels = add_label(xasprintf("pid=\"%" PRId64 "\"", profile->pid), "program", program)};
     for (size_t i = 0; i < FAMILIES; i++)
         process.values[i] = value_of(profile, &families[i]);
+    process.has_parts = profile->residency != NULL;
+    if (process.has_parts)
+        process.parts = residency_totals(profile);
     array_push(&metrics->processes, process);
     add_holders(metrics, blame, program);
 }
@@ -136,6 +152,17 @@ static void write_heading(const char *name, const char *help, FILE *stream)
     bool is_counter = strcmp(strchr(name, '_') ? strrchr(name, '_') : "", "_total") == 0;
     fprintf(stream, "# HELP massline_%s %s.\n# TYPE massline_%s %s\n", name, help, name,
             is_counter ? "counter" : "gauge");
+}
+
+static void write_parts(const struct metrics *metrics, FILE *stream)
+{
+    write_heading("fullest_rss_bytes", "What RSS was made of at its highest reading", stream);
+    for (size_t i = 0; i < metrics->processes.count; i++) {
+        const struct process *process = &metrics->processes.items[i];
+        for (enum site_kind kind = 0; process->has_parts && kind < SITE_KINDS; kind++)
+            fprintf(stream, "massline_fullest_rss_bytes{%s,part=\"%s\"} %" PRId64 "\n",
+                    process->labels, part_names[kind], process->parts.resident[kind]);
+    }
 }
 
 static int compare_holders(const void *left, const void *right)
@@ -176,6 +203,7 @@ void metrics_finish(struct metrics *metrics, size_t most_functions, FILE *stream
                 fprintf(stream, "massline_%s{%s} %" PRId64 "\n", families[family].name,
                         processes[i].labels, processes[i].values[family]);
     }
+    write_parts(metrics, stream);
     write_holders(metrics, most_functions, stream);
     for (size_t i = 0; i < metrics->processes.count; i++)
         free(processes[i].labels);

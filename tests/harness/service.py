@@ -9,7 +9,7 @@ import types
 from pathlib import Path
 
 import harness
-from harness import prefork
+from harness import prefork, recorded
 
 KIB, MIB = 1 << 10, 1 << 20
 USUAL_TYPES = [("alloc_objects", "count"), ("alloc_space", "bytes"), ("inuse_objects", "count"),
@@ -48,6 +48,28 @@ def snapshots(pid, folder="."):
 def wait_for_snapshot(pid, number, folder="."):
     harness.wait_until(lambda: max(snapshots(pid, folder), default=0) >= number,
                        f"snapshot {number}")
+
+
+CGROUP_FILES = {1: ("memory/memory.limit_in_bytes", "memory/memory.stat", "total_rss"),
+                2: ("memory.max", "memory.stat", "anon")}
+
+
+class MadeUpCgroup:
+    """A mount namespace in which the kernel's cgroup files are ones that the test writes."""
+
+    def __init__(self, limit):
+        version = 1 if ":memory:" in Path("/proc/self/cgroup").read_text() else 2
+        limit_file, stat_file, self.key = CGROUP_FILES[version]
+        self.stat = Path("cgroup", stat_file)
+        self.stat.parent.mkdir(parents=True)
+        Path("cgroup", limit_file).write_text(f"{limit}\n")
+        self.hold(0)
+        self.wrapper = recorded.as_root(
+            "sh", "-c", 'mount --bind cgroup /sys/fs/cgroup && exec "$@"', "sh")
+
+    def hold(self, size):
+        Path("stat").write_text(f"file {1 << 40}\ntotal_cache {1 << 40}\n{self.key} {size}\n")
+        Path("stat").rename(self.stat)
 
 
 class Server:

@@ -64,3 +64,15 @@ def test_workers_that_fill_the_cgroup_between_them(cgroup):
             assert recorded.process_state(worker) != "Z"
             snapshot = harness.load_json(f"massline.{worker}.1.json")
             assert recorded.figure(snapshot, "serve_client") == 80 * MIB
+
+
+def test_a_sidecar_takes_the_limit_of_the_programs_container(cgroup):
+    """In a namespace of its own, it cannot name the program's cgroup."""
+    theirs = service.MadeUpCgroup(8192 * MIB)
+    theirs.hold(5000 * MIB)
+    with service.running(preload=True, wrapper=theirs.wrapper) as target, harness.started(
+            [*cgroup, "unshare", "--cgroup", harness.MASSLINE, "snapshot", "-q", target.pid,
+             "--snapshot-at=50%"]):
+        service.wait_for_snapshot(target.pid, 1)
+    label = harness.load_json(f"massline.{target.pid}.1.json")["snapshots"][-1]["label"]
+    assert label.endswith("resident in the cgroup, of 8.0 GiB")

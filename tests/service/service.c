@@ -1,6 +1,7 @@
 /* A stand-in for a service. It prints its id, then obeys one line at a time, and echoes each:
  *
  *   cache N, queue N  hold N more KiB, all resident, from the function of that name
+ *   sessions N        hold N more blocks of 64 KiB, untouched
  *   drop              free the queue
  *   fork N            start a worker that holds N KiB; prints its id before the echo
  *   churn N           start N threads that allocate and free for ever
@@ -38,6 +39,12 @@ static OWN_FRAME void fill_cache(size_t size)
 static OWN_FRAME void fill_queue(size_t size)
 {
     touch(queue[queued++] = malloc(size), size);
+}
+
+static OWN_FRAME void open_sessions(size_t count)
+{
+    while (count-- > 0)
+        kept = malloc(64 << 10);
 }
 
 static OWN_FRAME void serve_client(size_t size)
@@ -126,6 +133,8 @@ int main(void)
             fill_queue(number << 10);
         while (!strncmp(line, "drop", 4) && queued > 0)
             free(queue[--queued]);
+        if (!strncmp(line, "sessions", 8))
+            open_sessions(number);
         if (!strncmp(line, "fork", 4))
             start_worker(number << 10);
         for (size_t i = 0; !strncmp(line, "churn", 5) && i < number; i++)

@@ -11,7 +11,7 @@ import pytest
 
 import harness
 from harness import massline, prefork, recorded, service, wait_until
-from harness.service import MIB, snapshots, wait_for_snapshot
+from harness.service import MIB, MadeUpCgroup, snapshots, wait_for_snapshot
 
 
 def load(pid, number):
@@ -180,28 +180,6 @@ def test_snapshots_stop_closing_epochs_once_there_have_been_many():
         assert set(recorded.warnings(profile)) <= {"not_one_instant"}
 
 
-CGROUP_FILES = {1: ("memory/memory.limit_in_bytes", "memory/memory.stat", "total_rss"),
-                2: ("memory.max", "memory.stat", "anon")}
-
-
-class MadeUpCgroup:
-    """A mount namespace in which the kernel's cgroup files are ones that the test writes."""
-
-    def __init__(self, limit):
-        version = 1 if ":memory:" in Path("/proc/self/cgroup").read_text() else 2
-        limit_file, stat_file, self.key = CGROUP_FILES[version]
-        self.stat = Path("cgroup", stat_file)
-        self.stat.parent.mkdir(parents=True)
-        Path("cgroup", limit_file).write_text(f"{limit}\n")
-        self.hold(0)
-        self.wrapper = recorded.as_root(
-            "sh", "-c", 'mount --bind cgroup /sys/fs/cgroup && exec "$@"', "sh")
-
-    def hold(self, size):
-        Path("stat").write_text(f"file {1 << 40}\ntotal_cache {1 << 40}\n{self.key} {size}\n")
-        Path("stat").rename(self.stat)
-
-
 def test_a_percentage_needs_a_limit():
     wrapper = MadeUpCgroup("max").wrapper
     result = harness.run([*wrapper, harness.MASSLINE, "run", "--snapshot-at=90%", "touch", "ran"],
@@ -270,6 +248,16 @@ def test_report_on_snapshots_of_one_process_shows_what_grew(pattern):
         "fill_queue": -9000 << 10, "fill_cache": 5000 << 10}
     text = massline("report", *paths).stdout
     assert "3 snapshots of one process" in text and re.search(r"\+4\.9 MiB .* fill_cache", text)
+
+
+def test_growth_is_not_hidden_by_the_noise_of_samples_that_both_snapshots_have():
+    with service.running("-q", "--sample=1MiB") as target:
+        for count in 10000, 400:
+            target.do(f"sessions {count}")
+            massline("snapshot", target.pid)
+        target.finish()
+    report = json.loads(massline("report", "--json", *Path().glob("massline.*.?.json")).stdout)
+    assert [row["name"] for row in report["change"]["functions"]] == ["open_sessions"]
 
 
 def test_a_sum_of_processes_counts_each_once():

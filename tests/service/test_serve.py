@@ -113,6 +113,19 @@ def test_metrics():
         'massline_function_heap_bytes{function="(others)"}': own["heap_bytes"] - 3000 * KIB}
 
 
+def test_the_parts_of_rss():
+    with served() as (target, server):
+        target.do("cache 60000")
+
+        def parts():
+            found = {re.search(r'part="(\w+)"', series)[1]: value
+                     for series, value in server.metrics().items() if "part=" in series}
+            return found.get("heap", 0) > 55 * MIB and found
+
+        found = wait_until(parts)
+    assert found["heap"] < 70 * MIB and found["code_and_files"] > 0 == found["shared_mappings"]
+
+
 def test_a_programs_name_stays_text():
     name = 'a"b\\c\n<i>\udcff'
     os.symlink(service.program(), name)
