@@ -104,7 +104,7 @@ bool resident_is_pinned(const struct profile *profile)
 bool resident_is_the_story(const struct profile *profile)
 {
     const struct residency *residency = profile->residency;
-    if (!residency || !profile->settings.heap || profile->attached_rss_bytes != UNMEASURED)
+    if (!residency || !profile->settings.heap)
         return false;
     struct residency_totals totals = residency_totals(profile);
     int64_t heap = totals.resident[SITE_HEAP], rest = residency->rss_bytes - heap;
@@ -114,6 +114,10 @@ bool resident_is_the_story(const struct profile *profile)
     freed = freed < 0 ? 0 : freed;
     rest -= totals.resident[SITE_CODE_AND_FILES];
     rest -= freed < totals.resident[SITE_ALLOCATOR] ? freed : totals.resident[SITE_ALLOCATOR];
+    /* What was there before an attach is not what the user has come to see. */
+    if (profile->attached_rss_bytes != UNMEASURED)
+        rest = totals.resident[SITE_PRIVATE_MAPPING] + totals.resident[SITE_SHARED_MAPPING] +
+               totals.resident[SITE_FILE_MAPPING];
     int64_t larger = rest > totals.untouched[SITE_HEAP] ? rest : totals.untouched[SITE_HEAP];
     return larger >= SMALLEST_STORY_BYTES && larger > heap;
 }

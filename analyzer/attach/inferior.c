@@ -328,25 +328,50 @@ static bool program_may_hold_allocator(const struct inferior *inferior,
     return may_hold;
 }
 
+/* Adds all of these functions of libc to the plan, or none. */
+static bool plan_libc_calls(struct inferior *inferior, const char *const *names)
+{
+    struct patch_plan *plan = inferior->planning.plan;
+    uint32_t count = plan->count;
+    for (; *names; names++) {
+        struct patch patch = {.address = lookup_export(inferior->libc_files.binary, *names),
+                              .is_main = true};
+        snprintf(patch.name, sizeof patch.name, "%s", *names);
+        const struct numbered_range *function =
+            address_ranges_find(&inferior->libc_files.symbols.functions, patch.address);
+        if (!function || count == MAX_PATCHES ||
+            trampoline_build(&inferior->libc_files, &patch, function->end))
+            return false;
+        patch.address += inferior->libc_bias;
+        plan->patches[count++] = patch;
+    }
+    plan->count = count;
+    return true;
+}
+
+/* Libraries such as UCX patch mmap themselves. The heap is then recorded without the mappings. */
+static void plan_mapping_calls(struct inferior *inferior)
+{
+    static const char *const names[] = {"mmap",  "munmap", "mremap", "madvise", "shmat",
+                                        "shmdt", "sbrk",   "brk",    NULL};
+    struct patch_plan *plan = inferior->planning.plan;
+    uint32_t first = plan->count;
+    plan_libc_calls(inferior, names);
+    for (uint32_t i = first; i < plan->count; i++) {
+        uint8_t now[JUMP_BYTES];
+        if (!remote_read_protected(&inferior->remote, plan->patches[i].address, now, sizeof now) ||
+            memcmp(now, plan->patches[i].original, sizeof now) != 0)
+            plan->count = first;
+    }
+}
+
 /* The library must hear of a seccomp filter before it comes into force, and keep to it. */
 static bool plan_sandbox_calls(struct inferior *inferior, struct error *error)
 {
-    static const char *const names[] = {"prctl", "syscall"};
-    struct patch_plan *plan = inferior->planning.plan;
-    for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
-        struct patch patch = {.address = lookup_export(inferior->libc_files.binary, names[i]),
-                              .is_main = true};
-        snprintf(patch.name, sizeof patch.name, "%s", names[i]);
-        const struct numbered_range *function =
-            address_ranges_find(&inferior->libc_files.symbols.functions, patch.address);
-        if (!function || plan->count == MAX_PATCHES ||
-            trampoline_build(&inferior->libc_files, &patch, function->end))
-            return refuse(error, inferior, "its libc's prctl or syscall cannot be patched",
-                          "start it with 'massline run'");
-        patch.address += inferior->libc_bias;
-        plan->patches[plan->count++] = patch;
-    }
-    return true;
+    static const char *const names[] = {"prctl", "syscall", NULL};
+    return plan_libc_calls(inferior, names) ||
+           refuse(error, inferior, "its libc's prctl or syscall cannot be patched",
+                  "start it with 'massline run'");
 }
 
 /* The main allocator's patches come first in the plan. */
@@ -373,8 +398,12 @@ static bool plan(struct inferior *inferior, struct error *error)
     inferior->program = has_own_malloc ? files : NULL;
     inferior->program_bias = program->bias;
     address_ranges_sort(&inferior->planning.entered);
-    if (patches->count > 0)
-        return plan_sandbox_calls(inferior, error);
+    if (patches->count > 0) {
+        if (!plan_sandbox_calls(inferior, error))
+            return false;
+        plan_mapping_calls(inferior);
+        return true;
+    }
     error_set(error, "cannot attach to process %d: its allocator cannot be patched: %s",
               (int)inferior->remote.pid,
               patches->problem[0] ? patches->problem : "it has no symbols");

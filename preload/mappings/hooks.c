@@ -4,8 +4,11 @@
 #include <errno.h>
 #include <link.h>
 #include <stdarg.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/shm.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include "preload/loader/allocator.h"
@@ -164,22 +167,46 @@ static struct mapping mapping_of(struct address_range range, enum rec_range_kind
     return (struct mapping){range, {{0, REC_THREAD_OTHERS, kind}}, .is_writable = is_writable};
 }
 
+/* An attach patches libc's entries, so libc's own calls arrive too, which a preload never sees.
+ * They are only passed on: libc makes them with its locks held, and in threads that have half
+ * ended. */
+static bool is_libcs_own(hook_frame frame)
+{
+    return loader_has_attached_us() &&
+           (range_holds(own_code, frame[1]) || module_at((void *)frame[1]) == module_of_libc());
+}
+
+/* Portable allocators get anonymous memory from /dev/zero. */
+static bool is_zero_device(int file)
+{
+    struct stat status;
+    return system_call(SYS_fstat, file, &status) == 0 && S_ISCHR(status.st_mode) &&
+           status.st_rdev == makedev(1, 5);
+}
+
+/* A file that is only read is no means of sharing, whichever flag it has. */
+static enum rec_range_kind kind_of(int protection, int flags, int file)
+{
+    if (flags & MAP_SHARED)
+        return protection & PROT_WRITE || flags & MAP_ANONYMOUS ? REC_RANGE_SHARED : REC_RANGE_FILE;
+    bool may_be_written = protection & PROT_WRITE || protection == PROT_NONE;
+    return flags & MAP_ANONYMOUS || (may_be_written && is_zero_device(file)) ? REC_RANGE_PRIVATE
+                                                                             : REC_RANGE_FILE;
+}
+
 EXPORT void *mmap(void *hint, size_t size, int protection, int flags, int file, off_t offset)
 {
+    if (is_libcs_own(HOOK_FRAME))
+        return NEXT(mmap)(hint, size, protection, flags, file, offset);
     if (flags & MAP_FIXED)
         expect_release(whole_pages(hint, size), HOOK_FRAME);
     void *start = NEXT(mmap)(hint, size, protection, flags, file, offset);
     if (start == MAP_FAILED)
         return start;
-    bool is_writable = protection & PROT_WRITE;
-    /* A file that is only read is no means of sharing, whichever flag it has. */
-    enum rec_range_kind kind = flags & MAP_SHARED && (is_writable || flags & MAP_ANONYMOUS)
-                                   ? REC_RANGE_SHARED
-                               : flags & MAP_ANONYMOUS ? REC_RANGE_PRIVATE
-                                                       : REC_RANGE_FILE;
+    enum rec_range_kind kind = kind_of(protection, flags, file);
     struct address_range range = whole_pages(start, size);
     allocator_ranges_mapped(range, HOOK_FRAME[1]);
-    book((struct change){.added = mapping_of(range, kind, is_writable)}, HOOK_FRAME);
+    book((struct change){.added = mapping_of(range, kind, protection & PROT_WRITE)}, HOOK_FRAME);
     return start;
 }
 
@@ -187,6 +214,8 @@ EXPORT __typeof__(mmap64) mmap64 __attribute__((alias("mmap")));
 
 EXPORT int munmap(void *start, size_t size)
 {
+    if (is_libcs_own(HOOK_FRAME))
+        return NEXT(munmap)(start, size);
     struct change change = expect_release(whole_pages(start, size), HOOK_FRAME);
     if (change.gone.start % page_size == 0 && change.gone.start < change.gone.end)
         allocator_ranges_unmapped(change.gone);
@@ -204,6 +233,8 @@ EXPORT void *mremap(void *old, size_t old_size, size_t size, int flags, ...)
     va_start(arguments, flags);
     void *wanted = flags & (MREMAP_FIXED | MREMAP_DONTUNMAP) ? va_arg(arguments, void *) : NULL;
     va_end(arguments);
+    if (is_libcs_own(HOOK_FRAME))
+        return NEXT(mremap)(old, old_size, size, flags, wanted);
     struct change change = {whole_pages(old, old_size), .ticket = mappings_ticket()};
     if (size < old_size || are_the_heap())
         expect_release(change.gone, HOOK_FRAME);
@@ -224,7 +255,8 @@ EXPORT void *mremap(void *old, size_t old_size, size_t size, int flags, ...)
 
 EXPORT int madvise(void *start, size_t size, int advice)
 {
-    if ((advice == MADV_DONTNEED || advice == MADV_REMOVE) && !thread_state_hook_under_way())
+    if ((advice == MADV_DONTNEED || advice == MADV_REMOVE) && !is_libcs_own(HOOK_FRAME) &&
+        !thread_state_hook_under_way())
         readings_before_release(size);
     return NEXT(madvise)(start, size, advice);
 }
@@ -273,6 +305,8 @@ static void finish_break(uintptr_t before, uint64_t ticket, hook_frame frame)
 
 static void *hook_sbrk(intptr_t change)
 {
+    if (is_libcs_own(HOOK_FRAME))
+        return ((__typeof__(sbrk) *)real_sbrk)(change);
     if (change < 0 && !thread_state_hook_under_way())
         readings_before_release(-(uint64_t)change);
     uint64_t ticket = mappings_ticket();
@@ -284,6 +318,8 @@ static void *hook_sbrk(intptr_t change)
 
 static int hook_brk(void *end)
 {
+    if (is_libcs_own(HOOK_FRAME))
+        return ((__typeof__(brk) *)real_brk)(end);
     uintptr_t before = allocator_break();
     if ((uintptr_t)end < before && !thread_state_hook_under_way())
         readings_before_release(before - (uintptr_t)end);
@@ -293,10 +329,42 @@ static int hook_brk(void *end)
     return result;
 }
 
+/* In a library that was attached, the exported names mean libc's functions. */
+#define OWN_NAME(name)                                                                             \
+    INTERNAL __typeof__(name) own_##name __attribute__((alias(#name), nothrow, leaf))
+OWN_NAME(mmap);
+OWN_NAME(munmap);
+OWN_NAME(mremap);
+OWN_NAME(madvise);
+OWN_NAME(shmat);
+OWN_NAME(shmdt);
+
+/* An attach patches all of these in libc, or none. */
+static void *const *route(const char *name)
+{
+    static const struct rebinding calls[] = {
+        {"mmap", (void *)own_mmap, &next_mmap.address},
+        {"munmap", (void *)own_munmap, &next_munmap.address},
+        {"mremap", (void *)own_mremap, &next_mremap.address},
+        {"madvise", (void *)own_madvise, &next_madvise.address},
+        {"shmat", (void *)own_shmat, &next_shmat.address},
+        {"shmdt", (void *)own_shmdt, &next_shmdt.address},
+        {"sbrk", (void *)hook_sbrk, &real_sbrk},
+        {"brk", (void *)hook_brk, &real_brk},
+        {0}};
+    const struct rebinding *call = calls;
+    while (call->name && strcmp(call->name, name) != 0)
+        call++;
+    if (!call->name)
+        return NULL;
+    *call->original = allocator_unpatched(name);
+    return &call->replacement;
+}
+
 static void begin_following(void)
 {
     owner_header()->mappings.are_followed =
-        !plan->options.pages_as_heap && !loader_has_attached_us();
+        !plan->options.pages_as_heap && (!loader_has_attached_us() || allocator_unpatched("mmap"));
 }
 
 static void start_mappings(void)
@@ -347,4 +415,5 @@ const struct feature mappings_feature = {.start = start_mappings,
                                          .last_look = readings_last_chance,
                                          .large_block_begins = ranges_add_block,
                                          .large_block_ends = before_large_release,
+                                         .route = route,
                                          .describe = allocator_ranges_describe};
