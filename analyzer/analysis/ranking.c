@@ -57,6 +57,8 @@ static struct ranking_lines split_lines(const struct ranker *ranker, const struc
                        (struct ranking_line){cursor.at.call_site, .largest_site = cursor.site});
         struct ranking_line *line = &lines.items[id];
         figures_add_site(&line->figures, &sites[cursor.site], values[cursor.site]);
+        if (sites[cursor.site].kind <= SITE_FILE_MAPPING)
+            line->kinds.of[sites[cursor.site].kind] += values[cursor.site];
         if (values[cursor.site] > values[line->largest_site])
             line->largest_site = cursor.site;
     }
@@ -195,6 +197,8 @@ static struct ranking_entry make_entry(struct ranker *ranker, const struct site_
         .lines = {lines.items, 0}};
     for (size_t i = 0; i < lines.count; i++) {
         figures_add(&entry.figures, &lines.items[i].figures);
+        for (enum site_kind kind = SITE_HEAP; kind <= SITE_FILE_MAPPING; kind++)
+            entry.kinds.of[kind] += lines.items[i].kinds.of[kind];
         if (!lines.items[i].figures.value)
             continue;
         entry.call_site = blame_join(blame, entry.call_site, lines.items[i].call_site);

@@ -24,10 +24,16 @@ struct chain_link {
     int64_t function_value; /* The same, through any line of this function. */
 };
 
+/* How much of a value lies in the heap, and how much in each kind of mapping. */
+struct value_by_kind {
+    int64_t of[SITE_FILE_MAPPING + 1];
+};
+
 struct ranking_line {
     uint32_t call_site;
     uint32_t largest_site;
     struct figures figures;
+    struct value_by_kind kinds;
 };
 
 struct ranking_lines {
@@ -36,12 +42,13 @@ struct ranking_lines {
 };
 
 struct ranking_entry {
-    uint32_t call_site;         /* It has no line if the value comes from several. */
-    uint32_t via;               /* The folded function that its largest line called, or NO_ID. */
-    uint32_t region;            /* The function id of the region around most of it, or NO_ID. */
-    struct figures figures;     /* Of all its sites; `value` is the metric. */
-    struct ranking_lines lines; /* Those that have a value, largest first. */
-    struct ranking callers;     /* Empty unless it is broken down. */
+    uint32_t call_site;     /* It has no line if the value comes from several. */
+    uint32_t via;           /* The folded function that its largest line called, or NO_ID. */
+    uint32_t region;        /* The function id of the region around most of it, or NO_ID. */
+    struct figures figures; /* Of all its sites; `value` is the metric. */
+    struct value_by_kind kinds;
+    struct ranking_lines lines;           /* Those that have a value, largest first. */
+    struct ranking callers;               /* Empty unless it is broken down. */
     struct chain_link chain[CHAIN_LIMIT]; /* Otherwise, its callers, innermost first. */
     size_t chain_length;
     bool chain_continues;

@@ -182,8 +182,28 @@ static bool lists_lines(const struct printer *printer, const struct ranking_entr
              entry->figures.value >= printer->weights->total / MINOR_FRACTION));
 }
 
+/* One line, such as a wrapper's call of mmap, may make memory of several kinds. False if not. */
+static bool add_kinds_remark(struct terminal *terminal, const struct value_by_kind *kinds,
+                             int64_t value, int column)
+{
+    enum { MINOR_KIND_FRACTION = 20 };
+    char *text = NULL;
+    int count = 0;
+    for (enum site_kind kind = SITE_HEAP; kind <= SITE_FILE_MAPPING; kind++)
+        if (kinds->of[kind] > 0 && kinds->of[kind] > value / MINOR_KIND_FRACTION)
+            text = reconcat(text, text ? text : "", count++ ? ", " : "",
+                            text_bytes(kinds->of[kind]).text, " ",
+                            kind == SITE_HEAP ? "heap" : site_kind_notes[kind], NULL);
+    if (count > 1)
+        add_remark(terminal, text, column, true);
+    else
+        free(text);
+    return count > 1;
+}
+
 static void add_call_remarks(const struct printer *printer, const struct figures *figures,
-                             uint32_t via_function, uint32_t site, int column)
+                             const struct value_by_kind *kinds, uint32_t via_function,
+                             uint32_t site, int column)
 {
     struct terminal *terminal = printer->terminal;
     char *remark = figures_remark(printer, figures);
@@ -194,7 +214,8 @@ static void add_call_remarks(const struct printer *printer, const struct figures
     /* That is what a suppression begins with, and what says how to free the block. */
     if (!via && printer->weights->metric == METRIC_LOST)
         via = callee_name(printer->blame->profile, site);
-    if (via && (!must_show || terminal_columns(via) <= room))
+    if (!add_kinds_remark(terminal, kinds, figures->value, column) && via &&
+        (!must_show || terminal_columns(via) <= room))
         add_remark(terminal, xasprintf("via %s", via), column, false);
     if (remark)
         add_remark(terminal, remark, column, must_show);
@@ -219,8 +240,9 @@ static void print_lines(struct printer *printer, const struct ranking_entry *ent
         terminal_print_name(terminal, STYLE_PLAIN, *location ? location : "(no line)",
                             terminal_room(terminal));
         uint32_t stack = blame->profile->sites.items[line->largest_site].stack;
-        add_call_remarks(printer, &line->figures, depth ? NO_ID : blame_via(blame, stack),
-                         line->largest_site, column + INDENT);
+        add_call_remarks(printer, &line->figures, &line->kinds,
+                         depth ? NO_ID : blame_via(blame, stack), line->largest_site,
+                         column + INDENT);
         terminal_end_line(terminal);
         rest -= line->figures.value;
         free(location);
@@ -249,7 +271,8 @@ static void print_entry(struct printer *printer, const struct ranking_entry *ent
                             location);
     free(location);
     if (entry->callers.count) {
-        if (entry->via != NO_ID && is_mapping_note(blame->names[entry->via]))
+        if (!add_kinds_remark(terminal, &entry->kinds, entry->figures.value, column) &&
+            entry->via != NO_ID && is_mapping_note(blame->names[entry->via]))
             add_remark(terminal, xasprintf("via %s", blame->names[entry->via]), column, true);
         if (!has_rows)
             add_remark(terminal, breakdown_remark(blame, entry), column, false);
@@ -261,8 +284,8 @@ static void print_entry(struct printer *printer, const struct ranking_entry *ent
         if (entry->region != NO_ID)
             add_remark(terminal, xasprintf("[%s]", blame->names[entry->region]), column, true);
         if (!has_rows)
-            add_call_remarks(printer, is_one_line ? &largest->figures : &entry->figures, entry->via,
-                             largest->largest_site, column);
+            add_call_remarks(printer, is_one_line ? &largest->figures : &entry->figures,
+                             &entry->kinds, entry->via, largest->largest_site, column);
     }
     terminal_end_line(terminal);
     if (has_rows)
