@@ -45,6 +45,17 @@ static bool add_line(const char *line, void *context)
     return true;
 }
 
+/* smaps takes microseconds for each mapping, so a run must be long to pay for thousands. */
+static bool is_too_dear(const struct rec_header *header, uint64_t now_ns)
+{
+    enum { RUN_NS_PER_RANGE = 1000000, SMALLEST_PAGE_BYTES = 4096 };
+    uint64_t ranges = header->mappings.range_count;
+    uint64_t since_ns = header->arenas_due_ns ? header->arenas_due_ns : header->start_ns;
+    return ranges >= REC_MANY_RANGES &&
+           header->mappings.added_bytes >= ranges * SMALLEST_PAGE_BYTES &&
+           now_ns - since_ns < ranges * RUN_NS_PER_RANGE;
+}
+
 void arena_gauge_read(struct rec_header *header, const char *status_path)
 {
     struct rec_gauges *latest = &header->latest;
@@ -56,7 +67,7 @@ void arena_gauge_read(struct rec_header *header, const char *status_path)
         return;
     latest->arenas_kept = 0;
     uint64_t start_ns = matters ? monotonic_ns() : 0;
-    if (!matters || start_ns < header->arenas_due_ns)
+    if (!matters || start_ns < header->arenas_due_ns || is_too_dear(header, start_ns))
         return;
 
     char path[64];

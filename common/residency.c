@@ -20,7 +20,9 @@ enum {
     RISE_FRACTION = 32,   /* While RSS rises, readings lie this far apart. */
     LEVEL_FRACTION = 512, /* Figures of RSS this close are taken for the same. */
     CHANGE_FRACTION = 16,
+    BLUR_FRACTION = 8,             /* A blurred reading stands only if it is this much higher. */
     SMALL_PROCESS_BYTES = 4 << 20, /* This is read only at its last chances. */
+    BYTES_AS_DEAR_AS_A_RANGE = 256 << 10,
     LARGEST_GUARD_BYTES = 64 << 10,
 };
 
@@ -46,8 +48,29 @@ static bool is_fuller(const struct rec_header *header, const struct rec_reading 
         return rss > old->rss + old->rss / CHANGE_FRACTION;
     bool has_asked_for_more =
         header->latest.address_space > old->address_space + old->rss / CHANGE_FRACTION;
-    return has_asked_for_more ? rss >= old->rss - old->rss / LEVEL_FRACTION
-                              : rss > old->rss + old->rss / LEVEL_FRACTION;
+    return has_asked_for_more || old->is_blurred ? rss >= old->rss - old->rss / LEVEL_FRACTION
+                                                 : rss > old->rss + old->rss / LEVEL_FRACTION;
+}
+
+static bool is_behind(const struct rec_header *header)
+{
+    uint64_t old_rss = fullest_reading(&header->mappings).rss;
+    return latest_rss(header) > old_rss + old_rss / RISE_FRACTION;
+}
+
+/* Readings that each find half as much again cost, all together, thrice the last of them. Where
+ * small mappings make them dear, they lie further apart. One that was spoilt has cost as much. */
+static bool is_far_higher(const struct rec_header *header, uint64_t old_rss,
+                          enum residency_moment moment)
+{
+    const struct rec_mappings *mappings = &header->mappings;
+    uint64_t rss = latest_rss(header);
+    if (moment == RESIDENCY_IN_PASSING)
+        return false;
+    if (moment == RESIDENCY_LAST_CHANCE || mappings->range_count < REC_MANY_RANGES ||
+        rss / mappings->range_count > BYTES_AS_DEAR_AS_A_RANGE)
+        return rss > old_rss + old_rss / 2 + SMALL_PROCESS_BYTES;
+    return rss > 3 * (old_rss > mappings->tried_rss ? old_rss : mappings->tried_rss);
 }
 
 enum rec_budget residency_due(struct rec_header *header, enum residency_moment moment)
@@ -58,16 +81,15 @@ enum rec_budget residency_due(struct rec_header *header, enum residency_moment m
     enum rec_budget budget = moment == RESIDENCY_LAST_CHANCE           ? REC_BUDGET_LAST_CHANCE
                              : rss < SMALL_PROCESS_BYTES               ? REC_BUDGETS
                              : rss <= before + before / LEVEL_FRACTION ? REC_BUDGET_SETTLED
-                             : rss > old.rss + old.rss / RISE_FRACTION ? REC_BUDGET_RISING
+                             : is_behind(header)                       ? REC_BUDGET_RISING
                                                                        : REC_BUDGETS;
     if (budget == REC_BUDGETS || !is_fuller(header, &old) || header->stop != REC_NOT_STOPPED ||
         epoch_now(header) > header->epoch_capacity / 4 * 3)
         return REC_BUDGETS;
-    /* Readings that each find half as much again cost, all together, thrice the last of them. */
-    bool is_far_higher =
-        moment != RESIDENCY_IN_PASSING && rss > old.rss + old.rss / 2 + SMALL_PROCESS_BYTES;
+    bool is_urgent = is_far_higher(header, old.rss, moment) ||
+                     (moment == RESIDENCY_NEAR_LIMIT && is_behind(header));
     uint64_t allowed_ns = FREE_NS + (monotonic_ns() - header->start_ns) / BUDGET_FRACTION;
-    return is_far_higher || mappings->spent_ns[budget] < allowed_ns ? budget : REC_BUDGETS;
+    return is_urgent || mappings->spent_ns[budget] < allowed_ns ? budget : REC_BUDGETS;
 }
 
 struct item {
@@ -183,6 +205,8 @@ static void take_pages(void *context, struct address_range pages, enum page_stat
             sweep->reading->parts[part] += piece.end - piece.start;
         if (item && !is_swapped && is_own_mapping(item->share->origin))
             sweep->reading->own_mapped += piece.end - piece.start;
+        if ((item || part != REC_PARTS) && !is_swapped)
+            sweep->reading->rss += piece.end - piece.start; /* For now, what is explained. */
         pages.start = piece.end;
     }
 }
@@ -290,7 +314,7 @@ static bool divide_pages(const struct residency_source *source, unsigned index, 
                           .reading = &header->mappings.readings[index],
                           .page_size = getauxval(AT_PAGESZ)};
     memset(sweep.reading->parts, 0, sizeof sweep.reading->parts);
-    sweep.reading->own_mapped = 0;
+    sweep.reading->own_mapped = sweep.reading->rss = 0;
     struct item *items = (struct item *)(buffer + PAGEMAP_BUFFER_BYTES);
     bool is_whole = list_items(source, index, items, room, sweep.layers) &&
                     pagemap_visit(source->folder, may_scan, (void *)buffer,
@@ -319,12 +343,18 @@ static bool take_reading(const struct residency_source *source, unsigned index)
         !gauges_read_status(header, path))
         return false;
     reading->epoch = (uint32_t)epoch;
-    reading->rss = latest_rss(header);
     reading->swap = status.swap;
     reading->address_space = header->latest.address_space;
-    /* If RSS moved far meanwhile, the parts are a blur. But the target may get no other chance. */
-    return source->is_own_process ||
-           (uint64_t)llabs((int64_t)(reading->rss - before)) <= before / RISE_FRACTION;
+    uint64_t after = latest_rss(header), slack = before / RISE_FRACTION;
+    uint64_t explained = reading->rss > before ? reading->rss : before;
+    reading->is_blurred = !source->is_own_process && after > before + slack;
+    reading->rss = reading->is_blurred && explained < after ? explained : after;
+    /* A process that never stops growing must get a reading too. But blocks that came meanwhile
+     * would pass for free space. */
+    if (reading->is_blurred)
+        return header->live_bytes - reading->live_bytes <= (int64_t)slack;
+    /* If RSS fell far, the parts are of no one moment. But the target may get no other chance. */
+    return source->is_own_process || after >= before - slack;
 }
 
 /* Returns REC_READINGS if none is free. */
@@ -347,7 +377,9 @@ static unsigned offer_reading(struct rec_mappings *mappings, unsigned index)
     mappings->readings[index].claimed_ns = REC_READING_STANDS;
     for (uint32_t old = mappings->fullest;;) {
         uint64_t rss = old - 1 < REC_READINGS ? mappings->readings[old - 1].rss : 0;
-        if (mappings->readings[index].rss < rss - rss / LEVEL_FRACTION)
+        uint64_t least = mappings->readings[index].is_blurred ? rss + rss / BLUR_FRACTION
+                                                              : rss - rss / LEVEL_FRACTION;
+        if (mappings->readings[index].rss < least)
             return index;
         if (atomic_compare_exchange_strong(&mappings->fullest, &old, index + 1))
             return old - 1;
@@ -368,6 +400,7 @@ void residency_read(const struct residency_source *source, enum rec_budget budge
     if (index == REC_READINGS)
         return;
     uint64_t start_ns = processor_time_ns();
+    mappings->tried_rss = latest_rss(source->header);
     unsigned spare = take_reading(source, index) ? offer_reading(mappings, index) : index;
     if (spare < REC_READINGS)
         mappings->readings[spare].claimed_ns = 0;

@@ -13,6 +13,7 @@
 enum residency_moment {
     RESIDENCY_IN_PASSING,  /* The target pays for it. */
     RESIDENCY_WATCHING,    /* Another process does. */
+    RESIDENCY_NEAR_LIMIT,  /* The same, and the OOM killer may come before the next reading. */
     RESIDENCY_LAST_CHANCE, /* Memory is about to be released, or someone has asked. */
 };
 

@@ -29,6 +29,9 @@ union rec_origin {
 /* The target and another process can each take a reading while a third one stands. */
 enum { REC_READINGS = 3 };
 
+/* From this many ranges on, the kernel takes milliseconds just to list the mappings. */
+enum { REC_MANY_RANGES = 4096 };
+
 /* What one reading found in a range. It stays when the range is released, or its item is reused. */
 struct rec_share {
     union rec_origin origin; /* 0 if there was no range then. */
@@ -70,6 +73,7 @@ struct rec_reading {
     uint64_t parts[REC_PARTS];
     uint64_t own_mapped; /* Resident in private and shared mappings that it did not inherit. */
     uint32_t epoch;      /* Closed for this reading, which makes the rows tell of small blocks. */
+    uint32_t is_blurred; /* RSS rose meanwhile. `rss` is a level that it passed. */
 };
 
 #define REC_READING_STANDS UINT64_MAX
@@ -87,6 +91,7 @@ struct rec_mappings {
     /* By residency_read, in whichever process. */
     _Atomic uint32_t fullest; /* The index of the reading that stands, plus one; or 0. */
     _Atomic uint64_t spent_ns[REC_BUDGETS];
-    _Atomic uint64_t last_rss;
+    _Atomic uint64_t last_rss,
+        tried_rss; /* At the last look, and at the last reading, kept or not. */
     struct rec_reading readings[REC_READINGS];
 };

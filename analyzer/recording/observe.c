@@ -1,10 +1,13 @@
 #include "analyzer/recording/observe.h"
 
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include "analyzer/proc/cgroup.h"
 #include "analyzer/proc/process.h"
 #include "common/epochs.h"
+#include "common/proc_lines.h"
 
 /* A recording's own view of its chunks is read-only. */
 struct writable_chunks {
@@ -39,6 +42,30 @@ static void read_pages(struct recording *recording, enum rec_budget budget)
     munmap(chunks.bytes, chunks.size);
 }
 
+static bool parse_available(const char *line, void *bytes)
+{
+    if (strncmp(line, "MemAvailable:", strlen("MemAvailable:")) != 0)
+        return true;
+    *(int64_t *)bytes = strtoll(line + strlen("MemAvailable:"), NULL, 10) * 1024;
+    return false;
+}
+
+/* True if the machine or a cgroup would be full were the process to grow by half. That takes
+ * several files to tell, so it is asked again only when RSS has risen by an eighth. */
+static bool is_near_limit(struct recording *recording)
+{
+    enum { SMALLEST_RISE_BYTES = 4 << 20 };
+    const struct rec_header *header = recording->header;
+    int64_t rss = (int64_t)(header->latest.rss_anonymous + header->latest.rss_file);
+    if (rss - recording->limit_seen_at_rss < rss / 8 + SMALLEST_RISE_BYTES)
+        return recording->is_near_limit;
+    int64_t available = INT64_MAX, room = cgroup_room_bytes(header->pid);
+    proc_read_lines("/proc/meminfo", parse_available, &available);
+    recording->limit_seen_at_rss = rss;
+    recording->is_near_limit = available < rss / 2 || (room != UNMEASURED && room < rss / 2);
+    return recording->is_near_limit;
+}
+
 bool recording_observe(struct recording *recording, enum residency_moment moment)
 {
     struct rec_header *header = recording->header;
@@ -48,6 +75,8 @@ bool recording_observe(struct recording *recording, enum residency_moment moment
     if (!is_there || !recording->is_writable || recording->plan->options.pages_as_heap ||
         header->epoch_capacity != recording->epoch_capacity)
         return is_there;
+    if (moment == RESIDENCY_WATCHING && is_near_limit(recording))
+        moment = RESIDENCY_NEAR_LIMIT;
     enum rec_budget budget = residency_due(header, moment);
     if (budget != REC_BUDGETS)
         read_pages(recording, budget);

@@ -177,20 +177,34 @@ static void add_shares(struct division *division, const struct reading *reading,
     id_map_free(&blocks);
 }
 
+/* A block no larger than a page shares its pages with its neighbours and the allocator's headers.
+ * So it is the rest of larger ones that may have been left untouched. */
+static double bytes_on_own_pages(const struct division *division, uint32_t site)
+{
+    enum { PAGE_BYTES = 4096 };
+    double size = site_bytes_per_block(&division->profile->sites.items[site]);
+    return (double)division->unread[site] * fmax(0, 1 - PAGE_BYTES / size);
+}
+
 /* Small blocks are taken to be resident, as far as there is `room`. What is over must have been
  * swapped out or never touched, unless it is a pool's piece, which counts where it was carved. */
 static void add_small_blocks(struct division *division, int64_t room, bool has_pools)
 {
-    int64_t total = 0;
-    for (uint32_t site = 0; site < division->heap_sites; site++)
-        add_figure(&total, division->unread[site]);
-    double resident_part = total > room ? (double)room / (double)total : 1;
-    int64_t swap = figure(division->profile->residency->swap_bytes - division->swapped);
-    double swapped_part = total > room ? fmin(1, (double)swap / (double)(total - room)) : 0;
+    double total = 0, on_own_pages = 0;
+    for (uint32_t site = 0; site < division->heap_sites; site++) {
+        total += (double)division->unread[site];
+        on_own_pages += bytes_on_own_pages(division, site);
+    }
+    double absent = fmax(0, total - (double)room);
+    double swap =
+        fmin(absent, (double)figure(division->profile->residency->swap_bytes - division->swapped));
+    double untouched = has_pools ? 0 : fmin(absent - swap, on_own_pages);
+    double untouched_part = untouched / fmax(1, on_own_pages), rest = fmax(1, total - untouched);
     for (uint32_t site = 0; site < division->heap_sites; site++) {
         int64_t bytes = division->unread[site];
-        int64_t resident = (int64_t)((double)bytes * resident_part);
-        int64_t swapped = (int64_t)((double)(bytes - resident) * swapped_part);
+        double others = (double)bytes - bytes_on_own_pages(division, site) * untouched_part;
+        int64_t resident = (int64_t)(others * fmin(1, (double)room / rest));
+        int64_t swapped = (int64_t)(others * swap / rest);
         add_row(division, (struct site_residency){
                               site, resident, has_pools ? 0 : bytes - resident - swapped, swapped});
     }
@@ -307,7 +321,9 @@ static const char *note_of_part(const struct reader *reader, enum site_kind kind
     const struct rec_header *header = reader->recording->header;
     const struct run_options *options = &reader->recording->plan->options;
     if (header->attached_rss && kind == SITE_UNEXPLAINED)
-        return "[unexplained: mappings, and blocks from before the attach]";
+        return header->mappings.are_followed
+                   ? "[mappings and blocks from before the attach]"
+                   : "[unexplained: mappings, and blocks from before the attach]";
     if (header->attached_rss && kind == SITE_ALLOCATOR)
         return "[blocks from before the attach, and the allocator's free space]";
     if (kind == SITE_ALLOCATOR &&

@@ -35,6 +35,10 @@ struct recording {
     const char *allocator;
     ARRAY(char *) variables; /* Both end with NULL. */
     ARRAY(char *) command;
+
+    /* For recording_observe: whether memory was running out when RSS was this high. */
+    int64_t limit_seen_at_rss;
+    bool is_near_limit;
 };
 
 /* NULL on failure. */

@@ -279,6 +279,78 @@ static void late(char **arguments)
     in_place();
 }
 
+static void *allocate_in_own_arena(void *unused)
+{
+    small_blocks(1024);
+    return unused;
+}
+
+/* libc maps a stack, an arena and a large block too, which are not the program's mappings. */
+static void late_calls(char **arguments)
+{
+    begin(arguments, false);
+    char *older = left_neighbour(8 * MIB);
+    in_place();
+    CHECK(munmap(older, 4 * MIB) == 0);
+    pthread_t thread;
+    CHECK(pthread_create(&thread, NULL, allocate_in_own_arena, NULL) == 0);
+    pthread_join(thread, NULL);
+    keep(realloc(never_written(MIB), 2 * MIB));
+    calls(arguments);
+    fill(reserved_arena(64 * MIB), 40 * MIB);
+    in_place();
+}
+
+/* Attached to again and again, until its input ends. */
+static void always_mapping(char **arguments)
+{
+    begin(arguments, false);
+    pthread_t threads[2];
+    for (int i = 0; i < 2; i++)
+        CHECK(pthread_create(&threads[i], NULL, map_and_unmap, NULL) == 0);
+    in_place();
+    is_done = true;
+    for (int i = 0; i < 2; i++)
+        pthread_join(threads[i], NULL);
+}
+
+static void zero_device(char **arguments)
+{
+    begin(arguments, false);
+    fill(mmap(NULL, 32 * MIB, WRITABLE, MAP_PRIVATE, open("/dev/zero", O_RDWR), 0), 32 * MIB);
+}
+
+NOINLINE static char *either_kind(size_t size, int flags)
+{
+    return keep(mmap(NULL, size, WRITABLE, flags, -1, 0));
+}
+
+static void two_kinds(char **arguments)
+{
+    begin(arguments, false);
+    either_kind(16 * MIB, ANONYMOUS);
+    either_kind(8 * MIB, MAP_SHARED | MAP_ANONYMOUS);
+}
+
+static void sparse_buffers(char **arguments)
+{
+    begin(arguments, false);
+    for (int i = 0; i < 2048; i++)
+        never_written(32768);
+    for (int i = 0; i < 32768; i++)
+        fill(small_blocks(1024), 1024);
+}
+
+/* The allocator maps these blocks. */
+static void two_large_blocks(char **arguments)
+{
+    begin(arguments, false);
+    fill(written(40 * MIB), 40 * MIB);
+    fill(small_blocks(48 * MIB), 48 * MIB);
+    fill(left_neighbour(16 * MIB), 16 * MIB);
+    fill(right_neighbour(8 * MIB), 8 * MIB);
+}
+
 /* Under a filter, the library reads each page's entry, as it does on older kernels. */
 static void filtered(char **command)
 {
@@ -291,4 +363,6 @@ static void filtered(char **command)
 SCENARIOS(SCENARIO(hidden), SCENARIO(neighbours), SCENARIO(no_stacks), SCENARIO(brief_block),
           SCENARIO(brief_mapping), SCENARIO(brief_small_blocks), SCENARIO(huge),
           SCENARIO(paged_out), SCENARIO(forked), SCENARIO(calls), SCENARIO(leak), SCENARIO(racing),
-          SCENARIO(late), SCENARIO(filtered))
+          SCENARIO(late), SCENARIO(late_calls), SCENARIO(always_mapping), SCENARIO(zero_device),
+          SCENARIO(two_kinds), SCENARIO(sparse_buffers), SCENARIO(two_large_blocks),
+          SCENARIO(filtered))

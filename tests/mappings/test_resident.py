@@ -143,6 +143,43 @@ def test_the_rows_agree_with_smaps(scenario, name):
         assert name not in values("now.json", "untouched")
 
 
+def test_blocks_within_a_page_are_not_called_untouched_for_the_sake_of_larger_ones():
+    path = harness.profile(program("sparse_buffers")).json_path
+    assert_about(values(path, "resident"), {"small_blocks": 32, "never_written": 8})
+    assert_about(values(path, "untouched"), {"small_blocks": 0, "never_written": 56})
+
+
+@pytest.mark.parametrize("options", [[], ["--allocator=jemalloc"]], ids=str)
+def test_what_ignore_fn_leaves_out_is_subtracted_once(options):
+    result = harness.profile(program("two_large_blocks"), "--ignore-fn=written",
+                             "--ignore-fn=left_neighbour", *options)
+    found = values(result.json_path, "resident")
+    assert_about(found, {"small_blocks": 48, "right_neighbour": 8, "written": 0,
+                         "left_neighbour": 0})
+    nameless = sum(size for name, size in found.items() if name.startswith("["))
+    assert 56 * MIB <= nameless < 72 * MIB
+    assert values(result.json_path, "mapped") == {"right_neighbour": 8 * MIB}
+    assert 48 * MIB <= result.json["summary"]["peak_bytes"] < 49 * MIB
+
+
+def test_ignore_fn_subtracts_a_mapped_block_once_under_pages_as_heap():
+    whole, less = (harness.profile(program("two_large_blocks"), "--pages-as-heap=yes",
+                                   *options).json["summary"]["peak_bytes"]
+                   for options in ([], ["--ignore-fn=written"]))
+    assert whole - less == pytest.approx(40 * MIB, abs=2 * MIB)
+
+
+def test_a_private_mapping_of_the_zero_device_is_no_file():
+    path = harness.profile(program("zero_device")).json_path
+    assert "[private mapping]" in harness.massline("check", path, "--max-peak=10MiB",
+                                                   status=2).stdout
+
+
+def test_one_line_that_maps_two_kinds_names_both():
+    text = views.report(harness.profile(program("two_kinds")).json_path, "--metric=mapped")
+    assert "16.0 MiB [private mapping], 8.0 MiB [shared memory]" in text
+
+
 def test_a_forked_worker(profile_both_ways):
     child, = profile_both_ways(program("forked")).folder.glob("profile.json.*")
     assert_about(values(child, "resident"), {"childs_own": 40, "reserved_arena": 32,
@@ -176,7 +213,28 @@ def test_an_attached_process():
         attaching.finish(process)
     assert_about(values("profile.json", "resident"), {"written": 48, "never_written": 0})
     assert_about(values("profile.json", "untouched"), {"never_written": 200})
-    assert command.json["summary"]["peak_mapped_bytes"] is None
+    assert command.json["summary"]["peak_mapped_bytes"] == 0
+
+
+def test_the_mappings_of_an_attached_process():
+    with attaching.unprofiled(program("late_calls", "wait")) as process:
+        with attaching.attached(process.target):
+            attaching.do_a_round(process)
+            settled_snapshot(process.target)
+        attaching.finish(process)
+    assert values("profile.json", "mapped") == {
+        "with_holes": 10 * MIB, "laid_over": 3 * MIB, "resized": 5 * MIB, "of_file": 6 * MIB,
+        "segment": 7 * MIB, "moved_break": 4 * MIB, "reserved_arena": 64 * MIB}
+    assert_about(values("profile.json", "resident"), {"reserved_arena": 40})
+    assert views.first_function(views.report("profile.json"), "Resident: ") == "reserved_arena"
+
+
+def test_attaching_to_threads_that_map_all_the_time():
+    with attaching.unprofiled(program("always_mapping", "wait")) as process:
+        for _ in range(3):
+            harness.massline("attach", "--duration=0.02", *recorded.OUTPUTS, process.target)
+            assert sum(values("profile.json", "mapped").values()) <= 2 * 65536
+        attaching.finish(process)
 
 
 def test_lines_of_python():
