@@ -1,5 +1,6 @@
 # make bench WORKLOADS=jq,loops TOOLS=massline,heaptrack,massif REPEATS=3 BENCH_FLAGS=--help
 # make bench WORKLOADS=heavy,loops PARTS=time REPEATS=3 BENCH_FLAGS=--once=heaptrack
+# make bench WORKLOADS=python,true TOOLS=massline EARLIER=../release/build   beside another build
 # make bench PARTS=check   compares the two unwinders on every program
 
 .PHONY: bench bench-leaks bench-attach bench-python bench-readings
@@ -10,9 +11,18 @@ $(BUILD)/bench/%: tests/bench/%.c | $(TOOLCHAIN_CHECKED)
 $(BUILD)/bench/%.so: tests/bench/%.c | $(TOOLCHAIN_CHECKED)
 	$(call step,CC,$<) $(CC) -O2 -D_GNU_SOURCE -shared -fPIC $< -o $@
 
-bench: all $(addprefix $(BUILD)/bench/,churn loop scale stopwatch.so) ## measure beside the peers
+$(BUILD)/bench/%: tests/bench/%.cc | $(TOOLCHAIN_CHECKED)
+	$(call step,CXX,$<) $(CXX) -std=c++17 -O2 -g -pthread $< -o $@
+
+$(BUILD)/bench/%: tests/bench/%.rs
+	$(call step,RUST,$<) rustc --edition=2021 -O -g $< -o $@
+
+BENCH_PROGRAMS = churn expressions loop queues scale stopwatch.so
+
+bench: all $(addprefix $(BUILD)/bench/,$(BENCH_PROGRAMS)) ## measure beside the peers
 	@$(PYTHON) tests/bench/bench.py --build=$(BUILD) $(WORKLOADS:%=--workloads=%) \
-		$(TOOLS:%=--tools=%) $(PARTS:%=--parts=%) $(REPEATS:%=--repeats=%) $(BENCH_FLAGS)
+		$(TOOLS:%=--tools=%) $(PARTS:%=--parts=%) $(REPEATS:%=--repeats=%) \
+		$(EARLIER:%=--earlier=%) $(BENCH_FLAGS)
 
 bench-leaks: all $(addprefix $(BUILD)/bench/,graph_heap stopwatch.so) ## measure the leak check
 	@$(PYTHON) tests/bench/leak_check.py --build=$(BUILD) $(REPEATS:%=--repeats=%) $(BENCH_FLAGS)

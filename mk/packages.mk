@@ -32,7 +32,7 @@ LINT_PACKAGES = clang clang-format clang-tidy flake8 libopenmpi-dev node-typescr
 
 BENCH_PACKAGES = cmake default-jdk-headless gstreamer1.0-tools heaptrack jq ledger \
 	libgoogle-perftools-dev libgoogle-perftools4 libjemalloc2 linux-perf lua5.4 nodejs perl \
-	python3 redis-server sqlite3 stockfish time valgrind zstd
+	python3 redis-server redis-tools rustc sqlite3 stockfish time valgrind zstd
 
 # HEADER:PACKAGE, so that plain `make` can name what is missing on any distribution.
 REQUIRED_HEADERS = stdio.h:libc6-dev elfutils/libdw.h:libdw-dev libelf.h:libelf-dev \

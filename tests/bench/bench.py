@@ -1,4 +1,4 @@
-"""Runs each workload natively and under each profiler, interleaved, and keeps the best figures."""
+"""Runs each workload natively and under each profiler, in pairs, and gives their ratios."""
 import argparse
 import dataclasses
 import json
@@ -12,6 +12,7 @@ import tempfile
 from pathlib import Path
 
 import chart
+import pairs
 import steady
 import tables
 import targets
@@ -20,6 +21,7 @@ import workloads
 from measure import Meter, Stopped
 
 INPUTS = Path(__file__).resolve().parent / "inputs"
+TRUE_REPEATS = 10  # It is so short that it can be run this much more often.
 PARTS = ["time", "shares", "instructions", "check"]
 
 
@@ -37,14 +39,15 @@ def parse_arguments():
                                      formatter_class=argparse.ArgumentDefaultsHelpFormatter)
     add = parser.add_argument
     add("--build", type=Path, default="build", help="the build folder")
+    add("--earlier", type=Path, help="another build folder, to run beside that one")
     add("--workloads", type=names_from(workloads.GROUPS["all"], workloads.GROUPS), default="all",
-        help="names or groups (heavy, real, loops, scaling), with commas")
+        help="names or groups (heavy, real, servers, loops, scaling), with commas")
     add("--tools", type=names_from(tools.ALL, tools.GROUPS), default="massline,sampled,heaptrack",
         help="the columns beside native; also massif, and samplers for jemalloc's and gperftools'")
     add("--parts", type=names_from(PARTS, {}), default="time,shares,instructions",
         help="time and memory; shares of perf's samples; instructions for a pair; and check, "
              "which fails if the two unwinders differ")
-    add("--repeats", type=int, default=5, help="runs of each")
+    add("--repeats", type=int, default=5, help="runs of each; an interval takes 5")
     add("--once", type=names_from(tools.ALL, tools.GROUPS), default="massif",
         help="tools too slow to repeat")
     add("--massline-options", type=shlex.split, default="", help="added to `massline run`")
@@ -53,7 +56,12 @@ def parse_arguments():
     add("--json", type=Path, help="where to save the figures, if not BUILD/bench/results.json")
     add("--chart", type=Path, help="where to draw the chart, if not BUILD/bench/slowdown.svg")
     add("--load", type=Path, help="start from saved figures, and replace those measured now")
-    return parser.parse_args()
+    arguments = parser.parse_args()
+    if arguments.earlier and not set(arguments.tools) & set(tools.EARLIER):
+        arguments.tools += [old for old, new in tools.EARLIER.items() if new in arguments.tools]
+    if not arguments.earlier and set(arguments.tools) & set(tools.EARLIER):
+        parser.error("name the earlier build with --earlier")
+    return arguments
 
 
 def attempt(measure, *arguments):
@@ -68,7 +76,8 @@ class Benchmark:
         build = arguments.build.resolve()
         self.arguments = arguments
         self.scratch = scratch
-        self.tools = tools.Tools(build, arguments.massline_options)
+        self.tools = tools.Tools(build, arguments.massline_options,
+                                 arguments.earlier and arguments.earlier.resolve())
         self.workloads = workloads.define(build / "bench")
         self.meter = Meter(build / "bench" / "stopwatch.so", arguments.cap_seconds,
                            arguments.cap_gb * 1e9)
@@ -85,21 +94,14 @@ class Benchmark:
     def run_once(self, workload, tool, before=(), options=(), meter=None):
         folder = self.fresh_folder(tool)
         command = [*before, *self.tools.prefix(tool, folder), *options, *workload.command]
-        figures, output = (meter or self.meter).run(command, workload.command[0], workload.env,
-                                                    INPUTS)
+        meter, rest = meter or self.meter, (workload.command[0], workload.env, INPUTS)
+        if workload.server:
+            server = workload.server(self.scratch)
+            figures, output = meter.serve(server.drive, [*command, *server.arguments], *rest)
+        else:
+            figures, output = meter.run(command, *rest)
         figures["output_bytes"] = sum(path.stat().st_size for path in folder.iterdir())
         return figures, output
-
-    def best_of(self, names, run):
-        """Each tool's lowest figures. One that was stopped is not tried again."""
-        best = {tool: {} for tool in names}
-        for repeat in range(self.arguments.repeats):
-            for tool in names:
-                if "stopped" in best[tool] or (repeat and tool in self.arguments.once):
-                    continue
-                best[tool] = {name: min(value, best[tool].get(name, value))
-                              for name, value in attempt(run, tool).items()}
-        return best
 
     def time(self, name):
         workload = self.workloads[name]
@@ -107,17 +109,19 @@ class Benchmark:
 
         def run(tool):
             figures, outputs[tool] = self.run_once(workload, tool)
-            if (tool in tools.OURS and workload.same_output
+            if (tools.is_massline(tool) and workload.same_output
                     and outputs[tool] != outputs.get("native")):
                 raise Stopped("changed the program's output")
             return figures
 
-        among = ["massline"] if name in workloads.SCALING else tools.ALL
-        best = self.best_of(["native", *self.chosen(among)], run)
+        among = ["massline", "earlier"] if name in workloads.SCALING else tools.ALL
+        repeats = self.arguments.repeats * (TRUE_REPEATS if name == "true" else 1)
+        found = pairs.interleave({tool: tools.baseline(tool) for tool in self.chosen(among)}, run,
+                                 repeats, self.arguments.once)
         for tool in tools.OURS:
-            if "seconds" in best.get(tool, {}):
-                best[tool] = attempt(self.with_counts, best[tool], workload, tool)
-        return best
+            if "seconds" in found.get(tool, {}):
+                found[tool] = attempt(self.with_counts, found[tool], workload, tool)
+        return found
 
     def with_counts(self, figures, workload, tool):
         profile = tools.whole_profile(self.scratch / tool)
@@ -132,14 +136,16 @@ class Benchmark:
     def time_reports(self, recorded):
         """Times the readers on the profiles that the last workload left."""
         def run(tool):
-            if tool == "massline":
-                command = [self.tools.massline, "report", self.scratch / tool / "out.json"]
+            if tools.is_massline(tool):
+                command = [self.tools.massline(tool), "report", self.scratch / tool / "out.json"]
             else:
                 command = [shutil.which("heaptrack_print"), *(self.scratch / tool).glob("out.*")]
             return self.meter.run(command, command[0], {}, self.scratch)[0]
 
-        return self.best_of([tool for tool in ("massline", "heaptrack")
-                             if "seconds" in recorded.get(tool, {})], run)
+        ran = [tool for tool in ("massline", "earlier", "heaptrack")
+               if "seconds" in recorded.get(tool, {})]
+        return pairs.interleave({tool: ran[0] for tool in ran[1:] or ran}, run,
+                                self.arguments.repeats, self.arguments.once)
 
     def check_unwinder(self, workload):
         # libunwind takes microseconds for each of millions of stacks.
@@ -167,15 +173,16 @@ class Benchmark:
                 found["check"] = attempt(self.check_unwinder, workload)
             yield name
         if "instructions" in parts:
-            counted = ["native", *self.chosen([*tools.OURS, *tools.GROUPS["samplers"]])]
+            chosen = self.chosen([*tools.OURS, *tools.EARLIER, *tools.SAMPLERS])
+            counted = dict.fromkeys([*map(tools.baseline, chosen), *chosen])
             results["pair"] = {tool: attempt(steady.instructions_per_pair, self, tool)
                                for tool in counted}
             yield "pair"
 
     def programs_needed(self):
         users = {"heaptrack": "heaptrack", "massif": "valgrind", "instructions": "valgrind",
-                 "shares": "perf"}
-        asked = self.arguments.tools + self.arguments.parts
+                 "shares": "perf", "redis": "redis-benchmark"}
+        asked = self.arguments.tools + self.arguments.parts + self.arguments.workloads
         return ["/usr/bin/time", *(users[user] for user in asked if user in users),
                 *(self.workloads[name].command[0] for name in self.arguments.workloads)]
 
@@ -209,7 +216,7 @@ def main():
             json_path.write_text(json.dumps({"machine": describe_machine(), "results": results,
                                              "repeats": arguments.repeats}, indent=1) + "\n")
 
-    print(f"{describe_machine()}; best of {arguments.repeats}\n")
+    print(f"{describe_machine()}; medians of {arguments.repeats} pairs, with intervals\n")
     print(tables.render(results, targets.judge(results)), flush=True)
     chart_path.write_text(chart.draw(results), encoding="utf-8")
     print(f"Saved {json_path} and {chart_path}", *faults(results), sep="\n", file=sys.stderr)

@@ -1,4 +1,5 @@
 """Times one command, under a cap on memory and time."""
+import concurrent.futures
 import contextlib
 import dataclasses
 import os
@@ -7,6 +8,7 @@ import select
 import signal
 import subprocess
 import tempfile
+import threading
 import time
 from pathlib import Path
 
@@ -56,6 +58,17 @@ class Meter:
             return {"seconds": end - start, "target_seconds": target_end - start,
                     "finish_seconds": end - target_end, "rss_bytes": int(usage.read_text()) * 1024,
                     "target_rss_bytes": int(peak[1]) * 1024}, out.read_bytes()
+
+    def serve(self, drive, *arguments):
+        """The same for a server, with the figures of its client, `drive`."""
+        has_ended = threading.Event()
+        with concurrent.futures.ThreadPoolExecutor() as pool:
+            client = pool.submit(drive, has_ended)
+            try:
+                figures, output = self.run(*arguments)
+            finally:
+                has_ended.set()
+            return {**figures, **client.result()}, output
 
     def _watch(self, pid, reader, start):
         """Returns when the command ended, when the target did, and what the stopwatch wrote."""

@@ -1,12 +1,12 @@
 """Times --python beside tracemalloc and memray, all with whole stacks, on memray's interpreter."""
 import argparse
-import math
 import os
 import shutil
 import sys
 import tempfile
 from pathlib import Path
 
+import pairs
 import tools
 from bench import INPUTS, describe_machine
 from measure import Meter, Stopped
@@ -28,50 +28,53 @@ def command(tool, build, python, folder):
 
 
 def measure(script, arguments, python, folder):
-    """Each tool's lowest figures, from interleaved runs."""
     build = arguments.build.resolve()
     meter = Meter(build / "bench" / "stopwatch.so", cap_seconds=300, cap_bytes=6e9)
-    best, outputs = {}, set()
-    for repeat in range(arguments.repeats):
-        for tool in ["native", *OURS, *(PEERS if repeat < arguments.peer_repeats else [])]:
-            shutil.rmtree(folder, ignore_errors=True)
-            folder.mkdir()
-            figures, output = meter.run([*command(tool, build, python, folder), script], python,
-                                        {"PYTHONHASHSEED": "0"}, INPUTS)
-            if tool in OURS:
-                figures["allocations"] = tools.whole_profile(folder)["summary"]["allocations"]
-            outputs.add(output)
-            best[tool] = {name: min(value, best.get(tool, figures)[name])
-                          for name, value in figures.items()}
+    outputs = set()
+
+    def run(tool):
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir()
+        figures, output = meter.run([*command(tool, build, python, folder), script], python,
+                                    {"PYTHONHASHSEED": "0"}, INPUTS)
+        if tool in OURS:
+            figures["allocations"] = tools.whole_profile(folder)["summary"]["allocations"]
+        outputs.add(output)
+        return figures
+
+    chosen = [*OURS, *([] if arguments.no_peers else PEERS)]
+    found = pairs.interleave(dict.fromkeys(chosen, "native"), run, arguments.repeats, once=PEERS)
+    for tool, figures in found.items():
+        if "stopped" in figures:
+            raise Stopped(f"{script}, {tool}: {figures['stopped']}")
     if len(outputs) > 1:
         raise Stopped(f"a tool changed the output of {script}")
-    return best
+    return found
 
 
-def print_tables(results):
-    def ratio(best, tool, figure="seconds"):
-        return best[tool][figure] / best["native"][figure]
-
+def print_tables(results, peers):
     def mean(tool, figure="seconds"):
-        return math.prod(ratio(best, tool, figure) for best in results.values()) \
-            ** (1 / len(results))
+        return pairs.mean_of_medians(pairs.ratios(each[tool], figure) for each in results.values())
 
-    columns = [(tool, "seconds") for tool in (*OURS, *PEERS)]
-    columns[1:1] = [("massline", "target_seconds")]
-    print("| Script | Native | Allocations | massline | without finishing | sampled | tracemalloc "
-          "| memray |\n|---|---|---|---|---|---|---|---|")
-    for script, best in results.items():
-        print(f"| {script} | {best['native']['seconds']:.2f} s "
-              f"| {best['massline']['allocations']:,} |",
-              *(f"{ratio(best, *column):.2f}× |" for column in columns))
-    print("| geometric mean | | |", *(f"{mean(*column):.2f}× |" for column in columns))
+    columns = {"massline": ("massline", "seconds"),
+               "without finishing": ("massline", "target_seconds"),
+               **{tool: (tool, "seconds") for tool in ("sampled", *peers)}}
+    print("| Script | Native | Allocations |", *(f"{heading} |" for heading in columns))
+    print("|---" * (3 + len(columns)) + "|")
+    for script, found in results.items():
+        print(f"| {script} | {found['native']['seconds']:.2f} s "
+              f"| {found['massline']['allocations']:,.0f} |",
+              *(f"{pairs.median(pairs.ratios(found[tool], figure)):.2f} |"
+                for tool, figure in columns.values()))
+    print("| geometric mean | | |", *(f"{mean(*column):.2f} |" for column in columns.values()))
 
+    targets = [("at most 1.6× native", mean("massline").value, 1.6),
+               ("sampled, at most 1.08× native", mean("sampled").value, 1.08)]
+    if peers:
+        targets.append(("under half of memray's added time",
+                        (mean("massline").value - 1) / (mean("memray").value - 1), 0.5))
     print("\n| Target | Measured | |\n|---|---|---|")
-    for target, found, limit in [
-            ("at most 1.8× native", mean("massline"), 1.8),
-            ("under half of memray's added time",
-             (mean("massline") - 1) / (mean("memray") - 1), 0.5),
-            ("sampled, at most 1.05× native", mean("sampled"), 1.05)]:
+    for target, found, limit in targets:
         print(f"| {target} | {found:.2f} | {'met' if found <= limit else 'missed'} |")
 
 
@@ -80,8 +83,7 @@ def main():
                                      formatter_class=argparse.ArgumentDefaultsHelpFormatter)
     parser.add_argument("--build", type=Path, default="build", help="the build folder")
     parser.add_argument("--repeats", type=int, default=5, help="runs of each")
-    parser.add_argument("--peer-repeats", type=int, choices=range(1, 100), metavar="N", default=1,
-                        help="runs of the peers, which are slow")
+    parser.add_argument("--no-peers", action="store_true", help="they run once, but are slow")
     arguments = parser.parse_args()
     python = Path(os.environ.get("CONDA_ENVS", ""), "memray", "bin", "python")
     if not python.exists():
@@ -89,8 +91,8 @@ def main():
     with tempfile.TemporaryDirectory(dir=arguments.build / "bench") as scratch:
         results = {script: measure(script, arguments, python, Path(scratch, "run").resolve())
                    for script in SCRIPTS}
-    print(f"{describe_machine()}; best of {arguments.repeats}\n")
-    print_tables(results)
+    print(f"{describe_machine()}; medians of {arguments.repeats} pairs, with intervals\n")
+    print_tables(results, [] if arguments.no_peers else PEERS)
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ import re
 import subprocess
 
 from measure import Stopped
-from tools import OURS, whole_profile
+from tools import is_massline, whole_profile
 
 PAIRS = 200_000
 
@@ -30,8 +30,8 @@ def sample_shares(benchmark, workload, tool):
 def _instructions_by_function(benchmark, tool, pairs):
     folder = benchmark.fresh_folder(tool)
     build = benchmark.tools.build
-    if tool in OURS:
-        settings = ["env", f"LD_PRELOAD={build}/lib/libmassline.so",
+    if is_massline(tool):
+        settings = ["env", f"LD_PRELOAD={benchmark.tools.build_of(tool)}/lib/libmassline.so",
                     "MASSLINE_OPTIONS=" + " ".join(benchmark.tools.options(tool, folder))]
     else:
         settings = benchmark.tools.prefix(tool, folder)
@@ -46,7 +46,7 @@ def _instructions_by_function(benchmark, tool, pairs):
         except subprocess.TimeoutExpired:
             process.kill()
             raise Stopped("stopped at the cap on time") from None
-    if tool in OURS:
+    if is_massline(tool):
         summary = whole_profile(folder)["summary"]
         if summary["allocations"] < pairs or summary["fallback_stacks"] > pairs / 1000:
             raise Stopped("left the fast path under Valgrind")

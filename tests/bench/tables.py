@@ -1,7 +1,9 @@
 """The results as Markdown tables. A table or column with nothing measured is left out."""
-from figures import (MB, added, added_mb, figure, growth, heavy_slowdowns, mean, ratio, slowdown)
-from tools import ALL, OURS, SAMPLERS
-from workloads import LOOPS, REAL, TENFOLD
+import pairs
+from figures import (MB, added, added_mb, figure, finishing_over_earlier, growth, over_earlier,
+                     paired_ratios, ratio, report_over_earlier, slowdown, start_over_earlier)
+from tools import ALL, EARLIER, OURS, SAMPLERS, baseline
+from workloads import HEAVY, LOOPS, REAL, SCALING, SERVERS, TENFOLD
 
 TIMED = REAL + LOOPS + ["true"]
 
@@ -24,8 +26,13 @@ def _stopped(results, name, tool):
 
 def _comparisons(tools):
     """A column's heading, its tool, and what that is compared with."""
-    return [(tool, tool, "native") for tool in tools] + [
-        (f"{tool} over {plain}", tool, plain) for tool, plain in SAMPLERS.items()]
+    return [(f"{tool} over {SAMPLERS[tool]}" if tool in SAMPLERS else tool, tool, baseline(tool))
+            for tool in tools]
+
+
+def _ratio_cell(results, name, tool, key="seconds"):
+    return (_cell("{:.2f}", pairs.median(paired_ratios(results, name, tool, key)))
+            or _stopped(results, name, tool))
 
 
 def _times(results):
@@ -36,25 +43,50 @@ def _times(results):
                           figure(results, name, "native"))
         return [name, _cell("{:.3g} s", seconds),
                 _cell("{:.1f}", ratio(ratio(count, seconds), 1e6)),
-                *(_cell("{:.2f}×", slowdown(results, name, tool, over=over))
-                  or _stopped(results, name, tool) for _, tool, over in columns)]
+                *(_ratio_cell(results, name, tool) for _, tool, _ in columns)]
 
     def summary(label, combine):
-        def cell(values):
-            ran = len(heavy_slowdowns(results, "native"))
-            fewer = f" (of {len(values)})" if len(values) < ran else ""
-            return f"**{combine(values):.2f}×**{fewer}" if values else ""
-        return [label, "", "", *(cell(heavy_slowdowns(results, tool, over).values())
-                                 for _, tool, over in columns)]
+        def cell(tool):
+            lists = list(filter(None, (paired_ratios(results, name, tool) for name in HEAVY)))
+            fewer = f", of {len(lists)}" if len(lists) < len(HEAVY) else ""
+            return f"**{combine(lists):.2f}**{fewer}" if lists else ""
+        return [label, "", "", *(cell(tool) for _, tool, _ in columns)]
 
-    return _table("Time of the whole command",
+    def worst(lists):
+        return max(map(pairs.median, lists), key=lambda estimate: estimate.value)
+
+    return _table("Time of the whole command, as a multiple",
                   ["Program", "Native", "Million allocations a second", *(c[0] for c in columns)],
-                  [*map(row, TIMED), summary("Heavy programs: geometric mean", mean),
-                   summary("Heavy programs: worst", max)])
+                  [*map(row, TIMED + SCALING),
+                   summary("Heavy programs: geometric mean", pairs.mean_of_medians),
+                   summary("Heavy programs: worst", worst)])
+
+
+def _servers(results):
+    columns = _comparisons(ALL)
+    return _table("A server under load, as a multiple", ["", "Native", *(c[0] for c in columns)], [
+        [f"{name}: {label}", _cell(pattern, ratio(figure(results, name, "native", key), unit)),
+         *(_ratio_cell(results, name, tool, key) for _, tool, _ in columns)]
+        for name in SERVERS for label, key, pattern, unit in (
+            ("throughput", "requests_per_second", "{:,.0f} a second", 1),
+            ("99th percentile", "p99_seconds", "{:.2f} ms", 1e-3))])
+
+
+def _earlier(results):
+    def slower(own, native):
+        return own["seconds"] / native["seconds"]
+
+    return _table("This build's time over the earlier one's", ["What", *EARLIER.values()], [
+        *([name, *(_cell("{:.2f}", over_earlier(results, name, tool, slower)) for tool in EARLIER)]
+          for name in REAL + LOOPS + SCALING),
+        *([label, _cell("{:.2f}", estimate(results)), ""] for label, estimate in (
+            ("Finishing python's profile", finishing_over_earlier),
+            ("`report` on it", report_over_earlier),
+            ("Added to /bin/true", start_over_earlier)))])
 
 
 def _memory(results):
-    columns = _comparisons([*OURS, "heaptrack"])
+    columns = _comparisons([*OURS, *EARLIER, "heaptrack", *SAMPLERS])
     return _table("MB added to the target's RSS", ["Program", "Native", *(c[0] for c in columns)], [
         [name, _cell("{:.0f}", ratio(figure(results, name, "native", "target_rss_bytes"), MB)),
          *(_cell("{:.1f}", added_mb(results, name, tool, over)) for _, tool, over in columns)]
@@ -85,7 +117,7 @@ def _instructions(results):
 
     return _table("Instructions added to a `malloc` and `free` pair in loop1",
                   ["Tool", "Added", "Most of them in"],
-                  [row(*column) for column in _comparisons(OURS)])
+                  [row(*column) for column in _comparisons([*OURS, *EARLIER, *SAMPLERS])])
 
 
 def _growth(results):
@@ -106,7 +138,8 @@ def _reports(results):
     return _table("Reading python's profile", ["Reader", "Time", "Memory"], [
         [label, _cell("{:.2f} s", figure(results, "report", tool)),
          _cell("{:.0f} MB", ratio(figure(results, "report", tool, "rss_bytes"), MB))]
-        for label, tool in (("`massline report`", "massline"), ("`heaptrack_print`", "heaptrack"))])
+        for label, tool in (("`massline report`", "massline"), ("The earlier build's", "earlier"),
+                            ("`heaptrack_print`", "heaptrack"))])
 
 
 def _check(results):
@@ -125,6 +158,7 @@ def _targets(rows):
 
 
 def render(results, target_rows):
-    return "".join([_times(results), _memory(results), *(_costs(results, tool) for tool in OURS),
+    return "".join([_times(results), _servers(results), _earlier(results), _memory(results),
+                    *(_costs(results, tool) for tool in OURS),
                     _instructions(results), _growth(results), _reports(results), _check(results),
                     _targets(target_rows)])

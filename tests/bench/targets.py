@@ -1,5 +1,6 @@
 """The speed and memory that massline aims for, as ratios within one run of the benchmark."""
-from figures import (MB, added, added_mb, figure, growth, heavy_slowdowns, mean, ratio, slowdown)
+from figures import (MB, added, added_mb, figure, finishing_over_earlier, growth, heavy_slowdowns,
+                     mean, ratio, report_over_earlier, slowdown, start_over_earlier)
 from workloads import HEAVY, LOOPS, REAL, TENFOLD
 
 LINEAR = 11  # Ten times, and a tenth for noise.
@@ -22,17 +23,21 @@ def _exact_rows(results):
     ours, theirs = (heavy_slowdowns(results, tool) for tool in ("massline", "heaptrack"))
     yield _row(f"Time over native, mean of {len(ours)} of the {len(HEAVY)} heavy programs",
                mean(ours.values()), 1.25)
-    yield _worst("Time over native", ours, 1.6)
+    yield _worst("Time over native", ours, 1.5)
     # A mean of the programs' own ratios would be ruled by any that is near zero.
     both = ours.keys() & theirs.keys()
     extra = [mean(side[name] for name in both) - 1 if both else None for side in (ours, theirs)]
     yield _row(f"Time added over heaptrack's, from the means of {len(both)}", ratio(*extra), 0.1)
     yield _row("Instructions added to a pair in loop1",
-               added(results, "pair", "massline", "instructions"), 200)
+               added(results, "pair", "massline", "instructions"), 180)
     for loop in LOOPS:
         yield _row(f"{loop} over native", slowdown(results, loop, "massline"), 1.7)
-    yield _row("Seconds to finish python's profile",
-               figure(results, "python", "massline", "finish_seconds"), 0.2)
+    yield _row("sharing-256 over native", slowdown(results, "sharing-256", "massline"), 2.5)
+    for what, estimate, limit in (("Finishing python's profile", finishing_over_earlier, 1 / 4),
+                                  ("`report` on it", report_over_earlier, 1 / 3),
+                                  ("Time added to /bin/true", start_over_earlier, 1 / 2)):
+        found = estimate(results)
+        yield _row(f"{what}, over the earlier build's", found and found.value, limit)
 
 
 def _memory_rows(results):
@@ -49,8 +54,10 @@ def _sampling_rows(results):
         heap = figure(results, name, "sampled", "peak_bytes")
         return None if heap is None else ratio(added(results, name, "sampled"), 4 * MB + heap / 100)
 
-    yield _worst("Sampled: time over native",
-                 {name: slowdown(results, name, "sampled") for name in REAL}, 1.05)
+    yield _row("Sampled: time over native, mean of the heavy programs",
+               mean(heavy_slowdowns(results, "sampled").values()), 1.04)
+    yield _row("Sampled: instructions added to a pair in loop1",
+               added(results, "pair", "sampled", "instructions"), 30)
     for loop in LOOPS:
         yield _row(f"Sampled: {loop} over native", slowdown(results, loop, "sampled"), 1.3)
     yield _worst("Sampled: memory added over 4 MB + 1% of the heap",

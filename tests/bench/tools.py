@@ -8,29 +8,42 @@ from measure import Stopped
 SAMPLE_BYTES_LOG2 = 19  # What --sample=yes means.
 
 OURS = {"massline": [], "sampled": ["--sample=yes"]}
+# The same from another build, and the tool that each is compared with.
+EARLIER = {"earlier": "massline", "earlier-sampled": "sampled"}
 # An allocator's own sampler, and that allocator unprofiled.
 SAMPLERS = {"jemalloc-sampler": "jemalloc", "tcmalloc-sampler": "tcmalloc"}
-GROUPS = {"samplers": [name for sampler, plain in SAMPLERS.items() for name in (plain, sampler)]}
-ALL = [*OURS, "heaptrack", "massif", *GROUPS["samplers"]]
+GROUPS = {"samplers": list(SAMPLERS)}
+ALL = [*OURS, *EARLIER, "heaptrack", "massif", *SAMPLERS]
+
+
+def baseline(tool):
+    return SAMPLERS.get(tool, "native")
+
+
+def is_massline(tool):
+    return tool in OURS or tool in EARLIER
 
 
 @dataclasses.dataclass
 class Tools:
     build: Path
     massline_options: list
+    earlier_build: Path = None
 
-    @property
-    def massline(self):
-        return self.build / "bin" / "massline"
+    def build_of(self, tool):
+        return self.earlier_build if tool in EARLIER else self.build
+
+    def massline(self, tool):
+        return self.build_of(tool) / "bin" / "massline"
 
     def options(self, tool, folder):
         return [f"--massif-out-file={folder}/out", f"--json-out-file={folder}/out.json",
-                *OURS[tool], *self.massline_options]
+                *OURS[EARLIER.get(tool, tool)], *self.massline_options]
 
     def prefix(self, tool, folder):
         """The words before the command. All that the tool writes goes to the folder."""
-        if tool in OURS:
-            return [self.massline, "run", *self.options(tool, folder)]
+        if is_massline(tool):
+            return [self.massline(tool), "run", *self.options(tool, folder)]
         jemalloc, tcmalloc = (["env", f"LD_PRELOAD={self.build}/bench/stopwatch.so:{library}"]
                               for library in ("libjemalloc.so.2", "libtcmalloc.so.4"))
         return {

@@ -2,9 +2,12 @@
 import dataclasses
 import subprocess
 
+from server import Redis
+
 HEAVY = ["python", "perl", "perl-threads", "sqlite", "jq", "cc1plus", "cmake", "bash", "lua",
-         "ledger", "gstreamer"]
+         "ledger", "gstreamer", "rust", "queues"]
 REAL = HEAVY + ["stockfish"]  # It hardly allocates, so it stays out of the means.
+SERVERS = ["redis"]
 LOOPS = ["loop1", "loop8"]
 
 # What grows: the smaller workload, and the one with ten times as much.
@@ -19,8 +22,8 @@ TENFOLD = {
 }
 SCALING = [name for pair in TENFOLD.values() for name in pair]
 
-GROUPS = {"heavy": HEAVY, "real": REAL, "loops": LOOPS, "scaling": SCALING,
-          "all": REAL + LOOPS + ["true"] + SCALING}
+GROUPS = {"heavy": HEAVY, "real": REAL, "loops": LOOPS, "servers": SERVERS, "scaling": SCALING,
+          "all": REAL + SERVERS + LOOPS + ["true"] + SCALING}
 
 
 @dataclasses.dataclass
@@ -29,6 +32,7 @@ class Workload:
     env: dict = dataclasses.field(default_factory=dict)
     allocations: tuple = None  # A function, and how often it must be found to have allocated.
     same_output: bool = True
+    server: type = None  # Gives it further arguments, and is its client.
 
 
 def _gxx(option):
@@ -67,6 +71,9 @@ def define(programs):
              "sizemax=64 silent=false ! queue silent=true ! fakesink enable-last-sample=false "
              "silent=false".split()],
             {"G_SLICE": "always-malloc", "GST_REGISTRY": str(programs / "gstreamer.registry")}),
+        "rust": Workload([programs / "expressions"]),
+        "queues": Workload([programs / "queues"]),
+        "redis": Workload(["/usr/bin/redis-server"], server=Redis),
         "stockfish": Workload(["/usr/games/stockfish", "bench", 64, 2, 11], same_output=False),
         "loop1": loop(1, 8_000_000),
         "loop8": loop(8, 1_000_000),
