@@ -62,32 +62,27 @@ extern INTERNAL struct entries entries; /* The ones in use. */
 extern INTERNAL const struct entries quick_entries, quick_entries_with_planes;
 extern INTERNAL const struct entries sampled_entries, sampled_entries_for_glibc;
 
-/* Makes an instance of a quick path: the including file's inline functions, with a constant. To
- * name HOOK_FRAME costs instructions, so a free that needs no frame is given NULL. */
-#define DEFINE_ENTRIES(name, constant, frame_of_free)                                              \
+/* Makes an instance of a quick path: the including file's inline functions, with a constant. */
+#define DEFINE_ENTRIES(name, constant, frame, free)                                                \
     static void *name##_malloc(size_t size)                                                        \
     {                                                                                              \
-        return allocate(size, HOOK_FRAME, constant);                                               \
+        return allocate(size, frame, constant);                                                    \
     }                                                                                              \
     static void *name##_calloc(size_t count, size_t size)                                          \
     {                                                                                              \
-        return allocate_zeroed(count, size, HOOK_FRAME, constant);                                 \
+        return allocate_zeroed(count, size, frame, constant);                                      \
     }                                                                                              \
     static void *name##_realloc(void *old, size_t size)                                            \
     {                                                                                              \
-        return resize(old, size, HOOK_FRAME, constant);                                            \
-    }                                                                                              \
-    static void name##_free(void *pointer)                                                         \
-    {                                                                                              \
-        release(pointer, frame_of_free, constant);                                                 \
+        return resize(old, size, frame, constant);                                                 \
     }                                                                                              \
     static void *name##_new(size_t size)                                                           \
     {                                                                                              \
-        return allocate_new(size, HOOK_FRAME, CALLEE__Znwm, constant);                             \
+        return allocate_new(size, frame, CALLEE__Znwm, constant);                                  \
     }                                                                                              \
     static void *name##_array_new(size_t size)                                                     \
     {                                                                                              \
-        return allocate_new(size, HOOK_FRAME, CALLEE__Znam, constant);                             \
+        return allocate_new(size, frame, CALLEE__Znam, constant);                                  \
     }                                                                                              \
     const struct entries name = {name##_malloc, name##_calloc, name##_realloc,                     \
-                                 name##_free,   name##_new,    name##_array_new};
+                                 free,          name##_new,    name##_array_new};

@@ -4,17 +4,39 @@
  * Only the credit is spent early, and an overdrawn credit is what sends that path to the clock. */
 #include "preload/calls/quick.h"
 
+NOT_INLINED void *quick_finish_in_row(struct thread_state *self, void *block, size_t size,
+                                      uint32_t *slot, uint32_t id)
+{
+    uintptr_t address = (uintptr_t)block;
+    if (unlikely(self->credit < 0))
+        timeline_extend_credit(self);
+    if (likely(id < SLOT_ROWS)) {
+        if (try_allocation(self, address, slot, size, row_at(id), slot_for(id, size)))
+            return rise_and_leave(self, block, (int64_t)size);
+    } else {
+        struct wide_entry *wide = blocks_find_wide(address);
+        if (wide && try_allocation(self, address, slot, size, row_at(id), SLOT_ELSEWHERE)) {
+            *wide = (struct wide_entry){id, (uint32_t)size};
+            return rise_and_leave(self, block, (int64_t)size);
+        }
+    }
+    pipeline_book(self, block, size, id);
+    hook_leave(self);
+    return block;
+}
+
 NOT_INLINED static void *finish_unremembered(struct thread_state *self, void *block, size_t size,
                                              uint32_t *slot, hook_frame frame, enum callee callee)
 {
     __builtin_prefetch(slot, 1);
-    uint32_t id = rows_for_unremembered_stack(self, frame, callee);
-    if (likely(id < SLOT_ROWS && try_allocation(self, (uintptr_t)block, slot, size, row_at(id),
-                                                id << SLOT_SIZE_BITS)))
-        return rise_and_leave(self, block, (int64_t)size);
-    pipeline_book(self, block, size, id);
-    hook_leave(self);
-    return block;
+    return quick_finish_in_row(self, block, size, slot,
+                               rows_for_unremembered_stack(self, frame, callee));
+}
+
+NOT_INLINED static void *finish_again(struct thread_state *self, void *block, size_t size,
+                                      uint32_t *slot, const struct memo_answer *answer)
+{
+    return quick_finish_in_row(self, block, size, slot, row_in_answer(answer));
 }
 
 /* A NULL block has no slot. */
@@ -27,9 +49,9 @@ HOT void *finish(struct thread_state *self, void *block, uint64_t size, hook_fra
     const struct memo_answer *answer = memo_recall(&self->unwinder.memo, frame, callee);
     if (unlikely(!answer))
         return finish_unremembered(self, block, size, slot, frame, callee);
-    if (unlikely(
-            !try_allocation(self, (uintptr_t)block, slot, size, answer->pointer, answer->number)))
-        return finish_allocation(self, block, size, frame, callee);
+    if (unlikely(!try_allocation(self, (uintptr_t)block, slot, size, answer->pointer,
+                                 answer->number | (uint32_t)size)))
+        return finish_again(self, block, size, slot, answer);
     return rise_and_leave(self, block, (int64_t)size);
 }
 
@@ -64,28 +86,6 @@ HOT void *allocate_new(size_t size, hook_frame frame, enum callee callee, unsign
         return finish(self, block, size, frame, callee, planes);
     finish_allocation(self, block, block ? size : 0, frame, callee);
     return block ? block : new_after_failure(size, frame, callee);
-}
-
-/* The way to the row is a chain of loads, so it is begun before anything is stored. */
-HOT void release(void *pointer, hook_frame frame, unsigned planes)
-{
-    struct thread_state *self = this_thread;
-    if (!pointer)
-        return;
-    uint32_t *slot = slot_find((uintptr_t)pointer, planes), found = likely(slot) ? *slot : 0;
-    if (unlikely(!slot || !hook_enter_quickly(self, frame))) {
-        release_block(pointer, frame);
-        return;
-    }
-    __builtin_prefetch((char *)pointer - 8, 1); /* The allocator's miss overlaps the table's. */
-    if (unlikely(!try_release(self, (uintptr_t)pointer, row_at(found >> SLOT_SIZE_BITS),
-                              found % LARGE_BLOCK_BYTES))) {
-        release_entered(self, pointer, frame);
-        return;
-    }
-    *slot = 0;
-    real.free(pointer);
-    hook_leave(self);
 }
 
 /* `old` is the slot that the block had. The two blocks are never live at once. */
@@ -141,5 +141,5 @@ HOT void *resize(void *old, size_t size, hook_frame frame, unsigned planes)
     return block;
 }
 
-DEFINE_ENTRIES(quick_entries, 1, HOOK_FRAME)
-DEFINE_ENTRIES(quick_entries_with_planes, MAX_PLANES, HOOK_FRAME)
+DEFINE_ENTRIES(quick_entries, 1, HOOK_FRAME, quick_free)
+DEFINE_ENTRIES(quick_entries_with_planes, MAX_PLANES, HOOK_FRAME, quick_free_with_planes)

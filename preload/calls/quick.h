@@ -1,20 +1,21 @@
-/* The steps that the quick paths share: quick.c's, sampled_quick.c's and Python's. */
+/* The steps that the quick paths share: the exact one, that of --sample, and Python's. */
 #pragma once
 
 #include "preload/calls/general.h"
 #include "preload/calls/pipeline.h"
 #include "preload/count/ledger.h"
 #include "preload/count/sampler.h"
+#include "preload/process/timeline.h"
 
 HOT bool try_allocation(struct thread_state *self, uintptr_t address, uint32_t *slot, size_t size,
-                        struct rec_row *row, uint32_t shifted_id)
+                        struct rec_row *row, uint32_t slot_value)
 {
-    if (unlikely(*slot || !ledger_ready_quickly(self, row)))
+    if (unlikely(*slot) || unlikely(!ledger_ready_quickly(self, row)))
         return false;
     int64_t footprint = block_footprint(self, size);
     if (unlikely((self->credit -= footprint) < 0))
         return false;
-    *slot = shifted_id | (uint32_t)size;
+    *slot = slot_value;
     self->newest_block = address;
     ledger_write(self->totals, row,
                  (struct entry){(int64_t)size, footprint - (int64_t)size, footprint,
@@ -56,8 +57,22 @@ HOT bool try_release(struct thread_state *self, uintptr_t address, struct rec_ro
     return true;
 }
 
-/* Enters the hook, unless the sampler may pick a block of this size. */
-HOT bool enter_unless_sampled(struct thread_state *self, uint64_t size, hook_frame frame)
+/* These are out of line, and also serve a row that is too far for a slot, and a thread whose credit
+ * can be extended. The first always ends the hook. The second clears the slot if it succeeds. */
+void *quick_finish_in_row(struct thread_state *self, void *block, size_t size, uint32_t *slot,
+                          uint32_t id);
+bool quick_try_release_again(struct thread_state *self, uintptr_t address, uint32_t *slot);
+
+void quick_free(void *pointer);
+void quick_free_with_planes(void *pointer);
+
+/* Enters the hook and counts the call, unless the sampler may pick a block of this size. */
+HOT bool enter_unless_sampled(struct thread_state *self, uint64_t size, hook_frame place)
 {
-    return likely(size <= self->sampler.countdown) && likely(hook_enter_quickly(self, frame));
+    if (unlikely(!hook_enter_quickly(self, place)))
+        return false;
+    if (likely(sampler_try_to_pass_over(self, size)))
+        return true;
+    hook_leave(self);
+    return false;
 }

@@ -8,11 +8,10 @@ HOT int64_t usable_size(void *block, bool is_glibc)
     return is_glibc ? glibc_chunk_size(block) : (int64_t)pipeline_usable_size(block);
 }
 
-HOT void *count_and_leave(struct thread_state *self, void *block, uint64_t size, bool is_glibc)
+HOT void *note_and_leave(struct thread_state *self, void *block, bool is_glibc)
 {
-    int64_t usable = usable_size(block, is_glibc);
-    sampler_pass_over(self, block, size);
-    return rise_and_leave(self, block, usable);
+    self->newest_block = (uintptr_t)block;
+    return rise_and_leave(self, block, usable_size(block, is_glibc));
 }
 
 HOT void *allocate_either(size_t size, hook_frame frame, bool is_glibc, enum callee callee)
@@ -22,7 +21,8 @@ HOT void *allocate_either(size_t size, hook_frame frame, bool is_glibc, enum cal
     if (enter_unless_sampled(self, size, frame)) {
         void *block = real.malloc(is_new && !size ? 1 : size);
         if (likely(block))
-            return count_and_leave(self, block, size, is_glibc);
+            return note_and_leave(self, block, is_glibc);
+        size = sampler_take_back(self);
         return is_new ? new_refused_without_frame(self, size, callee)
                       : refused_without_frame(self, size);
     }
@@ -48,55 +48,70 @@ HOT void *allocate_zeroed(size_t count, size_t size, hook_frame frame, bool is_g
     if (enter_unless_sampled(self, whole, frame)) {
         void *block = real.calloc(count, size);
         if (likely(block))
-            return count_and_leave(self, block, whole, is_glibc);
-        return refused_without_frame(self, whole);
+            return note_and_leave(self, block, is_glibc);
+        return refused_without_frame(self, sampler_take_back(self));
     }
     return general_calloc(count, size);
 }
 
-/* It writes only private memory, so a fork or a stop cannot harm, and the thread state need not be
- * busy.
- */
-HOT bool try_fall(struct thread_state *self, void *pointer, bool is_glibc)
+/* These write only private memory, so a fork or a stop cannot harm, and the thread state need not
+ * be busy. Each change is one addition, since a handler may allocate in between. */
+NOT_INLINED static void undo_fall_and_free(void *pointer, int64_t usable)
 {
-    if (unlikely(blocks_may_hold((uintptr_t)pointer)))
-        return false;
-    int64_t usable = usable_size(pointer, is_glibc);
-    if (unlikely(self->live.room + usable > self->live.span))
-        return false;
-    keep_order(); /* A handler may have allocated since. */
-    self->live.room += usable;
-    return true;
+    this_thread->live.room -= usable;
+    general_free(pointer);
 }
 
-HOT void release(void *pointer, hook_frame frame, bool is_glibc)
+HOT bool fall(struct thread_state *self, int64_t usable)
 {
-    (void)frame;
+    self->live.room += usable;
+    keep_order();
+    return self->live.room <= self->live.span;
+}
+
+/* NULL is flagged in the filter. Other allocators may call free from inside their own functions. */
+HOT void release(void *pointer, bool is_glibc)
+{
     struct thread_state *self = this_thread;
-    if (!pointer)
+    if (unlikely(blocks_may_hold((uintptr_t)pointer) || (!is_glibc && own_read(self->busy)))) {
+        if (pointer)
+            general_free(pointer);
         return;
-    /* Other allocators may call free from inside their own functions. */
-    if (likely((is_glibc || !own_read(self->busy)) && try_fall(self, pointer, is_glibc)))
+    }
+    int64_t usable = usable_size(pointer, is_glibc);
+    if (likely(fall(self, usable)))
         real.free(pointer);
     else
-        general_free(pointer);
+        undo_fall_and_free(pointer, usable);
 }
 
 HOT void *resize(void *old, size_t size, hook_frame frame, bool is_glibc)
 {
     struct thread_state *self = this_thread;
-    if (unlikely(!size) || !enter_unless_sampled(self, size, frame))
+    if (unlikely(!size || (old && blocks_may_hold((uintptr_t)old))) ||
+        !enter_unless_sampled(self, size, frame))
         return general_realloc(old, size);
-    if (old && !try_fall(self, old, is_glibc)) {
-        hook_leave(self);
-        return general_realloc(old, size);
-    }
+    int64_t usable = old ? usable_size(old, is_glibc) : 0;
     void *block = real.realloc(old, size);
-    if (likely(block))
-        return count_and_leave(self, block, size, is_glibc);
-    self->live.room -= old ? usable_size(old, is_glibc) : 0;
-    return refused_without_frame(self, size);
+    if (unlikely(!block))
+        return refused_without_frame(self, sampler_take_back(self));
+    self->newest_block = (uintptr_t)block;
+    self->live.room += usable - usable_size(block, is_glibc);
+    if (unlikely((uint64_t)self->live.room > (uint64_t)self->live.span))
+        return publish_and_leave(self, block);
+    hook_leave(self);
+    return block;
 }
 
-DEFINE_ENTRIES(sampled_entries, false, NULL)
-DEFINE_ENTRIES(sampled_entries_for_glibc, true, NULL)
+static void sampled_free(void *pointer)
+{
+    release(pointer, false);
+}
+
+static void sampled_free_for_glibc(void *pointer)
+{
+    release(pointer, true);
+}
+
+DEFINE_ENTRIES(sampled_entries, false, HOOK_PLACE, sampled_free)
+DEFINE_ENTRIES(sampled_entries_for_glibc, true, HOOK_PLACE, sampled_free_for_glibc)

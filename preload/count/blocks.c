@@ -26,7 +26,7 @@ struct hashed_entry {
     struct hashed_entry *next;
 };
 
-_Atomic unsigned char block_filter[BLOCK_FILTER_SIZE];
+unsigned char block_filter[BLOCK_FILTER_SIZE];
 
 static _Atomic(struct hashed_entry *) *chains;
 static unsigned chain_bits, spacing_bits;
@@ -40,13 +40,14 @@ static bool start_hashing(uint64_t spacing)
                  : bits > MOST_CHAIN_BITS ? MOST_CHAIN_BITS
                                           : (unsigned)bits;
     chains = memory_map_sparse(sizeof *chains << chain_bits, 0);
+    *block_filter_place(0) = UCHAR_MAX;
     return chains != NULL;
 }
 
 /* A place that has overflowed stays full. */
 static void change_filter(uintptr_t address, int change)
 {
-    _Atomic unsigned char *place = block_filter_place(address);
+    _Atomic unsigned char *place = (_Atomic unsigned char *)block_filter_place(address);
     for (unsigned char seen = *place; seen != UCHAR_MAX;)
         if (atomic_compare_exchange_weak(place, &seen, (unsigned char)(seen + change)))
             break;
@@ -112,6 +113,11 @@ void blocks_flag_range(struct address_range range)
 static struct radix_shape wide_shape(void)
 {
     return (struct radix_shape){slot_shape(1).granule_bits, sizeof(struct wide_entry), planes};
+}
+
+struct wide_entry *blocks_find_wide(uintptr_t address)
+{
+    return radix_find(&wide_entries, wide_shape(), address);
 }
 
 bool blocks_start(unsigned plane_count)
@@ -295,7 +301,7 @@ bool blocks_put(uintptr_t address, struct block block)
         return false;
     if (unlikely(block.row >= SLOT_ROWS || block.is_watched || block.has_ignored_bytes))
         return put_wide(address, block, slot);
-    *slot = block.row << SLOT_SIZE_BITS | (uint32_t)block.size;
+    *slot = slot_for(block.row, block.size);
     return true;
 }
 

@@ -44,20 +44,29 @@ HOT struct block block_in_slot(uint32_t slot)
     return (struct block){.row = slot >> SLOT_SIZE_BITS, .size = slot % LARGE_BLOCK_BYTES};
 }
 
+HOT uint32_t slot_for(uint32_t row, uint64_t size)
+{
+    return row << SLOT_SIZE_BITS | (uint32_t)size;
+}
+
+/* Where a small block's row and size go if its slot says to look elsewhere; or NULL. */
+struct wide_entry *blocks_find_wide(uintptr_t address);
+
 enum { BLOCK_FILTER_SHIFT = 8, BLOCK_FILTER_SIZE = 1 << 18 };
 
 /* How many entries of the hash table have addresses that map to each place. */
-extern INTERNAL _Atomic unsigned char block_filter[BLOCK_FILTER_SIZE];
+extern INTERNAL unsigned char block_filter[BLOCK_FILTER_SIZE];
 
-HOT _Atomic unsigned char *block_filter_place(uintptr_t address)
+HOT unsigned char *block_filter_place(uintptr_t address)
 {
     return &block_filter[(address >> BLOCK_FILTER_SHIFT) % BLOCK_FILTER_SIZE];
 }
 
-/* Under --sample, false if the table surely has nothing at the address. */
+/* Under --sample, false if the table surely has nothing at the address; never for NULL.
+ * The byte is 0 only while nobody holds a block that counts in it, so a plain read will do. */
 HOT bool blocks_may_hold(uintptr_t address)
 {
-    return atomic_load_explicit(block_filter_place(address), memory_order_relaxed);
+    return *block_filter_place(address);
 }
 
 /* Makes that true for good throughout the range. */

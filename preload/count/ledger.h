@@ -47,11 +47,11 @@ HOT void set_stamp(_Atomic uint64_t *stamp, uint64_t now)
  * was last touched, or it is not the thread's own. */
 HOT bool ledger_ready_quickly(struct thread_state *self, struct rec_row *row)
 {
-    uint64_t now = stamp_now(self), then = row_stamp(row);
+    uint64_t now = stamp_now(self);
     /* The thread state's totals were stamped along with the row, so they are at least as new. */
-    if (likely(then == now))
+    if (likely(row_stamp(row) == now))
         return true;
-    if (unlikely((then ^ now) > REC_PEAKS_MASK))
+    if (unlikely((row_stamp(row) ^ now) > REC_PEAKS_MASK))
         return false;
     row->peak_bytes = row->bytes;
     set_stamp(&row->stamp, now);
@@ -75,12 +75,13 @@ HOT void ledger_write(struct rec_totals *totals, struct rec_row *row, struct ent
     if (entry.bytes >= 0 && !entry.frees && !entry.is_transfer)
         row->allocated_bytes += (uint64_t)entry.bytes;
     if (entry.bytes >= 0 && entry.allocations) {
-        int64_t *bucket = totals->sizes[63U ^ (unsigned)__builtin_clzll(entry.size * 2 + 1)];
-        bucket[0] += entry.allocations;
-        bucket[1] += entry.bytes;
+        size_t bucket = 63 ^ (size_t)__builtin_clzll(entry.size * 2 + 1);
+        totals->sizes[bucket][0] += entry.allocations;
+        totals->sizes[bucket][1] += entry.bytes;
     }
-    totals->now[REC_EXTRA] += entry.extra;
     totals->now[REC_TIME] += entry.time;
+    keep_order();
+    totals->now[REC_EXTRA] += entry.extra;
     atomic_thread_fence(memory_order_release);
     totals->now[REC_ALLOCATIONS] += entry.allocations;
     totals->now[REC_FREES] += entry.frees;

@@ -78,9 +78,9 @@ uint32_t rows_for_unremembered_stack(struct thread_state *self, hook_frame frame
     struct unwinder *unwinder = &self->unwinder;
     uint32_t id = rows_for_node(self, unwind_call(unwinder, frame, callee));
     struct rec_row *row = row_at(id);
-    if (row->allocations >= unwinder->memo.threshold && id - 1 < SLOT_ROWS - 1)
-        memo_remember(&unwinder->memo, frame, callee, unwinder_checks(unwinder), row,
-                      id << SLOT_SIZE_BITS);
+    if (id && row->allocations >= unwinder->memo.threshold)
+        memo_remember(&unwinder->memo, frame, callee, unwinder_checks(unwinder),
+                      id < SLOT_ROWS ? row : row_at(0), id < SLOT_ROWS ? slot_for(id, 0) : id);
     return id;
 }
 
@@ -91,10 +91,10 @@ uint32_t rows_for_stack(struct thread_state *self, hook_frame frame, enum callee
         return rows_for_unremembered_stack(self, frame, callee);
     if (unlikely(plan->options.unwinder == UNWINDER_CHECK)) {
         self->unwinder.callee = unwind_recorded_callee(callee);
-        unwind_compare(&self->unwinder, frame, ((const struct rec_row *)answer->pointer)->node);
+        unwind_compare(&self->unwinder, frame, row_at(row_in_answer(answer))->node);
         self->unwinder.callee = NO_CALLEE;
     }
-    return answer->number >> SLOT_SIZE_BITS;
+    return row_in_answer(answer);
 }
 
 void rows_retire_worn(struct thread_state *self)

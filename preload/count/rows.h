@@ -43,8 +43,14 @@ void rows_start(bool (*ignores)(uint32_t node));
 /* `node` is as a row has it, and so may hold a grain. */
 uint32_t rows_for_node(struct thread_state *self, uint32_t node);
 
-/* For the stack from the hook's caller outwards. The memo's answers are the row, and its id shifted
- * as in a slot. */
+/* The memo's answer is the row, and its id shifted as in a slot. If a slot cannot hold the id, it
+ * is nobody's row and the plain id, so the quick path turns aside with no test of its own. */
+HOT uint32_t row_in_answer(const struct memo_answer *answer)
+{
+    return answer->pointer == row_at(0) ? answer->number : answer->number >> SLOT_SIZE_BITS;
+}
+
+/* For the stack from the hook's caller outwards. */
 uint32_t rows_for_stack(struct thread_state *self, hook_frame frame, enum callee callee);
 
 /* The same, once memo_recall has failed. */

@@ -47,14 +47,23 @@ static bool raise_to(_Atomic int64_t *highest, int64_t value)
     return false;
 }
 
-/* Returns the ceiling of this moment. */
-static int64_t note_bounds(struct rec_peak_bounds *bounds, int64_t bytes, int64_t variance)
+/* True if the standard deviation is above that many bytes. It spares taking a root. */
+static bool deviates_by_more(int64_t variance, int64_t bytes)
 {
-    int64_t deviation = deviation_of(variance), ceiling = ceiling_of(bytes, variance);
-    if (raise_to(&bounds->floor, bytes - REC_FLOOR_DEVIATIONS * deviation))
-        bounds->floor_deviation = deviation;
-    raise_to(&bounds->ceiling, ceiling);
-    return ceiling;
+    return bytes < 0 || (wide)variance * plan->options.sample_bytes > (wide)bytes * bytes;
+}
+
+static void note_bounds(struct rec_peak_bounds *bounds, int64_t bytes, int64_t variance)
+{
+    int64_t interval = plan->options.sample_bytes, above_floor = bytes - bounds->floor;
+    if (above_floor > 0 && !deviates_by_more(variance, above_floor / REC_FLOOR_DEVIATIONS)) {
+        int64_t deviation = deviation_of(variance);
+        if (raise_to(&bounds->floor, bytes - REC_FLOOR_DEVIATIONS * deviation))
+            bounds->floor_deviation = deviation;
+    }
+    if (deviates_by_more(variance + interval * 5 / 4,
+                         (bounds->ceiling - bytes - interval * 5 / 2) * 4 / 9))
+        raise_to(&bounds->ceiling, ceiling_of(bytes, variance));
 }
 
 /* By how many bytes the plain estimate is off for each byte that the one of usable sizes is. */
@@ -81,7 +90,7 @@ static int64_t estimate(const struct live_share *share)
      * sums makes that lower the estimate, which that thread then corrects, and never raise it. */
     int64_t before = header->live_bytes, bytes = sums.bytes, usable = sums.usable;
     int64_t after = header->live_bytes, variance = sums.bytes_variance;
-    int64_t ceiling = note_bounds(&header->sampled_peak.plain, bytes, variance);
+    note_bounds(&header->sampled_peak.plain, bytes, variance);
     if (header->live_is_estimated)
         return bytes;
     int64_t known = (before < after ? before : after) + live_held_back(share) + inherited_usable;
@@ -89,7 +98,10 @@ static int64_t estimate(const struct live_share *share)
     int64_t calibrated = bytes + times(slope, known - usable);
     int64_t rest = variance - times(slope, covariance);
     /* Tiny blocks that have no sample yet are mostly overhead, which would pass for bytes. */
-    calibrated = calibrated < ceiling ? calibrated : ceiling;
+    if (calibrated > bytes + plan->options.sample_bytes) {
+        int64_t ceiling = ceiling_of(bytes, variance);
+        calibrated = calibrated < ceiling ? calibrated : ceiling;
+    }
     note_bounds(&header->sampled_peak.calibrated, calibrated,
                 (rest > 0 ? rest : 0) + times(slope, times(slope, inherited_variance)));
     return calibrated;

@@ -51,10 +51,8 @@ static uint64_t next_gap(uint64_t *state, uint64_t interval)
     return (uint64_t)((wide)minus_log2(next_random(state)) * LN_2 * interval >> 64);
 }
 
-uint64_t sampler_weigh(uint64_t size, uint64_t interval)
+static uint64_t weight_by_series(uint64_t size, uint64_t interval)
 {
-    if (size / CERTAIN_INTERVALS >= interval)
-        return size;
     /* p / x = 1 - x/2 + x^2/6 - ..., where x = size / interval. */
     uint64_t x = size * ONE / interval, ratio = ONE;
     for (uint64_t term = ONE, n = 2; term > 0 && n < SERIES_TERMS; n++) {
@@ -63,6 +61,21 @@ uint64_t sampler_weigh(uint64_t size, uint64_t interval)
     }
     uint64_t weight = (interval * ONE + ratio / 2) / ratio;
     return weight > size ? weight : size;
+}
+
+/* Each sample is weighed several times in a row, and a run has only one interval. */
+uint64_t sampler_weigh(uint64_t size, uint64_t interval)
+{
+    static _Atomic uint64_t last_size_and_weight;
+    if (size / CERTAIN_INTERVALS >= interval)
+        return size;
+    uint64_t last = atomic_load_explicit(&last_size_and_weight, memory_order_relaxed);
+    if (last && last / ONE == size)
+        return last % ONE;
+    uint64_t weight = weight_by_series(size, interval);
+    if (weight < ONE)
+        atomic_store_explicit(&last_size_and_weight, size * ONE + weight, memory_order_relaxed);
+    return weight;
 }
 
 static uint32_t peak_step(void)

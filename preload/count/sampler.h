@@ -26,10 +26,34 @@ HOT void sampler_count_call(struct thread_state *self, uint64_t size)
     self->totals->called_bytes += size;
 }
 
-/* The quick paths' sampler_draw, for a size that is within the countdown, and so is not taken. */
-HOT void sampler_pass_over(struct thread_state *self, void *block, uint64_t size)
+/* The quick paths' sampler_draw: counts the call, if its size is within the countdown. That comes
+ * before the allocator's work, so that no register need be kept for the size. */
+HOT bool sampler_try_to_pass_over(struct thread_state *self, uint64_t size)
 {
-    self->sampler.countdown -= size;
+    struct sampler *sampler = &self->sampler;
+    if (unlikely(__builtin_sub_overflow(sampler->countdown, size, &sampler->countdown))) {
+        keep_order();
+        sampler->countdown += size;
+        return false;
+    }
+    sampler->passed_bytes = size;
     sampler_count_call(self, size);
-    self->newest_block = (uintptr_t)block;
+    return true;
+}
+
+/* A handler may have jumped out of that while the countdown was overdrawn. */
+HOT void sampler_mend(struct sampler *sampler)
+{
+    if ((int64_t)sampler->countdown < 0)
+        sampler->countdown = 0;
+}
+
+/* Undoes the count of a call that the allocator refused, and returns its size. */
+HOT uint64_t sampler_take_back(struct thread_state *self)
+{
+    uint64_t size = self->sampler.passed_bytes;
+    self->sampler.countdown += size;
+    self->totals->calls--;
+    self->totals->called_bytes -= size;
+    return size;
 }

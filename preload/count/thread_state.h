@@ -14,13 +14,15 @@ enum { RECENT_SHARED_ROWS = 128 };
 /* When its thread next looks at the clock; see timeline.h. */
 struct pace {
     int64_t stride_bytes, published_time;
+    int64_t spare_credit; /* What may be granted with no more than a look at the clock. */
     uint64_t ticked_ns;
 };
 
 /* Bytes until the next that --sample picks, in two parts, since a large block is always taken. */
 struct sampler {
     uint64_t countdown, beyond_countdown;
-    uint64_t state; /* Of its random numbers; 0 before the first. */
+    uint64_t passed_bytes; /* Of the last call that a quick path counted. */
+    uint64_t state;        /* Of its random numbers; 0 before the first. */
 };
 
 struct thread_state {

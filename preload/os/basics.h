@@ -19,12 +19,15 @@
 /* Words in a hook's frame: its caller's frame pointer, then the return address, with no signature.
  * On x86-64 the hook's own frame pointer points at those, and the caller's stack follows. On
  * aarch64 they may lie anywhere in the frame, so they are copied, and the caller's stack pointer is
- * a third word. The copy lasts as long as the block that names HOOK_FRAME. */
+ * a third word. The copy lasts as long as the block that names HOOK_FRAME.
+ *
+ * HOOK_PLACE is cheaper, and serves to mark a thread busy. No walk can start from it. */
 typedef const uintptr_t *hook_frame;
 
 #if defined(__x86_64__)
 enum { HOOK_FRAME_WORDS = 2 };
 #define HOOK_FRAME ((hook_frame)__builtin_frame_address(0))
+#define HOOK_PLACE ((hook_frame)__builtin_dwarf_cfa() - HOOK_FRAME_WORDS)
 #else
 #if __has_builtin(__builtin_sponentry)
 #define CALLER_SP __builtin_sponentry() /* clang's __builtin_dwarf_cfa is the frame pointer. */
@@ -35,6 +38,7 @@ enum { HOOK_FRAME_WORDS = 3 };
 #define HOOK_FRAME                                                                                 \
     ((const uintptr_t[]){*(hook_frame)__builtin_frame_address(0),                                  \
                          (uintptr_t)__builtin_return_address(0), (uintptr_t)CALLER_SP})
+#define HOOK_PLACE HOOK_FRAME
 #endif
 
 /* Reads an atomic that no other thread writes. A plain read can be folded into a comparison. */

@@ -77,6 +77,30 @@ static int64_t longest_stride(const struct rec_header *header)
     return header->monitor_pid > 0 ? LONGEST_KEPT_STRIDE_BYTES : LARGE_MOVE_BYTES;
 }
 
+/* Returns when a thread was last seen to be busy before this. */
+static uint64_t note_busy(struct rec_header *header, uint64_t now)
+{
+    uint64_t busy_at = atomic_load_explicit(&header->busy_at_ns, memory_order_relaxed);
+    if (now > busy_at + BUSY_AT_GRAIN_NS)
+        atomic_store_explicit(&header->busy_at_ns, now, memory_order_relaxed);
+    return busy_at;
+}
+
+void timeline_extend_credit(struct thread_state *self)
+{
+    struct rec_header *header = self->live.header;
+    struct pace *pace = &self->pace;
+    if (pace->spare_credit < LARGE_MOVE_BYTES)
+        return;
+    uint64_t now = kernel_time_ns() - header->start_ns;
+    if (now - pace->ticked_ns > SLOW_STRIDE_NS ||
+        now >= atomic_load_explicit(&header->next_time_ns, memory_order_relaxed))
+        return;
+    note_busy(header, pace->ticked_ns = now);
+    pace->spare_credit -= LARGE_MOVE_BYTES;
+    self->credit += LARGE_MOVE_BYTES;
+}
+
 void timeline_before(struct thread_state *self)
 {
     struct rec_header *header = owner_header();
@@ -88,9 +112,7 @@ void timeline_before(struct thread_state *self)
                                                                 : longest_stride(header);
     pace->ticked_ns = now;
 
-    uint64_t busy_at = atomic_load_explicit(&header->busy_at_ns, memory_order_relaxed);
-    if (now > busy_at + BUSY_AT_GRAIN_NS)
-        atomic_store_explicit(&header->busy_at_ns, now, memory_order_relaxed);
+    uint64_t busy_at = note_busy(header, now);
     if (now >= atomic_load_explicit(&header->next_time_ns, memory_order_relaxed))
         close_epoch(now, busy_at, 0);
 }
@@ -130,6 +152,9 @@ void timeline_after(struct thread_state *self)
     int64_t until_due = due > time ? (int64_t)(due - time) : 0;
     self->credit =
         until_due < pace->stride_bytes && !owner_is_paused() ? until_due : pace->stride_bytes;
+    bool is_brisk = self->credit == LARGE_MOVE_BYTES && file_policy_is_settled();
+    int64_t reach = until_due < LONGEST_KEPT_STRIDE_BYTES ? until_due : LONGEST_KEPT_STRIDE_BYTES;
+    pace->spare_credit = is_brisk ? reach - self->credit : 0;
     rows_retire_worn(self);
     if (live_is_kept_alone())
         live_publish(&self->live);

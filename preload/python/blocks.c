@@ -8,14 +8,8 @@ NOT_INLINED static void *finish_unremembered(struct thread_state *self, void *bl
 {
     uint32_t *slot = slot_find((uintptr_t)block, MAX_PLANES);
     struct mixed_entry *stack = mixed_find_after(&self->unwinder, frame, look);
-    uint32_t id = rows_for_node(self, stack->id);
-    stack->row = id < SLOT_ROWS ? id : 0;
-    if (stack->row &&
-        try_allocation(self, (uintptr_t)block, slot, size, row_at(id), id << SLOT_SIZE_BITS))
-        return rise_and_leave(self, block, (int64_t)size);
-    pipeline_book(self, block, size, id);
-    hook_leave(self);
-    return block;
+    stack->row = rows_for_node(self, stack->id);
+    return quick_finish_in_row(self, block, size, slot, stack->row);
 }
 
 HOT void *finish(struct thread_state *self, void *block, uint64_t size, hook_frame frame)
@@ -28,10 +22,11 @@ HOT void *finish(struct thread_state *self, void *block, uint64_t size, hook_fra
     if (unlikely(!stack || !stack->row))
         return finish_unremembered(self, block, size, look, frame);
     struct rec_row *row = row_at(stack->row);
-    if (unlikely(
-            row->allocations >= WORN_COUNT ||
-            !try_allocation(self, (uintptr_t)block, slot, size, row, stack->row << SLOT_SIZE_BITS)))
+    if (unlikely(row->allocations >= WORN_COUNT || !row_is_own(self, row)))
         return finish_unremembered(self, block, size, look, frame);
+    if (unlikely(stack->row >= SLOT_ROWS || !try_allocation(self, (uintptr_t)block, slot, size, row,
+                                                            slot_for(stack->row, size))))
+        return quick_finish_in_row(self, block, size, slot, stack->row);
     return rise_and_leave(self, block, (int64_t)size);
 }
 
@@ -75,8 +70,8 @@ HOT void *resize_unsampled(struct thread_state *self, void *context, void *old, 
     void *block = wrapped->realloc(context, old, size);
     python_is_allocating = false;
     if (unlikely(!block))
-        return refused_without_frame(self, size);
-    sampler_pass_over(self, block, size);
+        return refused_without_frame(self, sampler_take_back(self));
+    self->newest_block = (uintptr_t)block;
     hook_leave(self);
     return block;
 }
@@ -86,7 +81,7 @@ void *python_realloc(void *context, void *old, size_t size, const struct python_
     struct thread_state *self = this_thread;
     if (unlikely(!python_hooks.is_on))
         return wrapped->realloc(context, old, size);
-    if (python_hooks.is_sampled && !blocks_may_hold((uintptr_t)old) &&
+    if (python_hooks.is_sampled && (!old || !blocks_may_hold((uintptr_t)old)) &&
         enter_unless_sampled(self, size, HOOK_FRAME))
         return resize_unsampled(self, context, old, size, wrapped);
     struct release release = {0};
@@ -137,8 +132,9 @@ void python_free(void *context, void *block, const struct python_allocator *wrap
         return;
     }
     uint32_t *slot = slot_find((uintptr_t)block, MAX_PLANES), found = likely(slot) ? *slot : 0;
-    if (unlikely(!slot || !try_release(self, (uintptr_t)block, row_at(found >> SLOT_SIZE_BITS),
-                                       found % LARGE_BLOCK_BYTES))) {
+    if (unlikely(!slot || (!try_release(self, (uintptr_t)block, row_at(found >> SLOT_SIZE_BITS),
+                                        found % LARGE_BLOCK_BYTES) &&
+                           !quick_try_release_again(self, (uintptr_t)block, slot)))) {
         hook_leave(self);
         release_slowly(context, block, wrapped, HOOK_FRAME);
         return;

@@ -6,9 +6,6 @@
 
 #define CALLER ((uintptr_t)__builtin_return_address(0))
 
-/* Stands for a frame in a hook that walks no stack, and so needs none of its own. */
-#define CALLER_STACK ((hook_frame)__builtin_dwarf_cfa())
-
 /* The guard would pass these calls on too, but only after a look for a signal handler. */
 HOT bool is_for_hooked_allocator(uintptr_t caller)
 {
@@ -68,10 +65,9 @@ const struct entries python_entries = {enter_malloc, enter_calloc, enter_realloc
 HOT bool count_unless_sampled(size_t size)
 {
     struct thread_state *self = this_thread;
-    if (size - 1 >= python_hooks.largest_unwatched ||
-        !enter_unless_sampled(self, size, CALLER_STACK))
+    if (size - 1 >= python_hooks.largest_unwatched || !enter_unless_sampled(self, size, HOOK_PLACE))
         return false;
-    sampler_pass_over(self, NULL, size);
+    self->newest_block = 0;
     hook_leave(self);
     return true;
 }

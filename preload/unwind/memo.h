@@ -58,7 +58,7 @@ struct checks {
 
 HOT struct memo_entry **memo_chain(const struct memo *memo, uintptr_t origin, uintptr_t value)
 {
-    uint32_t hash = (uint32_t)(origin ^ value) * 0x61C88647U >> (32 - MEMO_CHAIN_BITS);
+    uint32_t hash = (uint32_t)(origin + value) * 0x61C88647U >> (32 - MEMO_CHAIN_BITS);
     return &memo->table[hash & memo->mask];
 }
 
