@@ -66,7 +66,8 @@ HOT void *allocate(size_t size, hook_frame frame, unsigned planes)
     struct thread_state *self = this_thread;
     if (unlikely(!hook_enter_quickly(self, frame)))
         return allocate_unready(size, frame);
-    return finish(self, real.malloc(size), size, frame, CALLEE_malloc, planes);
+    void *block = real.malloc(size);
+ return finish(self, block, size, HOOK_PLACE, CALLEE_malloc, planes);
 }
 
 HOT void *allocate_zeroed(size_t count, size_t size, hook_frame frame, unsigned planes)

@@ -23,7 +23,7 @@ NOT_INLINED bool quick_try_release_again(struct thread_state *self, uintptr_t ad
 /* Most often the block is another thread's. */
 NOT_INLINED static void release_again(struct thread_state *self, void *pointer, uint32_t *slot)
 {
-    struct old_block old = {pointer, block_in_slot(*slot)};
+    struct old_block old = {pointer, .block = block_in_slot(*slot)};
     bool is_anothers = old.block.row && !row_is_own(self, row_at(old.block.row));
     if (!is_anothers && !quick_try_release_again(self, (uintptr_t)pointer, slot)) {
         release_entered(self, pointer, NULL);

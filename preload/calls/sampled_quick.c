@@ -54,14 +54,20 @@ HOT void *allocate_zeroed(size_t count, size_t size, hook_frame frame, bool is_g
     return general_calloc(count, size);
 }
 
-/* These write only private memory, so a fork or a stop cannot harm, and the thread state need not
- * be busy. Each change is one addition, since a handler may allocate in between. */
-NOT_INLINED static void undo_fall_and_free(void *pointer, int64_t usable)
+/* For a fall that has left too much held back. */
+NOT_INLINED static void publish_and_free(void *pointer, int64_t usable)
 {
-    this_thread->live.room -= usable;
-    general_free(pointer);
+    struct thread_state *self = this_thread;
+    if (hook_enter_quickly(self, HOOK_PLACE)) {
+        real.free(publish_and_leave(self, pointer));
+    } else {
+        self->live.room -= usable;
+        general_free(pointer);
+    }
 }
 
+/* It writes only private memory, so a fork or a stop cannot harm, and the thread state need not be
+ * busy. The change is one addition, since a handler may allocate at any instant. */
 HOT bool fall(struct thread_state *self, int64_t usable)
 {
     self->live.room += usable;
@@ -82,13 +88,13 @@ HOT void release(void *pointer, bool is_glibc)
     if (likely(fall(self, usable)))
         real.free(pointer);
     else
-        undo_fall_and_free(pointer, usable);
+        publish_and_free(pointer, usable);
 }
 
 HOT void *resize(void *old, size_t size, hook_frame frame, bool is_glibc)
 {
     struct thread_state *self = this_thread;
-    if (unlikely(!size || (old && blocks_may_hold((uintptr_t)old))) ||
+    if (unlikely(!size) || (unlikely(blocks_may_hold((uintptr_t)old)) && old) ||
         !enter_unless_sampled(self, size, frame))
         return general_realloc(old, size);
     int64_t usable = old ? usable_size(old, is_glibc) : 0;

@@ -49,7 +49,7 @@ HOT bool ledger_ready_quickly(struct thread_state *self, struct rec_row *row)
 {
     uint64_t now = stamp_now(self);
     /* The thread state's totals were stamped along with the row, so they are at least as new. */
-    if (likely(row_stamp(row) == now))
+    if (likely(own_read(row->stamp) == now))
         return true;
     if (unlikely((row_stamp(row) ^ now) > REC_PEAKS_MASK))
         return false;
@@ -75,9 +75,9 @@ HOT void ledger_write(struct rec_totals *totals, struct rec_row *row, struct ent
     if (entry.bytes >= 0 && !entry.frees && !entry.is_transfer)
         row->allocated_bytes += (uint64_t)entry.bytes;
     if (entry.bytes >= 0 && entry.allocations) {
-        size_t bucket = 63 ^ (size_t)__builtin_clzll(entry.size * 2 + 1);
-        totals->sizes[bucket][0] += entry.allocations;
-        totals->sizes[bucket][1] += entry.bytes;
+        size_t bucket = 63U ^ (unsigned)__builtin_clzll(entry.size * 2 + 1);
+        totals->sizes[REC_SIZED_BLOCKS][bucket] += entry.allocations;
+        totals->sizes[REC_SIZED_BYTES][bucket] += entry.bytes;
     }
     totals->now[REC_TIME] += entry.time;
     keep_order();

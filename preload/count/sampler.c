@@ -14,6 +14,7 @@
 __extension__ typedef unsigned __int128 wide;
 
 enum {
+    SQUARINGS = 16,
     SERIES_TERMS = 24,
     CERTAIN_INTERVALS = 4, /* A block this many intervals long is always taken. */
     PEAK_STEP_BYTES = 8 << 10,
@@ -31,17 +32,20 @@ static uint64_t next_random(uint64_t *state)
     return bits ^ bits >> 31;
 }
 
-/* -log2(bits / 2^64). Squaring the mantissa doubles its logarithm, and so shows the next bit. */
+/* -log2(bits / 2^64). Squaring the mantissa doubles its logarithm, and so shows the next bit.
+ * A straight line gives the last bits, to within a millionth of the whole. */
 static uint64_t minus_log2(uint64_t bits)
 {
     unsigned zeros = (unsigned)__builtin_clzll(bits | 1);
     uint64_t mantissa = bits << zeros >> 32, fraction = 0;
-    for (int i = 0; i < 32; i++) {
+#pragma GCC unroll 16
+    for (int i = 0; i < SQUARINGS; i++) {
         mantissa *= mantissa;
         uint64_t bit = mantissa >> 63;
         fraction = fraction * 2 + bit;
         mantissa >>= 31 + bit;
     }
+    fraction = fraction << (32 - SQUARINGS) | (mantissa - ONE / 2) >> (SQUARINGS - 1);
     return (zeros + 1) * ONE - fraction;
 }
 

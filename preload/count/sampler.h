@@ -31,21 +31,12 @@ HOT void sampler_count_call(struct thread_state *self, uint64_t size)
 HOT bool sampler_try_to_pass_over(struct thread_state *self, uint64_t size)
 {
     struct sampler *sampler = &self->sampler;
-    if (unlikely(__builtin_sub_overflow(sampler->countdown, size, &sampler->countdown))) {
-        keep_order();
-        sampler->countdown += size;
+    if (unlikely(size > sampler->countdown))
         return false;
-    }
+    sampler->countdown -= size;
     sampler->passed_bytes = size;
     sampler_count_call(self, size);
     return true;
-}
-
-/* A handler may have jumped out of that while the countdown was overdrawn. */
-HOT void sampler_mend(struct sampler *sampler)
-{
-    if ((int64_t)sampler->countdown < 0)
-        sampler->countdown = 0;
 }
 
 /* Undoes the count of a call that the allocator refused, and returns its size. */

@@ -2,7 +2,6 @@
 
 #include <signal.h>
 
-#include "preload/count/sampler.h"
 #include "preload/loader/allocator.h"
 #include "preload/loader/modules.h"
 #include "preload/os/kernel.h"
@@ -25,7 +24,6 @@ void hook_set_aside(bool is_aside)
 void hook_abandon(void)
 {
     unwinder_forget(&this_thread->unwinder);
-    sampler_mend(&this_thread->sampler);
     hook_leave(this_thread);
 }
 
