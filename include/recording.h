@@ -376,7 +376,6 @@ struct rec_row {
 };
 
 enum rec_sum { REC_ALLOCATIONS, REC_FREES, REC_EXTRA, REC_TIME, REC_SUMS };
-enum { REC_SIZED_BLOCKS, REC_SIZED_BYTES };
 
 /* What one thread has booked in all rows, saved just as a row's bytes are. */
 struct rec_totals {
@@ -386,7 +385,7 @@ struct rec_totals {
     int64_t now[REC_SUMS], at_peak[REC_SUMS];
     /* Under --sample all else is an estimate. These are exact, and are not saved. */
     uint64_t calls, called_bytes, samples;
-    int64_t sizes[2][REC_SIZE_BUCKETS];
+    int64_t sizes[REC_SIZE_BUCKETS][2]; /* Allocations, and their bytes. */
 };
 
 /* A log entry is LEB128 numbers: an id times REC_LOG_KINDS plus the kind, a first epoch, a count of

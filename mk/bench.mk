@@ -15,7 +15,7 @@ $(BUILD)/bench/%: tests/bench/%.cc | $(TOOLCHAIN_CHECKED)
 	$(call step,CXX,$<) $(CXX) -std=c++17 -O2 -g -pthread $< -o $@
 
 $(BUILD)/bench/%: tests/bench/%.rs
-	$(call step,RUST,$<) rustc --edition=2021 -O -g $< -o $@
+	$(call step,RUST,$<) MAKEFLAGS= rustc --edition=2021 -O -g $< -o $@
 
 BENCH_PROGRAMS = churn expressions loop queues scale stopwatch.so
 

@@ -63,8 +63,8 @@ static void add_sums(struct reader *reader, const int64_t sums[REC_SUMS])
 static void add_sizes(struct profile *profile, const int64_t *sizes)
 {
     for (struct size_bucket *sum = profile->sizes; sum < profile->sizes + SIZE_BUCKETS; sum++) {
-        sum->allocations = figure(sum->allocations + figure(*sizes));
-        sum->bytes = figure(sum->bytes + figure(sizes++[REC_SIZE_BUCKETS]));
+        sum->allocations = figure(sum->allocations + figure(*sizes++));
+        sum->bytes = figure(sum->bytes + figure(*sizes++));
     }
 }
 

@@ -99,11 +99,10 @@ HOT void note_if_large(const void *pointer, struct block block, int sign)
         note_large_block(pointer, block, sign);
 }
 
-/* A sample is rare, so it gains nothing by the short way. */
-HOT void book_entry(struct thread_state *self, uint32_t id, struct entry entry, bool is_sampled)
+HOT void book_entry(struct thread_state *self, uint32_t id, struct entry entry)
 {
     struct rec_row *row = row_at(id);
-    if (!is_sampled && likely(ledger_ready_quickly(self, row)))
+    if (likely(id < SLOT_ROWS && row_was_made_by(self, id) && ledger_ready_quickly(self, row)))
         ledger_write(self->totals, row, entry, false);
     else
         ledger_book(self, id, entry);
@@ -119,8 +118,7 @@ HOT void book_release(struct thread_state *self, uint32_t row, struct weight wei
                               .extra = -weight.extra,
                               .time = time,
                               .frees = weight.blocks,
-                              .temporary = is_temporary ? weight.blocks : 0},
-               is_sampled);
+                              .temporary = is_temporary ? weight.blocks : 0});
 }
 
 HOT bool is_newest(const struct thread_state *self, const struct old_block *old)
@@ -179,8 +177,7 @@ HOT void book(struct thread_state *self, void *pointer, struct block block,
     if (!is_sampled || block.row)
         book_entry(self, block.row,
                    (struct entry){weight.bytes, weight.extra, time, .allocations = weight.blocks,
-                                  .size = block.size},
-                   is_sampled);
+                                  .size = block.size});
     live_rise(&self->live, !is_sampled || live_is_estimated()
                                ? weight.bytes
                                : (int64_t)pipeline_usable_size(pointer));

@@ -10,6 +10,8 @@ NOT_INLINED void *quick_finish_in_row(struct thread_state *self, void *block, si
     uintptr_t address = (uintptr_t)block;
     if (unlikely(self->credit < 0))
         timeline_extend_credit(self);
+    if (self->credit >= 0 && !ledger_ready_quickly(self, row_at(id)))
+        ledger_ready(self, id);
     if (likely(id < SLOT_ROWS)) {
         if (try_allocation(self, address, slot, size, row_at(id), slot_for(id, size)))
             return rise_and_leave(self, block, (int64_t)size);
@@ -67,7 +69,8 @@ HOT void *allocate(size_t size, hook_frame frame, unsigned planes)
     if (unlikely(!hook_enter_quickly(self, frame)))
         return allocate_unready(size, frame);
     void *block = real.malloc(size);
- return finish(self, block, size, HOOK_PLACE, CALLEE_malloc, planes);
+    /* That is the same address, but is not kept in a register across the call. */
+    return finish(self, block, size, HOOK_PLACE, CALLEE_malloc, planes);
 }
 
 HOT void *allocate_zeroed(size_t count, size_t size, hook_frame frame, unsigned planes)
@@ -89,38 +92,6 @@ HOT void *allocate_new(size_t size, hook_frame frame, enum callee callee, unsign
     return block ? block : new_after_failure(size, frame, callee);
 }
 
-/* `old` is the slot that the block had. The two blocks are never live at once. */
-HOT bool try_resize(struct thread_state *self, uintptr_t old_address, uint32_t old,
-                    uintptr_t address, size_t size, hook_frame frame, unsigned planes)
-{
-    uint32_t *slot = slot_find(address, planes);
-    const struct memo_answer *answer =
-        likely(slot) ? memo_recall(&self->unwinder.memo, frame, CALLEE_realloc) : NULL;
-    if (unlikely(!answer || *slot))
-        return false;
-    struct rec_row *old_row = row_at(old >> SLOT_SIZE_BITS), *row = answer->pointer;
-    int64_t old_size = old % LARGE_BLOCK_BYTES, room = self->live.room + old_size;
-    int64_t old_footprint = block_footprint(self, (uint64_t)old_size);
-    int64_t footprint = block_footprint(self, size),
-            time = __builtin_llabs(footprint - old_footprint);
-    live_note_peak(&self->live);
-    if (unlikely(room - (int64_t)size > self->live.span || !ledger_ready_quickly(self, old_row) ||
-                 !ledger_ready_quickly(self, row) || (self->credit -= time) < 0))
-        return false;
-    *slot = answer->number | (uint32_t)size;
-    ledger_write(self->totals, old_row,
-                 (struct entry){-old_size, old_size - old_footprint, .frees = 1,
-                                .temporary = old_address == self->newest_block},
-                 false);
-    ledger_write(self->totals, row,
-                 (struct entry){(int64_t)size, footprint - (int64_t)size, time, .allocations = 1,
-                                .size = size},
-                 false);
-    self->newest_block = address;
-    live_rise(&self->live, (int64_t)size - old_size);
-    return true;
-}
-
 HOT void *resize(void *old, size_t size, hook_frame frame, unsigned planes)
 {
     struct thread_state *self = this_thread;
@@ -135,7 +106,11 @@ HOT void *resize(void *old, size_t size, hook_frame frame, unsigned planes)
     }
     *slot = 0;
     void *block = real.realloc(old, size);
-    if (unlikely(!try_resize(self, (uintptr_t)old, found, (uintptr_t)block, size, frame, planes)))
+    slot = slot_find((uintptr_t)block, planes);
+    const struct memo_answer *answer =
+        likely(slot) ? memo_recall(&self->unwinder.memo, frame, CALLEE_realloc) : NULL;
+    if (unlikely(!answer || !try_resize(self, (uintptr_t)old, found, (uintptr_t)block, slot, size,
+                                        answer->pointer, answer->number | (uint32_t)size)))
         return finish_resize(&(struct release){self, {old, .block = block_in_slot(found)}}, block,
                              size, frame, CALLEE_realloc);
     hook_leave(self);

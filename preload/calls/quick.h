@@ -57,8 +57,46 @@ HOT bool try_release(struct thread_state *self, uintptr_t address, struct rec_ro
     return true;
 }
 
-/* These are out of line, and also serve a row that is too far for a slot, and a thread whose credit
- * can be extended. The first always ends the hook. The second clears the slot if it succeeds. */
+HOT bool try_release_in_slot(struct thread_state *self, uintptr_t address, uint32_t found)
+{
+    uint32_t id = found >> SLOT_SIZE_BITS;
+    return likely(row_was_made_by(self, id)) &&
+           try_release(self, address, row_at(id), found % LARGE_BLOCK_BYTES);
+}
+
+/* `old` is the slot that the block had. The two blocks are never live at once. */
+HOT bool try_resize(struct thread_state *self, uintptr_t old_address, uint32_t old,
+                    uintptr_t address, uint32_t *slot, size_t size, struct rec_row *row,
+                    uint32_t slot_value)
+{
+    if (unlikely(*slot))
+        return false;
+    struct rec_row *old_row = row_at(old >> SLOT_SIZE_BITS);
+    int64_t old_size = old % LARGE_BLOCK_BYTES, room = self->live.room + old_size;
+    int64_t old_footprint = block_footprint(self, (uint64_t)old_size);
+    int64_t footprint = block_footprint(self, size),
+            time = __builtin_llabs(footprint - old_footprint);
+    live_note_peak(&self->live);
+    if (unlikely(room - (int64_t)size > self->live.span || !ledger_ready_quickly(self, old_row) ||
+                 !ledger_ready_quickly(self, row) || (self->credit -= time) < 0))
+        return false;
+    *slot = slot_value;
+    ledger_write(self->totals, old_row,
+                 (struct entry){-old_size, old_size - old_footprint, .frees = 1,
+                                .temporary = old_address == self->newest_block},
+                 false);
+    ledger_write(self->totals, row,
+                 (struct entry){(int64_t)size, footprint - (int64_t)size, time, .allocations = 1,
+                                .size = size},
+                 false);
+    self->newest_block = address;
+    live_rise(&self->live, (int64_t)size - old_size);
+    return true;
+}
+
+/* These are out of line, and also serve a row that is too far for a slot, a row that has slept
+ * through an epoch, and a thread whose credit can be extended. The first always ends the hook. The
+ * second clears the slot if it succeeds. */
 void *quick_finish_in_row(struct thread_state *self, void *block, size_t size, uint32_t *slot,
                           uint32_t id);
 bool quick_try_release_again(struct thread_state *self, uintptr_t address, uint32_t *slot);
@@ -71,8 +109,11 @@ HOT bool enter_unless_sampled(struct thread_state *self, uint64_t size, hook_fra
 {
     if (unlikely(!hook_enter_quickly(self, place)))
         return false;
-    if (likely(sampler_try_to_pass_over(self, size)))
-        return true;
-    hook_leave(self);
-    return false;
+    if (unlikely(size > self->sampler.countdown)) {
+        hook_leave(self);
+        return false;
+    }
+    keep_order(); /* The subtraction is then one instruction. */
+    sampler_pass_over(self, size);
+    return true;
 }

@@ -12,7 +12,8 @@ NOT_INLINED bool quick_try_release_again(struct thread_state *self, uintptr_t ad
         return false;
     if (self->credit < 0)
         timeline_extend_credit(self);
-    if (!try_release(self, address, row_at(block.row), (int64_t)block.size))
+    if (self->credit < 0 || !ledger_ready(self, block.row) ||
+        !try_release(self, address, row_at(block.row), (int64_t)block.size))
         return false;
     *slot = 0;
     if (wide)
@@ -24,7 +25,7 @@ NOT_INLINED bool quick_try_release_again(struct thread_state *self, uintptr_t ad
 NOT_INLINED static void release_again(struct thread_state *self, void *pointer, uint32_t *slot)
 {
     struct old_block old = {pointer, .block = block_in_slot(*slot)};
-    bool is_anothers = old.block.row && !row_is_own(self, row_at(old.block.row));
+    bool is_anothers = old.block.row && !row_was_made_by(self, old.block.row);
     if (!is_anothers && !quick_try_release_again(self, (uintptr_t)pointer, slot)) {
         release_entered(self, pointer, NULL);
         return;
@@ -49,8 +50,7 @@ HOT void release(void *pointer, hook_frame place, unsigned planes)
         return;
     }
     __builtin_prefetch((char *)pointer - 8, 1); /* The allocator's miss overlaps the table's. */
-    if (unlikely(!try_release(self, (uintptr_t)pointer, row_at(found >> SLOT_SIZE_BITS),
-                              found % LARGE_BLOCK_BYTES))) {
+    if (unlikely(!try_release_in_slot(self, (uintptr_t)pointer, found))) {
         release_again(self, pointer, slot);
         return;
     }

@@ -40,7 +40,6 @@ static bool start_hashing(uint64_t spacing)
                  : bits > MOST_CHAIN_BITS ? MOST_CHAIN_BITS
                                           : (unsigned)bits;
     chains = memory_map_sparse(sizeof *chains << chain_bits, 0);
-    *block_filter_place(0) = UCHAR_MAX;
     return chains != NULL;
 }
 
@@ -124,6 +123,7 @@ bool blocks_start(unsigned plane_count)
 {
     const struct run_options *options = &plan->options;
     planes = plane_count;
+    *block_filter_place(0) = UCHAR_MAX;
     is_all_hashed = options->sample_bytes > 0;
     if ((is_all_hashed || options->ignore_fns.count > 0) &&
         !start_hashing(is_all_hashed ? (uint64_t)options->sample_bytes : LARGE_BLOCK_BYTES))

@@ -93,54 +93,54 @@ static void ready_totals(struct thread_state *self, uint64_t now)
     set_stamp(&totals->stamp, now);
 }
 
-HOT void book_in(struct thread_state *self, uint32_t id, struct rec_row *row, struct entry entry)
+HOT void ready(struct thread_state *self, uint32_t id, struct rec_row *row)
 {
     uint64_t now = stamp_now(self);
     if ((row_stamp(row) ^ now) & ~REC_THREAD_MASK)
         ready_row(self, id, row, now);
     if (atomic_load_explicit(&self->totals->stamp, memory_order_relaxed) != now)
         ready_totals(self, now);
-    ledger_write(self->totals, row, entry, row->node >= REC_ROW_IS_SHARED);
 }
 
-static void book_for_another(struct thread_state *self, uint32_t origin, struct entry entry)
+bool ledger_ready(struct thread_state *self, uint32_t id)
 {
-    __typeof__(*self->recent_shared) *recent = &self->recent_shared[origin % RECENT_SHARED_ROWS];
-    const struct rec_row *row = row_at(origin);
-    uint32_t thread = rec_stamp_thread(row_stamp(row));
-    if (thread_states_is_ancestor(thread)) {
-        thread = REC_THREAD_INHERITED;
-        if (is_inheriting && entry.bytes <= 0)
-            ledger_inherit(origin, (struct weight){-entry.bytes, -entry.extra, entry.frees});
-        if (entry.bytes < 0 && !entry.is_transfer)
-            owner_header()->released_inheritance -= entry.bytes;
-    }
-    uint32_t id =
-        rows_hold_shared(row->node, thread, recent->origin == origin ? recent->shared : 0);
+    struct rec_row *row = row_at(id);
+    if (!row_is_own(self, row))
+        return false;
+    ready(self, id, row);
+    return true;
+}
+
+static void book_for_another(struct thread_state *self, uint32_t origin, const struct entry *entry)
+{
+    uint32_t id = rows_hold_for_releases(self, origin);
     if (!id)
         return;
-    recent->origin = 0;
-    keep_order(); /* A handler may jump out at any instant. */
-    recent->shared = id;
-    keep_order();
-    recent->origin = origin;
-    book_in(self, id, row_at(id), entry);
-    rows_let_go(row_at(id));
+    struct rec_row *row = row_at(id);
+    if (rec_stamp_thread(row_stamp(row)) == REC_THREAD_INHERITED) {
+        if (is_inheriting && entry->bytes <= 0)
+            ledger_inherit(origin, (struct weight){-entry->bytes, -entry->extra, entry->frees});
+        if (entry->bytes < 0 && !entry->is_transfer)
+            owner_header()->released_inheritance -= entry->bytes;
+    }
+    ready(self, id, row);
+    ledger_write(self->totals, row, *entry, true);
+    rows_let_go(row);
 }
 
 void ledger_book(struct thread_state *self, uint32_t id, struct entry entry)
 {
-    if (likely(row_is_own(self, row_at(id))))
-        book_in(self, id, row_at(id), entry);
+    if ((id >= SLOT_ROWS || row_was_made_by(self, id)) && ledger_ready(self, id))
+        ledger_write(self->totals, row_at(id), entry, false);
     else
-        book_for_another(self, id, entry);
+        book_for_another(self, id, &entry);
 }
 
 void ledger_inherit(uint32_t origin, struct weight weight)
 {
     const struct rec_row *made = row_at(origin);
     uint32_t id = thread_states_is_ancestor(rec_stamp_thread(row_stamp(made)))
-                      ? rows_hold_shared(made->node, REC_THREAD_BASELINE, 0)
+                      ? rows_hold_shared(made->node, REC_THREAD_BASELINE)
                       : 0;
     if (!id)
         return;

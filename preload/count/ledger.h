@@ -62,6 +62,9 @@ HOT bool ledger_ready_quickly(struct thread_state *self, struct rec_row *row)
     return true;
 }
 
+/* The same in any case, but that of a row that is not the thread's own. */
+bool ledger_ready(struct thread_state *self, uint32_t id);
+
 /* A reader that finds the counts of rows and totals equal has caught no call half way. */
 HOT void ledger_write(struct rec_totals *totals, struct rec_row *row, struct entry entry,
                       bool is_shared)
@@ -76,8 +79,8 @@ HOT void ledger_write(struct rec_totals *totals, struct rec_row *row, struct ent
         row->allocated_bytes += (uint64_t)entry.bytes;
     if (entry.bytes >= 0 && entry.allocations) {
         size_t bucket = 63U ^ (unsigned)__builtin_clzll(entry.size * 2 + 1);
-        totals->sizes[REC_SIZED_BLOCKS][bucket] += entry.allocations;
-        totals->sizes[REC_SIZED_BYTES][bucket] += entry.bytes;
+        totals->sizes[bucket][0] += entry.allocations;
+        totals->sizes[bucket][1] += entry.bytes;
     }
     totals->now[REC_TIME] += entry.time;
     keep_order();

@@ -7,13 +7,28 @@
  */
 #define WORN_COUNT (UINT32_C(1) << 31)
 
-extern INTERNAL struct directory row_directory;
+struct row_directory {
+    struct directory bases;
+    /* Which thread state made each group of rows. With this, a thread that frees another's block
+     * need not read a row that the other keeps writing. */
+    const struct thread_state *makers[NEAR_GROUPS];
+};
+
+extern INTERNAL struct row_directory row_directory;
 
 /* Row 0 is nobody's. */
 HOT struct rec_row *row_at(uint32_t id)
 {
-    return (struct rec_row *)(directory_base(&row_directory, id / REC_ROW_GROUP) +
+    return (struct rec_row *)(directory_base(&row_directory.bases, id / REC_ROW_GROUP) +
                               (uintptr_t)id * sizeof(struct rec_row));
+}
+
+static_assert(SLOT_ROWS / REC_ROW_GROUP <= NEAR_GROUPS, "every row in a slot has a maker");
+
+/* For a row that a slot can hold. If so, the row may yet be that of a thread that has ended. */
+HOT bool row_was_made_by(const struct thread_state *self, uint32_t id)
+{
+    return row_directory.makers[id / REC_ROW_GROUP] == self;
 }
 
 HOT uint64_t row_stamp(const struct rec_row *row)
@@ -61,8 +76,11 @@ uint32_t rows_for_unremembered_stack(struct thread_state *self, hook_frame frame
 void rows_retire_worn(struct thread_state *self);
 
 /* A shared row for the node and thread, or 0. It is the caller's until rows_let_go. None is waited
- * for: while one is held, others take another. `hint` is a row to try first, or 0. */
-uint32_t rows_hold_shared(uint32_t node, uint32_t thread, uint32_t hint);
+ * for: while one is held, others take another. */
+uint32_t rows_hold_shared(uint32_t node, uint32_t thread);
+
+/* The same, for the releases of the blocks of another thread's row. */
+uint32_t rows_hold_for_releases(struct thread_state *self, uint32_t origin);
 void rows_let_go(struct rec_row *row);
 
 void rows_after_fork(void);

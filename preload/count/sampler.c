@@ -15,6 +15,7 @@ __extension__ typedef unsigned __int128 wide;
 
 enum {
     SQUARINGS = 16,
+    RECENT_WEIGHTS = 256,
     SERIES_TERMS = 24,
     CERTAIN_INTERVALS = 4, /* A block this many intervals long is always taken. */
     PEAK_STEP_BYTES = 8 << 10,
@@ -67,18 +68,19 @@ static uint64_t weight_by_series(uint64_t size, uint64_t interval)
     return weight > size ? weight : size;
 }
 
-/* Each sample is weighed several times in a row, and a run has only one interval. */
+/* Each sample is weighed several times, and a run has only one interval. */
 uint64_t sampler_weigh(uint64_t size, uint64_t interval)
 {
-    static _Atomic uint64_t last_size_and_weight;
+    static _Atomic uint64_t recent[RECENT_WEIGHTS]; /* A size above its weight. */
     if (size / CERTAIN_INTERVALS >= interval)
         return size;
-    uint64_t last = atomic_load_explicit(&last_size_and_weight, memory_order_relaxed);
+    _Atomic uint64_t *place = &recent[id_hash(0, (uint32_t)size) % RECENT_WEIGHTS];
+    uint64_t last = atomic_load_explicit(place, memory_order_relaxed);
     if (last && last / ONE == size)
         return last % ONE;
     uint64_t weight = weight_by_series(size, interval);
     if (weight < ONE)
-        atomic_store_explicit(&last_size_and_weight, size * ONE + weight, memory_order_relaxed);
+        atomic_store_explicit(place, size * ONE + weight, memory_order_relaxed);
     return weight;
 }
 

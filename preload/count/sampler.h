@@ -26,20 +26,16 @@ HOT void sampler_count_call(struct thread_state *self, uint64_t size)
     self->totals->called_bytes += size;
 }
 
-/* The quick paths' sampler_draw: counts the call, if its size is within the countdown. That comes
- * before the allocator's work, so that no register need be kept for the size. */
-HOT bool sampler_try_to_pass_over(struct thread_state *self, uint64_t size)
+/* The quick paths' sampler_draw, for a size that is within the countdown, and so is not taken. It
+ * comes before the allocator's work, so that no register need be kept for the size. */
+HOT void sampler_pass_over(struct thread_state *self, uint64_t size)
 {
-    struct sampler *sampler = &self->sampler;
-    if (unlikely(size > sampler->countdown))
-        return false;
-    sampler->countdown -= size;
-    sampler->passed_bytes = size;
+    self->sampler.countdown -= size;
+    self->sampler.passed_bytes = size;
     sampler_count_call(self, size);
-    return true;
 }
 
-/* Undoes the count of a call that the allocator refused, and returns its size. */
+/* Undoes that for a call that the allocator refused, and returns its size. */
 HOT uint64_t sampler_take_back(struct thread_state *self)
 {
     uint64_t size = self->sampler.passed_bytes;

@@ -30,7 +30,7 @@ void inspection_make_possible(void)
 {
     struct rec_header *header = owner_header();
     layout = (struct process_layout){.start_ns = header->start_ns,
-                                     .rows = (uintptr_t)&row_directory,
+                                     .rows = (uintptr_t)&row_directory.bases,
                                      .environment = (uintptr_t)&environ,
                                      .own_library = own_code,
                                      .bootstrap_arena = bootstrap_range(),

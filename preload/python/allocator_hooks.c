@@ -93,6 +93,7 @@ static void start(void)
     unwind_with_interpreter(&python_stacks);
     python_hooks.entries = entries;
     python_hooks.is_sampled = selection == SELECT_A_SAMPLE;
+    python_hooks.filter_mask = python_hooks.is_sampled ? BLOCK_FILTER_SIZE - 1 : 0;
     python_hooks.is_quick = selection == SELECT_EVERY_BLOCK;
     for (size_t i = 0; i < PYTHON_STRANGERS; i++)
         python_hooks.strangers[i] = 0;

@@ -16,6 +16,7 @@ struct python_hooks {
     bool may_be_dropped;      /* They lie over another's hooks, whose removal takes them along. */
     bool is_late;             /* Some of its blocks are older than the hooks. */
     size_t largest_unwatched; /* Under --sample: no block up to this size comes from malloc. */
+    size_t filter_mask;       /* Without --sample it is 0, so every block gets the place of NULL. */
     _Atomic uintptr_t strangers[PYTHON_STRANGERS]; /* Callers of malloc that are no interpreter. */
 };
 

@@ -76,6 +76,26 @@ HOT void *resize_unsampled(struct thread_state *self, void *context, void *old, 
     return block;
 }
 
+/* `found` is the slot that the old block had. */
+HOT void finish_small_resize(struct thread_state *self, void *old, uint32_t found, void *block,
+                             size_t size, hook_frame frame)
+{
+    uint32_t *slot = slot_find((uintptr_t)block, MAX_PLANES);
+    struct mixed_look look = mixed_look(&self->unwinder, frame);
+    struct mixed_entry *stack = mixed_recall(self->unwinder.mixer, look);
+    if (slot && (!stack || !stack->row)) {
+        stack = mixed_find_after(&self->unwinder, frame, look);
+        stack->row = rows_for_node(self, stack->id);
+    }
+    if (likely(slot && stack->row < SLOT_ROWS && row_at(stack->row)->allocations < WORN_COUNT &&
+               try_resize(self, (uintptr_t)old, found, (uintptr_t)block, slot, size,
+                          row_at(stack->row), slot_for(stack->row, size))))
+        hook_leave(self);
+    else
+        finish_resize(&(struct release){self, {old, .block = block_in_slot(found)}}, block, size,
+                      frame, NO_CALLEE);
+}
+
 void *python_realloc(void *context, void *old, size_t size, const struct python_allocator *wrapped)
 {
     struct thread_state *self = this_thread;
@@ -84,6 +104,19 @@ void *python_realloc(void *context, void *old, size_t size, const struct python_
     if (python_hooks.is_sampled && (!old || !blocks_may_hold((uintptr_t)old)) &&
         enter_unless_sampled(self, size, HOOK_FRAME))
         return resize_unsampled(self, context, old, size, wrapped);
+    if (old && python_hooks.is_quick && size - 1 < LARGE_BLOCK_BYTES - 1 &&
+        hook_enter_quickly(self, HOOK_FRAME)) {
+        uint32_t *slot = slot_find((uintptr_t)old, MAX_PLANES), found = slot ? *slot : 0;
+        if (likely(found >= LARGE_BLOCK_BYTES)) {
+            *slot = 0;
+            python_is_allocating = true;
+            void *block = wrapped->realloc(context, old, size);
+            finish_small_resize(self, old, found, block, size, HOOK_FRAME);
+            python_is_allocating = false;
+            return block;
+        }
+        hook_leave(self);
+    }
     struct release release = {0};
     if (old)
         release = begin_release(old, HOOK_FRAME);
@@ -132,8 +165,7 @@ void python_free(void *context, void *block, const struct python_allocator *wrap
         return;
     }
     uint32_t *slot = slot_find((uintptr_t)block, MAX_PLANES), found = likely(slot) ? *slot : 0;
-    if (unlikely(!slot || (!try_release(self, (uintptr_t)block, row_at(found >> SLOT_SIZE_BITS),
-                                        found % LARGE_BLOCK_BYTES) &&
+    if (unlikely(!slot || (!try_release_in_slot(self, (uintptr_t)block, found) &&
                            !quick_try_release_again(self, (uintptr_t)block, slot)))) {
         hook_leave(self);
         release_slowly(context, block, wrapped, HOOK_FRAME);

@@ -74,7 +74,7 @@ HOT bool count_unless_sampled(size_t size)
 
 HOT bool is_surely_no_sample(const void *block)
 {
-    return python_hooks.is_sampled && likely(!blocks_may_hold((uintptr_t)block));
+    return likely(!block_filter[(uintptr_t)block >> BLOCK_FILTER_SHIFT & python_hooks.filter_mask]);
 }
 
 #define WRAPPERS(name, domain)                                                                     \
