@@ -69,7 +69,7 @@ HOT void *allocate(size_t size, hook_frame frame, unsigned planes)
     if (unlikely(!hook_enter_quickly(self, frame)))
         return allocate_unready(size, frame);
     void *block = real.malloc(size);
-    /* That is the same address, but is not kept in a register across the call. */
+    /* HOOK_PLACE is `frame` again, and spares keeping that in a register across the call. */
     return finish(self, block, size, HOOK_PLACE, CALLEE_malloc, planes);
 }
 

@@ -21,7 +21,8 @@
  * aarch64 they may lie anywhere in the frame, so they are copied, and the caller's stack pointer is
  * a third word. The copy lasts as long as the block that names HOOK_FRAME.
  *
- * HOOK_PLACE is cheaper, and serves to mark a thread busy. No walk can start from it. */
+ * HOOK_PLACE is that address, but does not make the compiler set a frame up. It serves to mark a
+ * thread busy, and a walk can start from it only in a function that also names HOOK_FRAME. */
 typedef const uintptr_t *hook_frame;
 
 #if defined(__x86_64__)
