@@ -38,11 +38,11 @@ static int supervise(struct target *target, const struct run_plan *plan, const c
         return STATUS_OK;
     target_wait(target);
     /* A second monitor has less to do, and reads the files as they are now. */
-    if (!monitor_process_end(&monitor, plan, target->wait_status)) {
+    if (!monitor_process_end(&monitor, plan, target->ending)) {
         if (monitor_process_start(&monitor, plan))
             return STATUS_OK;
-        if (!monitor_process_end(&monitor, plan, target->wait_status))
-            monitor_process_give_up(plan, target->wait_status);
+        if (!monitor_process_end(&monitor, plan, target->ending))
+            monitor_process_give_up(plan, target->ending.wait_status);
     }
     int status = target_end_likewise(target);
     return monitor.fails_leak_check && plan->options.error_exitcode

@@ -40,6 +40,8 @@ struct watched {
 
 struct monitor {
     const struct run_plan *plan;
+    uint64_t earlier_peak_rss,
+        final_peak_rss; /* Of the first process: before an exec, and in all. */
     struct symbolizer *symbolizer;
     struct name_prefetch *prefetch;
     struct run_sampler *sampler;
@@ -170,6 +172,9 @@ static void review(struct monitor *monitor)
         bool is_outdated = has_successor(monitor, watched->recording->header);
         if (!is_outdated && (!watched->has_ended || is_root(monitor, watched)))
             continue;
+        const struct rec_header *header = watched->recording->header;
+        if (header->pid == monitor->plan->root_pid && header->peak_rss > monitor->earlier_peak_rss)
+            monitor->earlier_peak_rss = header->peak_rss;
         bool is_wanted = !is_outdated && recording_is_wanted(watched->recording);
         monitor->removed += !is_wanted;
         if (!is_wanted)
@@ -287,6 +292,15 @@ static void wait_for_dying_children(struct monitor *monitor)
     }
 }
 
+/* A process that is killed may have grown since the last look. An earlier image may have too, so
+ * the kernel's figure is taken only if it is far above what was seen of those. */
+static void note_final_peak_rss(const struct monitor *monitor, struct rec_header *header)
+{
+    uint64_t peak = monitor->final_peak_rss, own = header->latest.own_rss;
+    if (peak / 2 > monitor->earlier_peak_rss && peak > header->peak_rss + own)
+        header->peak_rss = peak - own;
+}
+
 bool monitor_finish(struct monitor *monitor, int wait_status, struct finisher *finisher)
 {
     const struct run_plan *plan = monitor->plan;
@@ -313,6 +327,7 @@ bool monitor_finish(struct monitor *monitor, int wait_status, struct finisher *f
     for (size_t i = monitor->watched.count; i-- > 0;) {
         struct watched *watched = &monitor->watched.items[i];
         if (is_root(monitor, watched)) {
+            note_final_peak_rss(monitor, watched->recording->header);
             if (monitor->sampler)
                 monitor_note_ending(plan, watched->recording->header, wait_status, end_ns);
             continue;
@@ -339,12 +354,13 @@ static void run_monitor(const struct run_plan *plan, int socket)
     while (ppoll(&launcher, 1, &(struct timespec){.tv_nsec = (long)monitor_tick(monitor)}, NULL) <=
            0)
         continue;
-    int wait_status;
+    struct target_ending ending;
     /* Once the launcher has been killed, each process writes its own files. */
-    if (read(socket, &wait_status, sizeof wait_status) != sizeof wait_status)
+    if (read(socket, &ending, sizeof ending) != sizeof ending)
         _exit(EXIT_SUCCESS);
     struct finisher finisher = {0};
-    if (!monitor_finish(monitor, wait_status, &finisher))
+    monitor->final_peak_rss = (uint64_t)ending.peak_rss_bytes;
+    if (!monitor_finish(monitor, ending.wait_status, &finisher))
         notice("warning: the first process has no profile: it did not load libmassline.so, or "
                "could not create a recording");
     messages_print_closing(&finisher, plan->options.quiet);
@@ -383,10 +399,10 @@ static void leave_for_recovery(const char *path, void *context)
 }
 
 bool monitor_process_end(struct monitor_process *process, const struct run_plan *plan,
-                         int wait_status)
+                         struct target_ending ending)
 {
     int status = -1;
-    send(process->socket, &wait_status, sizeof wait_status, MSG_NOSIGNAL);
+    send(process->socket, &ending, sizeof ending, MSG_NOSIGNAL);
     if (process->pid > 0)
         waitpid(process->pid, &status, 0);
     process->fails_leak_check =

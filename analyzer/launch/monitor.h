@@ -5,6 +5,7 @@
 #include <sys/types.h>
 
 #include "analyzer/launch/finish.h"
+#include "analyzer/launch/target.h"
 #include "common/run_plan.h"
 
 /* An attached process is no child: it has no run around it, and no wait status. */
@@ -40,7 +41,7 @@ bool monitor_process_start(struct monitor_process *process, const struct run_pla
 
 /* Tells the monitor how the target ended, and waits for it. False if it died. */
 bool monitor_process_end(struct monitor_process *process, const struct run_plan *plan,
-                         int wait_status);
+                         struct target_ending ending);
 
 /* Leaves the run's recordings for `massline recover`, and says so. */
 void monitor_process_give_up(const struct run_plan *plan, int wait_status);

@@ -2,9 +2,11 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -12,6 +14,8 @@
 #include "analyzer/base/error.h"
 #include "analyzer/launch/messages.h"
 #include "analyzer/launch/preflight.h"
+#include "analyzer/proc/process.h"
+#include "common/proc_lines.h"
 #include "common/system_call.h"
 
 enum {
@@ -245,19 +249,55 @@ static void stop_likewise(struct target *target)
     suffer_default_action(number);
 }
 
+static bool parse_peak(const char *line, void *kibibytes)
+{
+    if (strncmp(line, "VmHWM:", strlen("VmHWM:")) != 0)
+        return true;
+    *(long *)kibibytes = strtol(line + strlen("VmHWM:"), NULL, 10);
+    return false;
+}
+
+/* The kernel's figure also covers the children that the target has reaped, and the copy of the
+ * launcher that it began as. */
+static int64_t peak_rss_of(const struct rusage *usage, const struct process_state *zombie)
+{
+    long own = LONG_MAX;
+    proc_read_lines("/proc/self/status", parse_peak, &own);
+    bool is_its_own = zombie->letter == 'Z' && !zombie->reaped_faults && usage->ru_maxrss / 2 > own;
+    return is_its_own ? usage->ru_maxrss * 1024 : 0;
+}
+
+/* Takes the next change of its state, if there is one. Only an unreaped process can be asked about
+ * its children. */
+static bool take_change(const struct target *target, struct target_ending *change)
+{
+    enum { OPTIONS = WNOHANG | WUNTRACED | WCONTINUED };
+    siginfo_t info = {0};
+    if (waitid(P_PID, (id_t)target->pid, &info, OPTIONS | WEXITED | WNOWAIT) != 0 || !info.si_pid)
+        return false;
+    struct process_state state = {0};
+    process_read_totals(target->pid, &state);
+    struct rusage usage;
+    if (wait4(target->pid, &change->wait_status, OPTIONS, &usage) != target->pid)
+        return false;
+    change->peak_rss_bytes = WIFSIGNALED(change->wait_status) ? peak_rss_of(&usage, &state) : 0;
+    return true;
+}
+
 void target_wait(struct target *target)
 {
     for (;;) {
         siginfo_t info;
-        int number = sigwaitinfo(&target->handled, &info), status;
+        int number = sigwaitinfo(&target->handled, &info);
         if (number > 0 && number != SIGCHLD)
             pass_on(target, &info);
         if (number == SIGTSTP || number == SIGTTIN || number == SIGTTOU || number == SIGCONT)
             target->asked_to_stop = number == SIGCONT ? 0 : number;
-        while (waitpid(target->pid, &status, WNOHANG | WUNTRACED | WCONTINUED) == target->pid) {
+        for (struct target_ending change; take_change(target, &change);) {
+            int status = change.wait_status;
             target->stop_signal = WIFSTOPPED(status) ? WSTOPSIG(status) : 0;
             if (WIFEXITED(status) || WIFSIGNALED(status)) {
-                target->wait_status = status;
+                target->ending = change;
                 close(target->witness_socket);
                 return;
             }
@@ -269,9 +309,9 @@ void target_wait(struct target *target)
 int target_end_likewise(const struct target *target)
 {
     end_witness(target);
-    if (!WIFSIGNALED(target->wait_status))
-        return WEXITSTATUS(target->wait_status);
+    if (!WIFSIGNALED(target->ending.wait_status))
+        return WEXITSTATUS(target->ending.wait_status);
     prctl(PR_SET_DUMPABLE, 0); /* The core that matters is the target's. */
-    suffer_default_action(WTERMSIG(target->wait_status));
-    return STATUS_SIGNAL_BASE + WTERMSIG(target->wait_status);
+    suffer_default_action(WTERMSIG(target->ending.wait_status));
+    return STATUS_SIGNAL_BASE + WTERMSIG(target->ending.wait_status);
 }

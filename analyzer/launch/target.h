@@ -8,9 +8,15 @@
 #include "analyzer/base/error.h"
 #include "common/run_plan.h"
 
+struct target_ending {
+    int wait_status;
+    /* The kernel's figure for all its images, if a signal ended it; 0 if that is not known. */
+    int64_t peak_rss_bytes;
+};
+
 struct target {
     pid_t pid;
-    int wait_status;
+    struct target_ending ending;
     sigset_t handled;  /* Blocked in the launcher, and taken by target_wait. */
     int stop_signal;   /* What has stopped the target; 0 while it runs. */
     int asked_to_stop; /* The signal of job control that the launcher has yet to obey, or 0. */

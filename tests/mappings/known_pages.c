@@ -5,6 +5,7 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdint.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -332,6 +333,16 @@ static void two_kinds(char **arguments)
     either_kind(8 * MIB, MAP_SHARED | MAP_ANONYMOUS);
 }
 
+/* The launcher's monitor stands still meanwhile, so it sees none of the growth. */
+static void killed_unseen(char **arguments)
+{
+    begin(arguments, false);
+    char *start = reserved_arena(256 * MIB);
+    in_place();
+    fill(start, 256 * MIB);
+    raise(SIGKILL);
+}
+
 static void sparse_buffers(char **arguments)
 {
     begin(arguments, false);
@@ -364,5 +375,5 @@ SCENARIOS(SCENARIO(hidden), SCENARIO(neighbours), SCENARIO(no_stacks), SCENARIO(
           SCENARIO(brief_mapping), SCENARIO(brief_small_blocks), SCENARIO(huge),
           SCENARIO(paged_out), SCENARIO(forked), SCENARIO(calls), SCENARIO(leak), SCENARIO(racing),
           SCENARIO(late), SCENARIO(late_calls), SCENARIO(always_mapping), SCENARIO(zero_device),
-          SCENARIO(two_kinds), SCENARIO(sparse_buffers), SCENARIO(two_large_blocks),
-          SCENARIO(filtered))
+          SCENARIO(killed_unseen), SCENARIO(two_kinds), SCENARIO(sparse_buffers),
+          SCENARIO(two_large_blocks), SCENARIO(filtered))

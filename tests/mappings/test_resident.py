@@ -205,6 +205,24 @@ def test_the_launchers_last_reading_outlives_a_kill():
     assert_about(values("profile.json", "resident"), HIDDEN)
 
 
+def test_the_highest_rss_counts_what_came_between_the_last_look_and_a_kill():
+    with recorded.running(program("killed_unseen", "wait")) as process:
+        children = Path(f"/proc/{process.pid}/task/{process.pid}/children")
+        others = harness.wait_until(
+            lambda: len(pids := {*map(int, children.read_text().split())} - {process.target}) == 2
+            and pids, "the monitor and the witness")
+        for pid in others:
+            os.kill(pid, signal.SIGSTOP)
+        try:
+            print(file=process.stdin, flush=True)
+            harness.wait_until(lambda: not Path(f"/proc/{process.target}").exists(), "its end")
+        finally:
+            for pid in others:
+                os.kill(pid, signal.SIGCONT)
+        process.communicate(timeout=60)
+    assert 250 * MIB < harness.load_json("profile.json")["summary"]["peak_rss_bytes"] < 270 * MIB
+
+
 def test_an_attached_process():
     with attaching.unprofiled(program("late", "wait")) as process:
         with attaching.attached(process.target) as command:
