@@ -201,17 +201,6 @@ def test_a_snapshot_waits_until_the_cgroup_has_room_for_it():
         "--snapshot-at=75%: 7.0 GiB resident in the cgroup, of 8.0 GiB")
 
 
-def test_a_snapshot_that_needs_more_than_there_is_room_for_is_given_up():
-    cgroup = MadeUpCgroup(8192 * MIB)
-    with service.running("--snapshot-at=75%", "--json-out-file=none",
-                         wrapper=cgroup.wrapper) as target:
-        target.do("stacks 17")
-        cgroup.hold(8189 * MIB)
-        assert "ran out of memory" in target.process.stderr.readline()
-        target.finish()
-    assert not [*Path().glob(f"massif.out.{target.pid}.*"), *Path().glob(".*")]
-
-
 @pytest.mark.parametrize("words, cause", [
     (["--snapshot-every=0"], "1ms or more"), (["--snapshot-every=5x"], "0.5s, 5m or 1h"),
     (["--snapshot-at=101%"], "'101%'"), (["--snapshot-at=0"], "'0'"),

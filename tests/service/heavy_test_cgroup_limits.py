@@ -1,5 +1,5 @@
-"""A threshold in a real cgroup, which the test makes under its own. That takes root, and under
-version 2 a cgroup whose children get the memory controller."""
+"""Thresholds near a limit. The real cgroups are made under the test's own. That takes root, and
+under version 2 a cgroup whose children get the memory controller."""
 import contextlib
 import os
 import re
@@ -76,3 +76,15 @@ def test_a_sidecar_takes_the_limit_of_the_programs_container(cgroup):
         service.wait_for_snapshot(target.pid, 1)
     label = harness.load_json(f"massline.{target.pid}.1.json")["snapshots"][-1]["label"]
     assert label.endswith("resident in the cgroup, of 8.0 GiB")
+
+
+def test_a_snapshot_that_needs_more_than_there_is_room_for_is_given_up():
+    """This stays out of the sanitized pass: ASan deadlocks when it is refused memory."""
+    cgroup = service.MadeUpCgroup(8192 * MIB)
+    with service.running("--snapshot-at=75%", "--json-out-file=none",
+                         wrapper=cgroup.wrapper) as target:
+        target.do("stacks 17")
+        cgroup.hold(8189 * MIB)
+        assert "ran out of memory" in target.process.stderr.readline()
+        target.finish()
+    assert not [*Path().glob(f"massif.out.{target.pid}.*"), *Path().glob(".*")]
