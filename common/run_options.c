@@ -103,6 +103,8 @@ const struct option_spec run_own_specs[] = {
     SUPPRESSIONS_SPEC(FIELD(suppressions)),
     {"error-exitcode", 0, OPTION_INTEGER, FIELD(error_exitcode), "N",
      "with --leak-check, end with status N if a block is lost, or there is no verdict [0]", 0, 255},
+    {"abort-in", 0, OPTION_LIST, FIELD(abort_in), "REGION",
+     "abort the program at its first allocation or free inside this region; repeatable", 0, 0},
     {"python", 0, OPTION_YES_NO, FIELD(python), "yes|no",
      "show Python's functions and lines in stacks, and count its small objects [no]", 0, 0},
     {"unwinder", 0, OPTION_CHOICE, FIELD(unwinder), "fast|libunwind|check",
@@ -222,6 +224,7 @@ const char *const run_choice_names[] = {
     [WAY_RUN] = "massline run",
     [WAY_ATTACH] = "massline attach",
     [WAY_PRELOAD] = "LD_PRELOAD",
+    [WITH_ABORT_IN] = "--abort-in",
     [WITH_ALLOCATOR] = "--allocator",
     [WITH_CHILDREN] = "--trace-children=yes",
     [WITH_ERROR_EXITCODE] = "--error-exitcode",
@@ -245,6 +248,7 @@ const struct run_conflict run_conflicts[] = {
     {WITH_LEAK_CHECK, WITH_PAGES, NEEDS_EVERY_BLOCK},
     {WITH_LEAK_CHECK, WITH_PAUSE, NEEDS_EVERY_BLOCK},
     {WITH_LEAK_CHECK, WAY_ATTACH, NEEDS_THE_START},
+    {WITH_ABORT_IN, WAY_ATTACH, NEEDS_THE_START},
     {WITH_ALLOCATOR, WAY_ATTACH, NEEDS_THE_START},
     {WITH_CHILDREN, WAY_ATTACH, NEEDS_THE_START},
     {WITH_ERROR_EXITCODE, WAY_ATTACH, NEEDS_THE_START},
@@ -265,6 +269,7 @@ bool run_options_go_together(const struct run_options *options, enum run_choice 
                              char message[OPTION_MESSAGE_SIZE])
 {
     bool is_chosen[RUN_CHOICES] = {
+        [WITH_ABORT_IN] = options->abort_in.count > 0,
         [WITH_ALLOCATOR] = options->allocator != NULL,
         [WITH_CHILDREN] = options->trace_children == CHILDREN_YES,
         [WITH_ERROR_EXITCODE] = options->error_exitcode != 0,

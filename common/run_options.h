@@ -81,6 +81,7 @@ struct run_options {
     enum leak_check leak_check;
     struct option_list suppressions;
     int64_t error_exitcode;
+    struct option_list abort_in;
     bool python, start_paused, debuginfod;
     struct option_list debug_dirs;
     struct snapshot_schedule schedule;
@@ -107,6 +108,7 @@ enum run_choice {
     WAY_RUN,
     WAY_ATTACH,
     WAY_PRELOAD,
+    WITH_ABORT_IN,
     WITH_ALLOCATOR,
     WITH_CHILDREN,
     WITH_ERROR_EXITCODE,

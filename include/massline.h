@@ -88,6 +88,27 @@ static inline void massline_leave_region(void)
         function();
 }
 
+/* What this thread has done since it entered its innermost region, in regions inside that too. A
+ * realloc counts as an allocation and a free. */
+struct massline_visit {
+    int is_recorded; /* 0, like all the rest, outside a region or while nothing is recorded. */
+    int is_exact;    /* If not, the bytes are upper bounds: --sample lacks a freed block's size. */
+    size_t allocations, frees, mappings;
+    ptrdiff_t added_bytes; /* Allocated less freed. */
+    size_t peak_bytes;     /* The most that added_bytes has been. */
+};
+
+/* The function to look up is massline_api_read_visit(struct massline_visit *, size_t its_size). */
+static inline struct massline_visit massline_current_visit(void)
+{
+    struct massline_visit visit = {0, 0, 0, 0, 0, 0, 0};
+    void (*function)(struct massline_visit *, size_t);
+    MASSLINE_FIND(function, read_visit);
+    if (function)
+        function(&visit, sizeof visit);
+    return visit;
+}
+
 /* The bytes requested by the recorded blocks that are live now. */
 static inline size_t massline_current_bytes(void)
 {
@@ -149,6 +170,33 @@ static inline void massline_pool_clear(const void *pool)
     if (function)
         function(pool);
 }
+
+#if defined __cplusplus && __cplusplus >= 201103L
+/* This file may be included inside extern "C". */
+extern "C++" {
+namespace massline
+{
+
+/* Stays in the region until its scope ends, by an exception too:  massline::region guard("step");
+ */
+class region
+{
+  public:
+    explicit region(const char *name)
+    {
+        massline_enter_region(name);
+    }
+    ~region()
+    {
+        massline_leave_region();
+    }
+    region(const region &) = delete;
+    region &operator=(const region &) = delete;
+};
+
+} // namespace massline
+}
+#endif
 
 #undef MASSLINE_FIND
 #undef MASSLINE_NULL

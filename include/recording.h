@@ -20,7 +20,7 @@
 #define REC_MAGIC "massline record"
 
 enum {
-    REC_VERSION = 9,
+    REC_VERSION = 10,
     REC_HEADER_SIZE = 4096,
     REC_HEAP_WORDS = 32,
     REC_HANDOVER_SIZE = 20480,
@@ -262,7 +262,7 @@ enum rec_chunk_kind {
     REC_CHUNK_NONE, /* A hole: look again REC_CHUNK_ALIGNMENT further on. */
     REC_CHUNK_NODES,
     REC_CHUNK_PLACES,  /* Records of modules, frames and texts. */
-    REC_CHUNK_THREADS, /* Records of threads and totals. */
+    REC_CHUNK_THREADS, /* Records of threads, pools, visits, calls and totals. */
     REC_CHUNK_ROWS,
     REC_CHUNK_LOG,
     REC_CHUNK_MAPPINGS, /* See rec_mappings.h. */
@@ -291,8 +291,10 @@ enum rec_record_kind {
     REC_REGION,
     REC_SOURCE,
     REC_LEAK_RULE, /* A struct rec_text: one line of __lsan_default_suppressions. */
-    REC_THREAD,
+    REC_THREAD,    /* From here on, they lie in chunks of the kind REC_CHUNK_THREADS. */
     REC_POOL,
+    REC_VISITS,
+    REC_CALLS,
     REC_TOTALS
 };
 
@@ -350,6 +352,27 @@ struct rec_pool {
     int64_t pieces, used_bytes,
         unused_bytes; /* The last is what is left of the blocks that it carves from. */
     int64_t most_used_bytes, unused_bytes_then;
+};
+
+/* A resize counts as a free and an allocation. */
+enum rec_call_kind { REC_CALL_ALLOCATES, REC_CALL_FREES, REC_CALL_MAPS, REC_CALL_KINDS };
+
+/* All of one thread's visits to a region, with what it did in the regions inside that. */
+struct rec_visits {
+    struct rec_record record;
+    uint32_t node;         /* The region, under those that it was entered from. */
+    uint32_t is_forbidden; /* --abort-in names it. */
+    uint64_t apart[7];     /* Keeps these off the cache line of another thread's. */
+    uint64_t visits, calls[REC_CALL_KINDS];
+    int64_t peak_low, peak_high; /* The most that one visit added lies between these. */
+};
+
+/* The calls that one thread made from one stack inside a region, where no row counts them all. */
+struct rec_calls {
+    struct rec_record record;
+    uint32_t node;
+    uint16_t kind, has_aborted;
+    uint64_t count;
 };
 
 /* Above the node in a row's `node`. Under --sample, its grain: the variance of its bytes is at most

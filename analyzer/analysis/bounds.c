@@ -75,6 +75,15 @@ struct figure bounds_of_weights(const struct blame *blame, const struct weights 
     return figure;
 }
 
+struct figure bounds_of_region(const struct profile *profile, struct figure figure,
+                               enum metric metric)
+{
+    add_doubts(&figure, profile, metric);
+    if (profile_warning(profile, "deep_regions"))
+        figure_widen(&figure, figure.low, UNBOUNDED, CAUSE_DEEP_REGIONS);
+    return figure;
+}
+
 struct figure bounds_of_losses(const struct profile *profile, int64_t found)
 {
     struct figure figure = figure_exact(found);

@@ -11,6 +11,10 @@ struct figure bounds_of_weights(const struct blame *blame, const struct weights 
  * process's peak. `weights` gets what they held then, as far as that was seen. */
 struct figure bounds_of_selected_peak(const struct blame *blame, struct weights *weights);
 
+/* A figure from the visits to regions, with all that the profile missed. */
+struct figure bounds_of_region(const struct profile *profile, struct figure figure,
+                               enum metric metric);
+
 /* What one process and its unprofiled children have lost, of which its inspection found `found`.
  * With no inspection, that is 0. */
 struct figure bounds_of_losses(const struct profile *profile, int64_t found);

@@ -194,6 +194,7 @@ void blame_free(struct blame *blame)
     free(blame->qualifiers);
     free(blame->call_sites);
     free(blame->included);
+    free(blame->focused_regions);
     for (size_t i = 0; i < blame->matches.count; i++)
         free(blame->matches.items[i]);
     array_free(&blame->matches);

@@ -34,8 +34,11 @@ struct blame {
     struct call_site *call_sites;
     uint32_t call_site_count;
     bool has_python;
-    bool *included;              /* By site: --focus and --hide let it through. */
-    bool filtered;               /* One of those two was given. */
+    bool *included; /* By site: --focus and --hide let it through. */
+    bool filtered;  /* One of those two was given. */
+    /* By function, if --focus has matched regions and nothing else, and no thread or type is
+     * hidden. */
+    bool *focused_regions;
     const char *unmatched_focus; /* The first --focus that matched nothing, or NULL. */
     ARRAY(char *) matches;       /* What each of their names without a prefix was taken for. */
 };

@@ -134,6 +134,14 @@ static bool flag_pattern(struct blame *blame, const char *option, const char *pa
     return true;
 }
 
+static bool flags_only_regions(const struct blame *blame, const bool *functions)
+{
+    for (size_t id = 0; id < blame->index.functions.count; id++)
+        if (functions[id] && blame->index.functions.items[id].kind != FRAME_REGION)
+            return false;
+    return true;
+}
+
 /* Excludes the sites whose matching any of the patterns differs from `wanted`. Returns the first
  * pattern that matches nothing, or NULL. */
 static const char *filter_by(struct blame *blame, const struct option_list *patterns, bool wanted)
@@ -162,7 +170,16 @@ static const char *filter_by(struct blame *blame, const struct option_list *patt
                        (site->thread != NO_ID && flags.threads[site->thread]);
         blame->included[i] &= matches == wanted;
     }
-    free(flags.functions);
+    bool names_more = memchr(flags.threads, true, profile->threads.count) ||
+                      memchr(flags.types, true, profile->types.count + 1);
+    if (wanted && !names_more && flags_only_regions(blame, flags.functions))
+        blame->focused_regions = flags.functions;
+    else
+        free(flags.functions);
+    if (names_more) {
+        free(blame->focused_regions);
+        blame->focused_regions = NULL;
+    }
     free(flags.threads);
     free(flags.types);
     free(stacks);
@@ -194,8 +211,10 @@ bool blame_check_focus(const struct blame *blame, struct error *error)
     enum kind kind = take_prefix(&name);
     error_set(error, "--focus=%s matches no %s", blame->unmatched_focus,
               kind == KINDS ? "function, region, file, library or thread" : kinds[kind].word);
-    error->hint = kind == BY_TYPE
-                      ? "'massline report --by=type --metric=allocated' lists the types"
+    error->hint = kind == BY_TYPE ? "'massline report --by=type --metric=allocated' lists the types"
+                  : kind == BY_REGION
+                      ? "it never ran, or has another name; 'massline report --by=region' lists "
+                        "those that ran"
                       : "'massline report --view=flat --fold=no --top=0' lists the functions";
     return false;
 }

@@ -1,16 +1,19 @@
 #include "analyzer/check/check.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "analyzer/analysis/bounds.h"
 #include "analyzer/analysis/resident.h"
 #include "analyzer/base/error.h"
 #include "analyzer/check/losses.h"
+#include "analyzer/check/regions.h"
 #include "analyzer/check/whole_run.h"
 #include "analyzer/compare/print.h"
 #include "analyzer/leaks/suppressions.h"
 #include "analyzer/leaks/words.h"
 #include "analyzer/model/estimates.h"
+#include "analyzer/render/markdown.h"
 #include "analyzer/render/quantities.h"
 #include "analyzer/render/ranking_print.h"
 #include "analyzer/render/view_json.h"
@@ -25,15 +28,10 @@ static const struct {
     [BUDGET_PEAK] = {"max-peak", "max-peak-growth", METRIC_PEAK},
     [BUDGET_LIVE] = {"max-live", "max-live-growth", METRIC_LIVE},
     [BUDGET_ALLOCATIONS] = {"max-allocations", "max-allocations-growth", METRIC_CALLS},
+    [BUDGET_FREES] = {"max-frees", NULL, METRIC_CALLS},
+    [BUDGET_MAPPINGS] = {"max-mappings", NULL, METRIC_CALLS},
     [BUDGET_LOST] = {"max-lost", "max-lost-growth", METRIC_LOST},
     [BUDGET_RSS] = {"max-rss", "max-rss-growth", METRIC_DEFAULT},
-};
-
-/* One budget's quantity, on one side. */
-struct measured {
-    struct figure figure;
-    const struct blame *blame; /* Of the process that the weights are of. */
-    struct weights weights;    /* Without values if no function can be blamed. */
 };
 
 struct check {
@@ -43,6 +41,7 @@ struct check {
     struct checked checked[SIDES];
     struct losses losses[SIDES];
     struct measured measured[BUDGET_KINDS][SIDES];
+    struct region_pairs regions; /* With --by=region and a baseline. */
     struct terminal terminal;
     struct json_object *verdicts; /* NULL for text. */
     bool failed, undecided;
@@ -55,7 +54,7 @@ static enum holding_kind holding_kind_of(enum budget_kind kind)
 
 static enum unit unit_of(enum budget_kind kind)
 {
-    return kind == BUDGET_ALLOCATIONS ? UNIT_COUNT : UNIT_BYTES;
+    return budgets[kind].metric == METRIC_CALLS ? UNIT_COUNT : UNIT_BYTES;
 }
 
 /* A Massif file knows its totals even at snapshots that have no tree. */
@@ -79,9 +78,6 @@ static bool measure_heap(struct measured *measured, const struct subject *subjec
 {
     const struct blame *blame = measured->blame = subject->blame;
     struct weights *weights = &measured->weights;
-    if (!subject->profile->settings.heap)
-        return error_set(error, "%s was made with --heap=no, so it cannot be checked",
-                         subject->path);
     if (metric == METRIC_PEAK && blame->filtered) {
         measured->figure = bounds_of_selected_peak(blame, weights);
         return true;
@@ -113,6 +109,39 @@ static bool measure_losses(struct check *check, enum side side, struct error *er
     return true;
 }
 
+static bool grows_as_a_whole(const struct check_options *options, enum budget_kind kind)
+{
+    return options->growth_percents[kind] >= 0 && !check_is_by_region(options, kind);
+}
+
+/* A baseline that counts no visits can only be compared by its sites. */
+static bool measure_regions(struct check *check, enum budget_kind kind, enum side side)
+{
+    const struct blame *blame = check->subjects[side].blame;
+    bool is_compared = grows_as_a_whole(check->options, kind);
+    return regions_are_chosen(check->subjects[SIDE_NEW].blame) &&
+           (!is_compared || regions_are_chosen(check->subjects[SIDE_OLD].blame)) &&
+           regions_measure(&check->measured[kind][side], blame, kind, is_compared);
+}
+
+static bool measure_process(struct check *check, enum budget_kind kind, enum side side,
+                            struct error *error)
+{
+    const struct subject *subject = check->checked[side].subject;
+    if (!subject->profile->settings.heap)
+        return error_set(error, "%s was made with --heap=no, so it cannot be checked",
+                         subject->path);
+    if (measure_regions(check, kind, side))
+        return true;
+    if (budgets[kind].growth_option)
+        return measure_heap(&check->measured[kind][side], subject, budgets[kind].metric, error);
+    if (subject->blame->focused_regions)
+        return error_set(error, "%s does not count the visits to its regions, which --%s needs",
+                         subject->path, budgets[kind].option);
+    return error_set(error, "--%s needs --focus=region:NAME, and no other kind of focus",
+                     budgets[kind].option);
+}
+
 static bool measure(struct check *check, enum budget_kind kind, enum side side, struct error *error)
 {
     struct measured *measured = &check->measured[kind][side];
@@ -123,7 +152,7 @@ static bool measure(struct check *check, enum budget_kind kind, enum side side, 
         measured->figure = whole_run_figure(check->runs[side].run, holding_kind_of(kind));
     else if (kind == BUDGET_RSS)
         measured->figure = bounds_of_rss(checked->subject->profile);
-    else if (!measure_heap(measured, checked->subject, budgets[kind].metric, error))
+    else if (!measure_process(check, kind, side, error))
         return false;
     if (kind == BUDGET_RSS && !check->options->whole_run && checked->subject->profile->residency) {
         measured->blame = checked->subject->blame;
@@ -180,6 +209,34 @@ static bool open_side(struct check *check, enum side side, char *const *paths, s
                      paths[0]);
 }
 
+static void note_regions(struct check *check, size_t count, const char *first, const char *fate)
+{
+    array_push(&check->checked[SIDE_NEW].notes,
+               count == 1 ? xasprintf("the region %s %s", first, fate)
+                          : xasprintf("%zu regions, such as %s, %s", count, first, fate));
+}
+
+static bool pair_regions(struct check *check, struct error *error)
+{
+    const struct blame *blames[] = {check->subjects[SIDE_OLD].blame,
+                                    check->subjects[SIDE_NEW].blame};
+    if (blames[SIDE_NEW]->filtered &&
+        (!blames[SIDE_NEW]->focused_regions || check->options->selectors.hide.count > 0))
+        return error_set(error, "--by=region judges whole regions: only --focus=region:NAME can "
+                                "choose among them");
+    for (int side = 0; side < SIDES; side++)
+        if (blames[side]->profile->region_visits.count == 0)
+            return error_set(error, "%s counts no visits to regions", check->checked[side].path);
+    struct region_pairs *pairs = &check->regions;
+    *pairs = region_pairs_find(blames);
+    if (pairs->added.count > 0)
+        note_regions(check, pairs->added.count, pairs->added.items->name,
+                     "had no baseline, and went unjudged");
+    if (pairs->gone.count > 0)
+        note_regions(check, pairs->gone.count, *pairs->gone.items, "ran only in the baseline");
+    return pairs->paired.count > 0 || error_set(error, "no region ran in both profiles");
+}
+
 static bool measure_sides(struct check *check, struct error *error)
 {
     const struct check_options *options = check->options;
@@ -188,10 +245,14 @@ static bool measure_sides(struct check *check, struct error *error)
         if (at->profile && !grouping_check(options->by, at->profile, error))
             return error_name_file(error, at->path);
     if (!options->whole_run && needs_one_process(options) &&
-        !blame_check_focus(check->subjects[SIDE_NEW].blame, error))
+        (!blame_check_focus(check->subjects[SIDE_NEW].blame, error) ||
+         !regions_check_visited(check->subjects[SIDE_NEW].blame, error)))
         return false;
     for (enum budget_kind kind = 0; kind < BUDGET_KINDS; kind++) {
-        bool grows = options->growth_percents[kind] >= 0 ||
+        if (options->growth_percents[kind] >= 0 && check_is_by_region(options, kind) &&
+            check->regions.paired.count == 0 && !pair_regions(check, error))
+            return false;
+        bool grows = grows_as_a_whole(options, kind) ||
                      (kind == BUDGET_LOST && check_limits_new_losses(options));
         if ((check_wants(options, kind) && !measure(check, kind, SIDE_NEW, error)) ||
             (grows && !measure(check, kind, SIDE_OLD, error)))
@@ -214,13 +275,15 @@ static char *exact_text(enum unit unit, int64_t value)
 struct limit {
     const char *option, *origin;
     struct figure figure; /* It has a range if it is drawn from a baseline that has one. */
+    const char *region;   /* The one that it is for, under --by=region; else NULL. */
 };
 
 /* --peak-inaccuracy is a tolerance that the user chose, so it leaves no verdict open. */
 static void note_tolerance(struct check *check, struct figure figure, struct limit limit)
 {
     const struct profile *profile = check->subjects[SIDE_NEW].profile;
-    if (profile && !profile_is_sampled(profile) &&
+    if (profile && !profile_is_sampled(profile) && !limit.region &&
+        !regions_are_chosen(check->subjects[SIDE_NEW].blame) &&
         profile->peak_shortfall_bytes > limit.figure.value - figure.high)
         array_push(&check->checked[SIDE_NEW].notes,
                    xasprintf("the true peak may be up to %s higher, and so over --%s",
@@ -247,8 +310,15 @@ static void note_causes(struct check *check, struct figure figure, struct limit 
             continue;
         char *remedy = cause == CAUSE_SAMPLING ? sampling_remedy(check, figure, limit.figure.value)
                                                : concat(cause_remedy(cause), " would", NULL);
-        array_push(&check->checked[SIDE_NEW].notes,
-                   xasprintf("--%s: %s; %s decide it", limit.option, cause_text(cause), remedy));
+        char *note = xasprintf("--%s: %s; %s decide it", limit.option, cause_text(cause), remedy);
+        struct checked *checked = &check->checked[SIDE_NEW];
+        bool is_new = true;
+        for (size_t i = 0; is_new && i < checked->notes.count; i++)
+            is_new = strcmp(checked->notes.items[i], note) != 0;
+        if (is_new)
+            array_push(&checked->notes, note);
+        else
+            free(note);
         free(remedy);
     }
 }
@@ -257,6 +327,7 @@ static void put_verdict(struct json_object *object, enum verdict_kind verdict, s
                         struct limit limit)
 {
     put_text(object, "option", limit.option);
+    put_text(object, "region", limit.region);
     put_flag(object, "passed", verdict == VERDICT_WITHIN);
     put_flag(object, "decided", verdict != VERDICT_OPEN);
     put_number(object, "value", figure.value);
@@ -279,17 +350,18 @@ static void print_verdict(struct terminal *terminal, enum verdict_kind verdict, 
     char *allowed = exact_text(unit, limit.figure.value);
     terminal_print(terminal, verdict == VERDICT_WITHIN ? STYLE_GOOD : STYLE_ALERT, "%-6s",
                    words[verdict].word);
-    terminal_paragraph(terminal, STYLE_PLAIN, "--%s: %s %s the limit of %s%s", limit.option, value,
+    terminal_paragraph(terminal, STYLE_PLAIN, "--%s%s%s: %s %s the limit of %s%s", limit.option,
+                       limit.region ? " of " : "", limit.region ? limit.region : "", value,
                        words[verdict].relation, allowed, limit.origin);
     free(value);
     free(allowed);
 }
 
 /* Returns true if there is an excess to explain. `json` gets the verdict's object, or NULL. */
-static bool give_verdict(struct check *check, enum budget_kind kind, struct limit limit,
-                         struct json_object **json)
+static bool give_verdict(struct check *check, enum budget_kind kind, struct figure figure,
+                         struct limit limit, struct json_object **json)
 {
-    struct figure figure = figure_against(check->measured[kind][SIDE_NEW].figure, limit.figure);
+    figure = figure_against(figure, limit.figure);
     enum verdict_kind verdict = figure_judge(figure, limit.figure.value);
     check->failed |= verdict == VERDICT_OVER;
     check->undecided |= verdict == VERDICT_OPEN;
@@ -300,7 +372,7 @@ static bool give_verdict(struct check *check, enum budget_kind kind, struct limi
     *json = check->verdicts ? put_object(check->verdicts, NULL) : NULL;
     if (*json)
         put_verdict(*json, verdict, figure, limit);
-    else
+    else if (verdict != VERDICT_WITHIN || !limit.region)
         print_verdict(&check->terminal, verdict, unit_of(kind), figure, limit);
     return figure.value > limit.figure.value;
 }
@@ -320,6 +392,14 @@ static void list_rows(struct check *check, const struct blame *blame, const stru
     flat_table_free(&table);
 }
 
+static void print_caption(struct check *check, const char *caption)
+{
+    if (!caption || check->verdicts)
+        return;
+    terminal_move_to(&check->terminal, 6);
+    terminal_paragraph(&check->terminal, STYLE_FAINT, "%s", caption);
+}
+
 static void name_holders(struct check *check, enum budget_kind kind, struct json_object *verdict)
 {
     const struct weights *weights = &check->measured[kind][SIDE_NEW].weights;
@@ -332,6 +412,7 @@ static void name_holders(struct check *check, enum budget_kind kind, struct json
         holders_print(&check->terminal, run, holding_kind_of(kind), limit);
     if (!blame || !weights->values)
         return;
+    print_caption(check, check->measured[kind][SIDE_NEW].caption);
     if (check->options->by != BY_FUNCTION) {
         list_rows(check, blame, weights, verdict);
         return;
@@ -372,7 +453,8 @@ static void name_mappers(struct check *check, const struct weights *mappings,
 static void judge_limit(struct check *check, enum budget_kind kind)
 {
     struct json_object *verdict;
-    struct limit limit = {budgets[kind].option, "", figure_exact(check->options->limits[kind])};
+    struct limit limit = {budgets[kind].option, "", figure_exact(check->options->limits[kind]),
+                          NULL};
     struct measured *measured = &check->measured[kind][SIDE_NEW];
     struct weights mappings = {0};
     if (kind == BUDGET_PEAK && measured->blame) {
@@ -384,7 +466,7 @@ static void judge_limit(struct check *check, enum budget_kind kind)
             whole_run_private_mappings(&check->runs[SIDE_NEW], &check->options->selectors);
         doubt_private_mappings(&measured->figure, bytes, limit.figure.value);
     }
-    if (give_verdict(check, kind, limit, &verdict))
+    if (give_verdict(check, kind, measured->figure, limit, &verdict))
         name_holders(check, kind, verdict);
     if (mappings.values)
         name_mappers(check, &mappings, verdict);
@@ -399,20 +481,12 @@ static int64_t grown_by(int64_t baseline, double percent)
                                                            : INT64_MAX;
 }
 
-static void judge_against_baseline(struct check *check, enum budget_kind kind, struct limit limit)
+static void name_changes(struct check *check, const struct blame *blames[SIDES],
+                         const struct weights weights[SIDES], enum grouping by,
+                         struct json_object *verdict)
 {
-    const struct measured *sides = check->measured[kind];
-    const struct weights weights[] = {sides[SIDE_OLD].weights, sides[SIDE_NEW].weights};
-    struct json_object *verdict;
-    if (!give_verdict(check, kind, limit, &verdict))
-        return;
-    if (!weights[SIDE_OLD].values || !weights[SIDE_NEW].values) {
-        name_holders(check, kind, verdict);
-        return;
-    }
-    const struct blame *blames[] = {sides[SIDE_OLD].blame, sides[SIDE_NEW].blame};
     size_t top = selectors_limit(&check->options->selectors, USUAL_TOP);
-    struct comparison comparison = comparison_build(blames, weights, check->options->by);
+    struct comparison comparison = comparison_build(blames, weights, by);
     if (verdict)
         put_comparison(verdict, &comparison, top);
     else
@@ -420,18 +494,84 @@ static void judge_against_baseline(struct check *check, enum budget_kind kind, s
     comparison_free(&comparison);
 }
 
-static void judge_growth(struct check *check, enum budget_kind kind)
+static void judge_against_baseline(struct check *check, enum budget_kind kind, struct limit limit)
 {
-    struct figure old = check->measured[kind][SIDE_OLD].figure;
+    const struct measured *sides = check->measured[kind];
+    const struct weights weights[] = {sides[SIDE_OLD].weights, sides[SIDE_NEW].weights};
+    struct json_object *verdict;
+    if (!give_verdict(check, kind, sides[SIDE_NEW].figure, limit, &verdict))
+        return;
+    if (!weights[SIDE_OLD].values || !weights[SIDE_NEW].values) {
+        name_holders(check, kind, verdict);
+        return;
+    }
+    const struct blame *blames[] = {sides[SIDE_OLD].blame, sides[SIDE_NEW].blame};
+    print_caption(check, sides[SIDE_NEW].caption);
+    name_changes(check, blames, weights, check->options->by, verdict);
+}
+
+/* The caller frees its origin. */
+static struct limit limit_on_growth(const struct check *check, enum budget_kind kind,
+                                    struct figure old)
+{
     double percent = check->options->growth_percents[kind];
     char *origin = xasprintf(", which is %g%% above the baseline's %s", percent,
                              text_value(unit_of(kind), old.value).text);
     struct figure allowed = {
         grown_by(old.value, percent), grown_by(old.low, percent), grown_by(old.high, percent),
         old.margin == UNMEASURED ? UNMEASURED : grown_by(old.margin, percent), old.causes};
-    judge_against_baseline(check, kind,
-                           (struct limit){budgets[kind].growth_option, origin, allowed});
-    free(origin);
+    return (struct limit){budgets[kind].growth_option, origin, allowed, NULL};
+}
+
+static void judge_growth(struct check *check, enum budget_kind kind)
+{
+    struct limit limit = limit_on_growth(check, kind, check->measured[kind][SIDE_OLD].figure);
+    judge_against_baseline(check, kind, limit);
+    free((char *)limit.origin);
+}
+
+static void explain_region(struct check *check, enum budget_kind kind,
+                           const struct region_pair *pair, struct json_object *verdict)
+{
+    const struct blame *blames[SIDES];
+    struct weights weights[SIDES];
+    for (int side = 0; side < SIDES; side++) {
+        blames[side] = check->subjects[side].blame;
+        weights[side] = region_weights(blames[side], pair->functions[side], kind);
+    }
+    print_caption(check, kind == BUDGET_PEAK ? REGION_PEAK_CAPTION : NULL);
+    name_changes(check, blames, weights, BY_FUNCTION, verdict);
+    for (int side = 0; side < SIDES; side++)
+        weights_free(&weights[side]);
+}
+
+/* In text, the regions that pass share one line, and only the first that fail are explained. */
+static void judge_each_region(struct check *check, enum budget_kind kind)
+{
+    enum { MOST_EXPLAINED = 20 };
+    size_t explained = 0, within = 0, count = check->regions.paired.count;
+    for (size_t i = 0; i < count; i++) {
+        const struct region_pair *pair = &check->regions.paired.items[i];
+        struct figure figures[SIDES];
+        for (int side = 0; side < SIDES; side++)
+            figures[side] = region_figure(check->subjects[side].profile, &pair->totals[side], kind);
+        struct limit limit = limit_on_growth(check, kind, figures[SIDE_OLD]);
+        limit.region = pair->name;
+        within += figure_judge(figure_against(figures[SIDE_NEW], limit.figure),
+                               limit.figure.value) == VERDICT_WITHIN;
+        struct json_object *verdict;
+        if (give_verdict(check, kind, figures[SIDE_NEW], limit, &verdict) &&
+            explained++ < MOST_EXPLAINED)
+            explain_region(check, kind, pair, verdict);
+        free((char *)limit.origin);
+    }
+    if (check->verdicts || within == 0)
+        return;
+    terminal_print(&check->terminal, STYLE_GOOD, "%-6s", "ok");
+    terminal_paragraph(&check->terminal, STYLE_PLAIN,
+                       "--%s: %zu of %zu region%s stayed within %g%% of the baseline",
+                       budgets[kind].growth_option, within, count, plural((int64_t)count),
+                       check->options->growth_percents[kind]);
 }
 
 static void judge_new_losses(struct check *check)
@@ -440,9 +580,9 @@ static void judge_new_losses(struct check *check)
     int64_t more = check->options->limits[BUDGET_LOST];
     char *origin = xasprintf(", which is %s above the baseline's %s", text_bytes(more).text,
                              text_bytes(old.value).text);
-    judge_against_baseline(
-        check, BUDGET_LOST,
-        (struct limit){budgets[BUDGET_LOST].option, origin, figure_sum(old, figure_exact(more))});
+    judge_against_baseline(check, BUDGET_LOST,
+                           (struct limit){budgets[BUDGET_LOST].option, origin,
+                                          figure_sum(old, figure_exact(more)), NULL});
     free(origin);
 }
 
@@ -480,8 +620,10 @@ static void judge(struct check *check)
             judge_new_losses(check);
         else if (options->limits[kind] != NOT_GIVEN)
             judge_limit(check, kind);
-        if (options->growth_percents[kind] >= 0)
+        if (grows_as_a_whole(options, kind))
             judge_growth(check, kind);
+        else if (options->growth_percents[kind] >= 0)
+            judge_each_region(check, kind);
     }
     give_notes(check, root ? put_array(root, "notes") : NULL);
     if (root) {
@@ -492,7 +634,10 @@ static void judge(struct check *check)
 
 int check_files(const struct check_options *options, char *const *paths)
 {
-    struct check check = {.options = options, .terminal = terminal_open(stdout)};
+    struct markdown markdown;
+    struct check check = {.options = options,
+                          .terminal = options->markdown ? markdown_begin(&markdown)
+                                                        : terminal_open(stdout)};
     char *baseline[] = {(char *)options->baseline, NULL};
     struct error error;
     check.terminal.uncut = !options->selectors.short_names;
@@ -503,9 +648,16 @@ int check_files(const struct check_options *options, char *const *paths)
         judge(&check);
     else
         error_print(&error);
+    if (!ready && options->markdown)
+        terminal_paragraph(&check.terminal, STYLE_PLAIN, "%s", error.message);
+    if (options->markdown)
+        markdown_end(&markdown, check.failed                ? "over budget"
+                                : !ready || check.undecided ? "undecided"
+                                                            : "within budget");
+    region_pairs_free(&check.regions);
     for (int side = 0; side < SIDES; side++) {
         for (int kind = 0; kind < BUDGET_KINDS; kind++)
-            weights_free(&check.measured[kind][side].weights);
+            measured_free(&check.measured[kind][side]);
         losses_close(&check.losses[side]);
         subject_close(&check.subjects[side]);
         run_files_close(&check.runs[side]);

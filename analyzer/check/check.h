@@ -7,6 +7,8 @@ enum budget_kind {
     BUDGET_PEAK,
     BUDGET_LIVE,
     BUDGET_ALLOCATIONS,
+    BUDGET_FREES, /* These two are counted only in regions, and have no limit on growth. */
+    BUDGET_MAPPINGS,
     BUDGET_LOST,
     BUDGET_RSS,
     BUDGET_KINDS
@@ -18,7 +20,7 @@ struct check_options {
     enum grouping by;
     const char *baseline;
     struct option_list suppressions;
-    bool whole_run, require_clean_exit, json;
+    bool whole_run, require_clean_exit, json, markdown;
     struct selectors selectors;
 };
 
@@ -31,6 +33,13 @@ static inline bool check_wants(const struct check_options *options, enum budget_
 static inline bool check_limits_new_losses(const struct check_options *options)
 {
     return options->baseline && options->limits[BUDGET_LOST] != NOT_GIVEN;
+}
+
+/* If so, a limit on growth holds each region to its own figure in the baseline. */
+static inline bool check_is_by_region(const struct check_options *options, enum budget_kind kind)
+{
+    return options->by == BY_REGION && options->baseline && kind != BUDGET_LOST &&
+           kind != BUDGET_RSS;
 }
 
 /* Prints the verdicts on the files, which end with NULL, or an error. Returns the exit status. */

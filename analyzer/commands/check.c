@@ -1,5 +1,6 @@
 #include "analyzer/check/check.h"
 #include "analyzer/commands/command.h"
+#include "analyzer/render/markdown.h"
 #include "analyzer/whole_run/files.h"
 #include "common/run_options.h"
 
@@ -7,11 +8,15 @@
 
 static const struct option_spec specs[] = {
     {"max-peak", 0, OPTION_SIZE, FIELD(limits[BUDGET_PEAK]), "SIZE",
-     "fail if the peak is above SIZE, such as 64MiB", 0, 0},
+     "fail if the peak is above SIZE, such as 64MiB; of a region, what one visit added", 0, 0},
     {"max-live", 0, OPTION_SIZE, FIELD(limits[BUDGET_LIVE]), "SIZE",
      "fail if more than SIZE is live at exit", 0, 0},
     {"max-allocations", 0, OPTION_INTEGER, FIELD(limits[BUDGET_ALLOCATIONS]), "N",
      "fail if there are more than N allocations", 0, 0},
+    {"max-frees", 0, OPTION_INTEGER, FIELD(limits[BUDGET_FREES]), "N",
+     "with --focus=region:NAME, fail if more than N frees were made inside it", 0, 0},
+    {"max-mappings", 0, OPTION_INTEGER, FIELD(limits[BUDGET_MAPPINGS]), "N",
+     "likewise for the program's own calls to mmap and its kin", 0, 0},
     {"max-lost", 0, OPTION_SIZE, FIELD(limits[BUDGET_LOST]), "SIZE",
      "fail if the run lost more than SIZE; with --baseline, more than in that", 0, 0},
     {"max-rss", 0, OPTION_SIZE, FIELD(limits[BUDGET_RSS]), "SIZE",
@@ -35,8 +40,10 @@ static const struct option_spec specs[] = {
     {"require-clean-exit", 0, OPTION_FLAG, FIELD(require_clean_exit), NULL,
      "give status 2 unless the program exited with status 0", 0, 0},
     {"by", 0, OPTION_CHOICE, FIELD(by), GROUPING_CHOICES,
-     "what the rows under a failed budget are [function]", 0, 0},
+     "what the rows under a failed budget are; region holds each to its own baseline [function]", 0,
+     0},
     {"json", 0, OPTION_FLAG, FIELD(json), NULL, "write JSON, for scripts", 0, 0},
+    MARKDOWN_SPEC(FIELD(markdown)),
     {0},
 };
 
@@ -48,14 +55,17 @@ static const struct option_group groups[] = {
 };
 
 static const struct check_options defaults = {
-    .limits = {NOT_GIVEN, NOT_GIVEN, NOT_GIVEN, NOT_GIVEN, NOT_GIVEN},
-    .growth_percents = {NOT_GIVEN, NOT_GIVEN, NOT_GIVEN, NOT_GIVEN, NOT_GIVEN},
+    .limits = {NOT_GIVEN, NOT_GIVEN, NOT_GIVEN, NOT_GIVEN, NOT_GIVEN, NOT_GIVEN, NOT_GIVEN},
+    .growth_percents = {NOT_GIVEN, NOT_GIVEN, NOT_GIVEN, NOT_GIVEN, NOT_GIVEN, NOT_GIVEN,
+                        NOT_GIVEN},
     .selectors = SELECTORS_DEFAULTS,
 };
 
 static bool check_usage(const struct check_options *options, int file_count, struct error *error)
 {
     const struct selectors *selectors = &options->selectors;
+    if (options->json && options->markdown)
+        return error_set(error, "--json and --markdown do not go together");
     if (file_count > 1 && (!options->whole_run || options->baseline))
         return error_set(error,
                          "check takes one FILE; several need --whole-run, and no --baseline");
@@ -63,7 +73,8 @@ static bool check_usage(const struct check_options *options, int file_count, str
         return error_set(error, "--focus and --hide cannot select from RSS");
     if (options->whole_run &&
         (check_wants(options, BUDGET_LIVE) || check_wants(options, BUDGET_LOST) ||
-         check_wants(options, BUDGET_ALLOCATIONS)))
+         check_wants(options, BUDGET_ALLOCATIONS) || check_wants(options, BUDGET_FREES) ||
+         check_wants(options, BUDGET_MAPPINGS)))
         return error_set(error, "--whole-run goes with --max-peak, --max-rss and their growth");
     if (options->whole_run && !selectors_suit_whole_run(selectors, error))
         return false;
@@ -84,9 +95,21 @@ static bool check_usage(const struct check_options *options, int file_count, str
            error_set(error, "check needs a limit, such as --max-peak=64MiB");
 }
 
+/* With no limit on growth, --by=region holds each region to just its earlier figures. */
+static void settle_growth(struct check_options *options)
+{
+    if (!check_is_by_region(options, BUDGET_PEAK) || check_limits_new_losses(options))
+        return;
+    for (int kind = 0; kind < BUDGET_KINDS; kind++)
+        if (options->growth_percents[kind] >= 0)
+            return;
+    options->growth_percents[BUDGET_PEAK] = options->growth_percents[BUDGET_ALLOCATIONS] = 0;
+}
+
 static int run_check(const struct invocation *invocation)
 {
     struct error error;
+    settle_growth(invocation->options);
     if (check_usage(invocation->options, invocation->operand_count, &error))
         return check_files(invocation->options, invocation->operands);
     error_print(&error);
@@ -97,7 +120,8 @@ const struct command check_command = {
     .name = "check",
     .summary = "hold a profile to a budget, for CI: status 0 within it, 1 over it, 2 if undecided",
     .example = "massline check new.json --max-peak=64MiB\n"
-               "massline check new.json --baseline=old.json --max-peak-growth=5%",
+               "massline check new.json --baseline=old.json --max-peak-growth=5%\n"
+               "massline check new.json --focus=region:step --max-allocations=0 --max-frees=0",
     .operands = "FILE...",
     .min_operands = 1,
     .max_operands = -1,

@@ -1,6 +1,7 @@
 
 #include "analyzer/compare/diff.h"
 #include "analyzer/commands/command.h"
+#include "analyzer/render/markdown.h"
 
 #define FIELD(name) offsetof(struct diff_options, name)
 
@@ -11,6 +12,7 @@ static const struct option_spec specs[] = {
      "with those at snapshot N of NEW, or of OLD if it is the only file [its last]", 0, INT32_MAX},
     {"by", 0, OPTION_CHOICE, FIELD(by), GROUPING_CHOICES, "what the rows are [function]", 0, 0},
     {"json", 0, OPTION_FLAG, FIELD(json), NULL, "write JSON, for scripts", 0, 0},
+    MARKDOWN_SPEC(FIELD(markdown)),
     {0},
 };
 

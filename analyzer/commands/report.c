@@ -1,5 +1,6 @@
 #include "analyzer/report/report.h"
 #include "analyzer/commands/command.h"
+#include "analyzer/render/markdown.h"
 #include "analyzer/whole_run/files.h"
 #include "common/run_options.h"
 
@@ -19,6 +20,7 @@ static const struct option_spec specs[] = {
      "show all the run's processes on one clock, and their highest total", 0, 0},
     SUPPRESSIONS_SPEC(FIELD(suppressions)),
     {"json", 0, OPTION_FLAG, FIELD(json), NULL, "write JSON, for scripts", 0, 0},
+    MARKDOWN_SPEC(FIELD(markdown)),
     {0},
 };
 
@@ -42,6 +44,10 @@ static bool settle_view(struct report_options *options, int file_count, struct e
     if (options->view == VIEW_NOT_GIVEN)
         options->view = options->by == NOT_GIVEN ? VIEW_SUMMARY : VIEW_FLAT;
     enum view view = options->view;
+    if (options->json && options->markdown)
+        return error_set(error, "--json and --markdown do not go together");
+    if (options->markdown && options->selectors.top == NOT_GIVEN)
+        options->selectors.top = MARKDOWN_TOP;
     if (options->by != NOT_GIVEN && view != VIEW_FLAT)
         return error_set(error, "--by goes only with --view=flat");
     if ((view == VIEW_CALLERS) != (options->function != NULL))

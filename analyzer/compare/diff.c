@@ -1,6 +1,7 @@
 #include "analyzer/compare/diff.h"
 
 #include "analyzer/compare/print.h"
+#include "analyzer/render/markdown.h"
 #include "analyzer/render/notices.h"
 #include "analyzer/render/subject.h"
 #include "analyzer/render/view_json.h"
@@ -97,10 +98,10 @@ static bool total_has_moved(const struct comparison *comparison)
                comparison->margin;
 }
 
-static void print_diff(const struct diff *diff)
+/* Returns the headline, which has figures and no names. The caller frees it. */
+static char *print_diff(const struct diff *diff, struct terminal terminal)
 {
     const struct selectors *selectors = &diff->options->selectors;
-    struct terminal terminal = terminal_open(stdout);
     terminal.uncut = !selectors->short_names;
     bool differs = false, pointed = false;
     for (int side = 0; side < SIDES - (diff->subjects[SIDE_OLD] == diff->subjects[SIDE_NEW]);
@@ -111,11 +112,15 @@ static void print_diff(const struct diff *diff)
         differs |= diff->comparisons[i].first != NO_ID || total_has_moved(&diff->comparisons[i]);
     if (!differs) {
         const char *doubt = diff->comparisons[0].doubt;
-        notice("no differences%s%s%s",
-               diff->comparisons[0].margin == UNMEASURED ? "" : " beyond the noise of sampling",
-               doubt ? " were seen, but " : "", doubt ? doubt : "");
-        return;
+        char *headline =
+            concat("no differences",
+                   diff->comparisons[0].margin == UNMEASURED ? "" : " beyond the noise of sampling",
+                   doubt ? " were seen, but " : "", doubt ? doubt : "", NULL);
+        if (!diff->options->markdown)
+            notice("%s", headline);
+        return headline;
     }
+    char *headline = NULL;
     if (!diff->comparisons[0].is_running && ended_abruptly(diff->subjects[SIDE_OLD]->profile) !=
                                                 ended_abruptly(diff->subjects[SIDE_NEW]->profile))
         notice("destructors ran in only one of the two runs, which skews what is live at exit");
@@ -140,9 +145,20 @@ static void print_diff(const struct diff *diff)
             terminal_end_line(&terminal);
         terminal_print(&terminal, STYLE_HEADING, "%s: ", comparison_title(comparison).text);
         terminal_paragraph(&terminal, STYLE_PLAIN, "%s", total);
+        if (!headline)
+            headline = concat(comparison_title(comparison).text, ": ", total, NULL);
         free(total);
         comparison_print(&terminal, comparison, selectors_limit(selectors, USUAL_TOP), false);
     }
+    return headline;
+}
+
+static void print_diff_markdown(const struct diff *diff)
+{
+    struct markdown markdown;
+    char *headline = print_diff(diff, markdown_begin(&markdown));
+    markdown_end(&markdown, headline);
+    free(headline);
 }
 
 static void print_diff_json(const struct diff *diff)
@@ -164,6 +180,8 @@ static void print_diff_json(const struct diff *diff)
 bool diff_check_options(const struct diff_options *options, int file_count, struct error *error)
 {
     struct selectors selectors = options->selectors;
+    if (options->json && options->markdown)
+        return error_set(error, "--json and --markdown do not go together");
     if (file_count == 1 && options->snapshots[SIDE_OLD] == NOT_GIVEN)
         return error_set(error, "diff needs two files, or one file and --from=N [--to=N]");
     if (compares_snapshots(options))
@@ -184,8 +202,10 @@ bool diff_show(const struct diff_options *options, char *const *paths, struct er
     }
     if (done && options->json)
         print_diff_json(&diff);
+    else if (done && options->markdown)
+        print_diff_markdown(&diff);
     else if (done)
-        print_diff(&diff);
+        free(print_diff(&diff, terminal_open(stdout)));
     for (size_t i = 0; i < diff.count; i++)
         comparison_free(&diff.comparisons[i]);
     subject_close(&subjects[SIDE_OLD]);

@@ -6,7 +6,7 @@
 struct diff_options {
     int64_t snapshots[SIDES];
     enum grouping by;
-    bool json;
+    bool json, markdown;
     struct selectors selectors;
 };
 

@@ -17,6 +17,7 @@ struct finished_process {
     bool lacks_verdict;                 /* Although one was asked for. */
     char *run_total, *run_victims;      /* Each NULL unless it is the first of several. */
     ARRAY(char *) warnings;
+    ARRAY(char *) abort_lines;     /* Where --abort-in stopped it. */
     char *massif_path, *json_path; /* Each NULL when turned off. */
 };
 

@@ -11,6 +11,7 @@
 
 #include "analyzer/analysis/bounds.h"
 #include "analyzer/analysis/ranking.h"
+#include "analyzer/analysis/regions.h"
 #include "analyzer/base/safe_path.h"
 #include "analyzer/base/text.h"
 #include "analyzer/leaks/words.h"
@@ -81,6 +82,31 @@ static char *describe_failure(const struct profile *profile)
     return text;
 }
 
+/* What --abort-in stopped the program at, and then the stack; a line for each. */
+static void describe_abort(struct finished_process *process, const struct profile *profile,
+                           const struct region_calls *calls)
+{
+    enum { MOST_FRAMES = 30 };
+    const struct selectors selectors = SELECTORS_DEFAULTS;
+    struct blame *blame = blame_new(profile, &selectors);
+    uint32_t via = blame_via(blame, calls->stack);
+    array_push(&process->abort_lines,
+               xasprintf("--abort-in: %s (pid %" PRId64 ") %s memory%s%s", process->program,
+                         process->pid, calls->kind == CALL_FREES ? "freed" : "allocated",
+                         via == NO_ID ? "" : " through ", via == NO_ID ? "" : blame->names[via]));
+    for (struct cursor at = blame_first(blame, calls->stack); at.call_site != NO_ID;
+         at = blame_next(blame, at)) {
+        const char *name = blame_function_name(blame, at.call_site);
+        char *where = blame_location_text(blame, at.call_site);
+        if (blame_function(blame, at.call_site)->kind == FRAME_REGION)
+            array_push(&process->abort_lines, concat("  inside the region ", name, NULL));
+        else if (process->abort_lines.count <= MOST_FRAMES)
+            array_push(&process->abort_lines, concat("  at ", name, "  ", where, NULL));
+        free(where);
+    }
+    blame_free(blame);
+}
+
 static char *describe_largest_leak(const struct profile *profile)
 {
     const struct selectors selectors = SELECTORS_DEFAULTS;
@@ -129,6 +155,9 @@ struct finished_process finished_process_summarize(const struct profile *profile
                                  text_duration(inspection->pause_ns).text, NULL);
     if (lost.bytes > 0)
         process.loser = describe_largest_leak(profile);
+    const struct region_calls *aborted = regions_find_abort(profile);
+    if (aborted)
+        describe_abort(&process, profile, aborted);
     for (size_t i = 0; i < profile->warnings.count; i++)
         array_push(&process.warnings, xstrdup(profile->warnings.items[i].message));
     return process;
@@ -139,6 +168,9 @@ void finished_process_free(struct finished_process *process)
     for (size_t i = 0; i < process->warnings.count; i++)
         free(process->warnings.items[i]);
     array_free(&process->warnings);
+    for (size_t i = 0; i < process->abort_lines.count; i++)
+        free(process->abort_lines.items[i]);
+    array_free(&process->abort_lines);
     free(process->program);
     free(process->figures);
     free(process->failure);
@@ -274,6 +306,8 @@ void messages_print_closing(const struct finisher *finisher, bool quiet)
             else
                 notice("warning: %s: %s", process->program, process->warnings.items[w]);
         }
+        for (size_t line = 0; line < process->abort_lines.count; line++)
+            notice("%s", process->abort_lines.items[line]);
     }
     print_leaks(finisher, chosen, quiet);
     if (quiet)

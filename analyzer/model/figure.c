@@ -15,6 +15,12 @@ static const struct {
                                "a run in which every process exits and is inspected"},
     [CAUSE_BETWEEN_SNAPSHOTS] = {"the selection's own peak may lie between two snapshots",
                                  "a run of the selected code alone"},
+    [CAUSE_UNKNOWN_SIZES] = {"a visit freed blocks whose sizes this run did not keep",
+                             "a run that records every block"},
+    [CAUSE_CALLS_WITHOUT_STACKS] = {"some calls have no stack for --hide to go by",
+                                    "a run that records every block"},
+    [CAUSE_DEEP_REGIONS] = {"some regions lay too deep inside others to be counted",
+                            "a run that leaves each region that it enters"},
     [CAUSE_NO_LAST_READING] =
         {"the process was killed or ended unseen, so RSS may have risen after the last reading",
          "a run that exits"},

@@ -77,6 +77,8 @@ void profile_free(struct profile *profile)
     free(profile->pools.items);
     free(profile->types.items);
     id_map_free(&profile->type_numbers);
+    free(profile->region_visits.items);
+    free(profile->region_calls.items);
     free(profile->sites.items);
     free(profile->snapshots.items);
     free(profile->changes.items);

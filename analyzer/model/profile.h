@@ -189,6 +189,27 @@ struct pool {
     int64_t most_used_bytes, unused_bytes_then;
 };
 
+/* A resize counts as a free and an allocation. */
+enum region_call_kind { CALL_ALLOCATES, CALL_FREES, CALL_MAPS, CALL_KINDS };
+
+/* Visits to a region, with all that their threads did meanwhile, in inner regions too. Several of
+ * these may be of one region, such as one for each thread. */
+struct region_visits {
+    uint32_t stack; /* The region, under those that it was entered from. */
+    int64_t visits, calls[CALL_KINDS];
+    /* The most that one visit added lies between these. They differ only under sampling. */
+    int64_t peak_low_bytes, peak_high_bytes;
+};
+
+/* Calls from one stack inside a region. An exact profile has its allocations among the sites, and a
+ * sampled one has only each thread's first calls here. */
+struct region_calls {
+    uint32_t stack;
+    enum region_call_kind kind;
+    int64_t count;
+    uint32_t aborted; /* 1 if --abort-in stopped the program at the last of them. */
+};
+
 /* Another process of the run, which has files or was to get them. */
 struct other_process {
     int64_t pid;
@@ -252,7 +273,9 @@ struct profile {
     ARRAY(struct thread) threads;
     ARRAY(struct pool) pools;
     ARRAY(struct type) types;
-    struct id_map type_numbers; /* For profile_add_type. */
+    struct id_map type_numbers;                /* For profile_add_type. */
+    ARRAY(struct region_visits) region_visits; /* Massif files and older profiles lack these two. */
+    ARRAY(struct region_calls) region_calls;
     ARRAY(struct site) sites;
     ARRAY(struct snapshot) snapshots; /* In time order; at least one. */
     ARRAY(struct change) changes;

@@ -147,6 +147,19 @@ static void note_cut_stacks(struct profile *profile)
             REC_MAX_DEPTH);
 }
 
+static bool has_visited(const struct profile *profile, const char *region)
+{
+    for (size_t i = 0; i < profile->region_visits.count; i++) {
+        const struct region_visits *visits = &profile->region_visits.items[i];
+        const struct frame *frame =
+            &profile->frames.items[profile->stacks.items[visits->stack].frame];
+        if (visits->visits > 0 && frame->kind == FRAME_REGION &&
+            strcmp(profile->locations.items[frame->first_location].function, region) == 0)
+            return true;
+    }
+    return false;
+}
+
 static void note_options(const struct reader *reader)
 {
     const struct recording *recording = reader->recording;
@@ -169,6 +182,12 @@ static void note_options(const struct reader *reader)
                          "--ignore-fn=%s matches no function that allocated in this process, so it "
                          "changed nothing; name the one that calls malloc or an --alloc-fn",
                          options->ignore_fns.items[i]);
+    for (size_t i = 0; i < options->abort_in.count; i++)
+        if (recording->header->pid == recording->plan->root_pid &&
+            profile->ended.how == ENDED_EXIT && !has_visited(profile, options->abort_in.items[i]))
+            profile_warn(profile, "abort_in_unmatched", 1,
+                         "--abort-in=%s names no region that this process entered",
+                         options->abort_in.items[i]);
     int64_t dropped = figure((int64_t)recording->header->counts[REC_LABELS]) - REC_MAX_LABELS;
     if (dropped > 0)
         profile_warn(profile, "too_many_labels", dropped,

@@ -1,4 +1,4 @@
-/* Nodes become stacks, with their frames and modules; only those that a site or a failure needs.
+/* Nodes become stacks, with their frames and modules; only those that something refers to.
  * massline's own frames are left out. */
 #include <stdio.h>
 #include <string.h>
@@ -200,21 +200,51 @@ static void read_failures(struct stack_reader *stacks)
     }
 }
 
-static void read_pools(struct stack_reader *stacks)
+static void read_pool(struct stack_reader *stacks, const struct rec_pool *pool)
+{
+    uint32_t stack = add_stack(stacks, pool->node);
+    array_push(&stacks->profile->pools,
+               (struct pool){pool->address, stack == NO_ID ? 0 : stack, figure(pool->pieces),
+                             figure(pool->used_bytes), figure(pool->unused_bytes),
+                             figure(pool->most_used_bytes), figure(pool->unused_bytes_then)});
+}
+
+_Static_assert((int)CALL_KINDS == (int)REC_CALL_KINDS, "they are in the same order");
+
+/* A running process may have added a record whose node has not been read. */
+static void read_visits(struct stack_reader *stacks, const struct rec_visits *record)
+{
+    struct region_visits visits = {.stack = add_stack(stacks, record->node),
+                                   .visits = figure((int64_t)record->visits),
+                                   .peak_low_bytes = figure(record->peak_low),
+                                   .peak_high_bytes = figure(record->peak_high)};
+    for (int kind = 0; kind < CALL_KINDS; kind++)
+        visits.calls[kind] = figure((int64_t)record->calls[kind]);
+    if (visits.stack != NO_ID && visits.stack != 0)
+        array_push(&stacks->profile->region_visits, visits);
+}
+
+static void read_calls(struct stack_reader *stacks, const struct rec_calls *record)
+{
+    struct region_calls calls = {add_stack(stacks, record->node),
+                                 (enum region_call_kind)record->kind,
+                                 figure((int64_t)record->count), record->has_aborted != 0};
+    if (calls.stack != NO_ID && record->kind < CALL_KINDS)
+        array_push(&stacks->profile->region_calls, calls);
+}
+
+static void read_pools_and_regions(struct stack_reader *stacks)
 {
     for (struct chunk_view chunk = {0}; recording_next_chunk(stacks->recording, &chunk);) {
         for (const struct rec_record *record;
              chunk.kind == REC_CHUNK_THREADS &&
              (record = chunk_take_record(stacks->recording, &chunk));) {
-            const struct rec_pool *pool = (const struct rec_pool *)record;
-            if (record->kind != REC_POOL)
-                continue;
-            uint32_t stack = add_stack(stacks, pool->node);
-            array_push(&stacks->profile->pools,
-                       (struct pool){pool->address, stack == NO_ID ? 0 : stack,
-                                     figure(pool->pieces), figure(pool->used_bytes),
-                                     figure(pool->unused_bytes), figure(pool->most_used_bytes),
-                                     figure(pool->unused_bytes_then)});
+            if (record->kind == REC_POOL)
+                read_pool(stacks, (const struct rec_pool *)record);
+            else if (record->kind == REC_VISITS)
+                read_visits(stacks, (const struct rec_visits *)record);
+            else if (record->kind == REC_CALLS)
+                read_calls(stacks, (const struct rec_calls *)record);
         }
     }
 }
@@ -234,7 +264,7 @@ bool read_stacks(struct reader *reader)
         is_whole = site->stack != NO_ID;
     }
     read_failures(&stacks);
-    read_pools(&stacks);
+    read_pools_and_regions(&stacks);
     free(stacks.groups);
     free(stacks.stack_of_node);
     id_map_free(&stacks.frames);

@@ -331,6 +331,8 @@ const struct rec_record *recording_record(const struct recording *recording, uin
                    [REC_SOURCE] = {sizeof(struct rec_source), false},
                    [REC_THREAD] = {sizeof(struct rec_thread), false},
                    [REC_POOL] = {sizeof(struct rec_pool), false},
+                   [REC_VISITS] = {sizeof(struct rec_visits), false},
+                   [REC_CALLS] = {sizeof(struct rec_calls), false},
                    [REC_TOTALS] = {sizeof(struct rec_totals), false}};
     if (id == 0 || id >= recording->chunks_size / 8)
         return NULL;

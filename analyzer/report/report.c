@@ -13,6 +13,8 @@
 #include "analyzer/formats/json/outline.h"
 #include "analyzer/launch/finish.h"
 #include "analyzer/leaks/suppressions.h"
+#include "analyzer/model/estimates.h"
+#include "analyzer/render/markdown.h"
 #include "analyzer/render/notices.h"
 #include "analyzer/render/view_json.h"
 
@@ -120,6 +122,18 @@ static bool (*const views[])(const struct report *, struct error *) = {
     [VIEW_SNAPSHOTS] = report_snapshots, [VIEW_RETAINERS] = report_retainers,
 };
 
+static char *headline_of(const struct profile *profile)
+{
+    struct figure peak = profile_peak_figure(profile);
+    char *text =
+        concat(profile->settings.pages_as_heap ? "peak mapped " : "peak heap ",
+               profile_is_sampled(profile) ? "about " : "", text_bytes(peak.value).text, NULL);
+    int64_t lost = profile->inspection ? inspection_lost(profile->inspection).bytes : 0;
+    if (lost > 0)
+        text = reconcat(text, text, ", ", text_bytes(lost).text, " lost", NULL);
+    return profile->complete ? text : reconcat(text, text, " (incomplete)", NULL);
+}
+
 static bool report_file(struct report *report, const char *path, struct error *error)
 {
     struct profile *profile = profile_load(path, error);
@@ -130,6 +144,7 @@ static bool report_file(struct report *report, const char *path, struct error *e
     }
     report->path = path;
     report->profile = profile;
+    report->headline = headline_of(profile);
     report->blame = blame_new(profile, &report->options->selectors);
     blame_tell_matches(report->blame);
     if (report->json) {
@@ -172,7 +187,9 @@ static bool report_newest_run(struct report *report, struct error *error)
 int report_show(const struct report_options *options, char *const *paths)
 {
     struct error error;
-    struct terminal terminal = terminal_open(stdout);
+    struct markdown markdown;
+    struct terminal terminal =
+        options->markdown ? markdown_begin(&markdown) : terminal_open(stdout);
     terminal.uncut = !options->selectors.short_names;
     struct report report = {.options = options,
                             .terminal = &terminal,
@@ -186,6 +203,12 @@ int report_show(const struct report_options *options, char *const *paths)
         shown = report_file(&report, paths[0], &error);
     else
         shown = report_several(&report, paths, &error);
+    if (options->markdown)
+        markdown_end(&markdown, !shown               ? NULL
+                                : report.headline    ? report.headline
+                                : options->whole_run ? "the whole run"
+                                                     : "several profiles");
+    free(report.headline);
     if (!shown) {
         json_object_put(report.json);
         error_print(&error);

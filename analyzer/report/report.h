@@ -27,7 +27,7 @@ struct report_options {
     int by; /* An enum grouping, or NOT_GIVEN. */
     const char *function;
     double threshold_percent; /* Or NOT_GIVEN. */
-    bool json, whole_run;
+    bool json, markdown, whole_run;
     struct option_list suppressions;
     struct selectors selectors;
 };
@@ -35,6 +35,7 @@ struct report_options {
 struct report {
     const struct report_options *options;
     const char *path;
+    char *headline; /* For --markdown: figures, and no names. NULL until one file is shown. */
     const struct profile *profile;
     struct blame *blame;
     struct terminal *terminal;

@@ -14,12 +14,27 @@
 
 static const struct old_block no_old_block;
 
+NOT_INLINED static void announce_call(struct thread_state *self, const struct old_block *old,
+                                      const void *block, uint64_t size, hook_frame frame)
+{
+    FEATURES_ANNOUNCE(call_in_region, (self, old, block, size, frame));
+}
+
+HOT void tell_regions(struct thread_state *self, const struct old_block *old, const void *block,
+                      uint64_t size, hook_frame frame)
+{
+    if (unlikely(self->unwinder.regions.depth > 0))
+        announce_call(self, old, block, size, frame);
+}
+
 void *finish_allocation(struct thread_state *self, void *block, uint64_t size, hook_frame frame,
                         enum callee callee)
 {
     if (likely(self)) {
-        if (likely(block))
+        if (likely(block)) {
             pipeline_allocated(self, block, size, &no_old_block, frame, callee);
+            tell_regions(self, &no_old_block, block, size, frame);
+        }
         hook_leave(self);
     }
     if (unlikely(!block) && size)
@@ -59,8 +74,10 @@ void finish_release(const struct release *release, hook_frame frame)
 {
     if (unlikely(!release->self))
         return;
-    if (!is_from_bootstrap(&release->old))
+    if (!is_from_bootstrap(&release->old)) {
         pipeline_released(release->self, &release->old, frame);
+        tell_regions(release->self, &release->old, NULL, 0, frame);
+    }
     hook_leave(release->self);
 }
 
@@ -92,7 +109,9 @@ void *finish_resize(const struct release *release, void *block, uint64_t size, h
         finish_release(release, frame);
         return block;
     }
-    pipeline_allocated(self, block, size, is_ours ? &no_old_block : &release->old, frame, callee);
+    const struct old_block *old = is_ours ? &no_old_block : &release->old;
+    pipeline_allocated(self, block, size, old, frame, callee);
+    tell_regions(self, old, block, size, frame);
     hook_leave(self);
     return block;
 }
@@ -158,7 +177,7 @@ void general_free(void *pointer)
     release_block(pointer, HOOK_FRAME);
 }
 
-HOT void *new_as(size_t size, hook_frame frame, enum callee callee)
+void *new_block(size_t size, hook_frame frame, enum callee callee)
 {
     struct thread_state *self = hook_enter(frame, TO_ALLOCATE);
     void *block = real.malloc(size ? size : 1);
@@ -168,12 +187,12 @@ HOT void *new_as(size_t size, hook_frame frame, enum callee callee)
 
 void *general_new(size_t size)
 {
-    return new_as(size, HOOK_FRAME, CALLEE__Znwm);
+    return new_block(size, HOOK_FRAME, CALLEE__Znwm);
 }
 
 void *general_array_new(size_t size)
 {
-    return new_as(size, HOOK_FRAME, CALLEE__Znam);
+    return new_block(size, HOOK_FRAME, CALLEE__Znam);
 }
 
 static uint64_t memory_limit(void)

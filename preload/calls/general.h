@@ -25,11 +25,12 @@ void finish_release(const struct release *release, hook_frame frame);
 void *finish_resize(const struct release *release, void *block, uint64_t size, hook_frame frame,
                     enum callee callee);
 
-/* All of free and of realloc, for every hook that means just that. */
+/* All of new, of free and of realloc, for every hook that means just that. */
+void *new_block(size_t size, hook_frame frame, enum callee callee);
 void release_block(void *pointer, hook_frame frame);
 void *resize_block(void *old, size_t size, hook_frame frame, enum callee callee);
 
-/* The same, for a caller that has entered the hook, and has a pointer that is not NULL. */
+/* As release_block, for a caller that has entered the hook, and has a pointer that is not NULL. */
 void release_entered(struct thread_state *self, void *pointer, hook_frame frame);
 
 /* For an allocator's function that may throw, so that no hook can be under way around it, and that

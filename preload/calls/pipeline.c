@@ -274,7 +274,7 @@ NOT_INLINED static void take_unless_all_are_selected(struct thread_state *self,
     if (selection == SELECT_NO_BLOCK)
         FEATURES_ANNOUNCE(before_release, (self, old->pointer));
     else if (!live_is_estimated())
-        live_fall(&self->live, (int64_t)pipeline_usable_size(old->pointer));
+        live_fall(&self->live, (int64_t)(old->usable_size = pipeline_usable_size(old->pointer)));
     if (selection == SELECT_A_SAMPLE && old->block.row)
         sampled_peak_count(&self->live, old->block.size, pipeline_usable_size(old->pointer), -1);
 }

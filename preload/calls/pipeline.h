@@ -20,9 +20,12 @@ void pipeline_start(void);
 
 /* A block that the program is giving back, or resizing. */
 struct old_block {
-    void *pointer;       /* NULL for none. */
-    struct block block;  /* Its size is the part that counts. */
-    uint64_t whole_size; /* Set only if the block has ignored bytes. */
+    void *pointer;      /* NULL for none. */
+    struct block block; /* Its size is the part that counts. */
+    union {
+        uint64_t whole_size;  /* Set only if the block has ignored bytes. */
+        uint64_t usable_size; /* Set only under --sample, if the allocator tells it. */
+    };
 };
 
 /* Fills in `old` from its pointer. It must come before the allocator gets the block back, and one

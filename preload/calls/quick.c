@@ -73,23 +73,32 @@ HOT void *allocate(size_t size, hook_frame frame, unsigned planes)
     return finish(self, block, size, HOOK_PLACE, CALLEE_malloc, planes);
 }
 
+COLD static void *allocate_zeroed_unready(size_t count, size_t size, hook_frame frame)
+{
+    struct thread_state *self = hook_enter_slowly(frame, TO_ALLOCATE);
+    return finish_allocation(self, real.calloc(count, size), saturating_product(count, size), frame,
+                             CALLEE_calloc);
+}
+
 HOT void *allocate_zeroed(size_t count, size_t size, hook_frame frame, unsigned planes)
 {
-    struct thread_state *self = hook_enter(frame, TO_ALLOCATE);
+    struct thread_state *self = this_thread;
+    if (unlikely(!hook_enter_quickly(self, frame)))
+        return allocate_zeroed_unready(count, size, frame);
     void *block = real.calloc(count, size);
-    size = saturating_product(count, size);
-    return likely(self) ? finish(self, block, size, frame, CALLEE_calloc, planes)
-                        : finish_allocation(self, block, size, frame, CALLEE_calloc);
+    return finish(self, block, saturating_product(count, size), frame, CALLEE_calloc, planes);
 }
 
 HOT void *allocate_new(size_t size, hook_frame frame, enum callee callee, unsigned planes)
 {
-    struct thread_state *self = hook_enter(frame, TO_ALLOCATE);
+    struct thread_state *self = this_thread;
+    if (unlikely(!hook_enter_quickly(self, frame)))
+        return new_block(size, frame, callee);
     void *block = real.malloc(size ? size : 1);
-    if (likely(self && block))
+    if (likely(block))
         return finish(self, block, size, frame, callee, planes);
-    finish_allocation(self, block, block ? size : 0, frame, callee);
-    return block ? block : new_after_failure(size, frame, callee);
+    hook_leave(self);
+    return new_after_failure(size, frame, callee);
 }
 
 HOT void *resize(void *old, size_t size, hook_frame frame, unsigned planes)

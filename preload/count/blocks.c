@@ -109,6 +109,12 @@ void blocks_flag_range(struct address_range range)
         change_filter(at, 1);
 }
 
+void blocks_flag_all(void)
+{
+    for (size_t i = 0; i < BLOCK_FILTER_SIZE; i++)
+        atomic_store_explicit(&block_filter[i], UCHAR_MAX, memory_order_relaxed);
+}
+
 static struct radix_shape wide_shape(void)
 {
     return (struct radix_shape){slot_shape(1).granule_bits, sizeof(struct wide_entry), planes};

@@ -71,6 +71,7 @@ HOT bool blocks_may_hold(uintptr_t address)
 
 /* Makes that true for good throughout the range. */
 void blocks_flag_range(struct address_range range);
+void blocks_flag_all(void);
 
 bool blocks_start(unsigned planes);
 

@@ -49,6 +49,7 @@ struct thread_state {
         uint32_t origin, shared;
     } recent_shared[RECENT_SHARED_ROWS];
     uintptr_t checked_arena;
+    struct visitor *visitor; /* NULL until it needs one; see regions/regions.h. */
 
     /* Under the lock. */
     struct thread_state *next;

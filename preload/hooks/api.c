@@ -3,6 +3,7 @@
 #include "preload/process/file_policy.h"
 #include "preload/process/guard.h"
 #include "preload/process/timeline.h"
+#include "preload/regions/regions.h"
 #include "preload/unwind/frames.h"
 
 void massline_api_start(void);
@@ -10,6 +11,7 @@ void massline_api_stop(void);
 void massline_api_snapshot(const char *label);
 void massline_api_enter_region(const char *name);
 void massline_api_leave_region(void);
+void massline_api_read_visit(struct massline_visit *visit, size_t size);
 size_t massline_api_current_bytes(void);
 size_t massline_api_peak_bytes(void);
 void massline_api_pool_alloc(const void *pool, const void *block, size_t size);
@@ -62,35 +64,47 @@ EXPORT void massline_api_snapshot(const char *label)
     hook_leave(self);
 }
 
-EXPORT void massline_api_enter_region(const char *name)
+/* No stack is walked from these hooks, so any frame will do. */
+NOT_INLINED static void enter_region_slowly(const char *name)
 {
     struct thread_state *self = hook_enter(HOOK_FRAME, TO_RELEASE);
     if (!self)
         return;
-    struct unwinder *unwinder = &self->unwinder;
-    uint32_t frame = frames_region(name_or_warning(name));
-    if (unwinder->regions.depth >= MAX_REGION_DEPTH)
-        owner_count(REC_DEEP_REGIONS);
-    else
-        unwinder->regions.nodes[unwinder->regions.depth] =
-            tree_descend(&unwinder->pen, unwinder->root_node, &frame, frame != 0);
-    unwinder->regions.depth++;
-    unwinder_show_regions(unwinder);
+    regions_enter(self, name_or_warning(name));
+    hook_leave(self);
+}
+
+EXPORT void massline_api_enter_region(const char *name)
+{
+    if (unlikely(!regions_enter_quickly(name)))
+        enter_region_slowly(name);
+}
+
+NOT_INLINED static void leave_no_region(void)
+{
+    struct thread_state *self = hook_enter(HOOK_FRAME, TO_RELEASE);
+    if (!self)
+        return;
+    owner_count(REC_UNBALANCED_LEAVES);
     hook_leave(self);
 }
 
 EXPORT void massline_api_leave_region(void)
 {
+    if (unlikely(!regions_leave_quickly()))
+        leave_no_region();
+}
+
+/* The caller's header may be older than the library, and its struct shorter. */
+EXPORT void massline_api_read_visit(struct massline_visit *visit, size_t size)
+{
+    struct massline_visit figures = {0};
     struct thread_state *self = hook_enter(HOOK_FRAME, TO_RELEASE);
-    if (!self)
-        return;
-    struct unwinder *unwinder = &self->unwinder;
-    if (unwinder->regions.depth == 0)
-        owner_count(REC_UNBALANCED_LEAVES);
-    else
-        unwinder->regions.depth--;
-    unwinder_show_regions(unwinder);
-    hook_leave(self);
+    if (self) {
+        figures = regions_read_visit(self);
+        hook_leave(self);
+    }
+    memcpy(visit, &figures, size < sizeof figures ? size : sizeof figures);
 }
 
 static size_t read_live_bytes(int64_t (*read)(void), hook_frame frame)

@@ -8,11 +8,12 @@
 #include "preload/process/start.h"
 
 extern INTERNAL const struct feature children_feature, lsan_feature, clearing_feature,
-    mappings_feature, patch_feature, pools_feature, python_feature, sandbox_feature;
+    mappings_feature, patch_feature, pools_feature, python_feature, regions_feature,
+    sandbox_feature;
 
-const struct feature *const features[] = {&children_feature, &clearing_feature, &mappings_feature,
-                                          &pools_feature,    &python_feature,   &patch_feature,
-                                          &sandbox_feature,  &lsan_feature,     NULL};
+const struct feature *const features[] = {
+    &children_feature, &clearing_feature, &mappings_feature, &pools_feature,   &python_feature,
+    &patch_feature,    &sandbox_feature,  &lsan_feature,     &regions_feature, NULL};
 
 void hooks_connect(bool is_recording)
 {

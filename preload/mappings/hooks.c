@@ -99,6 +99,7 @@ static bool add_with_stack(struct mapping mapping, hook_frame frame)
     if (is_wanted) {
         readings_before_mapping();
         mappings_add(self, mapping);
+        FEATURES_ANNOUNCE(mapping_made, (self, frame));
         if (!file_policy_is_settled())
             file_policy_review(owner_time_ns());
     }

@@ -8,6 +8,7 @@
 #include "preload/os/basics.h"
 #include "process_layout.h"
 
+struct old_block;
 struct thread_state;
 
 struct feature {
@@ -35,6 +36,12 @@ struct feature {
      * the call leaves live, or NULL. */
     void (*before_release)(struct thread_state *self, void *block);
     void (*after_allocator)(struct thread_state *self, void *block, hook_frame frame);
+
+    /* A thread that is inside a region has freed `old`, allocated `block`, or both. The call is
+     * booked, and its hook is about to end. */
+    void (*call_in_region)(struct thread_state *self, const struct old_block *old,
+                           const void *block, uint64_t size, hook_frame frame);
+    void (*mapping_made)(struct thread_state *self, hook_frame frame); /* By the program. */
 
     /* Tells an inspection where the feature's tables are. */
     void (*describe)(struct process_layout *layout);

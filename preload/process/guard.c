@@ -84,7 +84,8 @@ COLD struct thread_state *hook_enter_slowly(hook_frame frame, enum purpose purpo
     if (self->unwinder_generation != generation)
         unwinder_forget(&self->unwinder);
     self->unwinder_generation = generation;
-    if (!owner_is_paused() && !has_waited)
+    unwinder_show_regions(&self->unwinder);
+    if (!owner_is_paused() && !has_waited && self->unwinder.regions.depth == 0)
         self->generation = generation;
     return self;
 }

@@ -27,6 +27,12 @@ HOT bool hook_enter_quickly(struct thread_state *self, hook_frame frame)
     return false;
 }
 
+/* Sends the thread's next call to the general path, and all that it makes inside a region. */
+HOT void hook_leave_quick_paths(struct thread_state *self)
+{
+    self->generation = 0;
+}
+
 struct thread_state *hook_enter_slowly(hook_frame frame, enum purpose purpose);
 
 /* Returns NULL if the call is only to be passed on. Otherwise hook_leave must follow. */

@@ -15,7 +15,7 @@ NOT_INLINED static void *finish_unremembered(struct thread_state *self, void *bl
 HOT void *finish(struct thread_state *self, void *block, uint64_t size, hook_frame frame)
 {
     uint32_t *slot = python_hooks.is_quick ? slot_find((uintptr_t)block, MAX_PLANES) : NULL;
-    if (unlikely(!slot || size >= LARGE_BLOCK_BYTES))
+    if (unlikely(!slot || size >= LARGE_BLOCK_BYTES || self->unwinder.regions.depth > 0))
         return finish_allocation(self, block, size, frame, NO_CALLEE);
     struct mixed_look look = mixed_look(&self->unwinder, frame);
     const struct mixed_entry *stack = mixed_recall(self->unwinder.mixer, look);

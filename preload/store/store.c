@@ -126,7 +126,7 @@ bool stream_extend(struct stream *stream, enum rec_chunk_kind kind, uint32_t wan
 uint32_t store_add_record(const void *fixed, size_t fixed_size, const char *text)
 {
     enum rec_record_kind kind = ((const struct rec_record *)fixed)->kind;
-    bool of_thread = kind == REC_THREAD || kind == REC_POOL || kind == REC_TOTALS;
+    bool of_thread = kind >= REC_THREAD;
     struct stream *stream = of_thread ? &threads : &places;
     size_t text_length = text ? strnlen(text, PATH_MAX) : 0;
     uint32_t size = (uint32_t)round_up(fixed_size + text_length + (text != NULL), 8);

@@ -83,9 +83,10 @@ uint32_t unwinder_cut_root(struct unwinder *unwinder)
 
 void unwinder_show_regions(struct unwinder *unwinder)
 {
-    const struct regions *regions = &unwinder->regions;
-    uint32_t depth = regions->depth < MAX_REGION_DEPTH ? regions->depth : MAX_REGION_DEPTH;
-    unwinder->root_node = depth ? regions->nodes[depth - 1] : 0;
+    uint32_t root = unwinder->regions.nodes[regions_shown(&unwinder->regions)];
+    if (root == unwinder->root_node)
+        return;
+    unwinder->root_node = root;
     memo_set_root(&unwinder->memo, unwinder->root_node);
     last_walk_forget(unwinder->last_walk);
 }

@@ -7,9 +7,14 @@
 enum { MAX_REGION_DEPTH = 64 };
 
 struct regions {
-    uint32_t depth; /* May pass the limit; deeper ones are not shown. */
-    uint32_t nodes[MAX_REGION_DEPTH];
+    uint32_t depth;                       /* May pass the limit; deeper ones are not shown. */
+    uint32_t nodes[MAX_REGION_DEPTH + 1]; /* By depth, so the first is the empty stack. */
 };
+
+HOT uint32_t regions_shown(const struct regions *regions)
+{
+    return regions->depth < MAX_REGION_DEPTH ? regions->depth : MAX_REGION_DEPTH;
+}
 
 /* Where the frames of a walk lie, from the innermost. */
 struct positions {
@@ -83,5 +88,5 @@ void unwind_compare(struct unwinder *unwinder, hook_frame frame, uint32_t node);
 /* The node under which a stack hangs when its outer frames are unknown. */
 uint32_t unwinder_cut_root(struct unwinder *unwinder);
 
-/* Call after a change to `regions`. */
+/* Must come between a change to `regions` and the next stack. */
 void unwinder_show_regions(struct unwinder *unwinder);

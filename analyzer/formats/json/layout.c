@@ -158,6 +158,17 @@ const struct json_field json_pool_fields[] = {
     {0},
 };
 
+const struct json_field json_region_visit_fields[] = {
+    NAMED(region_visits, stack, FIELD_ID),
+    NAMED(region_visits, visits, FIELD_FIGURE),
+    FIELD(region_visits, calls[CALL_ALLOCATES], "allocations", FIELD_FIGURE),
+    FIELD(region_visits, calls[CALL_FREES], "frees", FIELD_FIGURE),
+    FIELD(region_visits, calls[CALL_MAPS], "mappings", FIELD_FIGURE),
+    NAMED(region_visits, peak_low_bytes, FIELD_FIGURE),
+    NAMED(region_visits, peak_high_bytes, FIELD_FIGURE),
+    {0},
+};
+
 const struct json_field json_module_fields[] = {
     NAMED(module, path, FIELD_TEXT),    NAMED(module, build_id, FIELD_OPTIONAL_TEXT),
     NAMED(module, bias, FIELD_HEX),     NAMED(module, size_bytes, FIELD_MEASURED),
@@ -250,6 +261,17 @@ static const struct json_column callee_columns[] = {
     COLUMN(json_callee, symbol, "symbol", CODING_PLAIN),
     {0},
 };
+
+static const struct json_column region_call_columns[] = {
+    COLUMN(region_calls, stack, "stack_step", CODING_STEP),
+    COLUMN(region_calls, kind, "kind", CODING_PLAIN),
+    COLUMN(region_calls, count, "count", CODING_PLAIN),
+    COLUMN(region_calls, aborted, "aborted", CODING_PLAIN),
+    {0},
+};
+
+const struct json_table json_region_calls = {"region_calls", sizeof(struct region_calls),
+                                             region_call_columns};
 
 static const struct json_column stack_columns[] = {
     COLUMN(stack, caller, "caller_back", CODING_BACK),

@@ -31,7 +31,8 @@ extern const struct json_field json_head_fields[], json_summary_fields[];
 
 extern const struct json_field json_ended_fields[], json_settings_fields[], json_warning_fields[],
     json_failure_fields[], json_thread_fields[], json_module_fields[], json_snapshot_fields[],
-    json_other_process_fields[], json_sampling_fields[], json_pool_fields[];
+    json_other_process_fields[], json_sampling_fields[], json_pool_fields[],
+    json_region_visit_fields[];
 
 struct json_size_bucket {
     uint64_t min_bytes, max_bytes;
@@ -90,8 +91,8 @@ extern const char *const json_root_kinds[];
 /* Optional: more columns of the locations. */
 extern const struct json_table json_definitions, json_symbols;
 
-/* Optional: older profiles lack it. */
-extern const struct json_table json_callees;
+/* Optional: older profiles lack these. */
+extern const struct json_table json_callees, json_region_calls;
 
 /* Has a further column for each measure, which is null if that was not measured. */
 extern const struct json_table json_sites;

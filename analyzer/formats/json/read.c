@@ -134,6 +134,13 @@ static void read_type(struct reader *reader, struct json_span element)
     array_push(&reader->profile->types, type);
 }
 
+static void read_region_visits(struct reader *reader, struct json_span element)
+{
+    struct region_visits visits = {0};
+    read_record(reader, element, "region_visits", json_region_visit_fields, &visits);
+    array_push(&reader->profile->region_visits, visits);
+}
+
 static void read_module(struct reader *reader, struct json_span element)
 {
     struct module module = {0};
@@ -345,6 +352,10 @@ static void read_stacks(struct reader *reader)
         read_array(reader, "pools", LIMIT_RECORDS, read_pool);
     if (!is_null(find(&reader->top, "types")))
         read_array(reader, "types", LIMIT_RECORDS, read_type);
+    if (!is_null(find(&reader->top, "region_visits")))
+        read_array(reader, "region_visits", LIMIT_RECORDS, read_region_visits);
+    if (!is_null(find(&reader->top, json_region_calls.key)))
+        READ_TABLE(reader, &json_region_calls, &profile->region_calls);
     read_frames(reader);
     READ_TABLE(reader, &json_stacks, &profile->stacks);
     READ_TABLE(reader, &json_sites, &profile->sites);

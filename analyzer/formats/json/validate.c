@@ -94,6 +94,19 @@ static bool check_counts(const struct profile *profile, struct error *error)
     for (size_t i = 0; i < profile->pools.count; i++)
         if (profile->pools.items[i].stack >= profile->stacks.count)
             return error_set(error, "a pool refers to a stack that does not exist");
+    for (size_t i = 0; i < profile->region_visits.count; i++) {
+        uint32_t stack = profile->region_visits.items[i].stack;
+        if (stack == 0 || stack >= profile->stacks.count)
+            return error_set(error, "a region refers to a stack that does not exist");
+    }
+    int64_t call_count = 0;
+    for (size_t i = 0; i < profile->region_calls.count; i++) {
+        const struct region_calls *calls = &profile->region_calls.items[i];
+        if (calls->stack >= profile->stacks.count || (unsigned)calls->kind >= CALL_KINDS ||
+            calls->count < 0 || calls->count > LIMIT_FIGURE - call_count)
+            return error_set(error, "row %zu of 'region_calls' is out of range", i);
+        call_count += calls->count;
+    }
     return profile->settings.depth > 0 || error_set(error, "the depth in 'settings' is 0");
 }
 

@@ -414,6 +414,7 @@ void json_write(const struct profile *profile, FILE *stream)
     write_threads(&writer);
     write_sizes(&writer);
     write_records(&writer, "pools", json_pool_fields, ROWS(profile->pools));
+    write_records(&writer, "region_visits", json_region_visit_fields, ROWS(profile->region_visits));
     write_records(&writer, "modules", json_module_fields, ROWS(profile->modules));
     write_names_and_locations(&writer);
     write_table(&writer, &json_frames, ROWS(profile->frames));
@@ -421,6 +422,7 @@ void json_write(const struct profile *profile, FILE *stream)
     write_records(&writer, "types", json_type_fields, ROWS(profile->types));
     write_sites(&writer);
     write_table(&writer, &json_changes, ROWS(profile->changes));
+    write_table(&writer, &json_region_calls, ROWS(profile->region_calls));
     write_table(&writer, &json_mapped_changes, ROWS(profile->mapped.changes));
     write_residency(&writer, profile->residency);
     write_inspection(&writer, profile->inspection);

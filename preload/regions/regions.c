@@ -1,0 +1,265 @@
+#include "preload/regions/regions.h"
+
+#include <stdlib.h>
+
+#include "preload/calls/pipeline.h"
+#include "preload/loader/allocator.h"
+#include "preload/os/kernel.h"
+#include "preload/os/memory.h"
+#include "preload/process/feature.h"
+#include "preload/process/file_policy.h"
+#include "preload/process/ignore_fn.h"
+#include "preload/store/plan.h"
+#include "preload/unwind/frames.h"
+
+enum {
+    /* Sampling is chosen to save the walks, so then only a thread's first calls of each kind in a
+     * region get a stack. All are counted. */
+    STACKS_WHEN_SAMPLING = 1000,
+    GLIBC_MOST_PADDING = 64,
+};
+
+/* No address space holds this much, and sums of it are kept from wrapping. */
+#define ANY_SIZE (INT64_C(1) << 60)
+
+static atomic_bool sees_every_free;
+
+static uint32_t hash_of_region(uint32_t id)
+{
+    return id_hash(((const struct rec_visits *)store_record(id))->node, 0);
+}
+
+static uint32_t hash_of_calls(uint32_t id)
+{
+    const struct rec_calls *calls = store_record(id);
+    return id_hash(calls->node, calls->kind);
+}
+
+static void *add_record(struct id_table *table, uint32_t (*hash_of)(uint32_t id), const void *fixed,
+                        size_t size)
+{
+    uint32_t id = store_add_record(fixed, size, NULL);
+    if (id >= MAX_ITEM_ID)
+        owner_stop(REC_NO_SPACE);
+    else if (id)
+        id_table_add(table, id, hash_of);
+    return id ? store_record(id) : NULL;
+}
+
+static const char *name_of_region(uint32_t node)
+{
+    return ((const struct rec_text *)store_record(tree_read(tree_word(node))))->text;
+}
+
+static bool is_forbidden(uint32_t node)
+{
+    const struct option_list *names = &plan->options.abort_in;
+    for (size_t i = 0; i < names->count; i++)
+        if (strcmp(names->items[i], name_of_region(node)) == 0)
+            return true;
+    return false;
+}
+
+/* These two return NULL when room has run out. */
+
+static struct rec_visits *find_region(struct visitor *visitor, uint32_t node)
+{
+    struct id_search search = id_search(&visitor->records_of_regions, id_hash(node, 0));
+    for (uint32_t id; (id = id_search_next(&search));) {
+        struct rec_visits *record = store_record(id);
+        if (record->node == node)
+            return record;
+    }
+    if (!node)
+        return NULL;
+    struct rec_visits fresh = {
+        .record.kind = REC_VISITS, .node = node, .is_forbidden = is_forbidden(node)};
+    return add_record(&visitor->records_of_regions, hash_of_region, &fresh, sizeof fresh);
+}
+
+static struct rec_calls *find_calls(struct visitor *visitor, uint32_t node, enum rec_call_kind kind)
+{
+    struct id_search search = id_search(&visitor->records_of_calls, id_hash(node, kind));
+    for (uint32_t id; (id = id_search_next(&search));) {
+        struct rec_calls *record = store_record(id);
+        if (record->node == node && record->kind == kind)
+            return record;
+    }
+    struct rec_calls fresh = {.record.kind = REC_CALLS, .node = node, .kind = kind};
+    return add_record(&visitor->records_of_calls, hash_of_calls, &fresh, sizeof fresh);
+}
+
+/* The visits of a thread that has forked begin anew in the child. */
+static struct visitor *visitor_of(struct thread_state *self)
+{
+    if (likely(self->visitor))
+        return self->visitor;
+    struct visitor *visitor = memory_take(sizeof *visitor);
+    if (!visitor) {
+        owner_stop(REC_NO_MEMORY);
+        return NULL;
+    }
+    for (size_t i = 0; i < sizeof visitor->recent / sizeof *visitor->recent; i++)
+        visitor->recent[i].generation = UINT64_MAX;
+    const struct regions *regions = &self->unwinder.regions;
+    for (uint32_t i = 0; i < regions_shown(regions); i++)
+        visitor->visits[i].record = find_region(visitor, regions->nodes[i + 1]);
+    /* The quick free of --sample does not look at its thread, so only the filter can divert it. */
+    if (selection == SELECT_A_SAMPLE && !sees_every_free) {
+        blocks_flag_all();
+        sees_every_free = true;
+    }
+    return self->visitor = visitor;
+}
+
+void regions_enter(struct thread_state *self, const char *name)
+{
+    struct regions *regions = &self->unwinder.regions;
+    struct visitor *visitor = visitor_of(self);
+    if (!visitor || regions->depth >= MAX_REGION_DEPTH) {
+        if (visitor)
+            owner_count(REC_DEEP_REGIONS);
+        regions->depth += visitor != NULL;
+        return;
+    }
+    uint64_t generation = owner_generation();
+    uint32_t frame = frames_region(name), parent = regions->nodes[regions->depth];
+    uint32_t node = tree_descend(&self->unwinder.pen, parent, &frame, frame != 0);
+    struct rec_visits *record = node != parent ? find_region(visitor, node) : NULL;
+    if (record && !owner_is_paused()) {
+        record->visits++;
+        *recent_region(visitor, name, parent) =
+            (struct recent_region){generation, name_of_region(node), record, parent, node};
+    }
+    begin_visit(self, node, record);
+}
+
+static int64_t at_least(int64_t value, int64_t least)
+{
+    return value > least ? value : least;
+}
+
+struct massline_visit regions_read_visit(struct thread_state *self)
+{
+    uint32_t depth = self->unwinder.regions.depth;
+    if (depth == 0 || depth > MAX_REGION_DEPTH || owner_is_paused() || !visitor_of(self))
+        return (struct massline_visit){0};
+    const struct visit *visit = &self->visitor->visits[depth - 1];
+    return (struct massline_visit){
+        .is_recorded = true,
+        .is_exact = visit->added_low == visit->added_high,
+        .allocations = visit->calls[REC_CALL_ALLOCATES],
+        .frees = visit->calls[REC_CALL_FREES],
+        .mappings = visit->calls[REC_CALL_MAPS],
+        .added_bytes = visit->added_high,
+        .peak_bytes = (size_t)visit->peak_high,
+    };
+}
+
+/* How one call moves the thread's bytes, at the least and at the most. */
+struct step {
+    int64_t low, high;
+};
+
+static struct step step_of_free(const struct old_block *old)
+{
+    int64_t size = (int64_t)old->block.size, usable = (int64_t)old->usable_size;
+    if (selection == SELECT_EVERY_BLOCK || (selection == SELECT_A_SAMPLE && old->block.row))
+        return (struct step){-size, -size};
+    if (!usable)
+        return (struct step){-ANY_SIZE, 0};
+    bool may_be_mapped = usable >= LARGE_BLOCK_BYTES || usable % (int64_t)page_size == 0;
+    int64_t padding = !allocator_is_glibc() ? usable
+                      : may_be_mapped       ? GLIBC_MOST_PADDING + (int64_t)page_size
+                                            : GLIBC_MOST_PADDING;
+    return (struct step){-usable, -at_least(usable - padding, 0)};
+}
+
+/* Counts the call in all the visits that are under way. True if one of them forbids it. */
+static bool count_call(struct thread_state *self, enum rec_call_kind kind, struct step step)
+{
+    bool is_refused = false;
+    struct visit *visits = self->visitor->visits;
+    for (struct visit *visit = visits + regions_shown(&self->unwinder.regions); visit-- > visits;) {
+        visit->calls[kind]++;
+        visit->added_low = at_least(visit->added_low + step.low, -ANY_SIZE);
+        visit->added_high += step.high;
+        visit->peak_low = at_least(visit->peak_low, visit->added_low);
+        visit->peak_high = at_least(visit->peak_high, visit->added_high);
+        struct rec_visits *record = visit->record;
+        if (!record)
+            continue;
+        record->visits += record->visits == 0; /* It began before a fork, or during a pause. */
+        record->calls[kind]++;
+        record->peak_high = at_least(record->peak_high, visit->peak_high);
+        record->peak_low = at_least(record->peak_low, visit->peak_low);
+        is_refused |= record->is_forbidden;
+    }
+    return is_refused;
+}
+
+static bool wants_stack(const struct thread_state *self, enum rec_call_kind kind)
+{
+    if (selection == SELECT_EVERY_BLOCK)
+        return kind != REC_CALL_ALLOCATES; /* The rows have those. */
+    const struct rec_visits *innermost =
+        self->visitor->visits[regions_shown(&self->unwinder.regions) - 1].record;
+    return innermost && innermost->calls[kind] <= STACKS_WHEN_SAMPLING;
+}
+
+/* Returns the record of the stack if the program is now to be aborted, and otherwise NULL. */
+static struct rec_calls *note_call(struct thread_state *self, enum rec_call_kind kind,
+                                   struct step step, hook_frame frame)
+{
+    bool is_refused = count_call(self, kind, step) && kind != REC_CALL_MAPS;
+    if (!is_refused && !wants_stack(self, kind))
+        return NULL;
+    struct rec_calls *calls = find_calls(self->visitor, unwind(&self->unwinder, frame), kind);
+    if (calls)
+        calls->count++;
+    return is_refused ? calls : NULL;
+}
+
+/* A handler of SIGABRT may use the heap, still inside the region, so this is done only once. */
+COLD static void abort_at(struct thread_state *self, struct rec_calls *calls)
+{
+    static _Thread_local bool has_aborted;
+    if (has_aborted)
+        return;
+    has_aborted = calls->has_aborted = true;
+    file_create_now();
+    hook_leave(self);
+    abort();
+}
+
+static bool is_ignored_allocation(struct thread_state *self, const struct old_block *old,
+                                  hook_frame frame)
+{
+    return plan->options.ignore_fns.count > 0 &&
+           ((old->block.has_ignored_bytes && !old->block.row) ||
+            ignore_fn_covers(unwind(&self->unwinder, frame)));
+}
+
+static void heap_call(struct thread_state *self, const struct old_block *old, const void *block,
+                      uint64_t size, hook_frame frame)
+{
+    if (owner_is_paused() || !visitor_of(self) ||
+        (block && is_ignored_allocation(self, old, frame)))
+        return;
+    struct rec_calls *refused = NULL;
+    if (old->pointer && (old->block.row || !old->block.has_ignored_bytes))
+        refused = note_call(self, REC_CALL_FREES, step_of_free(old), frame);
+    if (block)
+        refused =
+            note_call(self, REC_CALL_ALLOCATES, (struct step){(int64_t)size, (int64_t)size}, frame);
+    if (refused)
+        abort_at(self, refused);
+}
+
+static void mapping_made(struct thread_state *self, hook_frame frame)
+{
+    if (self->unwinder.regions.depth > 0 && visitor_of(self))
+        note_call(self, REC_CALL_MAPS, (struct step){0}, frame);
+}
+
+const struct feature regions_feature = {.call_in_region = heap_call, .mapping_made = mapping_made};
