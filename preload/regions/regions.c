@@ -226,7 +226,8 @@ COLD static void abort_at(struct thread_state *self, struct rec_calls *calls)
     static _Thread_local bool has_aborted;
     if (has_aborted)
         return;
-    has_aborted = calls->has_aborted = true;
+    has_aborted = true;
+    calls->has_aborted = true;
     file_create_now();
     hook_leave(self);
     abort();

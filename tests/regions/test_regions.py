@@ -160,6 +160,6 @@ def test_a_program_reads_its_visit():
 def test_later_visits_make_no_system_call():
     preload = [f"-E{name}={value}" for name, value in harness.preload_environment().items()]
     harness.run(["strace", "-o", "trace", *preload, program(), "rounds", "100000"])
-    assert Path("trace").read_text().split("getppid")[1].count("\n") == 1
+    assert Path("trace").read_text().split("getpgrp")[1].count("\n") == 1
     [path] = Path().glob("massline.*.json")
     assert harness.load_json(path)["region_visits"][0]["visits"] == 100000

@@ -149,15 +149,15 @@ static void forked()
     wait(nullptr);
 }
 
-// Between the two calls of getppid, a trace must show nothing.
+// Between the two calls of getpgrp, a trace must show nothing.
 static void rounds(int count)
 {
     for (int round = 0; round < count; round++) {
         if (round == 1)
-            getppid();
+            getpgrp();
         massline::region guard("control_step");
     }
-    getppid();
+    getpgrp();
 }
 
 int main(int, char **argv)

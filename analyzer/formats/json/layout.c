@@ -265,7 +265,7 @@ static const struct json_column callee_columns[] = {
 static const struct json_column region_call_columns[] = {
     COLUMN(region_calls, stack, "stack_step", CODING_STEP),
     COLUMN(region_calls, kind, "kind", CODING_PLAIN),
-    COLUMN(region_calls, count, "count", CODING_PLAIN),
+    COLUMN(region_calls, count, "calls", CODING_PLAIN),
     COLUMN(region_calls, aborted, "aborted", CODING_PLAIN),
     {0},
 };
