@@ -91,7 +91,7 @@ def test_each_thread_has_its_own_visits():
 
 
 def test_a_child_counts_from_the_fork():
-    profiled = harness.profile([program(), "forked"])
+    profiled = harness.profile([program(), "forked"], "--trace-children=yes")
     [child] = profiled.folder.glob("profile.json.*")
     assert figures(child, "served") == exactly(2 << 20, 1, 1, 0)
     [visits] = profiled.json["region_visits"]
@@ -114,7 +114,7 @@ def test_what_cannot_be_judged_is_refused():
         massline("check", path, "--focus=region:inner", "--max-frees=0", status=2)
     check(edited(profiled, lambda d: d.update(complete=False)), "--focus=region:clean", *CLEAN,
           status=2)
-    damaged = edited(profiled, lambda d: d["region_visits"][0].update(stack=1 << 30))
+    damaged = edited(profiled, lambda d: d["region_visits"][0].update(stack=99999))
     assert "does not exist" in massline("report", damaged, status=1).stderr
 
 
