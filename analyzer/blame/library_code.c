@@ -26,7 +26,8 @@ static const char wrapper_names[] =
 
 /* Massif files name no module where they name a source file, so glibc is also listed by name. */
 static const char runtime_names[] =
-    "std::* __gnu_cxx::* __cxxabiv1::* __cxa_* _ZNSt* _ZNKSt* _ZSt* _ZN9__gnu_cxx* _Zn[wa]m* "
+    "std::* Eigen::* __gnu_cxx::* __cxxabiv1::* __cxa_* _ZNSt* _ZNKSt* _ZSt* _ZN9__gnu_cxx* "
+    "_Zn[wa]m* "
     "__rust_* __rdl_* __rg_* __gnat_* system__* ada__* system.* ada.* gnat.* _start (below?main) "
     "__libc_* start_thread "
     "clone clone3 __clone* _IO_* _dl_* __GI_* __fopen_internal __vfprintf_internal fopen getdelim "
@@ -40,7 +41,7 @@ static const char rust_names[] = "alloc::* core::* std::* hashbrown::* __rustc::
 
 static const char library_files[] =
     "*/include/c++/* */adainclude/* /rustc/* */rustlib/src/* /usr/src/rustc-* */hashbrown*/src/* "
-    "*/lib/std/*.zig */zig/std/*.zig";
+    "*/lib/std/*.zig */zig/std/*.zig */Eigen/src/*";
 
 /* All that a Massif file keeps of a path. */
 static const char library_file_names[] =
