@@ -6,7 +6,8 @@ INSTALL ?= install
 # Quoted for the shell. Not every shell expands the ~ in PREFIX=~/.local.
 INSTALL_ROOT = '$(subst ','\'',$(DESTDIR)$(subst ^,,$(subst ^~/,$(HOME)/,^$(PREFIX))))'
 
-INSTALLED_FILES = bin/massline lib/libmassline.so include/massline.h share/man/man1/massline.1 \
+INSTALLED_FILES = bin/massline lib/libmassline.so include/massline.h include/massline_gtest.h \
+	share/massline/pytest_massline.py share/man/man1/massline.1 \
 	share/bash-completion/completions/massline
 
 .PHONY: install uninstall dist deb
@@ -15,6 +16,9 @@ install: all ## install under PREFIX (/usr/local), inside DESTDIR if given
 	$(INSTALL) -D -m 755 $(COMMAND) $(INSTALL_ROOT)/bin/massline
 	$(INSTALL) -D -m 644 $(LIBRARY) $(INSTALL_ROOT)/lib/libmassline.so
 	$(INSTALL) -D -m 644 include/massline.h $(INSTALL_ROOT)/include/massline.h
+	$(INSTALL) -D -m 644 include/massline_gtest.h $(INSTALL_ROOT)/include/massline_gtest.h
+	$(INSTALL) -D -m 644 adapters/pytest_massline.py \
+		$(INSTALL_ROOT)/share/massline/pytest_massline.py
 	$(INSTALL) -D -m 644 docs/massline.1 $(INSTALL_ROOT)/share/man/man1/massline.1
 	$(INSTALL) -D -m 644 packaging/massline.bash \
 		$(INSTALL_ROOT)/share/bash-completion/completions/massline

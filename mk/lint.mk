@@ -1,6 +1,6 @@
 # `make lint FILES="a.c b.py"` checks just those files. Every warning is an error.
 
-LINT_FOLDERS = $(wildcard analyzer common include packaging preload samples scripts tests)
+LINT_FOLDERS = $(wildcard adapters analyzer common include packaging preload samples scripts tests)
 FILES = .ci/run $(sort $(shell find $(LINT_FOLDERS) -type f))
 
 lint_sources = $(filter %.c %.cc,$(filter-out $(FOREIGN),$(FILES)))

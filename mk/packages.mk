@@ -10,6 +10,9 @@ TEST_PACKAGES = bash-completion build-essential clang dwz g++ groff-base jq libc
 	passwd perl procps python3 python3-dev python3-jsonschema python3-pytest \
 	python3-pytest-xdist sqlite3 strace tmux valgrind xz-utils
 
+# The adapter for GoogleTest, and GitHub's reader of Markdown.
+TEST_PACKAGES += cmark-gfm libgtest-dev
+
 # gcc-multilib would displace the cross compilers. N is gcc's version.
 TEST_PACKAGES += $(if $(filter x86_64,$(PROCESSOR)),lib32gcc-N-dev libc6-dev-i386)
 
@@ -21,14 +24,17 @@ TEST_FULL_PACKAGES = chromium chromium-driver clang debuginfod default-jdk-headl
 	python3-roslaunch python3-selenium qemu-user redis-server redis-tools rosout rustc stockfish \
 	x11-utils xvfb
 
+# The control loop in tests/regions.
+TEST_FULL_PACKAGES += libeigen3-dev
+
 # The rest of the corpus in tests/harm/corpus.py.
 TEST_FULL_PACKAGES += bc ed gawk libxml2-utils lua5.4 m4 openssl ripgrep shellcheck tcl zstd
 
 # It scrapes `massline serve`.
 TEST_FULL_PACKAGES += prometheus
 
-LINT_PACKAGES = clang clang-format clang-tidy flake8 libopenmpi-dev node-typescript \
-	shellcheck
+LINT_PACKAGES = clang clang-format clang-tidy flake8 libeigen3-dev libopenmpi-dev \
+	node-typescript shellcheck
 
 BENCH_PACKAGES = cmake default-jdk-headless gstreamer1.0-tools heaptrack jq ledger \
 	libgoogle-perftools-dev libgoogle-perftools4 libjemalloc2 linux-perf lua5.4 nodejs perl \

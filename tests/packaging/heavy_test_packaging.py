@@ -9,6 +9,7 @@ import harness
 from harness.checkout import clone, make
 
 INSTALLED = {"bin/massline", "lib/libmassline.so", "include/massline.h",
+             "include/massline_gtest.h", "share/massline/pytest_massline.py",
              "share/man/man1/massline.1", "share/bash-completion/completions/massline"}
 
 

@@ -8,25 +8,22 @@ import pytest
 
 import harness
 from harness import massline
+from harness.budgets import line_of
 from harness.views import UTF8, as_json, edited
 
+SOURCE = "visits.cc"
 WAYS = [(), ("--sample=yes",), ("--unwinder=libunwind",), ("--allocator=jemalloc",),
         ("--python=yes",), ("--sample=4096", "--allocator=jemalloc")]
 CLEAN = ("--max-allocations=0", "--max-frees=0", "--max-mappings=0", "--max-peak=0")
 
 
 def program():
-    return harness.compile_program("visits.cc")
+    return harness.compile_program(SOURCE)
 
 
 @functools.lru_cache(maxsize=None)
 def profile(*arguments, options=()):
     return harness.profile([program(), *arguments], *options).json_path
-
-
-def line_of(mark):
-    lines = harness.source("visits.cc").read_text().splitlines()
-    return f"visits.cc:{1 + next(i for i, line in enumerate(lines) if line.endswith(mark))}"
 
 
 def figures(path, *regions):
@@ -52,8 +49,9 @@ def test_calls_are_counted_exactly(options):
     assert low <= 100000 <= high and (low == high or "--sample" in options[0])
     check(path, "--focus=region:clean", *CLEAN, status=0)
     said = check(path, "--focus=region:one_delete", *CLEAN, status=1)
-    assert said.count("FAIL") == 1 and f"drop_plan  {line_of('DROP')}" in said
-    assert line_of("STEP") in check(path, "--focus=region:inner", "--max-allocations=0", status=1)
+    assert said.count("FAIL") == 1 and f"drop_plan  {line_of(SOURCE, 'DROP')}" in said
+    said = check(path, "--focus=region:inner", "--max-allocations=0", status=1)
+    assert line_of(SOURCE, "STEP") in said
     assert figures(path, "outer") == exactly(6000, 20, 0, 0)
 
 
@@ -124,7 +122,8 @@ def test_each_region_is_held_to_its_own_baseline():
     assert "9 of 9 regions" in check(old, *options, status=0)
     check(new, f"--baseline={old}", "--max-peak-growth=1%", status=0)
     said = check(new, *options, "--max-peak-growth=7%", status=1)
-    assert re.findall(r"FAIL .* of (\w+):", said) == ["inner"] and line_of("STEP") in said
+    assert re.findall(r"FAIL .* of (\w+):", said) == ["inner"]
+    assert line_of(SOURCE, "STEP") in said
     checks = as_json("check", new, *options, "--max-live-growth=0%", status=1)["checks"]
     assert {c["region"] for c in checks if not c["passed"]} == {"inner", "outer"}
     check(new, *options, "--focus=region:name*", status=0)
@@ -136,11 +135,12 @@ def test_each_region_is_held_to_its_own_baseline():
 @pytest.mark.parametrize("region, words, mark", [("one_delete", "freed", "DROP"),
                                                  ("inner", "allocated", "STEP")])
 def test_abort_in(options, region, words, mark):
+    line = line_of(SOURCE, mark)
     profiled = harness.profile([program(), "known"], f"--abort-in={region}", "--abort-in=clean",
                                "-q", *options, status=-signal.SIGABRT)
-    assert words in profiled.stderr and line_of(mark) in profiled.stderr
-    assert line_of(mark) in check(profiled.json_path, f"--focus=region:{region}",
-                                  "--max-allocations=0", "--max-frees=0", status=1)
+    assert words in profiled.stderr and line in profiled.stderr
+    assert line in check(profiled.json_path, f"--focus=region:{region}",
+                         "--max-allocations=0", "--max-frees=0", status=1)
 
 
 def test_abort_in_warns_of_a_region_that_never_ran():
