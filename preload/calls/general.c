@@ -14,17 +14,15 @@
 
 static const struct old_block no_old_block;
 
-NOT_INLINED static void announce_call(struct thread_state *self, const struct old_block *old,
-                                      const void *block, uint64_t size, hook_frame frame)
-{
-    FEATURES_ANNOUNCE(call_in_region, (self, old, block, size, frame));
-}
-
 HOT void tell_regions(struct thread_state *self, const struct old_block *old, const void *block,
                       uint64_t size, hook_frame frame)
 {
-    if (unlikely(self->unwinder.regions.depth > 0))
-        announce_call(self, old, block, size, frame);
+    if (likely(self->unwinder.regions.depth == 0))
+        return;
+    FOR_EACH_FEATURE (each, call_in_region) {
+        (*each)->call_in_region(self, old, block, size, frame);
+        break;
+    }
 }
 
 void *finish_allocation(struct thread_state *self, void *block, uint64_t size, hook_frame frame,

@@ -129,7 +129,8 @@ struct thread_state *thread_state_claim(void)
     live_join(&state->live, state->totals);
     if (!take_identity(state, is_reused))
         return NULL;
-    state->newest_block = state->generation = state->unwinder_generation = 0;
+    state->newest_block = state->generation = 0;
+    state->ready_generation = state->unwinder_generation = 0;
     state->busy = NULL;
     /* The thread that forked stays in its regions. */
     state->unwinder.regions = this_thread->unwinder.regions;

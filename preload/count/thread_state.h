@@ -40,6 +40,7 @@ struct thread_state {
 
     unsigned lineage;
     uint64_t unwinder_generation;
+    uint64_t ready_generation; /* What `generation` would be, if it were in no region. */
     uint32_t totals_id;
     struct pace pace;
     struct stream rows, log;

@@ -67,6 +67,8 @@ EXPORT void massline_api_snapshot(const char *label)
 /* No stack is walked from these hooks, so any frame will do. */
 NOT_INLINED static void enter_region_slowly(const char *name)
 {
+    if (regions_enter_quickly(name, true))
+        return;
     struct thread_state *self = hook_enter(HOOK_FRAME, TO_RELEASE);
     if (!self)
         return;
@@ -76,7 +78,7 @@ NOT_INLINED static void enter_region_slowly(const char *name)
 
 EXPORT void massline_api_enter_region(const char *name)
 {
-    if (unlikely(!regions_enter_quickly(name)))
+    if (unlikely(!regions_enter_quickly(name, false)))
         enter_region_slowly(name);
 }
 

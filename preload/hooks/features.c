@@ -12,8 +12,8 @@ extern INTERNAL const struct feature children_feature, lsan_feature, clearing_fe
     sandbox_feature;
 
 const struct feature *const features[] = {
-    &children_feature, &clearing_feature, &mappings_feature, &pools_feature,   &python_feature,
-    &patch_feature,    &sandbox_feature,  &lsan_feature,     &regions_feature, NULL};
+    &regions_feature, &children_feature, &clearing_feature, &mappings_feature, &pools_feature,
+    &python_feature,  &patch_feature,    &sandbox_feature,  &lsan_feature,     NULL};
 
 void hooks_connect(bool is_recording)
 {

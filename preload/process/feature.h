@@ -38,7 +38,7 @@ struct feature {
     void (*after_allocator)(struct thread_state *self, void *block, hook_frame frame);
 
     /* A thread that is inside a region has freed `old`, allocated `block`, or both. The call is
-     * booked, and its hook is about to end. */
+     * booked, and its hook is about to end. Only the first feature that has this hears of it. */
     void (*call_in_region)(struct thread_state *self, const struct old_block *old,
                            const void *block, uint64_t size, hook_frame frame);
     void (*mapping_made)(struct thread_state *self, hook_frame frame); /* By the program. */

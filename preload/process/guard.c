@@ -66,7 +66,7 @@ static bool is_recorded(enum purpose purpose)
     return owner_state() == OWNER_RECORDING && (purpose == TO_RELEASE || !owner_is_paused());
 }
 
-COLD struct thread_state *hook_enter_slowly(hook_frame frame, enum purpose purpose)
+COLD static struct thread_state *enter_with_all_checks(hook_frame frame, enum purpose purpose)
 {
     if (allocator_is_bootstrapping() || stands_aside || !is_outermost(frame) ||
         !start_catch_up(frame[1]) || !is_recorded(purpose))
@@ -84,8 +84,31 @@ COLD struct thread_state *hook_enter_slowly(hook_frame frame, enum purpose purpo
     if (self->unwinder_generation != generation)
         unwinder_forget(&self->unwinder);
     self->unwinder_generation = generation;
+    self->ready_generation = owner_is_paused() || has_waited ? 0 : generation;
+    return self;
+}
+
+/* For a thread whose guard is disarmed only because of a region. An inspection disarms it from
+ * outside, and closes the gate first. */
+static bool enter_if_ready(struct thread_state *self, hook_frame frame)
+{
+    if (own_read(self->busy) || !self->visitor || !self->ready_generation)
+        return false;
+    atomic_store_explicit(&self->busy, frame, memory_order_relaxed);
+    keep_order();
+    if (self->ready_generation == owner_generation() && !threads_may_be_wanted())
+        return true;
+    hook_leave(self);
+    return false;
+}
+
+struct thread_state *hook_enter_slowly(hook_frame frame, enum purpose purpose)
+{
+    struct thread_state *self = this_thread;
+    if (!enter_if_ready(self, frame) && !(self = enter_with_all_checks(frame, purpose)))
+        return NULL;
     unwinder_show_regions(&self->unwinder);
-    if (!owner_is_paused() && !has_waited && self->unwinder.regions.depth == 0)
-        self->generation = generation;
+    if (self->unwinder.regions.depth == 0 && self->ready_generation)
+        self->generation = self->ready_generation;
     return self;
 }

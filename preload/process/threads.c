@@ -57,9 +57,14 @@ static bool must_give_way(void)
     return now_ns <= wanted_until_ns || gate_until_ns - now_ns <= LONGEST_GATE_NS;
 }
 
+bool threads_may_be_wanted(void)
+{
+    return wanted_until_ns | gate_until_ns;
+}
+
 bool threads_give_way(struct thread_state *self)
 {
-    if (likely(!(wanted_until_ns | gate_until_ns)) || !must_give_way())
+    if (likely(!threads_may_be_wanted()) || !must_give_way())
         return false;
     hook_frame frame = atomic_exchange(&self->busy, NULL);
     kernel_sleep_ns(GIVEN_WAY_NS);

@@ -23,6 +23,7 @@ void threads_close_gate(bool is_closed);
 /* A thread calls this just after marking itself busy. True if it had to wait, for threads_unlock or
  * at the gate. */
 bool threads_give_way(struct thread_state *self);
+bool threads_may_be_wanted(void); /* If not, that would return false at once. */
 
 void threads_after_fork(void);
 

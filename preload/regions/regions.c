@@ -1,5 +1,6 @@
 #include "preload/regions/regions.h"
 
+#include <link.h>
 #include <stdlib.h>
 
 #include "preload/calls/pipeline.h"
@@ -112,6 +113,24 @@ static struct visitor *visitor_of(struct thread_state *self)
     return self->visitor = visitor;
 }
 
+/* True for a text in a read-only segment of the executable, which is never unloaded. */
+static bool is_constant(const char *text)
+{
+    struct dl_find_object object;
+    if (_dl_find_object((void *)text, &object) != 0 || object.dlfo_link_map->l_name[0] ||
+        memcmp(object.dlfo_map_start, ELFMAG, SELFMAG) != 0)
+        return false;
+    const Elf64_Ehdr *header = object.dlfo_map_start;
+    if (header->e_phoff + header->e_phnum * sizeof(Elf64_Phdr) > page_size)
+        return false;
+    const Elf64_Phdr *segments = (const Elf64_Phdr *)((const char *)header + header->e_phoff);
+    uintptr_t address = (uintptr_t)text - object.dlfo_link_map->l_addr;
+    for (const Elf64_Phdr *at = segments; at < segments + header->e_phnum; at++)
+        if (at->p_type == PT_LOAD && address - at->p_vaddr < at->p_filesz)
+            return !(at->p_flags & PF_W);
+    return false;
+}
+
 void regions_enter(struct thread_state *self, const char *name)
 {
     struct regions *regions = &self->unwinder.regions;
@@ -128,8 +147,8 @@ void regions_enter(struct thread_state *self, const char *name)
     struct rec_visits *record = node != parent ? find_region(visitor, node) : NULL;
     if (record && !owner_is_paused()) {
         record->visits++;
-        *recent_region(visitor, name, parent) =
-            (struct recent_region){generation, name_of_region(node), record, parent, node};
+        *recent_region(visitor, name, parent) = (struct recent_region){
+            generation, is_constant(name) ? name : name_of_region(node), record, parent, node};
     }
     begin_visit(self, node, record);
 }
@@ -176,7 +195,7 @@ static struct step step_of_free(const struct old_block *old)
 }
 
 /* Counts the call in all the visits that are under way. True if one of them forbids it. */
-static bool count_call(struct thread_state *self, enum rec_call_kind kind, struct step step)
+HOT bool count_call(struct thread_state *self, enum rec_call_kind kind, struct step step)
 {
     bool is_refused = false;
     struct visit *visits = self->visitor->visits;
@@ -198,7 +217,7 @@ static bool count_call(struct thread_state *self, enum rec_call_kind kind, struc
     return is_refused;
 }
 
-static bool wants_stack(const struct thread_state *self, enum rec_call_kind kind)
+HOT bool wants_stack(const struct thread_state *self, enum rec_call_kind kind)
 {
     if (selection == SELECT_EVERY_BLOCK)
         return kind != REC_CALL_ALLOCATES; /* The rows have those. */
@@ -207,14 +226,30 @@ static bool wants_stack(const struct thread_state *self, enum rec_call_kind kind
     return innermost && innermost->calls[kind] <= STACKS_WHEN_SAMPLING;
 }
 
+/* Frees are many, so the memo keeps their records too, as calls of a function that has no number.
+ */
+static struct rec_calls *find_calls_here(struct thread_state *self, enum rec_call_kind kind,
+                                         hook_frame frame)
+{
+    struct unwinder *unwinder = &self->unwinder;
+    const struct memo_answer *answer =
+        kind == REC_CALL_FREES ? memo_recall(&unwinder->memo, frame, CALLEE_COUNT) : NULL;
+    if (answer)
+        return answer->pointer;
+    struct rec_calls *calls = find_calls(self->visitor, unwind(unwinder, frame), kind);
+    if (calls && kind == REC_CALL_FREES && calls->count >= unwinder->memo.threshold)
+        memo_remember(&unwinder->memo, frame, CALLEE_COUNT, unwinder_checks(unwinder), calls, 0);
+    return calls;
+}
+
 /* Returns the record of the stack if the program is now to be aborted, and otherwise NULL. */
-static struct rec_calls *note_call(struct thread_state *self, enum rec_call_kind kind,
-                                   struct step step, hook_frame frame)
+HOT struct rec_calls *note_call(struct thread_state *self, enum rec_call_kind kind,
+                                struct step step, hook_frame frame)
 {
     bool is_refused = count_call(self, kind, step) && kind != REC_CALL_MAPS;
     if (!is_refused && !wants_stack(self, kind))
         return NULL;
-    struct rec_calls *calls = find_calls(self->visitor, unwind(&self->unwinder, frame), kind);
+    struct rec_calls *calls = find_calls_here(self, kind, frame);
     if (calls)
         calls->count++;
     return is_refused ? calls : NULL;
@@ -244,7 +279,7 @@ static bool is_ignored_allocation(struct thread_state *self, const struct old_bl
 static void heap_call(struct thread_state *self, const struct old_block *old, const void *block,
                       uint64_t size, hook_frame frame)
 {
-    if (owner_is_paused() || !visitor_of(self) ||
+    if (unlikely(owner_is_paused() || (!self->visitor && !visitor_of(self))) ||
         (block && is_ignored_allocation(self, old, frame)))
         return;
     struct rec_calls *refused = NULL;

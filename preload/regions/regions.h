@@ -25,7 +25,7 @@ struct visit {
  * may hold another name next time. */
 struct recent_region {
     uint64_t generation; /* The owner's, so a fork or a pause makes this stale. */
-    const char *name;    /* The recording's copy. */
+    const char *name;    /* The recording's copy; or the caller's text, if that cannot change. */
     struct rec_visits *record;
     uint32_t parent, node;
 };
@@ -56,18 +56,17 @@ HOT void begin_visit(struct thread_state *self, uint32_t node, struct rec_visits
     hook_leave_quick_paths(self);
 }
 
-/* False if regions_enter has to do it. */
-HOT bool regions_enter_quickly(const char *name)
+/* False if regions_enter has to do it. Unless `compares_text`, only a constant name is found. */
+HOT bool regions_enter_quickly(const char *name, bool compares_text)
 {
     struct thread_state *self = this_thread;
     const struct regions *regions = &self->unwinder.regions;
-    if (unlikely(own_read(self->busy) || !self->visitor || !name ||
-                 regions->depth >= MAX_REGION_DEPTH))
+    if (unlikely(own_read(self->busy) || !self->visitor || regions->depth >= MAX_REGION_DEPTH))
         return false;
     uint32_t parent = regions->nodes[regions->depth];
     const struct recent_region *recent = recent_region(self->visitor, name, parent);
     if (unlikely(recent->generation != owner_generation() || recent->parent != parent ||
-                 strcmp(recent->name, name) != 0))
+                 (compares_text ? !name || strcmp(recent->name, name) != 0 : recent->name != name)))
         return false;
     recent->record->visits++;
     begin_visit(self, recent->node, recent->record);

@@ -93,8 +93,7 @@ HOT const struct memo_word *memo_first_difference(const struct memo_word *word, 
     }
 }
 
-_Static_assert(CALLEE_COUNT <= 1 << (MEMO_SALT_SHIFT - MEMO_CALLEE_SHIFT),
-               "it lies below the salt");
+_Static_assert(CALLEE_COUNT < 1 << (MEMO_SALT_SHIFT - MEMO_CALLEE_SHIFT), "it lies below the salt");
 
 /* One call may lead to several functions, through a pointer or a wrapper's jump. Those that have
  * quick paths are told apart in the frame's low bits, which the one addition takes along for free.

@@ -1,4 +1,4 @@
-"""The instructions that massline adds in a program that has regions. Usage: region_costs.py BUILD"""
+"""The instructions that massline adds in a program with regions. Usage: region_costs.py BUILD"""
 import os
 import re
 import subprocess
