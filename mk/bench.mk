@@ -3,7 +3,7 @@
 # make bench WORKLOADS=python,true TOOLS=massline EARLIER=../release/build   beside another build
 # make bench PARTS=check   compares the two unwinders on every program
 
-.PHONY: bench bench-leaks bench-attach bench-python bench-readings
+.PHONY: bench bench-leaks bench-attach bench-python bench-readings bench-regions
 
 $(BUILD)/bench/%: tests/bench/%.c | $(TOOLCHAIN_CHECKED)
 	$(call step,CC,$<) $(CC) -O2 -g -pthread $< -o $@
@@ -35,3 +35,6 @@ bench-python: all $(BUILD)/bench/stopwatch.so ## measure --python beside tracema
 
 bench-readings: all $(BUILD)/bench/resident_shapes ## measure the readings of resident pages
 	@$(PYTHON) tests/bench/readings.py --build=$(BUILD) $(REPEATS:%=--repeats=%) $(BENCH_FLAGS)
+
+bench-regions: all ## count the instructions that regions cost
+	@$(PYTHON) tests/bench/region_costs.py $(BUILD)
