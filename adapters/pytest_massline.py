@@ -147,8 +147,9 @@ class _Region:
             _remarks["budgets were not checked, since nothing was being recorded"] = None
             return
         reading = before.allocations - first.allocations
+        peak = after.peak_bytes - before.added_bytes
         _judge(self.name, self.limits,
-               {"max_peak": after.peak_bytes if after.peak_bytes > before.peak_bytes else 0,
+               {"max_peak": peak if after.peak_bytes > before.peak_bytes else 0,
                 "max_live": collected.added_bytes - before.added_bytes,
                 "max_allocations": after.allocations - before.allocations - reading},
                bool(collected.is_exact))

@@ -21,7 +21,7 @@ def test_pytest_under_massline():
     assert "massline: budgets" not in profiled.stdout
     [peak] = as_json("check", profiled.json_path, "--max-peak=5MiB",
                      "--focus=region:*test_passes_with_no_budget")["checks"]
-    assert peak["value"] > 4 << 20
+    assert peak["value"] == pytest.approx(4 << 20, abs=1000)
 
 
 @pytest.mark.parametrize("options", [(), ("--sample=yes",)])
