@@ -72,6 +72,10 @@ def _lines(region: str, key: str) -> str:
     library = re.search(r" (/.*libmassline\.so)", maps)
     command = Path(library[1]).parents[1] / "bin" / "massline" if library else "massline"
     _api("snapshot", region.encode(errors="replace"))()  # A child may have no file until then.
+    # These two commands are to be a run of their own, which leaves no profile.
+    environment = {**os.environ, "COLUMNS": "160", "MASSLINE_OPTIONS":
+                   "-q --sample=yes --massif-out-file=none --json-out-file=none"}
+    environment.pop("MASSLINE_RUN", None)
     with tempfile.TemporaryDirectory() as folder:
         path = os.path.join(folder, "profile.json")
         steps = [["snapshot", "-q", "--massif-out-file=none",
@@ -79,7 +83,7 @@ def _lines(region: str, key: str) -> str:
                  ["check", path, f"--focus=region:{region}", f"--{key.replace('_', '-')}=0"]]
         try:
             results = [subprocess.run([command, *step], capture_output=True, errors="replace",
-                                      env={**os.environ, "COLUMNS": "160"}) for step in steps]
+                                      env=environment) for step in steps]
         except OSError as error:
             return f"  (no lines: {error})"
     lines = results[1].stdout.split("\nnote ")[0].splitlines()[1:]

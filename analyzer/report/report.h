@@ -100,6 +100,10 @@ char *reconciliation_text(const struct profile *profile);
 
 void print_resident_gap(struct terminal *terminal, const struct profile *profile);
 
+/* visits.c */
+void print_visits(const struct report *report, size_t limit);
+void put_visits(const struct report *report);
+
 /* pools.c */
 void print_pools(const struct report *report, size_t limit);
 void put_pools(const struct report *report);

@@ -45,6 +45,7 @@ static void put_summary(const struct report *report, const struct summary *summa
     if (summary->one_metric)
         return;
     put_pools(report);
+    put_visits(report);
     put_groups(report, "threads", &summary->threads);
     put_groups(report, "regions", &summary->regions);
     put_snapshots(put_array(report->json, "labels"), report->profile, true);
@@ -238,6 +239,7 @@ static void print_tables(const struct report *report, const struct summary *summ
 {
     const struct profile *profile = report->profile;
     print_groups(report, "Regions", "region", &summary->regions, limit);
+    print_visits(report, limit);
     size_t labels = 0;
     for (size_t i = 0; i < profile->snapshots.count; i++)
         labels += profile->snapshots.items[i].label != NULL;

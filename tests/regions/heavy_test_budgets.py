@@ -19,6 +19,7 @@ def test_pytest_under_massline():
         assert line_of("budgeted_suite.py", mark) in profiled.stdout
     assert "max_peek='1MiB' is no budget" in profiled.stdout
     assert "massline: budgets" not in profiled.stdout
+    assert not profiled.others
     [peak] = as_json("check", profiled.json_path, "--max-peak=5MiB",
                      "--focus=region:*test_passes_with_no_budget")["checks"]
     assert peak["value"] == pytest.approx(4 << 20, abs=1000)

@@ -9,7 +9,7 @@ import pytest
 import harness
 from harness import massline
 from harness.budgets import line_of
-from harness.views import UTF8, as_json, edited
+from harness.views import UTF8, as_json, edited, report, section
 
 SOURCE = "visits.cc"
 WAYS = [(), ("--sample=yes",), ("--unwinder=libunwind",), ("--allocator=jemalloc",),
@@ -61,6 +61,13 @@ def test_calls_are_counted_exactly(options):
     (["name?"], (8, 3, 3, 0))])
 def test_nested_and_renamed_regions(regions, expected):
     assert figures(profile("known"), *regions) == exactly(*expected)
+
+
+def test_the_report_lists_visits():
+    assert section(report(profile("known")), "Visits")[1].split() == [
+        "97.7", "KiB", "2,000", "16,000", "16,000", "every_way"]
+    visits = {row["region"]: row["visits"] for row in as_json("report", profile("known"))["visits"]}
+    assert (visits["clean"], visits["recursive"], visits["name0"]) == (2000, 3, 3)
 
 
 def test_the_guard_leaves_by_an_exception():
