@@ -151,9 +151,10 @@ def test_abort_in(options, region, words, mark):
 
 
 def test_abort_in_warns_of_a_region_that_never_ran():
-    said = harness.profile([program(), "rounds", "3"], "--abort-in=control_step",
-                           "--abort-in=contorl").stderr
-    assert "--abort-in=contorl" in said and "control_step" not in said
+    profiled = harness.profile([program(), "rounds", "3"], "--abort-in=control_step",
+                               "--abort-in=contorl")
+    assert "--abort-in=contorl" in profiled.stderr and "control_step" not in profiled.stderr
+    assert "abort_in_unmatched" in [warning["code"] for warning in profiled.json["warnings"]]
 
 
 @pytest.mark.recorder
