@@ -349,6 +349,24 @@ static bool plan_libc_calls(struct inferior *inferior, const char *const *names)
     return true;
 }
 
+/* An attach that was killed leaves its jumps, which are taken out before the new ones go in. Each
+ * leads to a stub whose first instruction loads an address inside massline's library. */
+static bool is_patched_by_another(const struct inferior *inferior, const struct patch *patch)
+{
+    enum { LOAD_OPCODE_BYTES = 2 };
+    uint8_t now[JUMP_BYTES];
+    if (!remote_read_protected(&inferior->remote, patch->address, now, sizeof now))
+        return true;
+    if (memcmp(now, patch->original, sizeof now) == 0)
+        return false;
+    int32_t distance;
+    memcpy(&distance, now + 1, sizeof distance);
+    uintptr_t stub = patch->address + JUMP_BYTES + (uintptr_t)(intptr_t)distance;
+    const struct loaded_file *library = inferior_attached_library(inferior);
+    return !library ||
+           !range_holds(library->range, remote_word(&inferior->remote, stub + LOAD_OPCODE_BYTES));
+}
+
 /* Libraries such as UCX patch mmap themselves. The heap is then recorded without the mappings. */
 static void plan_mapping_calls(struct inferior *inferior)
 {
@@ -357,12 +375,9 @@ static void plan_mapping_calls(struct inferior *inferior)
     struct patch_plan *plan = inferior->planning.plan;
     uint32_t first = plan->count;
     plan_libc_calls(inferior, names);
-    for (uint32_t i = first; i < plan->count; i++) {
-        uint8_t now[JUMP_BYTES];
-        if (!remote_read_protected(&inferior->remote, plan->patches[i].address, now, sizeof now) ||
-            memcmp(now, plan->patches[i].original, sizeof now) != 0)
+    for (uint32_t i = first; i < plan->count; i++)
+        if (is_patched_by_another(inferior, &plan->patches[i]))
             plan->count = first;
-    }
 }
 
 /* The library must hear of a seccomp filter before it comes into force, and keep to it. */

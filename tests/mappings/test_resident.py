@@ -247,6 +247,21 @@ def test_the_mappings_of_an_attached_process():
     assert views.first_function(views.report("profile.json"), "Resident: ") == "reserved_arena"
 
 
+def test_mappings_are_followed_after_an_attach_that_was_killed():
+    with attaching.unprofiled(program("late_calls", "wait")) as process:
+        with attaching.attached(process.target) as command:
+            tracer = int(Path(f"/proc/{command.pid}/task/{command.pid}/children").read_text())
+            os.kill(command.pid, signal.SIGSTOP)
+            os.kill(tracer, signal.SIGKILL)
+            command.kill()
+            command.wait()
+            harness.wait_until(lambda: recorded.process_state(tracer) == "Z", "the tracer's end")
+        with attaching.attached(process.target):
+            attaching.do_a_round(process)
+        attaching.finish(process)
+    assert values("profile.json", "mapped")["reserved_arena"] == 64 * MIB
+
+
 def test_attaching_to_threads_that_map_all_the_time():
     with attaching.unprofiled(program("always_mapping", "wait")) as process:
         for _ in range(3):
