@@ -3,7 +3,7 @@
 # make bench WORKLOADS=python,true TOOLS=massline EARLIER=../release/build   beside another build
 # make bench PARTS=check   compares the two unwinders on every program
 
-.PHONY: bench bench-leaks bench-attach bench-python bench-readings bench-regions
+.PHONY: bench bench-leaks bench-attach bench-python bench-readings bench-scrapes bench-regions
 
 $(BUILD)/bench/%: tests/bench/%.c | $(TOOLCHAIN_CHECKED)
 	$(call step,CC,$<) $(CC) -O2 -g -pthread $< -o $@
@@ -38,3 +38,6 @@ bench-readings: all $(BUILD)/bench/resident_shapes ## measure the readings of re
 
 bench-regions: all ## count the instructions that regions cost
 	@$(PYTHON) tests/bench/region_costs.py $(BUILD)
+
+bench-scrapes: all ## scrape a sampled redis 100,000 times
+	@$(PYTHON) tests/bench/scrapes.py --build=$(BUILD) $(REPEATS:%=--repeats=%) $(BENCH_FLAGS)
