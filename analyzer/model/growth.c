@@ -3,6 +3,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "analyzer/base/text_set.h"
+
 enum {
     MAX_STEPS = 24, /* Few enough that a leak outweighs the blocks that come and go in a step. */
     MIN_RISES = 3,
@@ -11,13 +13,14 @@ enum {
     SHORTEST_RUN_NS = 200000000,
     SHORTEST_REST_NS = 50000000,
     EXIT_SLACK_NS = 250000000,
-    MAX_POOLS =
-        20000, /* Only interpreters have more, as their deep stacks are nearly all unique. */
+    DEEPEST_POOLING = 16,
+    /* Only interpreters have more pools, as their deep stacks are nearly all unique. */
+    MAX_POOLS = 20000,
 };
 
 /* A leak may be spread over many stacks or threads, none of which rises steadily alone. So sites
  * are judged singly, then those left over are pooled by ever fewer of their innermost frames. */
-static const int pooling_depths[] = {16, 4, 1};
+static const int pooling_depths[] = {DEEPEST_POOLING, 4, 1};
 
 /* Step S covers the changes of the snapshots after bounds[S], up to and with bounds[S + 1]. */
 struct window {
@@ -324,19 +327,20 @@ static void collect_moves(struct search *search)
 static bool pool_candidates(struct search *search, int depth)
 {
     const struct profile *profile = search->profile;
-    struct id_map groups = {0};
-    for (size_t i = 0; i < search->candidates.count && groups.count <= MAX_POOLS; i++) {
+    struct key_set groups = {0};
+    for (size_t i = 0; i < search->candidates.count && groups.parts.count <= MAX_POOLS; i++) {
         struct candidate *candidate = &search->candidates.items[i];
         if (candidate->site == NO_ID)
             continue;
-        uint64_t hash = 0;
+        uint32_t frames[DEEPEST_POOLING];
+        int count = 0;
         uint32_t stack = profile->sites.items[candidate->site].stack;
-        for (int left = depth; left && stack; left--, stack = profile->stacks.items[stack].caller)
-            hash = (hash + profile->stacks.items[stack].frame + 1) * 0x9E3779B97F4A7C15U;
-        candidate->group = id_map_intern(&groups, hash, (uint32_t)groups.count);
+        for (; count < depth && stack; stack = profile->stacks.items[stack].caller)
+            frames[count++] = profile->stacks.items[stack].frame;
+        candidate->group = key_bytes(&groups, 0, frames, count * sizeof *frames) - 1;
     }
-    search->group_count = (uint32_t)groups.count;
-    id_map_free(&groups);
+    search->group_count = (uint32_t)groups.parts.count;
+    key_set_free(&groups);
     return search->group_count <= MAX_POOLS;
 }
 
