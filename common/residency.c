@@ -386,13 +386,6 @@ static unsigned offer_reading(struct rec_mappings *mappings, unsigned index)
     }
 }
 
-static uint64_t processor_time_ns(void)
-{
-    struct timespec time = {0};
-    system_call(SYS_clock_gettime, CLOCK_THREAD_CPUTIME_ID, &time);
-    return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
-}
-
 void residency_read(const struct residency_source *source, enum rec_budget budget)
 {
     struct rec_mappings *mappings = &source->header->mappings;

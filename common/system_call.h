@@ -47,6 +47,14 @@ static inline uint64_t monotonic_ns(void)
     return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
 }
 
+/* The processor time that the calling thread has used. */
+static inline uint64_t processor_time_ns(void)
+{
+    struct timespec time = {0};
+    system_call(SYS_clock_gettime, CLOCK_THREAD_CPUTIME_ID, &time);
+    return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
+}
+
 /* `step` is a power of two. */
 static inline uint64_t round_up(uint64_t value, uint64_t step)
 {

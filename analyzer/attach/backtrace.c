@@ -5,6 +5,8 @@
 #include <libiberty/libiberty.h>
 #include <string.h>
 
+#include "analyzer/symbols/symbol_table.h"
+
 enum { MOST_FRAMES = 4096 };
 
 struct unwinder {
@@ -23,14 +25,6 @@ static int find_file(Dwfl_Module *module, void **data, const char *name, Dwarf_A
     *path = file ? loaded_file_path(&inferior->remote, file) : NULL;
     return *path ? open(*path, O_RDONLY | O_CLOEXEC)
                  : dwfl_linux_proc_find_elf(module, data, name, base, path, elf);
-}
-
-static int find_no_debug_file(Dwfl_Module *module, void **data, const char *name, Dwarf_Addr base,
-                              const char *path, const char *link, GElf_Word checksum, char **found)
-{
-    (void)module, (void)data, (void)name, (void)base;
-    (void)path, (void)link, (void)checksum, (void)found;
-    return -1;
 }
 
 static int give_inferior(Dwfl_Module *module, void **data, const char *name, Dwarf_Addr base,

@@ -445,14 +445,3 @@ bool inferior_open(struct inferior *inferior, pid_t pid, struct symbolizer *symb
     return check_libraries(inferior, error) && check_limits(inferior, error) &&
            open_libc(inferior, error) && plan(inferior, error);
 }
-
-void inferior_close(struct inferior *inferior)
-{
-    remote_close(&inferior->remote);
-    mappings_free(&inferior->mappings);
-    module_files_close(&inferior->libc_files);
-    address_ranges_free(&inferior->planning.entered);
-    free(inferior->planning.plan);
-    id_map_free(&inferior->examined);
-    symbolizer_free(inferior->symbolizer);
-}

@@ -34,10 +34,9 @@ struct inferior {
 };
 
 /* Changes nothing in the process. Fails, with the cause and a remedy, if it cannot be attached to.
- * It takes over the symbolizer. Close it either way. */
+ * It takes over the symbolizer. Nothing is freed: the inferior lasts as long as the tracer. */
 bool inferior_open(struct inferior *inferior, pid_t pid, struct symbolizer *symbolizer,
                    bool hooks_python, struct error *error);
-void inferior_close(struct inferior *inferior);
 
 void inferior_refresh(struct inferior *inferior);
 

@@ -5,6 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
+#include <string.h>
 
 /* Small enough to return by value: printf("%s", text_bytes(n).text). */
 struct short_text {
@@ -19,6 +20,13 @@ struct short_text text_count(int64_t count);
 
 /* "850 us", "12.0 ms", "1.25 s", "2 min 05 s", "3 h 20 min". */
 struct short_text text_duration(int64_t ns);
+
+/* False if the text is NULL. */
+static inline bool starts_with(const char *text, const char *prefix)
+{
+    return text && strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
 /* True for a character of an identifier. */
 static inline bool text_is_in_word(char character)
 {

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "analyzer/base/output.h"
+#include "analyzer/base/text.h"
 #include "analyzer/formats/input.h"
 #include "analyzer/formats/json/json.h"
 #include "analyzer/formats/massif/massif.h"
@@ -22,11 +23,6 @@ static const struct {
     {REC_MAGIC, "it is an unfinished recording", "finish it with 'massline recover FILE'"},
     {"\177ELF", "it is a program, not a profile", "profile it with 'massline run PROGRAM'"},
 };
-
-static bool starts_with(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
 
 static bool refuse(struct input *input, const char *cause, const char *hint)
 {

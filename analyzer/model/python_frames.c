@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 #include <string.h>
 
+#include "analyzer/base/text.h"
 #include "analyzer/base/text_set.h"
 
 struct frame python_frame_new(struct profile *profile, struct location location)
@@ -45,11 +46,6 @@ static const char *module_of(const struct profile *profile, const struct frame *
 static bool matches(const char *pattern, const char *text)
 {
     return text && fnmatch(pattern, text, FNM_EXTMATCH) == 0;
-}
-
-static bool starts_with(const char *text, const char *prefix)
-{
-    return text && strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
 struct python_interpreter profile_python_interpreter(const struct profile *profile)

@@ -10,14 +10,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "analyzer/base/text.h"
 #include "analyzer/proc/process.h"
 
 enum { MAX_SEGMENTS = 64 };
-
-static bool starts_with(const char *text, const char *start)
-{
-    return strncmp(text, start, strlen(start)) == 0;
-}
 
 bool mappings_visit_lines(pid_t pid, enum mapping_detail detail, mapping_line_visitor *visit,
                           void *context)

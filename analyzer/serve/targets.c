@@ -95,13 +95,6 @@ static void search(struct targets *targets)
               compare_ids);
 }
 
-static uint64_t thread_time_ns(void)
-{
-    struct timespec time;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-    return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
-}
-
 void targets_refresh(struct targets *targets)
 {
     size_t count = targets->recordings.count;
@@ -109,9 +102,9 @@ void targets_refresh(struct targets *targets)
     /* One that has gone may have called exec, or been replaced by another worker. */
     if (monotonic_ns() < targets->next_search_ns && targets->recordings.count == count)
         return;
-    uint64_t start_ns = thread_time_ns();
+    uint64_t start_ns = processor_time_ns();
     search(targets);
-    targets->next_search_ns = monotonic_ns() + (thread_time_ns() - start_ns) * IDLE_PER_SEARCH;
+    targets->next_search_ns = monotonic_ns() + (processor_time_ns() - start_ns) * IDLE_PER_SEARCH;
 }
 
 /* Code outside any file has no name but its address, which would undo the randomization. */

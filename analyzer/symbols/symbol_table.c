@@ -48,9 +48,8 @@ static bool read_section(struct symbol_table *table, const struct elf_file *file
     return true;
 }
 
-/* debug_files.c has already looked. */
-static int find_no_debug_file(Dwfl_Module *module, void **data, const char *name, Dwarf_Addr base,
-                              const char *path, const char *link, GElf_Word checksum, char **found)
+int find_no_debug_file(Dwfl_Module *module, void **data, const char *name, Dwarf_Addr base,
+                       const char *path, const char *link, GElf_Word checksum, char **found)
 {
     (void)module, (void)data, (void)name, (void)base;
     (void)path, (void)link, (void)checksum, (void)found;

@@ -1,6 +1,7 @@
 /* The function symbols of one program or library, sorted once. A zeroed one is empty. */
 #pragma once
 
+#include <elfutils/libdwfl.h>
 #include <stdbool.h>
 
 #include "analyzer/base/text_set.h"
@@ -28,6 +29,10 @@ const char *symbol_table_find(const struct symbol_table *table, uint64_t address
 bool symbol_table_is_folded(const struct symbol_table *table, uint64_t address);
 
 void symbol_table_free(struct symbol_table *table);
+
+/* A callback that keeps libdwfl from searching for debug files, which is debug_files.c's job. */
+int find_no_debug_file(Dwfl_Module *module, void **data, const char *name, Dwarf_Addr base,
+                       const char *path, const char *link, GElf_Word checksum, char **found);
 
 /* Symbols as their authors wrote them: C++, Rust and Ada. */
 

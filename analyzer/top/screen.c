@@ -7,6 +7,8 @@
 #define NCURSES_NOMACROS
 #include <curses.h>
 
+#include "common/system_call.h"
+
 enum { REFRESH_MS = 1000, PAIR_CHART = 1, PAIR_WARNING = 2 };
 
 struct display {
@@ -21,9 +23,7 @@ struct display {
 
 static int64_t clock_ms(void)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+    return (int64_t)(monotonic_ns() / 1000000);
 }
 
 static void put_line(int row, const char *text, attr_t look)

@@ -4,6 +4,7 @@
 #include <libiberty/demangle.h>
 #include <string.h>
 
+#include "analyzer/base/text.h"
 #include "analyzer/symbols/dwarf/unit_code.h"
 #include "analyzer/symbols/symbol_table.h"
 #include "analyzer/types/type_names.h"
@@ -23,11 +24,6 @@ static char *join_arguments(char *first, char *second)
     free(first);
     free(second);
     return both;
-}
-
-static bool starts_with(const char *text, const char *start)
-{
-    return strncmp(text, start, strlen(start)) == 0;
 }
 
 /* libstdc++ and libc++. */

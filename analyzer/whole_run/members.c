@@ -15,12 +15,11 @@
 #include "analyzer/recording/discovery.h"
 #include "common/keep_policy.h"
 #include "common/populate.h"
+#include "common/system_call.h"
 
 int64_t busy_ns(void)
 {
-    struct timespec used;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
-    return used.tv_sec * 1000000000 + used.tv_nsec;
+    return (int64_t)processor_time_ns();
 }
 
 static struct enrolled *find(const struct run_members *members, pid_t pid)
