@@ -47,7 +47,7 @@ static double sampling_step(const struct page_side *side)
     return step;
 }
 
-struct sample page_sample_sites(const struct page *page)
+static struct sample page_sample_sites(const struct page *page)
 {
     struct sample sample = {0};
     for (uint32_t i = 0; i < page->side_count; i++) {
@@ -69,8 +69,8 @@ struct sample page_sample_sites(const struct page *page)
     return sample;
 }
 
-struct draft page_draft_tree(const struct page *page, const struct tree_kind *kind,
-                             const struct sample *sample)
+static struct draft page_draft_tree(const struct page *page, const struct tree_kind *kind,
+                                    const struct sample *sample)
 {
     struct draft draft = {0};
     struct id_map children = {0};

@@ -29,10 +29,6 @@ struct draft {
     ARRAY(struct draft_node) nodes;
 };
 
-struct sample page_sample_sites(const struct page *page);
-struct draft page_draft_tree(const struct page *page, const struct tree_kind *kind,
-                             const struct sample *sample);
-
 /* The page's three trees. Each has one shape for all metrics and snapshots: that of the branches
  * that matter most to any of them. */
 

@@ -90,8 +90,6 @@ void read_notes(struct reader *reader);
 
 /* All the snapshots that a recording holds, with their totals, and the peak among them. */
 
-struct candidates timeline_candidates(const struct reader *reader);
-
 /* The log and the rows, as spans: values that held from one moment up to another. */
 
 struct span {

@@ -236,7 +236,7 @@ static void keep_below_peak(struct candidates *candidates)
             candidates->list.items[i].snapshot.highest_bytes = peak_bytes;
 }
 
-struct candidates timeline_candidates(const struct reader *reader)
+static struct candidates timeline_candidates(const struct reader *reader)
 {
     const struct recording *recording = reader->recording;
     struct totals *totals = sum_moments(reader);

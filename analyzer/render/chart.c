@@ -28,7 +28,7 @@ static void raise_bars(struct plot *plot, int first, int last, size_t snapshot, 
 /* A bar is the highest that the heap was in its time. A level lasts until the next snapshot. What
  * was seen between two has no time of its own, so it fills the bars between them; but where those
  * lie far apart, only if it was a spike above both, and not the step from one to the other. */
-struct plot plot_snapshots(const struct profile *profile, int bar_count)
+static struct plot plot_snapshots(const struct profile *profile, int bar_count)
 {
     struct plot plot = {.bar_count = bar_count, .top_bytes = 1, .end_time = 1};
     for (size_t i = 0; i < profile->snapshots.count; i++)

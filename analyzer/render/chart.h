@@ -16,8 +16,6 @@ struct plot {
 /* The snapshot's time in the profile's unit: nanoseconds, bytes or instructions. */
 int64_t plot_time(const struct profile *profile, const struct snapshot *snapshot);
 
-struct plot plot_snapshots(const struct profile *profile, int bar_count);
-
 /* The heap over time, in text. */
 
 /* The lines of a chart besides its bars: one over them for the peak, and two for the time axis. */

@@ -73,7 +73,7 @@ struct injection inject_make(char *const *environment, char *room)
 
 /* What is left behind the new end reads as one unknown entry of the auxiliary vector, which some
  * programs look for there. */
-void inject_take_back(char **environment)
+static void inject_take_back(char **environment)
 {
     char **kept = environment;
     for (char **entry = environment; entry && *entry; entry++)

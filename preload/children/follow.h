@@ -21,9 +21,6 @@ struct injection {
 size_t inject_size(char *const *environment);
 struct injection inject_make(char *const *environment, char *room);
 
-/* Takes every injection out of the list. */
-void inject_take_back(char **environment);
-
 /* --trace-children-skip and --trace-children-skip-by-arg. */
 
 /* True if they name this program. `arguments` may be NULL. */

@@ -11,7 +11,7 @@
 #include "preload/process/environment.h"
 
 /* This may run while the sanitizer starts, when few of libc's functions work through it. */
-void sanitizer_is_present(void)
+static void sanitizer_is_present(void)
 {
     static bool has_been_here;
     static char program[PATH_MAX];

@@ -5,9 +5,5 @@
 
 #include <stdbool.h>
 
-/* Says so. If no code of the program's has run yet, it starts the program afresh without the
- * preload. */
-void sanitizer_is_present(void);
-
 /* Looks for one, and if so does that and returns true. */
 bool sanitizer_stand_aside(void);
