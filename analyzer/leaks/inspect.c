@@ -124,7 +124,7 @@ struct profile *read_and_inspect(struct recording *recording, enum inspection_so
                      "there is no verdict on leaks: some blocks seem lost, but %s",
                      graph.facts.gap);
     if (profile)
-        profile_heed_program(profile, recording);
+        profile_apply_annotations(profile, recording);
     progress_end();
     graph_free(&graph);
     return profile;

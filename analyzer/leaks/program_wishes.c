@@ -89,7 +89,7 @@ static bool tells_valgrind_of_pools(const char *path)
     return tells;
 }
 
-void profile_heed_program(struct profile *profile, const struct recording *recording)
+void profile_apply_annotations(struct profile *profile, const struct recording *recording)
 {
     if (!profile->inspection)
         return;

@@ -6,4 +6,4 @@
 
 /* Applies the rules that it gave through LeakSanitizer's interface to the profile's inspection, and
  * warns if it tells Valgrind of pools. */
-void profile_heed_program(struct profile *profile, const struct recording *recording);
+void profile_apply_annotations(struct profile *profile, const struct recording *recording);

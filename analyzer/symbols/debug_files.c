@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 /* One search, for one file. */
-struct quest {
+struct lookup {
     const char *build_id;
     bool has_checksum;
     GElf_Word checksum;
@@ -17,82 +17,82 @@ struct quest {
     bool done;
 };
 
-static bool belongs(const struct quest *quest, const struct elf_file *file)
+static bool belongs(const struct lookup *lookup, const struct elf_file *file)
 {
-    if (quest->build_id)
-        return file->build_id && strcmp(file->build_id, quest->build_id) == 0;
+    if (lookup->build_id)
+        return file->build_id && strcmp(file->build_id, lookup->build_id) == 0;
     size_t size;
     const char *bytes = elf_rawfile(file->elf, &size);
-    return quest->has_checksum && bytes && libdeflate_crc32(0, bytes, size) == quest->checksum;
+    return lookup->has_checksum && bytes && libdeflate_crc32(0, bytes, size) == lookup->checksum;
 }
 
 /* Frees the path, which may be NULL. */
-static void consider(struct quest *quest, char *path)
+static void consider(struct lookup *lookup, char *path)
 {
-    struct elf_file *file = quest->done || !path ? NULL : elf_file_open(path);
+    struct elf_file *file = lookup->done || !path ? NULL : elf_file_open(path);
     free(path);
-    if (file && belongs(quest, file)) {
-        quest->done = elf_file_has_dwarf(file) || elf_file_section(file, ".debug_str");
-        if (quest->done || (quest->wants_symbols && elf_file_section(file, ".symtab"))) {
-            elf_file_close(quest->best);
-            quest->best = file;
+    if (file && belongs(lookup, file)) {
+        lookup->done = elf_file_has_dwarf(file) || elf_file_section(file, ".debug_str");
+        if (lookup->done || (lookup->wants_symbols && elf_file_section(file, ".symtab"))) {
+            elf_file_close(lookup->best);
+            lookup->best = file;
             return;
         }
     }
     elf_file_close(file);
 }
 
-static void search_by_build_id(struct quest *quest, const struct debug_search *search)
+static void search_by_build_id(struct lookup *lookup, const struct debug_search *search)
 {
-    if (!quest->build_id || strlen(quest->build_id) <= 2)
+    if (!lookup->build_id || strlen(lookup->build_id) <= 2)
         return;
     for (size_t i = 0; i < search->folders.count; i++)
-        consider(quest, xasprintf("%s/.build-id/%.2s/%s.debug", search->folders.items[i],
-                                  quest->build_id, quest->build_id + 2));
+        consider(lookup, xasprintf("%s/.build-id/%.2s/%s.debug", search->folders.items[i],
+                                   lookup->build_id, lookup->build_id + 2));
 }
 
 /* Looks beside the file that refers to `name`, and in each debug folder: under the path of the
  * referrer's folder, then at the top. */
-static void search_by_name(struct quest *quest, const struct debug_search *search,
+static void search_by_name(struct lookup *lookup, const struct debug_search *search,
                            const char *referrer, const char *name)
 {
-    if (quest->done)
+    if (lookup->done)
         return;
     char *home = lrealpath(referrer);
     home[lbasename(home) - home] = '\0';
-    consider(quest, concat(home, name, NULL));
-    consider(quest, concat(home, ".debug/", name, NULL));
+    consider(lookup, concat(home, name, NULL));
+    consider(lookup, concat(home, ".debug/", name, NULL));
     for (size_t i = 0; i < search->folders.count; i++) {
-        consider(quest, concat(search->folders.items[i], "/", home, name, NULL));
-        consider(quest, concat(search->folders.items[i], "/", lbasename(name), NULL));
+        consider(lookup, concat(search->folders.items[i], "/", home, name, NULL));
+        consider(lookup, concat(search->folders.items[i], "/", lbasename(name), NULL));
     }
     free(home);
 }
 
-static void search_servers(struct quest *quest, const struct debug_search *search)
+static void search_servers(struct lookup *lookup, const struct debug_search *search)
 {
-    if (search->debuginfod && quest->build_id && !quest->done)
-        consider(quest, debuginfod_fetch(quest->build_id));
+    if (search->debuginfod && lookup->build_id && !lookup->done)
+        consider(lookup, debuginfod_fetch(lookup->build_id));
 }
 
 struct elf_file *debug_file_find(const struct debug_search *search, const struct module *module,
                                  const struct elf_file *binary)
 {
-    struct quest quest = {.build_id = binary ? binary->build_id : module->build_id,
-                          .wants_symbols = !binary || !elf_file_section(binary, ".symtab")};
-    search_by_build_id(&quest, search);
-    const char *link = binary ? dwelf_elf_gnu_debuglink(binary->elf, &quest.checksum) : NULL;
-    quest.has_checksum = link != NULL;
+    struct lookup lookup = {.build_id = binary ? binary->build_id : module->build_id,
+                            .wants_symbols = !binary || !elf_file_section(binary, ".symtab")};
+    search_by_build_id(&lookup, search);
+    const char *link = binary ? dwelf_elf_gnu_debuglink(binary->elf, &lookup.checksum) : NULL;
+    lookup.has_checksum = link != NULL;
     if (link)
-        search_by_name(&quest, search, module->path, link);
-    if (quest.build_id) { /* People also keep NAME.debug, or the unstripped NAME, with no link. */
+        search_by_name(&lookup, search, module->path, link);
+    if (lookup.build_id) { /* People also keep NAME.debug, or the unstripped NAME, with no link. */
         char *suffixed = concat(lbasename(module->path), ".debug", NULL);
-        search_by_name(&quest, search, module->path, suffixed);
-        search_by_name(&quest, search, module->path, lbasename(module->path));
+        search_by_name(&lookup, search, module->path, suffixed);
+        search_by_name(&lookup, search, module->path, lbasename(module->path));
         free(suffixed);
     }
-    search_servers(&quest, search);
-    return quest.best;
+    search_servers(&lookup, search);
+    return lookup.best;
 }
 
 struct elf_file *debug_file_find_shared(const struct debug_search *search,
@@ -101,13 +101,13 @@ struct elf_file *debug_file_find_shared(const struct debug_search *search,
     /* libdw would follow the link without checking the ID. */
     elf_file_hide_section(elf_file_section(debug, ".gnu_debugaltlink"));
     elf_file_hide_section(elf_file_section(debug, ".debug_sup"));
-    struct quest quest = {.build_id = debug->shared_id};
-    search_by_build_id(&quest, search);
+    struct lookup lookup = {.build_id = debug->shared_id};
+    search_by_build_id(&lookup, search);
     if (debug->shared_path[0] == '/')
-        consider(&quest, xstrdup(debug->shared_path));
-    search_by_name(&quest, search, debug->path, debug->shared_path);
-    search_servers(&quest, search);
-    return quest.best;
+        consider(&lookup, xstrdup(debug->shared_path));
+    search_by_name(&lookup, search, debug->path, debug->shared_path);
+    search_servers(&lookup, search);
+    return lookup.best;
 }
 
 static void *client_library(void)

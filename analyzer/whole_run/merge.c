@@ -56,13 +56,13 @@ static struct track track_of(const struct profile *profile)
         .started_at_us = profile->started_at_us,
         .shortfall = sane_bytes(profile->peak_shortfall_bytes),
     };
-    uint32_t heirloom = profile_inherited_thread(profile);
+    uint32_t inherited_thread = profile_inherited_thread(profile);
     struct point point = {0};
     for (size_t i = 0; i < profile->snapshots.count; i++) {
         const struct snapshot *snapshot = &profile->snapshots.items[i];
-        for (size_t j = 0; j < snapshot->change_count && heirloom != NO_ID; j++) {
+        for (size_t j = 0; j < snapshot->change_count && inherited_thread != NO_ID; j++) {
             struct change change = profile->changes.items[snapshot->first_change + j];
-            if (profile->sites.items[change.site].thread == heirloom)
+            if (profile->sites.items[change.site].thread == inherited_thread)
                 point.inherited = sane_bytes(point.inherited + change.bytes);
         }
         point.time_ns =

@@ -97,7 +97,7 @@ static char **without_preload(char *const *environment, struct scratch *scratch)
     return scratch->environment;
 }
 
-static char **with_borrowed_thread(char *const *environment, struct scratch *scratch)
+static char **with_injection(char *const *environment, struct scratch *scratch)
 {
     size_t count = count_entries(environment);
     char **list = scratch->environment;
@@ -155,7 +155,7 @@ static int call_treated(const struct launch *launch, enum treatment treatment,
         return call_real(launch, without_preload(given, scratch));
     if (treatment != FOLLOW || !inject_is_needed(given))
         return call_real(launch, given);
-    int result = call_real(launch, with_borrowed_thread(given, scratch));
+    int result = call_real(launch, with_injection(given, scratch));
     if ((result < 0 ? errno : result) != E2BIG)
         return result;
     relatives_count_lost(

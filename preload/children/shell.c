@@ -42,10 +42,10 @@ static void write_inner(char *out, const char *command)
 /* Returns a scratch that opens with the new command, or NULL. */
 static char *write_outer(const char *command)
 {
-    size_t borrow_size = inject_size(environ);
-    size_t inner_size = FIXED_BYTES + GROWTH * borrow_size + strlen(command);
-    size_t outer_size = FIXED_BYTES + GROWTH * (borrow_size + inner_size);
-    char *outer = vfork_child_map_scratch(outer_size + inner_size + borrow_size);
+    size_t injection_size = inject_size(environ);
+    size_t inner_size = FIXED_BYTES + GROWTH * injection_size + strlen(command);
+    size_t outer_size = FIXED_BYTES + GROWTH * (injection_size + inner_size);
+    char *outer = vfork_child_map_scratch(outer_size + inner_size + injection_size);
     if (!outer)
         return NULL;
     char *inner = outer + outer_size;
@@ -61,7 +61,7 @@ static char *write_outer(const char *command)
 }
 
 /* NULL if the command is to run as it is. */
-static char *with_borrowed_thread(const char *command)
+static char *with_injection(const char *command)
 {
     if (!command || !(owner_has_recording() || owner_state() == OWNER_FORKED) ||
         plan->options.trace_children == CHILDREN_NO || !inject_is_needed(environ) ||
@@ -75,7 +75,7 @@ static char *with_borrowed_thread(const char *command)
 
 EXPORT int system(const char *command)
 {
-    char *outer = with_borrowed_thread(command);
+    char *outer = with_injection(command);
     int status = NEXT(system)(outer ? outer : command);
     if (outer)
         vfork_child_drop_scratch(outer);
@@ -84,7 +84,7 @@ EXPORT int system(const char *command)
 
 EXPORT FILE *popen(const char *command, const char *mode)
 {
-    char *outer = with_borrowed_thread(command);
+    char *outer = with_injection(command);
     FILE *stream = NEXT(popen)(outer ? outer : command, mode);
     if (outer)
         vfork_child_drop_scratch(outer);

@@ -12,7 +12,7 @@
 
 NEXT_FUNCTION(mlockall);
 
-struct tour {
+struct pass {
     bool locks;
     int flags; /* mlock2's. */
     uint64_t programs_bytes;
@@ -20,15 +20,15 @@ struct tour {
 
 static bool visit_programs_part(struct listed_mapping mapping, void *context)
 {
-    struct tour *tour = context;
+    struct pass *pass = context;
     /* The kernel's own page of system calls, at the very top, is no mapping. */
     for (uintptr_t at = mapping.range.start; at < mapping.range.end && at <= INTPTR_MAX;) {
         struct address_range own = memory_next_own_range(at);
         uintptr_t end = own.start < mapping.range.end ? own.start : mapping.range.end;
         /* mlockall too passes over what cannot be filled. */
-        if (end > at && tour->locks)
-            system_call(SYS_mlock2, at, end - at, tour->flags);
-        tour->programs_bytes += end > at ? end - at : 0;
+        if (end > at && pass->locks)
+            system_call(SYS_mlock2, at, end - at, pass->flags);
+        pass->programs_bytes += end > at ? end - at : 0;
         at = own.end;
     }
     return true;
@@ -78,15 +78,15 @@ EXPORT int mlockall(int flags)
     memory_stay_unlocked();
     if (!(flags & MCL_CURRENT))
         return NEXT(mlockall)(flags);
-    struct tour tour = {.flags = flags & MCL_ONFAULT ? MLOCK_ONFAULT : 0};
-    bool is_listed = maps_visit(visit_programs_part, &tour);
-    if (!is_listed || !may_lock(tour.programs_bytes))
+    struct pass pass = {.flags = flags & MCL_ONFAULT ? MLOCK_ONFAULT : 0};
+    bool is_listed = maps_visit(visit_programs_part, &pass);
+    if (!is_listed || !may_lock(pass.programs_bytes))
         return lock_everything(flags,
-                               is_listed && tour.programs_bytes > kernel_limit(RLIMIT_MEMLOCK));
+                               is_listed && pass.programs_bytes > kernel_limit(RLIMIT_MEMLOCK));
     /* Without MCL_FUTURE, the call ends an earlier one. */
     int result = flags & MCL_FUTURE ? NEXT(mlockall)(flags & ~MCL_CURRENT) : munlockall();
-    tour.locks = true;
+    pass.locks = true;
     if (result == 0)
-        maps_visit(visit_programs_part, &tour);
+        maps_visit(visit_programs_part, &pass);
     return result;
 }

@@ -11,7 +11,7 @@
 #include "preload/process/environment.h"
 
 /* This may run while the sanitizer starts, when few of libc's functions work through it. */
-static void sanitizer_is_present(void)
+static void leave_to_sanitizer(void)
 {
     static bool has_been_here;
     static char program[PATH_MAX];
@@ -33,7 +33,7 @@ bool sanitizer_stand_aside(void)
 {
     if (!symbols_first_definer(_r_debug.r_map, "__sanitizer_get_allocated_size"))
         return false;
-    sanitizer_is_present();
+    leave_to_sanitizer();
     return true;
 }
 
@@ -42,6 +42,6 @@ const char *__asan_default_options(void);
 /* AddressSanitizer calls this first of all, and would then refuse to run after another library. */
 EXPORT const char *__asan_default_options(void)
 {
-    sanitizer_is_present();
+    leave_to_sanitizer();
     return "verify_asan_link_order=0";
 }

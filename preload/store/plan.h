@@ -7,7 +7,7 @@
 extern INTERNAL const struct run_plan *const plan;
 
 /* Stands in for RUN_PLAN_VARIABLE where that might be missing; see children/follow.h. */
-#define INJECTED_PLAN_VARIABLE "MASSLINE_LENT"
+#define INJECTED_PLAN_VARIABLE "MASSLINE_PLAN"
 
 /* The plan's text in the environment, or NULL. */
 const char *plan_in(char *const *environment);
