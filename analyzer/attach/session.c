@@ -16,7 +16,7 @@
 
 enum { STOP_WAIT_NS = 1000000000 };
 
-/* What has been laid in the process, by whichever command. */
+/* The patches that are in the process, which an earlier `attach` may have laid. */
 struct patching {
     struct session *session;
     struct unwinder *unwinder;
@@ -279,7 +279,7 @@ static bool load_and_start(struct session *session, struct tracee *tracee,
     return is_started;
 }
 
-/* Puts the process before a cause that does not name it. */
+/* Words the cause as "cannot attach to process N: ...", and returns false. */
 static bool refuse(const struct session *session, const struct error *cause, struct error *error)
 {
     error_set(error, "cannot attach to process %d: %.900s", (int)session->inferior->remote.pid,

@@ -49,5 +49,5 @@ void progress_begin(void);
 /* Cheap enough to call a few thousand times a second. */
 void progress_show(const char *doing, uint64_t done, uint64_t whole);
 
-/* Wipes the line. */
+/* Erases the line of progress. */
 void progress_end(void);

@@ -13,7 +13,7 @@
 #include "analyzer/recording/discovery.h"
 #include "include/small_heaps.h"
 
-/* How many processes have files, and the foremost of them. */
+/* How many of the run's other processes have files, and which of them matters most. */
 struct handover {
     uint32_t count;
     int64_t pid;

@@ -55,7 +55,7 @@ void whole_run_free(struct whole_run *run);
 /* Works out each moment's first holding and sums. False if the parts do not fit together. */
 bool whole_run_settle(struct whole_run *run);
 
-/* By that kind, or else by the other. */
+/* Compares the bytes of this kind; those of the other kind break a tie. */
 static inline bool holds_more(const int64_t *a, const int64_t *b, enum holding_kind kind)
 {
     return a[kind] != b[kind] ? a[kind] > b[kind] : a[!kind] > b[!kind];

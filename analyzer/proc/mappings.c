@@ -155,7 +155,7 @@ const struct loaded_file *loaded_file_at(const struct mappings *mappings, uintpt
                                             sizeof(struct loaded_file), place_in_file);
 }
 
-/* The last, which reaches even a file that was deleted, takes root's powers. */
+/* Tries several paths. map_files reaches even a deleted file, but only root may use it. */
 char *loaded_file_path(const struct remote *remote, const struct loaded_file *file)
 {
     const struct mapping *first = file->first;

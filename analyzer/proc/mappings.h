@@ -33,7 +33,7 @@ struct mappings {
     ARRAY(struct loaded_file) files;
 };
 
-/* The second has the kernel walk the page tables. */
+/* MAPPINGS_AND_PAGES is slower, since the kernel must walk the page tables. */
 enum mapping_detail { MAPPINGS_ONLY, MAPPINGS_AND_PAGES };
 
 /* `mapping` is NULL for a line of detail. False, with errno, if the list cannot be opened. */

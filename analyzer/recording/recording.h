@@ -48,7 +48,7 @@ void recording_close(struct recording *recording);
 /* Maps the chunks that have been added. Pointers into the old ones become invalid. */
 bool recording_refresh(struct recording *recording, struct error *error);
 
-/* A zombie does not. */
+/* False for a zombie too. */
 bool process_exists(pid_t pid);
 
 bool recording_process_runs(const struct recording *recording);
@@ -71,7 +71,7 @@ bool recording_is_linked(const struct recording *recording);
 /* Where an inspection at exit leaves what it saw. The caller frees it. */
 char *recording_heap_path(const struct recording *recording);
 
-/* Removes the file, that one, and any link to it. */
+/* Removes the recording, any link to it, and the file at recording_heap_path. */
 void recording_remove(const struct recording *recording);
 
 /* The written part of a chunk, after its header. */

@@ -61,6 +61,7 @@ struct process {
     int64_t values[FAMILIES]; /* Or UNMEASURED. */
 };
 
+/* The live bytes that are blamed on one function, in all processes. */
 struct holder {
     char *labels;
     int64_t bytes;

@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-/* One search, for one file. */
+/* The search for one debug file: what it must match, and the best find so far. */
 struct lookup {
     const char *build_id;
     bool has_checksum;

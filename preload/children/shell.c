@@ -39,7 +39,7 @@ static void write_inner(char *out, const char *command)
     stpcpy(out, command);
 }
 
-/* Returns a scratch that opens with the new command, or NULL. */
+/* Returns mapped scratch memory with the new command at its start, or NULL. */
 static char *write_outer(const char *command)
 {
     size_t injection_size = inject_size(environ);

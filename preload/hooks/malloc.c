@@ -31,7 +31,7 @@ EXPORT void free_aligned_sized(void *block, size_t alignment, size_t size)
     release_sized(block, HOOK_FRAME);
 }
 
-/* glibc's is this too, and no allocator that replaces it does otherwise. */
+/* The real one is not called: in every allocator it is just realloc with a test for overflow. */
 EXPORT void *reallocarray(void *old, size_t count, size_t size)
 {
     if (!__builtin_mul_overflow(count, size, &size))

@@ -12,6 +12,7 @@
 
 NEXT_FUNCTION(mlockall);
 
+/* One pass over the program's mappings. The first only adds them up; the second locks them. */
 struct pass {
     bool locks;
     int flags; /* mlock2's. */

@@ -18,7 +18,7 @@
 /* The layout of glibc's blocks: two words before each, with flags in the size. */
 enum { CHUNK_IS_MAPPED = 2, CHUNK_IN_THREAD_ARENA = 4, CHUNK_FLAGS = 7 };
 
-/* The remainder. Under the lock. */
+/* The mapped bytes whose cause is not known. Under the lock. */
 static struct {
     int64_t other_bytes;
     uint32_t other_row, other_lineage;

@@ -14,7 +14,7 @@ void ranges_log_change(union rec_origin origin, int64_t bytes, uint32_t epoch);
 void ranges_add_block(uintptr_t address, struct block block);
 void ranges_remove_block(uintptr_t address);
 
-/* As the reader numbers a row's thread. */
+/* The number under which the analyzer shows this thread's rows, which its ranges must share. */
 uint32_t ranges_thread(uint32_t thread);
 
 void ranges_after_fork(void);

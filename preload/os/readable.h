@@ -6,7 +6,7 @@
 
 enum { READABLE_SHIFT = 12, READABLE_CACHE_SIZE = 1 << 13 };
 
-/* Numbers of pages that were readable, plus one. */
+/* A cache of readable pages. Each entry is a page's number plus one, so that 0 is empty. */
 extern INTERNAL _Atomic uintptr_t readable_pages[READABLE_CACHE_SIZE];
 
 /* Stacks lie a power of two apart, so the index must draw on the high bits too. */

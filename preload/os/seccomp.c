@@ -15,7 +15,7 @@ static _Atomic(struct sandbox_rule *) rules;
 static _Atomic int strict_rules;
 static _Atomic bool has_rule_in_force, expects_unseen, has_unseen, is_wary;
 
-/* Much what malloc and threads need themselves. */
+/* These are about the calls that malloc and threads need in any case. */
 static bool only_manages_memory(long number)
 {
     return number == SYS_mmap || number == SYS_munmap || number == SYS_mremap ||

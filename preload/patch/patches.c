@@ -21,7 +21,7 @@ enum {
     JUMP_OPCODE = 0xE9
 };
 
-/* The jump leads to the stub. */
+/* The code and data for one patched function, whose new first instruction jumps to `stub`. */
 struct landing {
     unsigned char stub[32], trampoline[TRAMPOLINE_BYTES];
     struct detour detour;

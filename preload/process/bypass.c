@@ -29,10 +29,10 @@ struct examined {
 static struct examined *examined, *unused, *under_examination;
 static unsigned long long known_loads;
 
-/* Those that came with the program cannot be deeply bound. */
+/* The last module that was there at the start. Only later ones can have RTLD_DEEPBIND. */
 static const struct link_map *last_first_module;
 
-/* Those that are there at the start are the loader's auditors. */
+/* Namespaces that exist at the start hold the loader's auditors, not the program's code. */
 static const struct r_debug_extended *last_first_namespace;
 
 static const struct r_debug_extended *next_namespace(const struct r_debug_extended *space)

@@ -4,17 +4,17 @@
 
 #include <stdbool.h>
 
-/* Resolves the library's path, which the second then gives. */
+/* Resolves the path of this library, which own_library_path then returns. */
 void environment_find_library(void);
 const char *own_library_path(void);
 
-/* A relative path in LD_PRELOAD gives way to that, for children that start in another folder. */
+/* Makes this library's path in LD_PRELOAD absolute, for children that start in another folder. */
 void environment_pin_preload(void);
 
 /* The value of the last LD_PRELOAD, which is the one that the loader heeds; or NULL. */
 const char *environment_preloads(char *const *environment);
 
-/* True if that names this library, and if it names it first. */
+/* Whether LD_PRELOAD names this library at all, and whether it names it first. */
 bool environment_has_preload(char *const *environment);
 bool environment_leads_with_preload(char *const *environment);
 

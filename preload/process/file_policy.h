@@ -7,7 +7,7 @@
 /* Gives the recording a file unless it has one, or has been refused one. Returns 0 or an errno. */
 int file_create_now(void);
 
-/* True if that has happened. */
+/* True once the recording has a file, or has been refused one. */
 bool file_policy_is_settled(void);
 
 /* Creates the file if the process has come to matter. */

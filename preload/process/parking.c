@@ -42,7 +42,7 @@ struct stream_lock {
     pthread_t owner;
 };
 
-/* As the kernel has it. */
+/* glibc's action for the signal, in the layout that rt_sigaction uses. */
 static struct kernel_action {
     void (*handler)(int signal, siginfo_t *info, void *context);
     uint64_t flags, restorer, mask;
@@ -154,7 +154,7 @@ static void ask(struct parked_thread *thread, long process)
         thread->state = THREAD_IS_GONE;
 }
 
-/* False if there is none that is new. */
+/* Asks each thread that is not yet listed to park. False if there is no such thread. */
 static bool ask_new_threads(long process)
 {
     alignas(struct dirent64) static char entries[4096];

@@ -10,7 +10,9 @@
 #include "preload/os/kernel.h"
 #include "preload/process/environment.h"
 
-/* This may run while the sanitizer starts, when few of libc's functions work through it. */
+/* Warns that the program runs unprofiled. If none of its code has run yet, starts it afresh without
+ * the preload. This may run while the sanitizer starts, when few of libc's functions work through
+ * it. */
 static void leave_to_sanitizer(void)
 {
     static bool has_been_here;

@@ -5,5 +5,5 @@
 
 #include <stdbool.h>
 
-/* Looks for one, and if so does that and returns true. */
+/* True if the program has a sanitizer, and so must go unrecorded. */
 bool sanitizer_stand_aside(void);

@@ -66,7 +66,7 @@ static bool prepare(struct unwinder *unwinder)
     return true;
 }
 
-/* What is left behind is soon found again. */
+/* Entries are not copied to the larger table: those still in use are soon added again. */
 COLD static void grow(struct mixer *mixer)
 {
     size_t count = (size_t)mixer->mask + 1;
@@ -241,7 +241,7 @@ static uint32_t walk_natively(struct unwinder *unwinder, hook_frame frame)
     return unwind_natively(unwinder, frame);
 }
 
-/* Those of the last call of that. */
+/* Where the frames of the latest walk_natively lie on the stack. */
 static const struct positions *find_positions(struct unwinder *unwinder)
 {
     if (unwinder->positions->count == 0)

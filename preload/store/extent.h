@@ -22,7 +22,7 @@ extern INTERNAL struct extent extent;
 long file_map_next_window(void);
 enum rec_stop file_back(uint64_t start, uint64_t end);
 
-/* Of this process or its nearest ancestor that has a file; or NULL. */
+/* The header of this process, or of its nearest ancestor that has a file; or NULL. */
 struct rec_header *file_nearest_header(void);
 
 /* A child's recording starts with no file. */

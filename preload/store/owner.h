@@ -41,7 +41,7 @@ void owner_stop(enum rec_stop cause);
 bool owner_set_paused(bool paused);
 bool owner_is_paused(void);
 
-/* If so, a block may be unknown with nothing amiss. */
+/* After a pause, the program may rightly free blocks that were never recorded. */
 bool owner_has_been_paused(void);
 
 /* For a child whose kernel has not wiped the page: emulators accept the request, and ignore it. */

@@ -189,7 +189,7 @@ const char *json_field_read(struct profile *profile, const struct json_field *fi
     }
 }
 
-/* U+EF80 to U+EFFF. */
+/* True for U+EF80 to U+EFFF, which stand for bytes that are not valid UTF-8. */
 static bool stands_for_byte(const unsigned char *at)
 {
     return at[0] == 0xEE && (at[1] & 0xFE) == 0xBE && (at[2] & 0xC0) == 0x80;

@@ -62,7 +62,7 @@ static inline void place_next_block(struct scanner *scanner)
         scanner->graph->shapes.items[block] |= SHAPE_EMPTY_ARRAY;
 }
 
-/* Here alone, a block and its contents are both at hand. */
+/* Blocks are described during the scan, since their contents are not kept after it. */
 static void describe_blocks_before(struct scanner *scanner, uintptr_t end)
 {
     const uintptr_t *addresses = scanner->capture->addresses.items;
