@@ -40,7 +40,6 @@ bool suppressions_add_line(suppression_list *rules, const char *name, const char
 /* What hangs from a hidden block is hidden too. A profile with no inspection stays as it is. */
 void profile_suppress(struct profile *profile, const suppression_list *rules);
 
-/* Reads the files as suppressions_read does, and applies them. With no profile, only checks them.
- */
+/* Calls suppressions_read, then profile_suppress. With no profile, it only checks the files. */
 bool profile_suppress_by_files(struct profile *profile, const struct option_list *paths,
                                const char *folder, struct error *error);

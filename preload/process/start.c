@@ -1,13 +1,17 @@
 #include "preload/process/start.h"
 
+#include <fcntl.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "common/run_plan.h"
 #include "preload/count/blocks.h"
 #include "preload/count/rows.h"
 #include "preload/loader/allocator.h"
 #include "preload/loader/modules.h"
 #include "preload/loader/next.h"
+#include "preload/loader/symbols.h"
+#include "preload/os/basics.h"
 #include "preload/os/kernel.h"
 #include "preload/os/memory.h"
 #include "preload/os/readable.h"
@@ -20,7 +24,6 @@
 #include "preload/process/helper_process.h"
 #include "preload/process/ignore_fn.h"
 #include "preload/process/inspection.h"
-#include "preload/process/sanitizers.h"
 #include "preload/store/plan.h"
 #include "preload/store/relatives.h"
 #include "preload/unwind/libunwind.h"
@@ -28,6 +31,47 @@
 enum { MAX_NAME_VARIABLES = 32 };
 
 static bool is_skipped;
+
+/* Warns that the program runs unprofiled. If none of its code has run yet, starts it afresh without
+ * the preload. This may run while the sanitizer starts, when few of libc's functions work through
+ * it. */
+static void leave_to_sanitizer(void)
+{
+    static bool has_been_here;
+    static char program[PATH_MAX];
+    char **environment = environ ? environ : initial_environment();
+    if (has_been_here)
+        return;
+    has_been_here = true;
+    if (!environment_find(environment, RUN_PLAN_VARIABLE))
+        kernel_say("the program runs unprofiled, since it is built with a sanitizer, which ",
+                   "replaces malloc; rebuild it without -fsanitize");
+    /* libc sets `environ` before any other constructor runs. */
+    if (!environ &&
+        system_call(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", program, PATH_MAX - 1) > 0 &&
+        environment_clean_in_place(environment))
+        system_call(SYS_execve, program, initial_arguments(), environment);
+}
+
+/* A sanitizer replaces malloc and much of libc, so its program cannot be profiled. The launcher and
+ * the exec hooks keep the preload out of such a program; this is for when it gets in all the same.
+ * True if there is one. */
+static bool sanitizer_stand_aside(void)
+{
+    if (!symbols_first_definer(_r_debug.r_map, "__sanitizer_get_allocated_size"))
+        return false;
+    leave_to_sanitizer();
+    return true;
+}
+
+const char *__asan_default_options(void);
+
+/* AddressSanitizer calls this first of all, and would then refuse to run after another library. */
+EXPORT const char *__asan_default_options(void)
+{
+    leave_to_sanitizer();
+    return "verify_asan_link_order=0";
+}
 
 /* Picks out the variables that an output's name draws on with %q. */
 static uint32_t find_name_variables(char **environment, char **variables)

@@ -66,7 +66,7 @@ static bool prepare(struct unwinder *unwinder)
     return true;
 }
 
-/* Entries are not copied to the larger table: those still in use are soon added again. */
+/* The table is only a cache, so an entry that is lost in the move is soon added again. */
 COLD static void grow(struct mixer *mixer)
 {
     size_t count = (size_t)mixer->mask + 1;
