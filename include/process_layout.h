@@ -146,6 +146,16 @@ static inline uint64_t size_of_bit(uint64_t bit)
     return bit < FINE_SIZE_BITS ? 8 * bit : (bit - FINE_SIZE_BITS + 1) * 4096;
 }
 
+/* A block that was aligned or resized may be granted more than its size class. Under --leak-check,
+ * a hash table has those of other allocators than glibc's. An entry outlives its block, so it holds
+ * only for one of the same address and size. */
+struct large_grant {
+    uintptr_t address;
+    uint32_t low_bits_of_size, extra_bytes;
+};
+
+enum { LARGE_GRANT_BITS = 18, LARGE_GRANTS = 1 << LARGE_GRANT_BITS };
+
 /* The gate (preload/process/threads.h) opens by itself, in case whoever closed it is killed. */
 enum { LONGEST_GATE_NS = 500000000 };
 
@@ -171,5 +181,6 @@ struct process_layout {
     uintptr_t gate_until_ns;    /* uint64_t */
     struct thread_descriptors descriptors;
     uintptr_t granted_sizes; /* uint64_t[SIZE_BITS / 64] */
+    uintptr_t large_grants;  /* struct large_grant *, to LARGE_GRANTS of them; or NULL */
     struct ending_thread ending;
 };

@@ -431,6 +431,30 @@ static bool is_prefix_of(const struct planner *planner, const struct family *fam
            ((!prefix[0] || strstr(prefix, "je")) && find_prefixed(planner, prefix, "free"));
 }
 
+/* If it cannot be patched, its blocks only seem to live on, which is no reason to give up the rest.
+ */
+static void add_heap_call(struct planner *planner, const char *name, enum heap_call_kind kind,
+                          const char *helper_name)
+{
+    struct patch_plan *plan = planner->planning->plan;
+    const struct numbered_range *function = find(planner, name),
+                                *helper = find(planner, helper_name),
+                                *control = find(planner, "mallctl");
+    if (!function || !helper || (kind != DESTROY_HEAP && !control) || plan->count == MAX_PATCHES)
+        return;
+    struct patch patch = {.address = function->start,
+                          .heap_call_kind = kind,
+                          .to_helper = (int32_t)(helper->start - function->start),
+                          .to_control = control ? (int32_t)(control->start - function->start) : 0};
+    snprintf(patch.name, sizeof patch.name, "%s", name);
+    if (trampoline_build(planner->files, &patch, function->end))
+        return;
+    patch.is_main = plan->count > 0 && plan->patches[plan->count - 1].is_main;
+    patch.address += planner->bias;
+    plan->patches[plan->count++] = patch;
+    note_entered(planner, function, JUMPS_FOLLOWED);
+}
+
 static void add_family(struct planner *planner, const struct family *family, const char *prefix,
                        enum origin origin)
 {
@@ -448,6 +472,13 @@ static void add_family(struct planner *planner, const struct family *family, con
             find_mappers(planner, plan->patches[i].address - planner->bias);
             break;
         }
+    }
+    if (family->calls == mimalloc_calls && !prefix[0])
+        add_heap_call(planner, "mi_heap_destroy", DESTROY_HEAP, "mi_heap_visit_blocks");
+    /* jemalloc cannot safely be asked about the blocks of another allocator. */
+    if (family->calls == jemalloc_calls && origin == MAIN) {
+        add_heap_call(planner, "mallctl", CONTROL_BY_NAME, "mallctlnametomib");
+        add_heap_call(planner, "mallctlbymib", CONTROL_BY_MIB, "mallctlnametomib");
     }
     if (origin == MAIN) {
         add_calls(planner, "", operators, origin);

@@ -218,6 +218,23 @@ static bool borrows_parents_memory(pid_t pid, const struct process_state *state)
     return a[STATM_FILE_PAGES] == b[STATM_FILE_PAGES];
 }
 
+pid_t proc_vfork_child(pid_t thread)
+{
+    if (proc_state(thread) != 'D')
+        return 0;
+    char *children = proc_text(thread, "children"), *end;
+    pid_t newest = 0;
+    for (char *at = children; *at; at = end + (*end != '\0')) {
+        long child = strtol(at, &end, 10);
+        newest = child > 0 ? (pid_t)child : newest;
+    }
+    free(children);
+    struct process_state state;
+    return newest && process_read_state(newest, &state) && borrows_parents_memory(newest, &state)
+               ? newest
+               : 0;
+}
+
 static double share(int64_t part, int64_t whole)
 {
     return part >= 0 && whole > part ? (double)part / (double)whole : 1;

@@ -22,6 +22,9 @@ long proc_status_number(pid_t thread, const char *key);
 /* As ps shows it: 'R', 'S', 'T', 'Z' and so on; 'X' if the thread has gone. */
 char proc_state(pid_t thread);
 
+/* The child that runs in the thread's memory while the thread waits for it; or 0. */
+pid_t proc_vfork_child(pid_t thread);
+
 typedef void thread_visitor(pid_t thread, void *context);
 void proc_visit_threads(pid_t pid, thread_visitor *visit, void *context);
 

@@ -8,6 +8,7 @@
 
 enum {
     LONGEST_WAIT_NS = 2000000000,
+    VFORK_WAIT_NS = 500000000,
     STEP_MICROSECONDS = 20,
     WAKING_NS = 200000,
     ROUNDS_PER_FREE_RUN = 200,
@@ -36,12 +37,42 @@ static void seize_unless_main(pid_t thread, void *context)
         seize_if_new(thread, context);
 }
 
+/* A child that is traced as it calls exec gains no privileges, so it first gets time for that. */
+static bool stop_stand_in(struct halt *halt, size_t index, uint64_t until_ns)
+{
+    pid_t thread = halt->threads.items[index].thread, child;
+    uint64_t patience_ns = halt->has_met_stand_in ? 0 : VFORK_WAIT_NS;
+    if (tracee_await(&halt->threads.items[index], monotonic_ns() + patience_ns) != TRACEE_RUNS ||
+        !(child = proc_vfork_child(thread)))
+        return false;
+    halt->has_met_stand_in = true;
+    seize_if_new(child, halt);
+    uint32_t place = id_map_get(&halt->known, (uint64_t)child);
+    if (place == NO_ID)
+        return false;
+    halt->threads.items[place].stands_in_for = thread;
+    return tracee_await(&halt->threads.items[place], until_ns) == TRACEE_STOPPED &&
+           proc_vfork_child(thread) == child;
+}
+
+static bool stop_one(struct halt *halt, size_t index, uint64_t until_ns)
+{
+    if (halt->takes_stand_ins && stop_stand_in(halt, index, until_ns))
+        return true;
+    struct tracee *tracee = &halt->threads.items[index];
+    if (tracee_await(tracee, until_ns) == TRACEE_RUNS)
+        return false;
+    if (tracee->stands_in_for && proc_vfork_child(tracee->stands_in_for) != tracee->thread)
+        tracee_release(tracee);
+    return true;
+}
+
 /* Only a thread that runs can start another, so the list is whole once a pass adds none. */
 static bool stop_all(struct halt *halt, uint64_t until_ns, struct error *error)
 {
     for (size_t before = SIZE_MAX; before != halt->threads.count;) {
         for (size_t i = 0; i < halt->threads.count; i++)
-            if (tracee_await(&halt->threads.items[i], until_ns) == TRACEE_RUNS)
+            if (!stop_one(halt, i, until_ns))
                 return error_set(
                     error,
                     "thread %d does not stop: it waits in the kernel, for a disk or a vfork child",

@@ -14,10 +14,14 @@ struct halt {
     bool (*must_go_on)(const struct tracee *tracee, void *context);
     void *context;
     const char *unsuitable; /* Words where such a thread is: "inside the allocator". */
+    /* A thread cannot stop while it waits for a vfork child. The child has its stack, registers and
+     * thread pointer, so for one who only reads, that will do in its place. */
+    bool takes_stand_ins;
 
     ARRAY(struct tracee) threads; /* Some may have gone. */
     struct id_map known;
     int refusal;
+    bool has_met_stand_in;
 };
 
 /* It may be repeated with another `must_go_on`. Call halt_end whether or not it fails. */

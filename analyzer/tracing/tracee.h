@@ -26,6 +26,7 @@ struct tracee {
     /* How far it is with the rest of an unfinished call. */
     enum { REST_NONE, REST_BEFORE_ENTRY, REST_IN_KERNEL, REST_RETURNED } rest;
     bool is_released;
+    pid_t stands_in_for; /* The thread whose vfork child this is, or 0. */
 };
 
 /* Returns 0, having asked it to stop; or an errno. */

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "native_calls.h"
+#include "preload/calls/clearing.h"
 #include "preload/calls/general.h"
 #include "preload/calls/heaps.h"
 #include "preload/loader/allocator.h"
@@ -67,16 +68,31 @@ static void *block_from(const struct request *request, uintptr_t result)
     if (request->call->is_of_library && request->allocates && block &&
         request->size < LARGE_BLOCK_BYTES && owner_has_recording())
         blocks_expect_close((uintptr_t)block);
+    /* An arena may take its memory from the program's own hooks. */
+    if (request->call->callee == CALLEE_mallocx && request->call->is_of_malloc && block)
+        heaps_note_memory((struct address_range){(uintptr_t)block, (uintptr_t)block + 1});
     return block;
+}
+
+/* What another allocator expects of its blocks' contents is not known, nor are their usable sizes.
+ */
+static bool may_clear(const struct request *request)
+{
+    return plan && plan->options.leak_check && request->allocates && !request->text &&
+           request->call->is_of_malloc &&
+           (!request->call->is_of_libc || allocator_module() == module_of_libc());
 }
 
 static uintptr_t record_change(const struct request *request, hook_frame frame)
 {
     struct release release = begin_release(request->old, frame);
+    size_t before = may_clear(request) ? clearing_granted_size(request->old) : 0;
     uintptr_t result = call(request);
     void *block = request->manner == '=' ? (result >= request->size ? request->old : NULL)
                                          : block_from(request, result);
     bool is_in_place = request->manner == '=' || request->manner == '^';
+    if (before)
+        clearing_resized_block(block, before, request->size, is_in_place ? before : request->size);
     if (!request->allocates || (!block && request->manner == '~')) {
         finish_release(&release, frame);
         if (request->allocates && request->size)
@@ -148,6 +164,8 @@ uintptr_t native_call_recorded(const struct native_call *native, hook_frame fram
         begin_unguarded_allocation();
     uintptr_t result = call(&request);
     void *block = block_from(&request, result);
+    if (may_clear(&request))
+        clearing_new_block(block, request.size);
     if (may_throw)
         finish_unguarded_allocation(block, size_of_new(&request, block, result), frame,
                                     native->callee);
@@ -157,7 +175,7 @@ uintptr_t native_call_recorded(const struct native_call *native, hook_frame fram
 }
 
 /* libc's calls have hooks of their own, since they lead to libc whichever allocator is in use. */
-#define HOOK(owner, name, shape)                                                                   \
+#define HOOK(owner, name, shape, is_libc)                                                          \
     static void *owner##_original_##name;                                                          \
     static uintptr_t owner##_hook_##name(uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d,       \
                                          uintptr_t e, uintptr_t f)                                 \
@@ -165,11 +183,12 @@ uintptr_t native_call_recorded(const struct native_call *native, hook_frame fram
         const uintptr_t words[MAX_ARGUMENTS] = {a, b, c, d, e, f};                                 \
         return native_call_recorded(                                                               \
             &(struct native_call){owner##_original_##name, shape, .arguments = words,              \
-                                  .is_of_malloc = true, .callee = CALLEE_##name},                  \
+                                  .is_of_malloc = true, .callee = CALLEE_##name,                   \
+                                  .is_of_libc = (is_libc)},                                        \
             HOOK_FRAME);                                                                           \
     }
-#define LIBC_HOOK(name, shape) HOOK(libc, name, shape)
-#define OTHER_HOOK(name, shape) HOOK(other, name, shape)
+#define LIBC_HOOK(name, shape) HOOK(libc, name, shape, true)
+#define OTHER_HOOK(name, shape) HOOK(other, name, shape, false)
 STANDARD_CALLS(LIBC_HOOK)
 ALLOCATORS_CALLS(OTHER_HOOK)
 
@@ -185,7 +204,8 @@ void native_calls_rebind(void)
                                                     REPLACED_CALLS(OTHER_ROW){0}};
     if (allocator_module() != module_of_libc() && !allocator_unpatched("malloc"))
         bindings_rebind(allocator_module(), allocator_is_well_known() ? others : standard);
-    if (allocator_module() != module_of_libc() && allocator_is_well_known())
+    if (allocator_module() != module_of_libc() && allocator_is_well_known() &&
+        !allocator_unpatched("malloc"))
         heaps_rebind();
     /* Sampling would ask the other allocator for the sizes of libc's blocks. */
     if (allocator_module() == module_of_libc() || !plan->options.sample_bytes)

@@ -23,6 +23,7 @@ struct native_call {
     bool is_of_library;                 /* It leads to a library's own allocator. */
     bool is_of_malloc; /* It leads to the allocator that has the program's malloc. */
     enum callee callee;
+    bool is_of_libc; /* It leads to libc, whichever allocator has malloc. */
 };
 
 /* Makes the call, and records it. */

@@ -159,13 +159,6 @@ static void *allocator_symbol(const char *name)
     return address && module_at(address) == module ? address : NULL;
 }
 
-static void *symbol_of_module(const char *name)
-{
-    const Elf64_Sym *symbol = symbols_find(module, name);
-    return symbol && symbol->st_shndx != SHN_UNDEF ? (void *)(module->l_addr + symbol->st_value)
-                                                   : NULL;
-}
-
 void allocator_resolve(void)
 {
     struct allocator found;
@@ -188,7 +181,7 @@ void allocator_adopt_patches(void)
             ADOPT(aligned_alloc), ADOPT(posix_memalign), ADOPT(valloc), ADOPT(pvalloc);
         module = module_at((void *)patches->patches[0].address);
         is_preempted = false;
-        *(void **)&mallctl = symbol_of_module("mallctl");
+        *(void **)&mallctl = symbols_address(module, "mallctl");
     }
     is_glibc = module == module_of_libc() && !patches_have_rival();
 }
@@ -241,7 +234,7 @@ bool allocator_has_met_rival(void)
 void *allocator_usable_size(void)
 {
     return patches_have_rival() ? NULL
-           : patches->count     ? symbol_of_module("malloc_usable_size")
+           : patches->count     ? symbols_address(module, "malloc_usable_size")
            : module_at(next_definition("malloc_usable_size")) == module
                ? next_definition("malloc_usable_size")
                : NULL;

@@ -136,3 +136,10 @@ const char *symbols_version_imported(const struct link_map *module, const char *
                 return names + version->vna_name;
     return NULL;
 }
+
+void *symbols_address(const struct link_map *module, const char *name)
+{
+    const Elf64_Sym *symbol = symbols_find(module, name);
+    return symbol && symbol->st_shndx != SHN_UNDEF ? (void *)(module->l_addr + symbol->st_value)
+                                                   : NULL;
+}

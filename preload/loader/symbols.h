@@ -20,3 +20,6 @@ bool symbols_is_imported(const struct link_map *module, const char *name);
 /* The version of the name that the module defines by default, or that it imports; or NULL. */
 const char *symbols_version_defined(const struct link_map *module, const char *name);
 const char *symbols_version_imported(const struct link_map *module, const char *name);
+
+/* NULL unless the module defines it. */
+void *symbols_address(const struct link_map *module, const char *name);

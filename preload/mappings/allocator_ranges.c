@@ -3,6 +3,7 @@
 #include <link.h>
 #include <string.h>
 
+#include "preload/calls/heaps.h"
 #include "preload/count/thread_state.h"
 #include "preload/loader/allocator.h"
 #include "preload/loader/modules.h"
@@ -82,10 +83,13 @@ bool allocator_ranges_is_caller(uintptr_t caller)
 
 void allocator_ranges_mapped(struct address_range range, uintptr_t caller)
 {
-    if (allocator_ranges_is_caller(caller))
-        assign(&allocators_mappings, range, true);
-    else
+    if (!allocator_ranges_is_caller(caller)) {
         allocator_ranges_unmapped(range);
+        return;
+    }
+    assign(&allocators_mappings, range, true);
+    if (!allocator_module() || module_at((void *)caller) == allocator_module())
+        heaps_note_memory(range);
 }
 
 void allocator_ranges_unmapped(struct address_range range)

@@ -5,6 +5,7 @@
 #include <unwind.h>
 
 #include "preload/calls/general.h"
+#include "preload/calls/heaps.h"
 #include "preload/calls/native.h"
 #include "preload/calls/operators.h"
 #include "preload/calls/pipeline.h"
@@ -62,6 +63,12 @@ static uintptr_t call_recorded(const struct detour *detour, const uintptr_t *wor
 {
     const struct patch *patch = detour->patch;
     uintptr_t result = 0;
+    if (unlikely(patch->heap_call_kind)) {
+        char *entry = (char *)patch->address;
+        return heaps_call(&(struct heap_call){patch->heap_call_kind, detour->original,
+                                              entry + patch->to_helper, entry + patch->to_control},
+                          words, frame);
+    }
     if (unlikely(allocator_is_bootstrapping() || is_bootstrap_block((void *)words[0])) &&
         !patch->is_main && !detour->is_in_library &&
         serve_for_massline(patch->name, words, &result))
@@ -74,8 +81,9 @@ static uintptr_t call_recorded(const struct detour *detour, const uintptr_t *wor
                                             detour->callee, &result))
                 return result;
     }
-    struct native_call call = {detour->original,      patch->shape,   words,         NULL,
-                               detour->is_in_library, patch->is_main, detour->callee};
+    struct native_call call = {
+        detour->original,      patch->shape,   words,          NULL,
+        detour->is_in_library, patch->is_main, detour->callee, .is_of_libc = false};
     return patch->follows_abi ? native_call_recorded(&call, frame) : call_with_stack(call, frame);
 }
 

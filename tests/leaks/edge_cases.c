@@ -56,6 +56,44 @@ SCRUBBED(usable_size)
     global[count] = realloc(global[count], 5000);
 }
 
+/* These blocks may be granted more than their size class. */
+SCRUBBED(large_grants)
+{
+    size_t count = 0;
+    for (size_t size = 1; size < 4 * MIB; size += size / 7 + 1) {
+        hold_in_last_usable_word(global[count++] = memalign(256, size));
+        hold_in_last_usable_word(global[count++] = valloc(size));
+        hold_in_last_usable_word(global[count++] = realloc(reachable(size * 3 / 2), size));
+        hold_in_last_usable_word(global[count++] = realloc(reachable(size * 2 / 3 + 1), size));
+    }
+}
+
+/* NOLINTBEGIN(clang-analyzer-unix.Vfork,clang-analyzer-security.insecureAPI.vfork) */
+static void *wait_for_vfork_child(void *ready)
+{
+    int until_exit[2];
+    char byte = 0;
+    void *volatile held = reachable(1000);
+    CHECK(pipe(until_exit) == 0);
+    if (vfork() == 0) {
+        close(until_exit[1]);
+        _exit(write((int)(intptr_t)ready, &byte, 1) + read(until_exit[0], &byte, 1) != 1);
+    }
+    return held;
+}
+/* NOLINTEND(clang-analyzer-unix.Vfork,clang-analyzer-security.insecureAPI.vfork) */
+
+SCRUBBED(beside_vfork)
+{
+    pthread_t thread;
+    int ready[2];
+    char byte;
+    CHECK(pipe(ready) == 0);
+    CHECK(pthread_create(&thread, NULL, wait_for_vfork_child, (void *)(intptr_t)ready[1]) == 0);
+    CHECK(read(ready[0], &byte, 1) == 1);
+    keep(lost(777));
+}
+
 SCRUBBED(guard_region)
 {
     void **pages = map(MIB, MAP_PRIVATE, -1);
@@ -235,4 +273,5 @@ SCRUBBED(unwritten)
 SCENARIOS(SCENARIO(usable_size), SCENARIO(guard_region), SCENARIO(evicted), SCENARIO(tokenized),
           SCENARIO(before_free_chunk), SCENARIO(shrunk), SCENARIO(neighbours), SCENARIO(reused),
           SCENARIO(joined), SCENARIO(detached), SCENARIO(forked_beside_thread),
-          SCENARIO(busy_threads), SCENARIO(sparse), SCENARIO(unwritten))
+          SCENARIO(busy_threads), SCENARIO(sparse), SCENARIO(unwritten), SCENARIO(large_grants),
+          SCENARIO(beside_vfork))

@@ -24,7 +24,7 @@ def definitely(size, blocks):
 
 @pytest.mark.parametrize("allocator", ALLOCATORS)
 @pytest.mark.parametrize("words, expected", [
-    ("usable_size", NOTHING), ("shrunk", definitely(777, 1)),
+    ("usable_size", NOTHING), ("large_grants", NOTHING), ("shrunk", definitely(777, 1)),
     ("reused 72 malloc", definitely(777, 1)), ("reused 20000 realloc", definitely(777, 1)),
     ("reused 1000000 malloc", definitely(777, 1))])
 def test_a_block_holds_what_was_written_to_its_usable_size(words, expected, allocator):
@@ -36,7 +36,7 @@ def test_a_block_holds_what_was_written_to_its_usable_size(words, expected, allo
     ("evicted file 4096", definitely(777, 1)), ("evicted anonymous 4", definitely(777, 1)),
     ("tokenized", [(0, 0), (0, 0), (24, 1)]), ("before_free_chunk", definitely(5000, 1)),
     ("joined", definitely(16400, 12)), ("joined without_guards", definitely(16400, 12)),
-    ("detached", definitely(3000, 1))])
+    ("detached", definitely(3000, 1)), ("beside_vfork", definitely(777, 1))])
 def test_roots(words, expected):
     assert totals(inspect(scenario(*words.split())).json) == expected
 
@@ -79,11 +79,20 @@ def test_an_empty_array_that_ends_where_the_next_block_starts(allocator):
     assert totals(inspect(scenario("neighbours"), allocator=allocator).json) == definitely(800, 100)
 
 
-@pytest.mark.parametrize("allocator, action", [("mimalloc", "destroy"), ("jemalloc", "destroy"),
-                                               ("jemalloc", "reset")])
-def test_blocks_go_with_their_heap(allocator, action):
-    program = harness.compile_program("destroyed_heaps.c", f"-D{allocator.upper()}",
-                                      f"-l{allocator}")
+@pytest.mark.parametrize("flags", ["-DJEMALLOC -ljemalloc", "-DMIMALLOC -lmimalloc"])
+@pytest.mark.parametrize("how", ["new", "resized"])
+def test_an_allocators_own_calls_give_cleared_blocks(flags, how):
+    program = harness.compile_program("destroyed_heaps.c", *flags.split())
+    assert totals(inspect([program, "reused", how]).json) == definitely(777, 1)
+
+
+@pytest.mark.parametrize("flags, action", [
+    ("-DMIMALLOC -lmimalloc", "destroy"), ("-DMIMALLOC -lc -lmimalloc", "destroy"),
+    ("-DJEMALLOC -ljemalloc", "destroy"), ("-DJEMALLOC -ljemalloc", "reset"),
+    ("-DJEMALLOC -l:libjemalloc_pic.a -lm", "destroy"),
+    ("-DJEMALLOC -l:libjemalloc_pic.a -lm", "reset")])
+def test_blocks_go_with_their_heap(flags, action):
+    program = harness.compile_program("destroyed_heaps.c", *flags.split())
     profile = inspect([program, action]).json
     assert totals(profile) == NOTHING
     assert totals(profile, "reachable")[0][0] == profile["summary"]["live_bytes"]

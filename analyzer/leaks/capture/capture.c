@@ -114,7 +114,8 @@ static bool stop_and_read(struct capture *capture, struct recording *recording,
                                   capture->layout.libc,
                                   must_leave_hook,
                                   capture,
-                                  .unsuitable = "inside the allocator"};
+                                  .unsuitable = "inside the allocator",
+                                  .takes_stand_ins = true};
     uint64_t start_ns = monotonic_ns();
     bool is_halted = halt_begin(&capture->halt, error);
     set_gate(capture, 0);

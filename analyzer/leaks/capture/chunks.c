@@ -240,6 +240,38 @@ static bool may_ask_for_usable_sizes(const struct capture *capture)
     return false;
 }
 
+static int compare_addresses(const void *left, const void *right)
+{
+    uintptr_t a = *(const uintptr_t *)left, b = *(const uintptr_t *)right;
+    return (a > b) - (a < b);
+}
+
+static void read_large_grants(struct capture *capture)
+{
+    uintptr_t table = remote_word(&capture->remote, capture->layout.large_grants);
+    if (!table || !capture->addresses.count)
+        return;
+    struct large_grant *grants = xmalloc(LARGE_GRANTS * sizeof *grants);
+    remote_read(&capture->remote, table, grants, LARGE_GRANTS * sizeof *grants);
+    for (const struct large_grant *grant = grants; grant < grants + LARGE_GRANTS; grant++) {
+        const uintptr_t *found =
+            !grant->address ? NULL
+                            : bsearch(&grant->address, capture->addresses.items,
+                                      capture->addresses.count, sizeof *found, compare_addresses);
+        if (!found)
+            continue;
+        uint32_t block = (uint32_t)(found - capture->addresses.items);
+        uint64_t size = graph_size(capture->graph, block);
+        if ((uint32_t)size == grant->low_bits_of_size)
+            array_push(&capture->chunk_ends,
+                       (struct chunk_end){block, *found + size + grant->extra_bytes, false});
+    }
+    free(grants);
+    if (capture->chunk_ends.count)
+        qsort(capture->chunk_ends.items, capture->chunk_ends.count, sizeof(struct chunk_end),
+              compare_chunk_ends);
+}
+
 /* Unless it was cleared, the rest of a mapped block's last page has what the block held before it
  * shrank. So that counts only in a program that could know that it may use it. */
 void examine_allocator(struct capture *capture)
@@ -254,6 +286,7 @@ void examine_allocator(struct capture *capture)
         for (uint64_t bit = 1; bit < SIZE_BITS; bit++)
             if (bitmap[bit / 64] >> bit % 64 & 1)
                 array_push(&capture->granted_sizes, size_of_bit(bit));
+        read_large_grants(capture);
     }
 }
 

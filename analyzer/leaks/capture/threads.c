@@ -30,9 +30,9 @@ static struct living_thread stopped_thread(const struct capture *capture,
     const struct registers *registers = &tracee->registers;
     bool is_in_wrapper = registers->system_call >= 0 &&
                          range_holds(capture->layout.libc, registers->program_counter);
-    struct living_thread thread = {tracee->thread, registers->thread_pointer,
-                                   .lowest_in_use = registers->stack_pointer -
-                                                    (is_in_wrapper ? 0 : red_zone_bytes)};
+    struct living_thread thread = {
+        tracee->stands_in_for ? tracee->stands_in_for : tracee->thread, registers->thread_pointer,
+        .lowest_in_use = registers->stack_pointer - (is_in_wrapper ? 0 : red_zone_bytes)};
     uintptr_t words[VECTOR_WORDS];
     memcpy(words, &registers->general, sizeof registers->general);
     add_registers(&thread, words, sizeof registers->general);
