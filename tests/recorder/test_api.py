@@ -57,10 +57,13 @@ def test_recording_does_not_grow_while_stopped():
         harness.profile(api_calls("pausing", calls), "--start-paused", "--time-unit=B").json
         for calls in (0, 2_000_000)
     )
-    for key in ("heap_bytes", "time_bytes"):
-        assert [found[key] for found in idle["snapshots"]] == [
-            found[key] for found in busy["snapshots"]
-        ]
+
+    def states(profile):
+        """The clock may close an epoch during a slow exit, which the last snapshot then repeats."""
+        found = [(each["heap_bytes"], each["time_bytes"]) for each in profile["snapshots"]]
+        return found[:-1] if found[-1] == found[-2] else found
+
+    assert states(idle) == states(busy)
     assert idle["snapshots"][-1]["own_rss_bytes"] == busy["snapshots"][-1]["own_rss_bytes"]
 
 
