@@ -100,6 +100,7 @@ const struct option_spec run_own_specs[] = {
      "take a stack only every SIZE bytes, at random, and estimate the rest; yes is 512KiB [no]", 0,
      0},
     LEAK_CHECK_SPEC(FIELD(leak_check)),
+    INSPECT_SPEC(FIELD(inspect)),
     SUPPRESSIONS_SPEC(FIELD(suppressions)),
     {"error-exitcode", 0, OPTION_INTEGER, FIELD(error_exitcode), "N",
      "with --leak-check, end with status N if a block is lost, or there is no verdict [0]", 0, 255},
@@ -229,6 +230,7 @@ const char *const run_choice_names[] = {
     [WITH_CHILDREN] = "--trace-children=yes",
     [WITH_ERROR_EXITCODE] = "--error-exitcode",
     [WITH_IGNORE_FN] = "--ignore-fn",
+    [WITH_INSPECT] = "--inspect",
     [WITH_LEAK_CHECK] = "--leak-check",
     [WITH_LOG_FD] = "--log-fd",
     [WITH_PAGES] = "--pages-as-heap=yes",
@@ -249,6 +251,10 @@ const struct run_conflict run_conflicts[] = {
     {WITH_LEAK_CHECK, WITH_PAUSE, NEEDS_EVERY_BLOCK},
     {WITH_LEAK_CHECK, WAY_ATTACH, NEEDS_THE_START},
     {WITH_ABORT_IN, WAY_ATTACH, NEEDS_THE_START},
+    {WITH_INSPECT, WITH_SAMPLE, NEEDS_EVERY_BLOCK},
+    {WITH_INSPECT, WITH_PAGES, NEEDS_EVERY_BLOCK},
+    {WITH_INSPECT, WITH_PAUSE, NEEDS_EVERY_BLOCK},
+    {WITH_INSPECT, WAY_ATTACH, NEEDS_THE_START},
     {WITH_ALLOCATOR, WAY_ATTACH, NEEDS_THE_START},
     {WITH_CHILDREN, WAY_ATTACH, NEEDS_THE_START},
     {WITH_ERROR_EXITCODE, WAY_ATTACH, NEEDS_THE_START},
@@ -274,6 +280,7 @@ bool run_options_go_together(const struct run_options *options, enum run_choice 
         [WITH_CHILDREN] = options->trace_children == CHILDREN_YES,
         [WITH_ERROR_EXITCODE] = options->error_exitcode != 0,
         [WITH_IGNORE_FN] = options->ignore_fns.count > 0,
+        [WITH_INSPECT] = options->inspect && !options->leak_check,
         [WITH_LEAK_CHECK] = options->leak_check != LEAK_CHECK_NO,
         [WITH_LOG_FD] = options->log_fd != run_options_defaults.log_fd,
         [WITH_PAGES] = options->pages_as_heap,
@@ -310,6 +317,7 @@ bool run_options_settle(struct run_options *options, char message[OPTION_MESSAGE
         bounded_add_integer(&cause, options->alignment);
         return false;
     }
+    options->inspect |= options->leak_check != LEAK_CHECK_NO;
     if (options->trace_children == CHILDREN_DEFAULT)
         options->trace_children = options->tool         ? CHILDREN_NO
                                   : options->leak_check ? CHILDREN_YES

@@ -10,12 +10,17 @@ enum run_children { CHILDREN_DEFAULT = -1, CHILDREN_AUTO, CHILDREN_YES, CHILDREN
 /* `full` and `summary` are Valgrind's words, and mean yes. */
 enum leak_check { LEAK_CHECK_NO, LEAK_CHECK_YES, LEAK_CHECK_FULL, LEAK_CHECK_SUMMARY };
 
-/* Other commands take these two as well. */
+/* Other commands take these three as well. */
 #define LEAK_CHECK_SPEC(offset)                                                                    \
     {                                                                                              \
         "leak-check", 0, OPTION_CHOICE, offset, "no|yes|full|summary",                             \
             "inspect the heap: what is lost, what keeps the rest alive, and what fills RSS [no]",  \
             0, 0                                                                                   \
+    }
+#define INSPECT_SPEC(offset)                                                                       \
+    {                                                                                              \
+        "inspect", 0, OPTION_YES_NO, offset, "yes|no",                                             \
+            "inspect the heap for types and savings too, but check no child or status [no]", 0, 0  \
     }
 #define SUPPRESSIONS_SPEC(offset)                                                                  \
     {                                                                                              \
@@ -79,6 +84,7 @@ struct run_options {
     const char *sample;         /* As typed. */
     int64_t sample_bytes;       /* Settled from that; 0 to record every block. */
     enum leak_check leak_check;
+    bool inspect; /* Once settled, a leak check implies it. */
     struct option_list suppressions;
     int64_t error_exitcode;
     struct option_list abort_in;
@@ -113,6 +119,7 @@ enum run_choice {
     WITH_CHILDREN,
     WITH_ERROR_EXITCODE,
     WITH_IGNORE_FN,
+    WITH_INSPECT,
     WITH_LEAK_CHECK,
     WITH_LOG_FD,
     WITH_PAGES,

@@ -400,6 +400,14 @@ struct rec_row {
 
 enum rec_sum { REC_ALLOCATIONS, REC_FREES, REC_EXTRA, REC_TIME, REC_SUMS };
 
+/* The resizes by which one row's large blocks grew. Each thread keeps those that add up to most. */
+struct rec_regrowth {
+    uint64_t row;
+    int64_t outgrown_bytes, largest_bytes;
+};
+
+enum { REC_REGROWTHS = 16 };
+
 /* What one thread has booked in all rows, saved just as a row's bytes are. */
 struct rec_totals {
     struct rec_record record;
@@ -409,6 +417,7 @@ struct rec_totals {
     /* Under --sample all else is an estimate. These are exact, and are not saved. */
     uint64_t calls, called_bytes, samples;
     int64_t sizes[REC_SIZE_BUCKETS][2]; /* Allocations, and their bytes. */
+    struct rec_regrowth regrowths[REC_REGROWTHS];
 };
 
 /* A log entry is LEB128 numbers: an id times REC_LOG_KINDS plus the kind, a first epoch, a count of

@@ -132,6 +132,7 @@ _massline_tables()
             '--allocator=NAME'
             '--sample=SIZE|yes|no'
             '--leak-check=no|yes|full|summary'
+            '--inspect=yes|no'
             '--suppressions=FILE'
             '--error-exitcode=N'
             '--abort-in=REGION'
@@ -264,6 +265,7 @@ _massline_tables()
             '--recording-dir=DIR'
             '--sample=SIZE|yes|no'
             '--abort-in=REGION'
+            '--inspect=yes|no'
             '--python=yes|no'
             '--unwinder=fast|libunwind|check'
             '--debug-dir=DIR'
@@ -275,7 +277,7 @@ _massline_tables()
         ;;
     report)
         options=(
-            '--view=summary|flat|top-down|bottom-up|callers|sizes|snapshots|retainers'
+            '--view=summary|flat|top-down|bottom-up|callers|sizes|snapshots|retainers|savings'
             '--by=function|line|file|library|thread|region|type'
             '--function=NAME'
             '--threshold=PERCENT'
@@ -394,6 +396,7 @@ _massline_tables()
             '--massif-out-file=FILE'
             '--json-out-file=FILE'
             '--leak-check=no|yes|full|summary'
+            '--inspect=yes|no'
             '--suppressions=FILE'
             '--quiet'
             '--snapshot-every=DURATION'

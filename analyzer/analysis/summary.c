@@ -80,6 +80,7 @@ static void add_usual_sections(struct summary *summary, const struct blame *blam
     if (resident_is_pinned(blame->profile) &&
         weights_of_metric(&found, blame, METRIC_PINNED, &none))
         add_section(summary, blame, found);
+    summary->savings = savings_find(blame);
 }
 
 bool summary_build(struct summary *summary, const struct blame *blame, struct error *error)
@@ -104,5 +105,6 @@ void summary_free(struct summary *summary)
     array_free(&summary->sections);
     flat_table_free(&summary->threads);
     flat_table_free(&summary->regions);
+    savings_free(&summary->savings);
     free(summary->unmeasured);
 }

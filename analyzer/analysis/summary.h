@@ -3,6 +3,7 @@
 
 #include "analyzer/analysis/flat.h"
 #include "analyzer/analysis/ranking.h"
+#include "analyzer/analysis/savings.h"
 
 struct section {
     struct weights weights; /* Its values are freed once it is ranked. */
@@ -13,6 +14,7 @@ struct summary {
     ARRAY(struct section) sections;     /* In the order shown. */
     bool one_metric;                    /* --metric or --snapshot chose the only section. */
     struct flat_table threads, regions; /* Ranked by the first section's metric. */
+    struct savings savings;
     char *unmeasured; /* The names of the usual metrics that the profile lacks, or NULL. */
 };
 

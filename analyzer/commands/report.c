@@ -8,8 +8,8 @@
 
 static const struct option_spec specs[] = {
     {"view", 0, OPTION_CHOICE, FIELD(view),
-     "summary|flat|top-down|bottom-up|callers|sizes|snapshots|retainers", "what to show [summary]",
-     0, 0},
+     "summary|flat|top-down|bottom-up|callers|sizes|snapshots|retainers|savings",
+     "what to show [summary]", 0, 0},
     {"by", 0, OPTION_CHOICE, FIELD(by), GROUPING_CHOICES,
      "show the flat view, with these rows [function]", 0, 0},
     {"function", 0, OPTION_TEXT, FIELD(function), "NAME",

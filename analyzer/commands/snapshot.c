@@ -12,6 +12,7 @@ static const struct option_spec specs[] = {
     {"json-out-file", 0, OPTION_TEXT, offsetof(struct snapshot_options, json_out_file), "FILE",
      "the JSON profile, or none [massline.PID.N.json]", 0, 0},
     LEAK_CHECK_SPEC(offsetof(struct snapshot_options, leak_check)),
+    INSPECT_SPEC(offsetof(struct snapshot_options, inspect)),
     SUPPRESSIONS_SPEC(offsetof(struct snapshot_options, suppressions)),
     {"quiet", 'q', OPTION_FLAG, offsetof(struct snapshot_options, quiet), NULL,
      "print only warnings", 0, 0},
@@ -34,9 +35,11 @@ static bool settle_schedule(struct snapshot_options *options, struct error *erro
     if (is_named(options->massif_out_file) || is_named(options->json_out_file))
         return error_set(error, "snapshots that take themselves are numbered, and go into the "
                                 "working folder; a file's option can only be 'none'");
-    return !options->leak_check ||
-           error_set(error, "--leak-check stops the program for a moment, so it goes only with "
-                            "a single snapshot");
+    return !(options->leak_check || options->inspect) ||
+           error_set(error,
+                     "%s stops the program for a moment, so it goes only with "
+                     "a single snapshot",
+                     options->leak_check ? "--leak-check" : "--inspect");
 }
 
 static int snapshot(const struct invocation *invocation)

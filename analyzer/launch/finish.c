@@ -148,7 +148,7 @@ static struct profile *read_profile(const struct finisher *finisher, struct reco
                                     bool is_final, struct error *error)
 {
     const struct run_plan *plan = finisher->plan ? finisher->plan : recording->plan;
-    if (is_final ? !plan->options.leak_check : !finisher->suppressions)
+    if (is_final ? !plan->options.inspect : !finisher->suppressions)
         return recording_read(recording, READ_AT_A_CUT, finisher->symbolizer, error);
     struct profile *profile = read_and_inspect(
         recording, is_final ? INSPECTED_AT_EXIT : INSPECT_NOW, finisher->symbolizer, error);

@@ -63,7 +63,7 @@ bool make_plan(struct run_plan *plan, char *const *words, const char *end, struc
                    (run_plan_make(plan, text, environ, message) || error_set(error, "%s", message));
     free(text);
     return is_made && check_log_file(plan, error) &&
-           (!plan->options.leak_check ||
+           (!plan->options.inspect ||
             profile_suppress_by_files(NULL, &plan->options.suppressions, NULL, error)) &&
            (!plan->options.debuginfod || debuginfod_available(error));
 }

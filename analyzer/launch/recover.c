@@ -179,7 +179,7 @@ int snapshot_write(const struct snapshot_options *options, pid_t pid)
     bool json_follows_massif =
         options->massif_out_file && strcmp(options->massif_out_file, "none") != 0;
     struct finisher finisher = {
-        .suppressions = options->leak_check ? &options->suppressions : NULL,
+        .suppressions = options->leak_check || options->inspect ? &options->suppressions : NULL,
         .massif_out_file = options->massif_out_file ? options->massif_out_file : names.massif,
         .json_out_file =
             options->json_out_file || json_follows_massif ? options->json_out_file : names.json};

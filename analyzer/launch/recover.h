@@ -18,6 +18,7 @@ int recover_recordings(const struct recover_options *options, char **operands);
 struct snapshot_options {
     const char *massif_out_file, *json_out_file;
     enum leak_check leak_check;
+    bool inspect;
     struct option_list suppressions;
     struct snapshot_schedule schedule;
     bool quiet;

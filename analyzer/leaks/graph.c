@@ -17,6 +17,9 @@ enum { COUNT_BYTES = 8, STRING_HEADER_BYTES = 24 };
     DO(wraps)                                                                                      \
     DO(huge_sizes)                                                                                 \
     DO(inner_starts)                                                                               \
+    DO(tags)                                                                                       \
+    DO(tagged_blocks)                                                                              \
+    DO(fills)                                                                                      \
     DO(pieces)                                                                                     \
     DO(pointers)                                                                                   \
     DO(root_pointers) DO(origins) DO(pinned_bytes) DO(root_sets) DO(root_areas) DO(texts)
@@ -99,6 +102,25 @@ static bool roots_are_sound(const struct graph *graph)
     return true;
 }
 
+static bool contents_are_sound(const struct graph *graph)
+{
+    for (size_t i = 0; i < graph->tags.count; i++)
+        if (graph->tags.items[i].name >= graph->texts.count ||
+            graph->texts.items[graph->texts.count - 1])
+            return false;
+    for (size_t i = 0; i < graph->tagged_blocks.count; i++)
+        if (graph->tagged_blocks.items[i].block >= graph->sizes.count ||
+            graph->tagged_blocks.items[i].tag >= graph->tags.count)
+            return false;
+    for (size_t i = 0; i < graph->fills.count; i++) {
+        const struct fill *fill = &graph->fills.items[i];
+        if (fill->block >= graph->sizes.count || fill->used_bytes == UINT32_MAX ||
+            fill->used_bytes > graph->sizes.items[fill->block])
+            return false;
+    }
+    return true;
+}
+
 bool graph_load(struct graph *graph, FILE *stream)
 {
     struct stat status;
@@ -113,7 +135,8 @@ bool graph_load(struct graph *graph, FILE *stream)
     graph->name.items = load_array(&loading, &graph->name.count, sizeof *graph->name.items);
     EACH_ARRAY(LOAD)
 
-    return loading.is_whole && blocks_are_sound(graph) && roots_are_sound(graph);
+    return loading.is_whole && blocks_are_sound(graph) && roots_are_sound(graph) &&
+           contents_are_sound(graph);
 }
 
 void *prefer_huge_pages(void *memory, size_t bytes)
@@ -132,13 +155,18 @@ void graph_reserve_blocks(struct graph *graph, size_t most)
     array_reserve_large(&graph->shapes, most);
 }
 
+uint32_t graph_add_text(struct graph *graph, const char *text)
+{
+    size_t size = strlen(text) + 1, place = graph->texts.count;
+    array_reserve(&graph->texts, place + size);
+    memcpy(graph->texts.items + place, text, size);
+    graph->texts.count += size;
+    return (uint32_t)place;
+}
+
 uint32_t graph_add_root_set(struct graph *graph, struct root_set root_set, const char *name)
 {
-    size_t size = strlen(name) + 1;
-    root_set.name = (uint32_t)graph->texts.count;
-    array_reserve(&graph->texts, graph->texts.count + size);
-    memcpy(graph->texts.items + root_set.name, name, size);
-    graph->texts.count += size;
+    root_set.name = graph_add_text(graph, name);
     array_push(&graph->root_sets, root_set);
     return (uint32_t)graph->root_sets.count - 1;
 }

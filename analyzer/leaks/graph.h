@@ -1,5 +1,5 @@
 /* The heap as a graph: all that an inspection takes from the target while that is stopped. Blocks
- * are numbered in order of address. It takes about 13 bytes for each, and 1 to 5 for a pointer. */
+ * are numbered in order of address. It takes about 13 bytes for each, and 2 to 8 for a pointer. */
 #pragma once
 
 #include "analyzer/recording/recording.h"
@@ -14,6 +14,7 @@ enum shape {
     SHAPE_COUNTED = 1,     /* An array after its count or its length, 8 bytes in. */
     SHAPE_STRING = 2,      /* The text of an old std::string, 24 bytes in. */
     SHAPE_EMPTY_ARRAY = 4, /* The end of the cookie that is all of `new T[0]`. */
+    SHAPE_DUPLICATE = 8,   /* An earlier block has the same contents. It allows no pointer. */
 };
 
 /* A pointer here is as good as one to the block's start: a second base class, or a pool's piece. */
@@ -59,6 +60,25 @@ struct root_area {
     uint64_t root_set, start, first_byte, end_byte;
 };
 
+/* What a block's first words say that it is. */
+struct tag {
+    uint64_t vtable; /* Its address; or 0 for an object of Python's. */
+    uint64_t name;   /* Of the Python type, in `texts`. */
+};
+
+struct tagged_block {
+    uint32_t block, tag;
+};
+
+enum fill_form { FILL_OF_VECTOR, FILL_OF_STRING, FILL_OF_RUST };
+
+/* Three words that would be a container with this block as its storage, if it has that type. */
+struct fill {
+    uint32_t block;
+    enum fill_form form;
+    uint32_t element_bytes, used_bytes;
+};
+
 struct graph_facts {
     char problem[512]; /* If this says anything, there is no graph. */
     char gap[256];     /* Memory that could not be read. No block can then be called lost. */
@@ -82,6 +102,9 @@ struct graph {
     ARRAY(struct huge_size) huge_sizes;
     ARRAY(struct inner_start) inner_starts; /* In order. */
     ARRAY(struct piece) pieces;
+    ARRAY(struct tag) tags;
+    ARRAY(struct tagged_block) tagged_blocks;
+    ARRAY(struct fill) fills;
     byte_stream pointers, root_pointers;
     ARRAY(struct origin) origins;
     ARRAY(int64_t) pinned_bytes; /* By origin. */
@@ -118,6 +141,9 @@ static inline void graph_add_block(struct graph *graph, uint64_t size, uint32_t 
     graph->sizes.count = graph->origin_ids.count = graph->shapes.count = block + 1;
 }
 
+/* Returns its place in `texts`. */
+uint32_t graph_add_text(struct graph *graph, const char *text);
+
 uint32_t graph_add_root_set(struct graph *graph, struct root_set root_set, const char *name);
 
 /* Call it for each block in turn, once its pointers are in. */
@@ -141,8 +167,8 @@ struct pointer {
 /* True if the pointer is to the block's start, or as good as that. */
 bool graph_is_start_pointer(const struct graph *graph, struct pointer pointer);
 
-/* Streams hold LEB128 numbers. A pointer is the distance from `from` to its block, and then its
- * offset unless that is 0. */
+/* Streams hold LEB128 numbers. A pointer is the distance from `from` to its block, then its
+ * offset unless that is 0, and then which word of its own block it is. */
 static inline void stream_put(byte_stream *stream, uint64_t number)
 {
     array_reserve(stream, stream->count + 10);
@@ -151,13 +177,15 @@ static inline void stream_put(byte_stream *stream, uint64_t number)
     stream->items[stream->count++] = (unsigned char)number;
 }
 
-static inline void stream_put_pointer(byte_stream *stream, uint32_t from, struct pointer pointer)
+static inline void stream_put_pointer(byte_stream *stream, uint32_t from, struct pointer pointer,
+                                      uint64_t word)
 {
     bool is_back = pointer.block < from;
     uint64_t distance = is_back ? from - pointer.block : pointer.block - from;
     stream_put(stream, distance << 2 | (uint64_t)is_back << 1 | (pointer.offset != 0));
     if (pointer.offset)
         stream_put(stream, pointer.offset);
+    stream_put(stream, word);
 }
 
 struct stream_cursor {
@@ -175,12 +203,21 @@ static inline uint64_t stream_take(struct stream_cursor *cursor)
     return number;
 }
 
-static inline struct pointer stream_take_pointer(struct stream_cursor *cursor, uint32_t from)
+static inline struct pointer stream_take_placed_pointer(struct stream_cursor *cursor, uint32_t from,
+                                                        uint64_t *word)
 {
     uint64_t code = stream_take(cursor);
     uint32_t distance = (uint32_t)(code >> 2);
-    return (struct pointer){code & 2 ? from - distance : from + distance,
-                            code & 1 ? stream_take(cursor) : 0};
+    struct pointer pointer = {code & 2 ? from - distance : from + distance,
+                              code & 1 ? stream_take(cursor) : 0};
+    *word = stream_take(cursor);
+    return pointer;
+}
+
+static inline struct pointer stream_take_pointer(struct stream_cursor *cursor, uint32_t from)
+{
+    uint64_t word;
+    return stream_take_placed_pointer(cursor, from, &word);
 }
 
 static inline uint64_t graph_end_of_pointers(const struct graph *graph, uint32_t block)
@@ -217,8 +254,7 @@ bool is_allocators_library(const char *path);
 
 /* Makes the profile's inspection. Every origin of the graph has its site. It makes none, and
  * returns false, if blocks seem lost but the graph has a gap. */
-bool graph_classify(const struct graph *graph, struct profile *profile,
-                    struct symbolizer *symbolizer);
+bool graph_classify(struct graph *graph, struct profile *profile, struct symbolizer *symbolizer);
 
 /* capture/ stops a profiled process, takes its heap's graph, and lets it run on. */
 

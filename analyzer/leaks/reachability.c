@@ -7,6 +7,7 @@
 #include "analyzer/analysis/ranking.h"
 #include "analyzer/base/text.h"
 #include "analyzer/blame/blame.h"
+#include "analyzer/leaks/block_types.h"
 #include "analyzer/leaks/retainers.h"
 #include "analyzer/leaks/roots.h"
 
@@ -23,7 +24,8 @@ enum {
 /* What marking needs to know of an origin. */
 struct origin_traits {
     uint32_t site;
-    uint32_t group; /* Its function and that one's caller, so a view can still fold a wrapper. */
+    uint32_t group; /* Its type, its function and that one's caller, so a view can still fold a
+                       wrapper. */
     bool is_system; /* The loader or the allocator, which keep pointers into their blocks. */
     bool is_allocators_own; /* An allocator's constructor: tcmalloc's drops a block in every
                                program. */
@@ -69,7 +71,7 @@ static struct origin_traits *describe_origins(const struct graph *graph,
     const struct selectors selectors = SELECTORS_DEFAULTS;
     struct blame *blame = blame_new(profile, &selectors);
     struct origin_traits *traits = xcalloc(graph->origins.count, sizeof *traits);
-    struct id_map groups = {0};
+    struct id_map functions = {0}, groups = {0};
     for (size_t i = 0; i < graph->origins.count; i++) {
         uint32_t site = graph->origins.items[i].site, stack = profile->sites.items[site].stack;
         struct cursor first = blame_first(blame, stack),
@@ -77,6 +79,8 @@ static struct origin_traits *describe_origins(const struct graph *graph,
         uint64_t key = id_pair(
             blame->call_sites[first.call_site].function,
             caller.call_site == NO_ID ? NO_ID : blame->call_sites[caller.call_site].function);
+        key = id_pair(id_map_intern(&functions, key, (uint32_t)functions.count),
+                      profile->sites.items[site].type);
         const char *module = innermost_module(profile, stack),
                    *callee = profile_callee(profile, stack);
         traits[i] =
@@ -85,6 +89,7 @@ static struct origin_traits *describe_origins(const struct graph *graph,
                                    is_allocators_constructor(profile, stack),
                                    callee && strncmp(callee, "_Zna", strlen("_Zna")) == 0};
     }
+    id_map_free(&functions);
     id_map_free(&groups);
     blame_free(blame);
     return traits;
@@ -437,16 +442,17 @@ static bool is_all_reached(const struct marker *marker)
     return marker->queued == marker->graph->sizes.count;
 }
 
-bool graph_classify(const struct graph *graph, struct profile *profile,
-                    struct symbolizer *symbolizer)
+bool graph_classify(struct graph *graph, struct profile *profile, struct symbolizer *symbolizer)
 {
     size_t count = graph->sizes.count;
     profile->inspection = xcalloc(1, sizeof *profile->inspection);
     profile->inspection->pause_ns = graph->facts.pause_ns;
     memcpy(profile->inspection->resident, graph->facts.resident, sizeof graph->facts.resident);
+    struct root_namer *namer = root_namer_new(graph, profile, symbolizer);
+    struct block_types *types = block_types_find(graph, profile, namer, symbolizer);
     struct marker marker = {graph,
                             profile->inspection,
-                            root_namer_new(graph, profile, symbolizer),
+                            namer,
                             describe_origins(graph, profile),
                             .states = new_array(count, 1),
                             .links = new_array(count, sizeof(uint32_t)),
@@ -460,7 +466,13 @@ bool graph_classify(const struct graph *graph, struct profile *profile,
         find_indirect(&marker);
         sum_up(&marker);
         place_large_roots(&marker);
+        sum_up_wastes(graph, profile);
+        for (uint32_t block = 0; block < count; block++)
+            if (leak_kind_is_lost(leak_kind_of(&marker, block)))
+                marker.links[block] = NO_ID;
+        block_types_name_fields(types, marker.links);
     }
+    block_types_free(types);
     root_namer_free(marker.namer);
     path_tree_free(&marker.tree);
     id_map_free(&marker.findings);

@@ -106,6 +106,7 @@ struct retainers retainers_build(const struct blame *blame)
                                             path_node->skips);
     }
     struct id_map ids = {0};
+    int64_t *part_bytes = xcalloc(inspection->path_nodes.count, sizeof *part_bytes);
     for (size_t i = 0; i < inspection->findings.count; i++) {
         const struct finding *finding = &inspection->findings.items[i];
         if (leak_kind_is_lost(finding->leak_kind) || finding->rule != NO_ID ||
@@ -118,7 +119,13 @@ struct retainers retainers_build(const struct blame *blame)
         uint32_t id = id_map_intern(&ids, path_node, (uint32_t)retainers.list.count);
         if (id == retainers.list.count)
             array_push(&retainers.list, (struct retainer){.path_node = path_node});
-        amount_add(&retainers.list.items[id].amount, finding->amount);
+        struct retainer *retainer = &retainers.list.items[id];
+        amount_add(&retainer->amount, finding->amount);
+        part_bytes[finding->link] += finding->amount.bytes;
+        if (part_bytes[finding->link] >= retainer->largest_part_bytes) {
+            retainer->largest_part = finding->link;
+            retainer->largest_part_bytes = part_bytes[finding->link];
+        }
         retainers.total += finding->amount.bytes;
     }
     if (retainers.list.count > 0)
@@ -126,6 +133,7 @@ struct retainers retainers_build(const struct blame *blame)
               compare_retainers);
     rank_roots(&retainers, inspection);
     id_map_free(&ids);
+    free(part_bytes);
     free(merged);
     return retainers;
 }

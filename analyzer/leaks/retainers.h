@@ -30,6 +30,9 @@ void path_tree_free(struct path_tree *tree);
 struct retainer {
     uint32_t path_node;
     struct amount amount;
+    /* The inspection's own path nodes tell types apart too. This one has most of the bytes. */
+    uint32_t largest_part;
+    int64_t largest_part_bytes;
 };
 
 struct root_share {

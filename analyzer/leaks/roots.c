@@ -63,7 +63,7 @@ static void add_root(struct root_namer *namer, struct source source)
     free(name);
 }
 
-uint32_t root_namer_find(struct root_namer *namer, uint32_t root_set_id, uint64_t address)
+struct variables *root_namer_variables(struct root_namer *namer, uint32_t root_set_id)
 {
     const struct root_set *root_set = &namer->graph->root_sets.items[root_set_id];
     struct variables **variables = &namer->variables[root_set_id];
@@ -71,7 +71,14 @@ uint32_t root_namer_find(struct root_namer *namer, uint32_t root_set_id, uint64_
         struct module module = module_of(namer, root_set);
         *variables = variables_open(namer->symbolizer, &module);
     }
-    uint32_t variable = *variables ? variables_find(*variables, address - root_set->bias) : NO_ID;
+    return *variables;
+}
+
+uint32_t root_namer_find(struct root_namer *namer, uint32_t root_set_id, uint64_t address)
+{
+    const struct variables *variables = root_namer_variables(namer, root_set_id);
+    uint64_t offset = address - namer->graph->root_sets.items[root_set_id].bias;
+    uint32_t variable = variables ? variables_find(variables, offset) : NO_ID;
     uint32_t root =
         id_map_intern(&namer->ids, id_pair(root_set_id, variable), (uint32_t)namer->sources.count);
     if (root == namer->sources.count)

@@ -10,6 +10,9 @@ struct root_namer *root_namer_new(const struct graph *graph, struct profile *pro
 
 uint32_t root_namer_find(struct root_namer *namer, uint32_t root_set, uint64_t address);
 
+/* NULL unless the root set is a module's. They belong to the namer. */
+struct variables *root_namer_variables(struct root_namer *namer, uint32_t root_set);
+
 /* The root of the pieces that lie in no block. */
 uint32_t root_namer_find_pools(struct root_namer *namer);
 

@@ -7,6 +7,8 @@
 #include "analyzer/formats/json/layout.h"
 #include "analyzer/render/view_json.h"
 
+enum { LARGE_FRACTION = 50 };
+
 char *amount_text(struct amount amount)
 {
     return xasprintf("%s in %s block%s", text_bytes(amount.bytes).text,
@@ -80,6 +82,64 @@ char *retaining_path_text(const struct retainers *retainers, uint32_t id, const 
                     retainers->blame->names[retainers->tree.groups.items[id]], NULL);
 }
 
+/* "session.reply", or several with "|" between them; NULL if none is known. The caller frees it. */
+static char *fields_text(const struct inspection *inspection, uint32_t id)
+{
+    char *text = NULL;
+    for (size_t i = 0; i < inspection->path_fields.count; i++)
+        if (inspection->path_fields.items[i].path_node == id)
+            text = reconcat(text, text ? text : "", text ? " | " : "",
+                            inspection->path_fields.items[i].name, NULL);
+    return text;
+}
+
+static const char *step_name(const struct blame *blame, const struct path_node *path_node)
+{
+    const struct site *site = &blame->profile->sites.items[path_node->site];
+    return site->type ? site_type(blame->profile, site)->name
+                      : blame_function_name(blame, blame_first(blame, site->stack).call_site);
+}
+
+/* "sessions -> table.slots -> session.reply"; NULL if no field on the way is known. A step with no
+ * field is left out where the next one's field names its type. The caller frees it. */
+static char *way_by_fields(const struct blame *blame, uint32_t id, const char *arrow)
+{
+    const struct inspection *inspection = blame->profile->inspection;
+    const struct path_node *at = &inspection->path_nodes.items[id];
+    char *text = xstrdup("");
+    bool has_any = false, next_has_field = false;
+    for (int step = 0; at->parent != NO_ID && step <= MAX_PATH_LENGTH; step++) {
+        char *fields = fields_text(inspection, id);
+        if (fields || !next_has_field)
+            text =
+                reconcat(text, " ", arrow, " ", fields ? fields : step_name(blame, at), text, NULL);
+        if (at->skips)
+            text = reconcat(text, " ", arrow, " ...", text, NULL);
+        has_any |= next_has_field = fields != NULL;
+        free(fields);
+        at = &inspection->path_nodes.items[id = at->parent];
+    }
+    char *way = has_any ? concat(inspection->roots.items[at->root].name, text, NULL) : NULL;
+    free(text);
+    return way;
+}
+
+void print_way_by_fields(struct terminal *terminal, const struct retainers *retainers,
+                         const struct retainer *retainer, int column)
+{
+    char *way = way_by_fields(retainers->blame, retainer->largest_part,
+                              terminal_glyph(terminal, "→", "->"));
+    if (!way)
+        return;
+    terminal_move_to(terminal, column);
+    if (retainer->largest_part_bytes <
+        retainer->amount.bytes - retainer->amount.bytes / LARGE_FRACTION)
+        terminal_print(terminal, STYLE_FAINT, "%s ", text_bytes(retainer->largest_part_bytes).text);
+    terminal_print(terminal, STYLE_FAINT, "through ");
+    terminal_paragraph(terminal, STYLE_PLAIN, "%s", way);
+    free(way);
+}
+
 void put_root(struct json_object *object, const struct root *root)
 {
     put_text(object, "kind", json_root_kinds[root->kind]);
@@ -107,11 +167,12 @@ void put_retainer(struct json_object *object, const struct retainers *retainers,
              &retainers->blame->profile->inspection->roots
                   .items[retainers->tree.path_nodes.items[retainer->path_node].root]);
     put_path_nodes(put_array(object, "chain"), retainers, retainer->path_node);
+    char *fields = way_by_fields(retainers->blame, retainer->largest_part, "->");
+    put_text(object, "fields", fields);
+    free(fields);
     put_number(object, "bytes", retainer->amount.bytes);
     put_number(object, "blocks", retainer->amount.blocks);
 }
-
-enum { LARGE_FRACTION = 50 };
 
 struct retainer_printer {
     struct terminal *terminal;
@@ -139,6 +200,7 @@ static void print_retainer(void *context, const struct ranking_entry *entry, int
                        text_bytes(retainer->amount.bytes).text);
     terminal_print(printer->terminal, STYLE_FAINT, "kept by ");
     terminal_paragraph(printer->terminal, STYLE_PLAIN, "%s", path);
+    print_way_by_fields(printer->terminal, &printer->retainers, retainer, column);
     free(path);
 }
 

@@ -21,6 +21,10 @@ char *root_text(const struct root *root);
 /* The root and each function on the way, with the arrow between. */
 char *retaining_path_text(const struct retainers *retainers, uint32_t path_node, const char *arrow);
 
+/* A line that names the fields on the way to most of its bytes, if any is known. */
+void print_way_by_fields(struct terminal *terminal, const struct retainers *retainers,
+                         const struct retainer *retainer, int column);
+
 void put_root(struct json_object *object, const struct root *root);
 void put_retainer(struct json_object *object, const struct retainers *retainers,
                   const struct retainer *retainer);

@@ -14,6 +14,8 @@ void inspection_free(struct inspection *inspection)
     array_free(&inspection->path_nodes);
     array_free(&inspection->sizes);
     array_free(&inspection->pins);
+    array_free(&inspection->wastes);
+    array_free(&inspection->path_fields);
     array_free(&inspection->rules);
     free(inspection);
 }
@@ -100,6 +102,15 @@ bool inspection_is_sound(const struct inspection *inspection, size_t site_count,
     for (size_t i = 0; i < inspection->pins.count; i++)
         if (inspection->pins.items[i].site >= site_count ||
             !spend(&budget, inspection->pins.items[i].bytes))
+            return false;
+    for (size_t i = 0; i < inspection->wastes.count; i++) {
+        const struct waste *waste = &inspection->wastes.items[i];
+        if (waste->site >= site_count || !spend(&budget, waste->unused_bytes) ||
+            !spend(&budget, waste->duplicate_bytes))
+            return false;
+    }
+    for (size_t i = 0; i < inspection->path_fields.count; i++)
+        if (inspection->path_fields.items[i].path_node >= inspection->path_nodes.count)
             return false;
     for (int part = 0; part < RESIDENT_PARTS; part++)
         if (!spend(&budget, inspection->resident[part]))

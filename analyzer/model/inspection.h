@@ -42,8 +42,9 @@ struct root {
     int64_t sole_bytes; /* What no other root reaches, and so would be lost without it. */
 };
 
-/* The blocks that one function allocated, on a shortest path from a root. A path that comes back to
- * a function goes on from that function's path node, so a list or a tree is one path node. */
+/* The blocks of one type that one function allocated, on a shortest path from a root. A path that
+ * comes back to a function goes on from that function's path node, so a list or a tree is one path
+ * node. */
 struct path_node {
     uint32_t parent; /* A lower id, or NO_ID for the root itself. */
     uint32_t root;
@@ -61,6 +62,19 @@ struct live_size {
 struct pin {
     uint32_t site;
     int64_t bytes;
+};
+
+/* Bytes of a site's blocks that the program could do without. The two may overlap. */
+struct waste {
+    uint32_t site;
+    int64_t unused_bytes;    /* The capacity of vectors and strings that are far from full. */
+    int64_t duplicate_bytes; /* Of blocks whose contents another block has too. */
+};
+
+/* A field that points from the blocks of a path node's parent to its own: "session.reply". */
+struct path_field {
+    uint32_t path_node;
+    const char *name;
 };
 
 /* They add up to RSS, without massline's share. */
@@ -84,6 +98,8 @@ struct inspection {
     ARRAY(struct path_node) path_nodes;
     ARRAY(struct live_size) sizes;
     ARRAY(struct pin) pins;
+    ARRAY(struct waste) wastes;
+    ARRAY(struct path_field) path_fields;
     ARRAY(const char *) rules; /* The names of the suppressions. */
 };
 

@@ -80,6 +80,7 @@ void profile_free(struct profile *profile)
     free(profile->region_visits.items);
     free(profile->region_calls.items);
     free(profile->sites.items);
+    free(profile->regrowths.items);
     free(profile->snapshots.items);
     free(profile->changes.items);
     free(profile);

@@ -95,6 +95,13 @@ struct site {
     uint32_t type; /* One more than its index in `types`; 0 if it is not known. */
 };
 
+/* The resizes by which a site's blocks grew to 4 KiB or more. A site may have several of these. */
+struct regrowth {
+    uint32_t site;
+    int64_t outgrown_bytes; /* The sum of the sizes before each. */
+    int64_t largest_bytes;
+};
+
 /* A site's live bytes moved by this much since the previous snapshot that has_sites. */
 struct change {
     uint32_t site;
@@ -277,6 +284,7 @@ struct profile {
     ARRAY(struct region_visits) region_visits; /* Massif files and older profiles lack these two. */
     ARRAY(struct region_calls) region_calls;
     ARRAY(struct site) sites;
+    ARRAY(struct regrowth) regrowths;
     ARRAY(struct snapshot) snapshots; /* In time order; at least one. */
     ARRAY(struct change) changes;
 

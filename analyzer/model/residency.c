@@ -44,6 +44,23 @@ uint32_t profile_heap_sites(const struct profile *profile)
     return (uint32_t)count;
 }
 
+void profile_add_heap_sites(struct profile *profile, const struct site *sites, size_t count)
+{
+    uint32_t first = profile_heap_sites(profile);
+    if (count == 0)
+        return;
+    array_reserve(&profile->sites, profile->sites.count + count);
+    struct site *place = profile->sites.items + first;
+    memmove(place + count, place, (profile->sites.count - first) * sizeof *place);
+    memcpy(place, sites, count * sizeof *place);
+    profile->sites.count += count;
+    for (size_t i = 0; i < profile->mapped.changes.count; i++)
+        profile->mapped.changes.items[i].site += (uint32_t)count;
+    for (size_t i = 0; profile->residency && i < profile->residency->sites.count; i++)
+        if (profile->residency->sites.items[i].site >= first)
+            profile->residency->sites.items[i].site += (uint32_t)count;
+}
+
 void mapped_apply_changes(const struct profile *profile, size_t first, size_t end,
                           int64_t *site_bytes)
 {

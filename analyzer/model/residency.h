@@ -8,6 +8,7 @@
 #include "analyzer/base/array.h"
 
 struct profile;
+struct site;
 
 /* Sites of the heap come first. The others have no measures, and their stacks end in a note that
  * says what they are. */
@@ -72,6 +73,9 @@ struct residency_totals residency_totals(const struct profile *profile);
 
 /* The number of sites that are the heap's. */
 uint32_t profile_heap_sites(const struct profile *profile);
+
+/* Puts them after the heap's other sites, and renumbers those that follow. */
+void profile_add_heap_sites(struct profile *profile, const struct site *sites, size_t count);
 
 /* Adds the changes of the snapshots from `first` up to `end` to `site_bytes`. */
 void mapped_apply_changes(const struct profile *profile, size_t first, size_t end,

@@ -238,8 +238,31 @@ static void note_sampling(const struct reader *reader)
             "Python's does not");
 }
 
+static void add_regrowths(struct reader *reader, const struct rec_totals *totals)
+{
+    for (int i = 0; i < REC_REGROWTHS; i++) {
+        struct rec_regrowth each = totals->regrowths[i];
+        uint32_t site = each.row < reader->row_count ? reader->rows[each.row].site : 0;
+        if (site && each.outgrown_bytes > 0)
+            array_push(&reader->profile->regrowths,
+                       (struct regrowth){site - 1, figure(each.outgrown_bytes),
+                                         figure(each.largest_bytes)});
+    }
+}
+
+static void read_regrowths(struct reader *reader)
+{
+    const struct recording *recording = reader->recording;
+    for (struct chunk_view chunk = {0}; recording_next_chunk(recording, &chunk);)
+        for (const struct rec_record *record;
+             chunk.kind == REC_CHUNK_THREADS && (record = chunk_take_record(recording, &chunk));)
+            if (record->kind == REC_TOTALS)
+                add_regrowths(reader, (const struct rec_totals *)record);
+}
+
 void read_notes(struct reader *reader)
 {
+    read_regrowths(reader);
     read_ending(reader);
     note_incompleteness(reader);
     for (size_t i = 0; i < sizeof counted_warnings / sizeof *counted_warnings; i++) {

@@ -120,6 +120,7 @@ static bool (*const views[])(const struct report *, struct error *) = {
     [VIEW_TOP_DOWN] = report_tree,       [VIEW_BOTTOM_UP] = report_tree,
     [VIEW_CALLERS] = report_callers,     [VIEW_SIZES] = report_sizes,
     [VIEW_SNAPSHOTS] = report_snapshots, [VIEW_RETAINERS] = report_retainers,
+    [VIEW_SAVINGS] = report_savings,
 };
 
 static char *headline_of(const struct profile *profile)

@@ -20,6 +20,7 @@ enum view {
     VIEW_SIZES,
     VIEW_SNAPSHOTS,
     VIEW_RETAINERS,
+    VIEW_SAVINGS,
 };
 
 struct report_options {
@@ -54,6 +55,7 @@ bool report_callers(const struct report *report, struct error *error);
 bool report_sizes(const struct report *report, struct error *error);
 bool report_snapshots(const struct report *report, struct error *error);
 bool report_retainers(const struct report *report, struct error *error);
+bool report_savings(const struct report *report, struct error *error);
 
 /* A table of the processes, and their merged functions. Takes only options, terminal and json from
  * `report`. The paths end with NULL. */
@@ -103,6 +105,9 @@ void print_resident_gap(struct terminal *terminal, const struct profile *profile
 /* visits.c */
 void print_visits(const struct report *report, size_t limit);
 void put_visits(const struct report *report);
+
+/* savings_view.c: the few that matter, if any does. */
+void print_first_savings(const struct report *report, const struct savings *savings, size_t limit);
 
 /* pools.c */
 void print_pools(const struct report *report, size_t limit);

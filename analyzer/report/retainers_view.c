@@ -39,6 +39,7 @@ static void print_retainers(const struct report *report, const struct retainers 
         terminal_paragraph(terminal, STYLE_PLAIN, "%s  (%s block%s)", path,
                            text_count(retainer->amount.blocks).text,
                            plural(retainer->amount.blocks));
+        print_way_by_fields(terminal, retainers, retainer, 22);
         free(path);
     }
     print_rest(terminal, retainers->list.count, limit);

@@ -238,6 +238,7 @@ static void print_groups(const struct report *report, const char *title, const c
 static void print_tables(const struct report *report, const struct summary *summary, size_t limit)
 {
     const struct profile *profile = report->profile;
+    print_first_savings(report, &summary->savings, limit);
     print_groups(report, "Regions", "region", &summary->regions, limit);
     print_visits(report, limit);
     size_t labels = 0;

@@ -10,11 +10,12 @@
 
 struct variable {
     const char *symbol;
+    uint64_t start;
     Dwarf_Die entry; /* Zeroed until it has been found. */
 };
 
 struct variables {
-    const struct module_files *files;
+    struct module_files *files;
     struct address_ranges ranges;
     ARRAY(struct variable) list;
     bool has_entries;
@@ -37,7 +38,7 @@ static bool read_table(struct variables *variables, const struct elf_file *file,
             continue;
         address_ranges_add(&variables->ranges, symbol.st_value, symbol.st_value + symbol.st_size,
                            (uint32_t)variables->list.count);
-        array_push(&variables->list, (struct variable){.symbol = text});
+        array_push(&variables->list, (struct variable){.symbol = text, .start = symbol.st_value});
     }
     return true;
 }
@@ -112,7 +113,17 @@ static void find_entries(struct variables *variables, Dwarf_Die *scope, int dept
     }
 }
 
-struct source_line variables_place(struct variables *variables, uint32_t id)
+uint64_t variables_start(const struct variables *variables, uint32_t id)
+{
+    return variables->list.items[id].start;
+}
+
+struct module_files *variables_files(const struct variables *variables)
+{
+    return variables->files;
+}
+
+Dwarf_Die variables_entry(struct variables *variables, uint32_t id)
 {
     const struct module_files *files = variables->files;
     Dwarf_Die unit_entry;
@@ -122,6 +133,12 @@ struct source_line variables_place(struct variables *variables, uint32_t id)
                          NULL, &unit_entry, NULL) == 0;)
         find_entries(variables, &unit_entry, 0);
     variables->has_entries = true;
-    Dwarf_Die *entry = &variables->list.items[id].entry;
-    return entry->addr ? source_index_declare(files->sources, entry) : (struct source_line){0};
+    return variables->list.items[id].entry;
+}
+
+struct source_line variables_place(struct variables *variables, uint32_t id)
+{
+    Dwarf_Die entry = variables_entry(variables, id);
+    return entry.addr ? source_index_declare(variables->files->sources, &entry)
+                      : (struct source_line){0};
 }

@@ -229,7 +229,7 @@ static struct growth growth_of_the_ended(const struct resident_meter *meter,
                                          const struct fault_account *account)
 {
     /* The leak check's own processes are reaped as children too. */
-    bool has_inspection = meter->plan->options.leak_check && account->is_exiting;
+    bool has_inspection = meter->plan->options.inspect && account->is_exiting;
     struct growth growth = growth_by(
         meter, account->state.reaped_faults - account->reaped_faults - account->children_faults,
         has_inspection ? account->children_most_bytes : INT64_MAX);
@@ -325,7 +325,7 @@ static void read_process(const struct resident_meter *meter, struct enrolled *pr
     pass->most_shared_to_others = larger(pass->most_shared_to_others, rss - memory.bytes);
     /* A leak check gives the process copies of the pages that it shares. Without one, it would have
      * ended by now. */
-    if (meter->plan->options.leak_check && process->header && process->header->exit.time_ns) {
+    if (meter->plan->options.inspect && process->header && process->header->exit.time_ns) {
         pass->upsets++;
         account->private_bytes = account->final_hwm = hwm;
         return;

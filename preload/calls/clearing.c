@@ -191,7 +191,7 @@ static void *clearing_realloc(void *old, size_t size)
 
 static void start(void)
 {
-    if (!plan->options.leak_check || loader_has_attached_us())
+    if (!plan->options.inspect || loader_has_attached_us())
         return;
     *(void **)&usable_size = allocator_usable_size();
     if (!allocator_is_glibc() && usable_size) {

@@ -99,6 +99,22 @@ HOT void note_if_large(const void *pointer, struct block block, int sign)
         note_large_block(pointer, block, sign);
 }
 
+/* The quick path serves only small blocks, so it pays nothing for this. */
+NOT_INLINED static void note_regrowth(struct thread_state *self, struct block block,
+                                      uint64_t old_size)
+{
+    struct rec_regrowth *all = self->totals->regrowths, *slot = all;
+    for (struct rec_regrowth *each = all; each < all + REC_REGROWTHS && slot->row != block.row;
+         each++)
+        if (each->row == block.row || each->outgrown_bytes < slot->outgrown_bytes)
+            slot = each;
+    if (slot->row != block.row)
+        *slot = (struct rec_regrowth){.row = block.row};
+    slot->outgrown_bytes += (int64_t)old_size;
+    if ((int64_t)block.size > slot->largest_bytes)
+        slot->largest_bytes = (int64_t)block.size;
+}
+
 HOT void book_entry(struct thread_state *self, uint32_t id, struct entry entry)
 {
     struct rec_row *row = row_at(id);
@@ -165,6 +181,8 @@ HOT void book(struct thread_state *self, void *pointer, struct block block,
     struct weight weight = weigh(self, block, is_sampled), old_weight = {0};
     int64_t time = footprint(weight);
     if (old->block.row) {
+        if (!is_sampled && block.size >= LARGE_BLOCK_BYTES && block.size > old->block.size)
+            note_regrowth(self, block, old->block.size);
         old_weight = weigh(self, old->block, is_sampled);
         time = is_sampled ? time : __builtin_llabs(time - footprint(old_weight));
     }

@@ -168,7 +168,7 @@ void ending_now(enum rec_how how, int status, hook_frame frame)
         return;
     }
     if (!sandbox_is_entered() && !loader_has_attached_us() &&
-        (plan->options.leak_check || !file_exists() || !launcher_will_finish()))
+        (plan->options.inspect || !file_exists() || !launcher_will_finish()))
         parking_begin(how == REC_EXITED);
     note_ending(how, status, frame);
     /* The command would inherit the sandbox. */

@@ -87,7 +87,7 @@ static bool take_turn(bool is_exiting)
 
 bool inspection_run(enum inspection_purpose purpose, hook_frame frame, unsigned libc_frames)
 {
-    if (!plan->options.leak_check || owner_header()->attached_rss || sandbox_is_entered() ||
+    if (!plan->options.inspect || owner_header()->attached_rss || sandbox_is_entered() ||
         thread_state_hook_under_way() || !owner_is_caller())
         return false;
     file_create_now();

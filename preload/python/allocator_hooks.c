@@ -58,7 +58,7 @@ static void keep_hooked(void)
         python_hooks.largest_unwatched =
             python_hooks.is_sampled && is_plain ? PYTHON_LARGEST_SMALL_BLOCK : 0;
         python_hooks.may_be_dropped = !name && python_hooks.is_late;
-        put_hooks_in(is_plain && plan->options.leak_check && !loader_has_attached_us());
+        put_hooks_in(is_plain && plan->options.inspect && !loader_has_attached_us());
     }
     atomic_flag_clear(&is_changing);
 }

@@ -1,4 +1,7 @@
 """What the tests of types and savings ask of a profile."""
+import pytest
+
+import harness
 from harness import views
 
 # From containers.cc. The sizes of nodes are each library's own affair.
@@ -32,3 +35,35 @@ def check_cxx_containers(profiled):
     assert found.keys() == CXX_BYTES.keys() | CXX_OTHERS
     assert {name: found[name] for name in CXX_BYTES} == CXX_BYTES
     assert unknown(profiled)["Owner::Owner"] == 777
+
+
+def savings(profiled):
+    return views.as_json("report", profiled.json_path, "--view=savings")["savings"]
+
+
+def follow_advice(program, way, kind, measure, *options, env=None):
+    """Runs wasteful.cc as it is and as advised, and holds the saving to what was promised."""
+    before = harness.profile([program, way], *options, env=env)
+    lines = harness.source("wasteful.cc").read_text().splitlines()
+    [saving] = [each for each in savings(before) if each["kind"] == kind]
+    assert saving["file"].endswith("wasteful.cc") and saving["function"] == way
+    assert lines[saving["line"] - 1].endswith(f"// {way}")
+    after = harness.profile([program, way, str(saving["target_bytes"] or 0)], *options, env=env)
+    assert measure(before) - measure(after) == pytest.approx(saving["bytes"], rel=0.2)
+    return before
+
+
+def total(key):
+    return lambda profiled: profiled.json["summary"][key]
+
+
+def check_python_objects(interpreter):
+    script = ("import os\n"
+              "class Order: pass\n"
+              "class Point: __slots__ = ('x', 'y')\n"
+              "kept = [(Order(), Point(), i + 0.5, b'%9d' % i * 100) for i in range(5000)]\n"
+              "os._exit(0)")
+    profiled = harness.profile([interpreter, "-S", "-c", script], "--python=yes", "--inspect=yes")
+    calls = types(profiled, "calls")
+    assert (calls["Order"], calls["Point"]) == (5000, 5000)
+    assert min(calls["tuple"], calls["float"], calls["bytes"]) > 4800

@@ -399,6 +399,29 @@ const struct json_table json_live_sizes = {"live_sizes", sizeof(struct live_size
                                            live_size_columns};
 const struct json_table json_pins = {"pins", sizeof(struct pin), pin_columns};
 
+static const struct json_column waste_columns[] = {
+    COLUMN(waste, site, "site", CODING_PLAIN),
+    COLUMN(waste, unused_bytes, "unused_capacity_bytes", CODING_PLAIN),
+    COLUMN(waste, duplicate_bytes, "duplicate_bytes", CODING_PLAIN),
+    {0},
+};
+
+static const struct json_column regrowth_columns[] = {
+    COLUMN(regrowth, site, "site", CODING_PLAIN),
+    COLUMN(regrowth, outgrown_bytes, "outgrown_bytes", CODING_PLAIN),
+    COLUMN(regrowth, largest_bytes, "largest_bytes", CODING_PLAIN),
+    {0},
+};
+
+const struct json_table json_wastes = {"wastes", sizeof(struct waste), waste_columns};
+const struct json_table json_regrowths = {"regrowths", sizeof(struct regrowth), regrowth_columns};
+
+const struct json_field json_path_field_fields[] = {
+    FIELD(path_field, path_node, "hop", FIELD_ID),
+    NAMED(path_field, name, FIELD_TEXT),
+    {0},
+};
+
 const struct json_column json_kind_column = COLUMN(site, kind, "kind", CODING_PLAIN);
 
 const struct json_field json_residency_fields[] = {

@@ -88,6 +88,10 @@ extern const struct json_field json_inspection_fields[], json_root_fields[];
 extern const struct json_table json_findings, json_path_nodes, json_live_sizes, json_pins;
 extern const char *const json_root_kinds[];
 
+/* Optional: what savings are worked out from, and the fields on the ways from roots. */
+extern const struct json_table json_regrowths, json_wastes;
+extern const struct json_field json_path_field_fields[];
+
 /* Optional: more columns of the locations. */
 extern const struct json_table json_definitions, json_symbols;
 

@@ -412,6 +412,13 @@ static void read_suppression(struct reader *reader, struct json_span element)
     array_push(&reader->profile->inspection->rules, name);
 }
 
+static void read_path_field(struct reader *reader, struct json_span element)
+{
+    struct path_field field = {0};
+    read_record(reader, element, "hop_fields", json_path_field_fields, &field);
+    array_push(&reader->profile->inspection->path_fields, field);
+}
+
 static void read_inspection(struct reader *reader)
 {
     struct json_span span = find(&reader->top, "inspection");
@@ -425,6 +432,10 @@ static void read_inspection(struct reader *reader)
     READ_TABLE(reader, &json_path_nodes, &inspection->path_nodes);
     READ_TABLE(reader, &json_live_sizes, &inspection->sizes);
     READ_TABLE(reader, &json_pins, &inspection->pins);
+    if (!is_null(find(&reader->top, json_wastes.key)))
+        READ_TABLE(reader, &json_wastes, &inspection->wastes);
+    if (!is_null(find(&reader->top, "hop_fields")))
+        read_array(reader, "hop_fields", LIMIT_RECORDS, read_path_field);
 }
 
 static bool all_whole(const struct reader *reader, const char *const *keys)
@@ -532,6 +543,8 @@ bool json_read(struct input *input, struct profile *profile)
         read_stacks(&reader);
         read_whole_run(&reader);
         read_beside_heap(&reader);
+        if (!is_null(find(&reader.top, json_regrowths.key)))
+            READ_TABLE(&reader, &json_regrowths, &profile->regrowths);
         read_inspection(&reader);
     }
     array_free(&reader.top);

@@ -78,6 +78,19 @@ static bool check_sites(struct profile *profile, struct error *error)
     return true;
 }
 
+static bool check_regrowths(const struct profile *profile, struct error *error)
+{
+    int64_t sum = 0;
+    for (size_t id = 0; id < profile->regrowths.count; id++) {
+        const struct regrowth *each = &profile->regrowths.items[id];
+        if (each->site >= profile->sites.count || each->largest_bytes < 0 ||
+            each->outgrown_bytes < 0 || each->outgrown_bytes > LIMIT_FIGURE - sum)
+            return error_set(error, "regrowth %zu has no site, or a figure out of range", id);
+        sum += each->outgrown_bytes;
+    }
+    return true;
+}
+
 static bool check_counts(const struct profile *profile, struct error *error)
 {
     struct size_bucket sum = {0};
@@ -193,8 +206,9 @@ static bool check_changes(struct profile *profile, struct error *error)
 bool profile_validate(struct profile *profile, struct error *error)
 {
     return check_frames(profile, error) && check_stacks(profile, error) &&
-           check_sites(profile, error) && check_counts(profile, error) &&
-           check_snapshots(profile, error) && check_changes(profile, error) &&
+           check_sites(profile, error) && check_regrowths(profile, error) &&
+           check_counts(profile, error) && check_snapshots(profile, error) &&
+           check_changes(profile, error) &&
            (residency_is_sound(profile, LIMIT_FIGURE) ||
             error_set(error, "the tables of mappings and resident memory do not fit together")) &&
            (!profile->inspection ||

@@ -359,6 +359,8 @@ static void write_inspection(struct writer *writer, const struct inspection *ins
     write_table(writer, &json_path_nodes, ROWS(inspection->path_nodes));
     write_table(writer, &json_live_sizes, ROWS(inspection->sizes));
     write_table(writer, &json_pins, ROWS(inspection->pins));
+    write_table(writer, &json_wastes, ROWS(inspection->wastes));
+    write_records(writer, "hop_fields", json_path_field_fields, ROWS(inspection->path_fields));
 }
 
 static void write_residency(const struct writer *writer, const struct residency *residency)
@@ -424,6 +426,7 @@ void json_write(const struct profile *profile, FILE *stream)
     write_table(&writer, &json_changes, ROWS(profile->changes));
     write_table(&writer, &json_region_calls, ROWS(profile->region_calls));
     write_table(&writer, &json_mapped_changes, ROWS(profile->mapped.changes));
+    write_table(&writer, &json_regrowths, ROWS(profile->regrowths));
     write_residency(&writer, profile->residency);
     write_inspection(&writer, profile->inspection);
     if (threaded) {

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "analyzer/leaks/capture/contents.h"
 #include "analyzer/leaks/capture/edges.h"
 #include "analyzer/proc/process.h"
 #include "analyzer/tracing/tracer.h"
@@ -133,11 +134,12 @@ void graph_capture(struct graph *graph, struct recording *recording, enum captur
     struct capture capture = {graph,
                               recording->allocator,
                               recording->header->arena_size,
-                              recording->plan->options.leak_check != LEAK_CHECK_NO,
+                              recording->plan->options.inspect,
                               .remote.memory = -1,
                               .pagemap = -1};
     if (stop_and_read(&capture, recording, moment, &error)) {
         edges_finish(capture.edges);
+        contents_finish(capture.contents);
         graph_sort_inner_starts(graph);
         capture_divide_resident(&capture);
     } else {
@@ -150,6 +152,7 @@ void graph_capture(struct graph *graph, struct recording *recording, enum captur
         close(capture.pagemap);
     mappings_free(&capture.mappings);
     edges_free(capture.edges);
+    contents_free(capture.contents);
     for (size_t i = 0; i < capture.threads.count; i++)
         array_free(&capture.threads.items[i].registers);
     array_free(&capture.threads);

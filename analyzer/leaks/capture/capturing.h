@@ -85,6 +85,7 @@ struct capture {
     ARRAY(uint64_t) granted_sizes;       /* Size classes that are known to exist, in order. */
     bool ignores_mapped_tails;           /* What follows a mapped block counts as free. */
     struct edge_builder *edges;
+    struct contents *contents;
     bool has_missed_pages;
 };
 

@@ -12,7 +12,7 @@ enum {
     MOST_SEGMENTS = 16,
     LOOK_AHEAD = 16,
     ADDRESSES_PER_LINE = 8,
-    USUAL_POINTER_BYTES = 5,
+    USUAL_POINTER_BYTES = 6,
 };
 
 _Static_assert(BATCH_WORDS <= 1 << INDEX_BITS, "an index must fit below its value");
@@ -117,7 +117,7 @@ static void add_root(struct edge_builder *builder, uintptr_t address, struct poi
 {
     struct graph *graph = builder->graph;
     stream_put(&graph->root_pointers, (address - builder->last_root_address) / WORD);
-    stream_put_pointer(&graph->root_pointers, builder->last_root_block, pointer);
+    stream_put_pointer(&graph->root_pointers, builder->last_root_block, pointer, 0);
     builder->last_root_address = address;
     builder->last_root_block = pointer.block;
 }
@@ -130,13 +130,14 @@ static void end_root_area(struct edge_builder *builder)
     graph->root_areas.count -= area->end_byte == area->first_byte;
 }
 
-static inline void add_to_block(struct edge_builder *builder, uint32_t block,
+static inline void add_to_block(struct edge_builder *builder, uint32_t block, uintptr_t address,
                                 struct pointer pointer)
 {
     if (pointer.block == block || (pointer.block == builder->last_pointer.block &&
                                    pointer.offset == builder->last_pointer.offset))
         return;
-    stream_put_pointer(&builder->graph->pointers, block, pointer);
+    stream_put_pointer(&builder->graph->pointers, block, pointer,
+                       (address - builder->capture->addresses.items[block]) / WORD);
     builder->last_pointer = pointer;
 }
 
@@ -154,7 +155,7 @@ static void add_from_outside_blocks(struct edge_builder *builder, uint32_t block
     if (ignored && ignored->start <= address)
         array_push(&builder->in_ignored_blocks, (struct found_pointer){address, pointer});
     else if (slack == SLACK_USABLE || (slack == SLACK_LIKELY && !is_root))
-        add_to_block(builder, block, pointer);
+        add_to_block(builder, block, address, pointer);
     else if (is_root && !(pointer.offset && range_holds(capture->main_arena, address)))
         add_root(builder, address, pointer);
 }
@@ -170,7 +171,7 @@ static inline void add_pointer(struct edge_builder *builder, uintptr_t address,
         builder->last_pointer.block = NO_ID;
     }
     if (address >= starts[block] && address + WORD <= starts[block] + graph_size(graph, block))
-        add_to_block(builder, block, pointer);
+        add_to_block(builder, block, address, pointer);
     else
         add_from_outside_blocks(builder, address < starts[block] ? NO_ID : block, address, pointer);
 }
@@ -247,7 +248,7 @@ void edges_resolve(struct edge_builder *builder)
     builder->batches.count = builder->segments.count = 0;
 }
 
-static bool find_block(struct edge_builder *builder, uintptr_t address, struct pointer *pointer)
+bool edges_find_block(struct edge_builder *builder, uintptr_t address, struct pointer *pointer)
 {
     const uint32_t *granule = block_index_granule(builder->index, address);
     return granule && block_index_find(builder->index, granule, address, pointer);
@@ -269,7 +270,7 @@ static void add_registers(struct edge_builder *builder, const struct living_thre
         for (int left = granule ? look_up(builder, granule, value, pointers) : 0; left > 0; left--)
             add_root(builder, 0, pointers[left - 1]);
     }
-    if (find_block(builder, thread->lowest_in_use, pointers))
+    if (edges_find_block(builder, thread->lowest_in_use, pointers))
         add_root(builder, 0, (struct pointer){pointers->block, 0});
     end_root_area(builder);
     free(name);
@@ -302,7 +303,7 @@ static void add_excused_blocks(struct edge_builder *builder)
                     0);
     for (size_t i = 0; i < capture->excused.count; i++) {
         struct pointer pointer;
-        if (find_block(builder, capture->excused.items[i], &pointer))
+        if (edges_find_block(builder, capture->excused.items[i], &pointer))
             add_root(builder, 0, (struct pointer){pointer.block, 0});
     }
     end_root_area(builder);
@@ -311,7 +312,7 @@ static void add_excused_blocks(struct edge_builder *builder)
 static void add_piece(struct edge_builder *builder, struct listed_piece listed)
 {
     struct pointer place;
-    if (find_block(builder, listed.start, &place)) {
+    if (edges_find_block(builder, listed.start, &place)) {
         listed.piece.block = place.block;
         array_push(&builder->graph->inner_starts, (struct inner_start){place.block, place.offset});
     }

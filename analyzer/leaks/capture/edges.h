@@ -19,3 +19,6 @@ void edges_resolve(struct edge_builder *builder);
 
 /* Does that, and adds the registers and the pools' pieces. It reads nothing of the process. */
 void edges_finish(struct edge_builder *builder);
+
+/* After that: false unless the address lies in a block. */
+bool edges_find_block(struct edge_builder *builder, uintptr_t address, struct pointer *pointer);

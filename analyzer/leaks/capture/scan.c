@@ -2,6 +2,7 @@
  * its header and first words, and sets aside the words that may point into blocks. */
 #include "analyzer/base/text.h"
 #include "analyzer/leaks/capture/chunks.h"
+#include "analyzer/leaks/capture/contents.h"
 #include "analyzer/leaks/capture/edges.h"
 #include "analyzer/leaks/capture/pages.h"
 
@@ -74,7 +75,7 @@ static void describe_blocks_before(struct scanner *scanner, uintptr_t end)
         if (block == scanner->placed)
             place_next_block(scanner);
         uintptr_t address = addresses[block], size = graph_size(graph, block);
-        if (address < batch.start || size <= WORD || address + 2 * (size_t)WORD > batch.end)
+        if (address < batch.start || size < WORD || address + 2 * (size_t)WORD > batch.end)
             continue;
         const uintptr_t *words = scanner->chunks.words + (address - batch.start) / WORD;
         if (words[0] - 1 < size - WORD && (size - WORD) % words[0] == 0)
@@ -84,6 +85,7 @@ static void describe_blocks_before(struct scanner *scanner, uintptr_t end)
         if (range_holds(scanner->plain, words[0]) || !range_holds(scanner->modules, words[0]) ||
             !is_vtable(scanner, words[0]))
             continue;
+        contents_note_vtable(scanner->capture->contents, block, words[0]);
         scanner->object = (struct address_range){
             address, address + (size < LARGEST_OBJECT_BYTES ? size : LARGEST_OBJECT_BYTES)};
         note_base_classes(scanner, address + WORD, batch.end);
@@ -99,6 +101,7 @@ static void scan_batch(struct address_range range, uintptr_t *words, void *conte
     scanner->chunks.at_hand = range;
     scanner->chunks.words = words;
     describe_blocks_before(scanner, range.end);
+    contents_read(capture->contents, range, words, scanner->described);
     edges_set_aside(capture->edges, scanner->area, range, words);
     /* A longer pause is better than running the machine out of memory. */
     if (edges_take_much_memory(capture->edges)) {
@@ -133,6 +136,7 @@ void capture_scan(struct capture *capture)
     struct page_reader *reader = page_reader_new(capture, scan_batch, &scanner);
     examine_allocator(capture);
     capture->edges = edges_new(capture);
+    capture->contents = contents_new(capture);
     for (size_t i = 0; i < capture->areas.count; i++) {
         const struct area *area = scanner.area = &capture->areas.items[i];
         if (area->mapping && (area->use != AREA_OWN || area->root_set != NO_ID))
