@@ -155,11 +155,15 @@ static void find_regrowth(struct finder *finder)
                                                  NULL};
     const struct profile *profile = finder->profile;
     bool *is_estimated = xcalloc(profile->sites.count, sizeof *is_estimated);
-    int64_t *highest = NULL;
+    int64_t *counted = xcalloc(profile->sites.count, sizeof *counted), *highest = NULL;
+    for (size_t i = 0; i < profile->regrowths.count; i++)
+        counted[profile->regrowths.items[i].site] += profile->regrowths.items[i].outgrown_bytes;
     for (uint32_t i = 0; i < profile->sites.count; i++) {
         const struct site *site = &profile->sites.items[i];
         const struct type *type = site_type(profile, site);
-        if (!type || site->measures[MEASURE_ALLOCATIONS] <= 0)
+        /* Rust's vectors grow by realloc. Where most of that was counted, it needs no estimate. */
+        if (!type || site->measures[MEASURE_ALLOCATIONS] <= 0 ||
+            counted[i] > site->measures[MEASURE_ALLOCATED_BYTES] / 20 * 9)
             continue;
         if (type->kind == TYPE_VECTOR && type->element_bytes > 0 &&
             type->element_bytes < INT32_MAX &&
@@ -179,31 +183,43 @@ static void find_regrowth(struct finder *finder)
                                        .target_bytes = regrowth->largest_bytes});
     }
     free(is_estimated);
+    free(counted);
     free(highest);
 }
 
-/* The same bytes can be untouched, unused capacity and part of a duplicate, so each site counts
+/* The same bytes can be untouched, unused capacity and part of a duplicate, so each stack counts
  * under the one that saves most. Unused capacity says best what to do, and so gets a head start. */
 static void find_idle_bytes(struct finder *finder)
 {
     const struct profile *profile = finder->profile;
-    int64_t *untouched = xcalloc(profile->sites.count, sizeof *untouched);
-    for (size_t i = 0; profile->residency && i < profile->residency->sites.count; i++)
-        untouched[profile->residency->sites.items[i].site] +=
-            profile->residency->sites.items[i].untouched_bytes;
-    for (size_t i = 0; profile->inspection && i < profile->inspection->wastes.count; i++) {
-        const struct waste *waste = &profile->inspection->wastes.items[i];
-        bool is_unused = waste->unused_bytes >= waste->duplicate_bytes;
-        int64_t bytes = is_unused ? waste->unused_bytes : waste->duplicate_bytes;
-        if (bytes + (is_unused ? bytes / 8 : 0) < untouched[waste->site])
-            continue;
-        untouched[waste->site] = 0;
-        add_plain(finder, waste->site, is_unused ? SAVING_UNUSED_CAPACITY : SAVING_DUPLICATES,
-                  bytes);
+    const struct site *sites = profile->sites.items;
+    const struct residency *residency = profile->residency;
+    const struct inspection *inspection = profile->inspection;
+    int64_t *leads = xcalloc(profile->stacks.count, sizeof *leads); /* Of untouched bytes. */
+    for (size_t i = 0; residency && i < residency->sites.count; i++)
+        leads[sites[residency->sites.items[i].site].stack] +=
+            residency->sites.items[i].untouched_bytes;
+    for (size_t i = 0; inspection && i < inspection->wastes.count; i++) {
+        const struct waste *waste = &inspection->wastes.items[i];
+        leads[sites[waste->site].stack] -= waste->unused_bytes >= waste->duplicate_bytes
+                                               ? waste->unused_bytes + waste->unused_bytes / 8
+                                               : waste->duplicate_bytes;
     }
-    for (uint32_t site = 0; site < profile->sites.count; site++)
-        add_plain(finder, site, SAVING_UNTOUCHED, untouched[site]);
-    free(untouched);
+    for (size_t i = 0; inspection && i < inspection->wastes.count; i++) {
+        const struct waste *waste = &inspection->wastes.items[i];
+        if (leads[sites[waste->site].stack] > 0)
+            continue;
+        if (waste->unused_bytes >= waste->duplicate_bytes)
+            add_plain(finder, waste->site, SAVING_UNUSED_CAPACITY, waste->unused_bytes);
+        else
+            add_plain(finder, waste->site, SAVING_DUPLICATES, waste->duplicate_bytes);
+    }
+    for (size_t i = 0; residency && i < residency->sites.count; i++) {
+        const struct site_residency *row = &residency->sites.items[i];
+        if (leads[sites[row->site].stack] > 0)
+            add_plain(finder, row->site, SAVING_UNTOUCHED, row->untouched_bytes);
+    }
+    free(leads);
 }
 
 /* The class that serves a request, and the largest request that the class below serves. */
@@ -258,6 +274,9 @@ static void find_rounding(struct finder *finder)
             continue;
         struct size_class class = is_glibc ? glibc_class(size) : quartered_class(size);
         int64_t over = size - class.fit_below;
+        const struct type *type = site_type(profile, site);
+        if (type && type->element_bytes > over) /* It would have to lose a whole element. */
+            continue;
         /* A whole word too much is worth a mention only where the step is a large part. */
         if (class.fit_below > 0 &&
             (over <= class.step / 4 || (over <= 8 && class.step * 5 >= class.bytes)))
@@ -319,7 +338,7 @@ char *saving_advice(const struct saving *saving)
     switch (saving->kind) {
     case SAVING_REGROWTH:
         if (type && type->element_bytes > 0)
-            return xasprintf("Reserve room for %s elements before filling this %s, which is "
+            return xasprintf("Reserve room for about %s elements before filling this %s, which is "
                              "copied each time that it grows.",
                              text_count(saving->target_bytes / type->element_bytes).text, name);
         return xasprintf("Reserve %s for this %s at once, in place of growing it step by step.",

@@ -324,6 +324,15 @@ static void add_field(struct field_namer *namer, uint32_t path_node, struct slot
     free(name);
 }
 
+static int compare_fields(const void *left, const void *right)
+{
+    const struct path_field *a = left, *b = right;
+    if (a->path_node != b->path_node)
+        return a->path_node < b->path_node ? -1 : 1;
+    int order = (*a->name == '.') - (*b->name == '.');
+    return order ? order : strcmp(a->name, b->name);
+}
+
 void block_types_name_fields(struct block_types *types, const uint32_t *path_nodes)
 {
     const struct inspection *inspection = types->profile->inspection;
@@ -343,6 +352,9 @@ void block_types_name_fields(struct block_types *types, const uint32_t *path_nod
                 add_field(&namer, node, slot);
         }
     }
+    if (inspection->path_fields.count > 0)
+        qsort(inspection->path_fields.items, inspection->path_fields.count,
+              sizeof(struct path_field), compare_fields);
     id_map_free(&namer.seen);
     free(namer.counts);
 }

@@ -86,10 +86,17 @@ char *retaining_path_text(const struct retainers *retainers, uint32_t id, const 
 static char *fields_text(const struct inspection *inspection, uint32_t id)
 {
     char *text = NULL;
-    for (size_t i = 0; i < inspection->path_fields.count; i++)
-        if (inspection->path_fields.items[i].path_node == id)
-            text = reconcat(text, text ? text : "", text ? " | " : "",
-                            inspection->path_fields.items[i].name, NULL);
+    const struct path_field *fields = inspection->path_fields.items;
+    size_t low = 0, count = inspection->path_fields.count;
+    for (size_t high = count; low < high;) {
+        size_t middle = (low + high) / 2;
+        if (fields[middle].path_node < id)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    for (; low < count && fields[low].path_node == id; low++)
+        text = reconcat(text, text ? text : "", text ? " | " : "", fields[low].name, NULL);
     return text;
 }
 

@@ -99,8 +99,8 @@ struct inspection {
     ARRAY(struct live_size) sizes;
     ARRAY(struct pin) pins;
     ARRAY(struct waste) wastes;
-    ARRAY(struct path_field) path_fields;
-    ARRAY(const char *) rules; /* The names of the suppressions. */
+    ARRAY(struct path_field) path_fields; /* In the order of their path nodes. */
+    ARRAY(const char *) rules;            /* The names of the suppressions. */
 };
 
 /* The code of the warning that one was asked for, but could not be trusted. */

@@ -32,7 +32,7 @@ static void growing_string()
     text.reserve(target_bytes);
     for (int i = 0; i < 50000; i++)
         text += "a few words"; // growing_string
-    kept[0] = text.data();
+    kept[0] = &text[0];
 }
 
 static void growing_buffer()
@@ -60,7 +60,7 @@ static void thrifty()
         std::string text;
         text.append(5000, 'x');
         kept[1] = one.data();
-        kept[2] = text.data();
+        kept[2] = &text[0];
     }
     auto *full = new std::vector<std::vector<long>>(1000);
     for (long i = 0; i < 1000; i++)
