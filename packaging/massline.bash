@@ -265,7 +265,6 @@ _massline_tables()
             '--recording-dir=DIR'
             '--sample=SIZE|yes|no'
             '--abort-in=REGION'
-            '--inspect=yes|no'
             '--python=yes|no'
             '--unwinder=fast|libunwind|check'
             '--debug-dir=DIR'
