@@ -29,7 +29,10 @@ static int64_t square_root(int64_t number)
 
 static int64_t deviation_of(int64_t variance)
 {
-    return square_root(variance) * square_root(plan->options.sample_bytes);
+    static _Atomic int64_t root_of_interval;
+    if (!root_of_interval)
+        root_of_interval = square_root(plan->options.sample_bytes);
+    return square_root(variance) * root_of_interval;
 }
 
 /* The upper end of a Poisson count's score interval, at 9/4 standard deviations. */
