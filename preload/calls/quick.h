@@ -96,7 +96,7 @@ HOT bool try_resize(struct thread_state *self, uintptr_t old_address, uint32_t o
 
 /* These are out of line. They also serve a row that is too far for a slot or has slept through an
  * epoch, and a thread whose credit can be extended. The first always ends the hook. The second
- * clears the slot if it succeeds. */
+ * takes another thread's block too, and clears the slot if it succeeds. */
 void *quick_finish_in_row(struct thread_state *self, void *block, size_t size, uint32_t *slot,
                           uint32_t id);
 bool quick_try_release_again(struct thread_state *self, uintptr_t address, uint32_t *slot);

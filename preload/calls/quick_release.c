@@ -10,32 +10,30 @@ NOT_INLINED bool quick_try_release_again(struct thread_state *self, uintptr_t ad
         wide ? (struct block){wide->row, .size = wide->size} : block_in_slot(*slot);
     if (!block.row || block.row >= ROW_FLAGS)
         return false;
-    if (self->credit < 0)
+    if (self->credit < LARGE_BLOCK_BYTES)
         timeline_extend_credit(self);
-    if (self->credit < 0 || !ledger_ready(self, block.row) ||
-        !try_release(self, address, row_at(block.row), (int64_t)block.size))
+    int64_t size = (int64_t)block.size, footprint = block_footprint(self, block.size);
+    if (self->credit < footprint)
         return false;
+    self->credit -= footprint;
     *slot = 0;
     if (wide)
         wide->row = 0;
+    live_fall(&self->live, size);
+    ledger_book(self, block.row,
+                (struct entry){-size, size - footprint, footprint, .frees = 1,
+                               .temporary = address == self->newest_block});
     return true;
 }
 
-/* Most often the block is another thread's. */
 NOT_INLINED static void release_again(struct thread_state *self, void *pointer, uint32_t *slot)
 {
-    struct old_block old = {pointer, .block = block_in_slot(*slot)};
-    bool is_anothers = old.block.row && !row_was_made_by(self, old.block.row);
-    if (!is_anothers && !quick_try_release_again(self, (uintptr_t)pointer, slot)) {
+    if (quick_try_release_again(self, (uintptr_t)pointer, slot)) {
+        real.free(pointer);
+        hook_leave(self);
+    } else {
         release_entered(self, pointer, NULL);
-        return;
     }
-    if (is_anothers)
-        *slot = 0;
-    real.free(pointer);
-    if (is_anothers)
-        pipeline_released(self, &old, NULL);
-    hook_leave(self);
 }
 
 /* The way to the row is a chain of loads, so it is begun before anything is stored. NULL has no

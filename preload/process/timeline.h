@@ -20,7 +20,7 @@ void timeline_before(struct thread_state *self);
 void timeline_after(struct thread_state *self);
 
 /* With no monitor the clock is read often, and mostly shows that nothing is due. If so, this adds
- * to an overdrawn credit. */
+ * to the credit. */
 void timeline_extend_credit(struct thread_state *self);
 
 /* Closes it now. `label` is a record's id, or 0. */
