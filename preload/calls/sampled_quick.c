@@ -8,6 +8,15 @@ HOT int64_t usable_size(void *block, bool is_glibc)
     return is_glibc ? glibc_chunk_size(block) : (int64_t)pipeline_usable_size(block);
 }
 
+/* The size is needed again only if the allocator refuses. */
+HOT bool enter_and_keep_size(struct thread_state *self, uint64_t size, hook_frame place)
+{
+    if (!enter_unless_sampled(self, size, place))
+        return false;
+    self->sampler.passed_bytes = size;
+    return true;
+}
+
 HOT void *note_and_leave(struct thread_state *self, void *block, bool is_glibc)
 {
     self->newest_block = (uintptr_t)block;
@@ -18,11 +27,11 @@ HOT void *allocate_either(size_t size, hook_frame frame, bool is_glibc, enum cal
 {
     bool is_new = callee != CALLEE_malloc;
     struct thread_state *self = this_thread;
-    if (enter_unless_sampled(self, size, frame)) {
+    if (enter_and_keep_size(self, size, frame)) {
         void *block = real.malloc(is_new && !size ? 1 : size);
         if (likely(block))
             return note_and_leave(self, block, is_glibc);
-        size = sampler_take_back(self);
+        size = sampler_take_back(self, self->sampler.passed_bytes);
         return is_new ? new_refused_without_frame(self, size, callee)
                       : refused_without_frame(self, size);
     }
@@ -45,11 +54,11 @@ HOT void *allocate_zeroed(size_t count, size_t size, hook_frame frame, bool is_g
 {
     struct thread_state *self = this_thread;
     uint64_t whole = saturating_product(count, size);
-    if (enter_unless_sampled(self, whole, frame)) {
+    if (enter_and_keep_size(self, whole, frame)) {
         void *block = real.calloc(count, size);
         if (likely(block))
             return note_and_leave(self, block, is_glibc);
-        return refused_without_frame(self, sampler_take_back(self));
+        return refused_without_frame(self, sampler_take_back(self, self->sampler.passed_bytes));
     }
     return general_calloc(count, size);
 }
@@ -91,22 +100,28 @@ HOT void release(void *pointer, bool is_glibc)
         publish_and_free(pointer, usable);
 }
 
-HOT void *resize(void *old, size_t size, hook_frame frame, bool is_glibc)
+HOT void *resize_no_sample(void *old, size_t size, hook_frame frame, bool is_glibc, bool has_old)
 {
     struct thread_state *self = this_thread;
-    if (unlikely(!size) || (unlikely(blocks_may_hold((uintptr_t)old)) && old) ||
-        !enter_unless_sampled(self, size, frame))
+    if (unlikely(!size) || !enter_and_keep_size(self, size, frame))
         return general_realloc(old, size);
-    int64_t usable = old ? usable_size(old, is_glibc) : 0;
+    int64_t usable = has_old ? usable_size(old, is_glibc) : 0;
     void *block = real.realloc(old, size);
     if (unlikely(!block))
-        return refused_without_frame(self, sampler_take_back(self));
+        return refused_without_frame(self, sampler_take_back(self, self->sampler.passed_bytes));
     self->newest_block = (uintptr_t)block;
     self->live.room += usable - usable_size(block, is_glibc);
     if (unlikely((uint64_t)self->live.room > (uint64_t)self->live.span))
         return publish_and_leave(self, block);
     hook_leave(self);
     return block;
+}
+
+HOT void *resize(void *old, size_t size, hook_frame frame, bool is_glibc)
+{
+    if (likely(!blocks_may_hold((uintptr_t)old)))
+        return resize_no_sample(old, size, frame, is_glibc, true);
+    return old ? general_realloc(old, size) : resize_no_sample(NULL, size, frame, is_glibc, false);
 }
 
 static void sampled_free(void *pointer)

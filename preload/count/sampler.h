@@ -31,14 +31,12 @@ HOT void sampler_count_call(struct thread_state *self, uint64_t size)
 HOT void sampler_pass_over(struct thread_state *self, uint64_t size)
 {
     self->sampler.countdown -= size;
-    self->sampler.passed_bytes = size;
     sampler_count_call(self, size);
 }
 
 /* Undoes that for a call that the allocator refused, and returns its size. */
-HOT uint64_t sampler_take_back(struct thread_state *self)
+HOT uint64_t sampler_take_back(struct thread_state *self, uint64_t size)
 {
-    uint64_t size = self->sampler.passed_bytes;
     self->sampler.countdown += size;
     self->totals->calls--;
     self->totals->called_bytes -= size;

@@ -70,7 +70,7 @@ HOT void *resize_unsampled(struct thread_state *self, void *context, void *old, 
     void *block = wrapped->realloc(context, old, size);
     python_is_allocating = false;
     if (unlikely(!block))
-        return refused_without_frame(self, sampler_take_back(self));
+        return refused_without_frame(self, sampler_take_back(self, size));
     self->newest_block = (uintptr_t)block;
     hook_leave(self);
     return block;
