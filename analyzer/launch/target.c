@@ -26,7 +26,7 @@ enum {
     PARENTS_GROUP_DELAY_NS = 200000000,
 };
 
-/* For the witness: whether it gets this signal within that time. */
+/* Asks the witness (see be_witness) whether it too gets this signal within the delay. */
 struct question {
     int signal_number;
     int delay_ns;

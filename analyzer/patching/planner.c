@@ -61,7 +61,7 @@ struct planner {
     uint64_t bias;
     struct key_set *keys;       /* Of names, and of their prefixes. */
     struct id_map ranges;       /* Of functions, by the keys of their names. */
-    struct id_map shared_names; /* The hashes of those that several functions have. */
+    struct id_map shared_names; /* The keys of names that several functions have. */
     bool has_failed;
 };
 

@@ -10,7 +10,7 @@
 #include <string.h>
 #include <unistd.h>
 
-/* It has then no executable any more. */
+/* A thread that has exited shows no executable in /proc. */
 static bool has_left(pid_t pid, long thread)
 {
     char *path = xasprintf("/proc/%d/task/%ld/exe", (int)pid, thread);
@@ -19,7 +19,7 @@ static bool has_left(pid_t pid, long thread)
     return is_gone;
 }
 
-/* The oldest is the least likely to leave next. */
+/* Picks the oldest living thread, which is the least likely to exit next. */
 static void consider(pid_t thread, void *context)
 {
     pid_t *found = context;

@@ -9,7 +9,7 @@
  * the other threads' folders still describe the process's memory. The caller frees it. */
 char *proc_path(pid_t pid, const char *name);
 
-/* The thread whose folder that is. */
+/* The thread whose folder in /proc is used by proc_path. */
 pid_t proc_living_thread(pid_t pid);
 
 /* The text of a small file of the thread's; empty if it cannot be read. The caller frees it. */

@@ -4,8 +4,8 @@
 #include "preload/store/store.h"
 
 /* A chunk that a child's stacks may refer to. */
-struct heirloom {
-    struct heirloom *next;
+struct inheritable_chunk {
+    struct inheritable_chunk *next;
     uint64_t offset;
 };
 
@@ -13,7 +13,7 @@ struct heirloom {
 struct extent {
     uint64_t own_start, next, backed, mapped;
     uint64_t capacity;
-    struct heirloom *heirlooms;
+    struct inheritable_chunk *inheritable_chunks;
 };
 
 extern INTERNAL struct extent extent;

@@ -223,11 +223,12 @@ static long bridge_hole(long descriptor, uint64_t start, uint64_t end)
     return result;
 }
 
-static long copy_heirlooms(long descriptor, uint64_t base)
+static long copy_inheritable_chunks(long descriptor, uint64_t base)
 {
     uint64_t hole_end = extent.own_start;
     long result = 0;
-    for (struct heirloom *old = extent.heirlooms; old && result == 0; old = old->next) {
+    for (struct inheritable_chunk *old = extent.inheritable_chunks; old && result == 0;
+         old = old->next) {
         const struct rec_chunk *chunk = store_at(old->offset);
         if (old->offset >= extent.own_start)
             continue;
@@ -250,7 +251,7 @@ static long copy_out(long descriptor, const struct rec_header *header)
     if (result == 0)
         result = write_at(descriptor, header, round_up(head_bytes, REC_CHUNK_ALIGNMENT), 0);
     if (result == 0)
-        result = copy_heirlooms(descriptor, base);
+        result = copy_inheritable_chunks(descriptor, base);
     for (uint64_t at = extent.own_start; at < extent.backed && result == 0; at += WINDOW_SIZE) {
         uint64_t size = extent.backed - at < WINDOW_SIZE ? extent.backed - at : WINDOW_SIZE;
         result = write_at(descriptor, store_at(at), size, base + at);

@@ -63,14 +63,14 @@ static enum rec_stop back_up_to(uint64_t end)
     return REC_NOT_STOPPED;
 }
 
-static bool add_heirloom(uint64_t offset)
+static bool add_inheritable_chunk(uint64_t offset)
 {
-    struct heirloom *heirloom = memory_take(sizeof *heirloom);
-    if (!heirloom)
+    struct inheritable_chunk *inheritable_chunk = memory_take(sizeof *inheritable_chunk);
+    if (!inheritable_chunk)
         return false;
-    *heirloom = (struct heirloom){extent.heirlooms, offset};
+    *inheritable_chunk = (struct inheritable_chunk){extent.inheritable_chunks, offset};
     keep_order(); /* A fork may copy memory at any instant. */
-    extent.heirlooms = heirloom;
+    extent.inheritable_chunks = inheritable_chunk;
     return true;
 }
 
@@ -85,7 +85,7 @@ static bool claim_chunk(struct stream *stream, enum rec_chunk_kind kind, uint32_
         owner_stop(cause);
         return false;
     }
-    if ((kind == REC_CHUNK_NODES || kind == REC_CHUNK_PLACES) && !add_heirloom(offset))
+    if ((kind == REC_CHUNK_NODES || kind == REC_CHUNK_PLACES) && !add_inheritable_chunk(offset))
         return false;
     *stream = (struct stream){store_at(offset), offset, sizeof(struct rec_chunk), size};
     stream->chunk->kind = kind;

@@ -15,7 +15,7 @@ enum { MOST_LISTS = 1 << 16, PAGE_BYTES = 4096, HEAP_HEADER_LIMIT = 128 };
 struct area_builder {
     struct capture *capture;
     ARRAY(struct area) layers;
-    uint32_t anonymous, stale; /* Holders. */
+    uint32_t anonymous, stale; /* Root sets. */
 };
 
 static void assign(struct area_builder *builder, struct address_range range, enum area_use use,
