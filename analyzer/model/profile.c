@@ -91,6 +91,17 @@ const char *profile_text(struct profile *profile, const char *text)
     return text_set_add(&profile->storage->texts, text);
 }
 
+uint32_t profile_add_note_frame(struct profile *profile, const char *text)
+{
+    array_push(&profile->frames,
+               (struct frame){.kind = FRAME_NOTE,
+                              .module = NO_ID,
+                              .first_location = (uint32_t)profile->locations.count,
+                              .location_count = 1});
+    array_push(&profile->locations, (struct location){.function = profile_text(profile, text)});
+    return (uint32_t)profile->frames.count - 1;
+}
+
 void profile_adopt(struct profile *profile, void *object, void (*release)(void *object))
 {
     array_push(&profile->storage->adopted, (struct adopted){object, release});

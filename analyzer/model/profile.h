@@ -299,6 +299,9 @@ void profile_free(struct profile *profile);
 /* Returns the profile's own copy of the text; equal texts give one pointer. NULL gives NULL. */
 const char *profile_text(struct profile *profile, const char *text);
 
+/* Appends a FRAME_NOTE with this text, and returns its id. */
+uint32_t profile_add_note_frame(struct profile *profile, const char *text);
+
 /* Has the profile call release(object) when it is freed. */
 void profile_adopt(struct profile *profile, void *object, void (*release)(void *object));
 

@@ -298,17 +298,6 @@ bool read_mappings(struct reader *reader, struct error *error)
     return recording_refresh(recording, error);
 }
 
-static uint32_t add_note(struct profile *profile, const char *text)
-{
-    array_push(&profile->frames,
-               (struct frame){.kind = FRAME_NOTE,
-                              .module = NO_ID,
-                              .first_location = (uint32_t)profile->locations.count,
-                              .location_count = 1});
-    array_push(&profile->locations, (struct location){.function = profile_text(profile, text)});
-    return (uint32_t)profile->frames.count - 1;
-}
-
 static uint32_t add_stack(struct profile *profile, uint32_t caller, uint32_t frame)
 {
     array_push(&profile->stacks, (struct stack){caller, frame});
@@ -339,13 +328,14 @@ void read_mapping_notes(struct reader *reader)
     for (size_t i = profile_heap_sites(profile); i < profile->sites.count; i++) {
         struct site *site = &profile->sites.items[i];
         if (!notes[site->kind])
-            notes[site->kind] = add_note(profile, site_kind_notes[site->kind]) + 1;
+            notes[site->kind] = profile_add_note_frame(profile, site_kind_notes[site->kind]) + 1;
         site->stack = add_stack(profile, site->stack, notes[site->kind] - 1);
     }
     for (enum site_kind kind = SITE_ALLOCATOR; kind < SITE_KINDS; kind++) {
         if (!reader->resident_parts[kind])
             continue;
-        uint32_t stack = add_stack(profile, 0, add_note(profile, note_of_part(reader, kind)));
+        uint32_t stack =
+            add_stack(profile, 0, profile_add_note_frame(profile, note_of_part(reader, kind)));
         array_push(&profile->residency->sites,
                    (struct site_residency){(uint32_t)profile->sites.count,
                                            .resident_bytes = reader->resident_parts[kind]});

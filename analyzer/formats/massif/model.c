@@ -254,22 +254,12 @@ static void add_snapshots(struct deriver *deriver)
                      "some tree nodes hold more than their parents; the excess is not counted");
 }
 
-static uint32_t add_note_frame(struct profile *profile, const char *text)
-{
-    array_push(&profile->frames, (struct frame){.kind = FRAME_NOTE,
-                                                .module = NO_ID,
-                                                .first_location = profile->locations.count,
-                                                .location_count = 1});
-    array_push(&profile->locations, (struct location){.function = profile_text(profile, text)});
-    return (uint32_t)profile->frames.count - 1;
-}
-
 /* A path's last frame is its stack's outermost, so walking back along it builds the stack. */
 static void add_sites(struct deriver *deriver)
 {
     struct profile *profile = deriver->profile;
     if (deriver->paths.items[0].site != NO_ID)
-        deriver->paths.items[0].frame = add_note_frame(profile, "(unattributed)");
+        deriver->paths.items[0].frame = profile_add_note_frame(profile, "(unattributed)");
     struct id_map stack_ids = {0};
     for (size_t i = 0; i < deriver->sites.count; i++) {
         uint32_t stack = 0;
@@ -311,7 +301,7 @@ static void measure_peak(struct profile *profile)
     array_push(&profile->sites, (struct site){.stack = profile->stacks.count,
                                               .thread = NO_ID,
                                               .measures[MEASURE_PEAK_BYTES] = rest});
-    array_push(&profile->stacks, (struct stack){0, add_note_frame(profile, NO_TREE)});
+    array_push(&profile->stacks, (struct stack){0, profile_add_note_frame(profile, NO_TREE)});
     profile->totals[MEASURE_PEAK_BYTES] += rest;
     profile_warn(
         profile, MASSIF_PEAK_WITHOUT_TREE, 1,
