@@ -3,10 +3,13 @@
 # make bench WORKLOADS=python,true TOOLS=massline EARLIER=../release/build   beside another build
 # make bench PARTS=check   compares the two unwinders on every program
 
-.PHONY: bench bench-leaks bench-attach bench-python bench-readings bench-scrapes bench-regions
+.PHONY: bench bench-types bench-leaks bench-attach bench-python bench-readings bench-scrapes bench-regions
 
 $(BUILD)/bench/%: tests/bench/%.c | $(TOOLCHAIN_CHECKED)
 	$(call step,CC,$<) $(CC) -O2 -g -pthread $< -o $@
+
+$(BUILD)/bench/%: tests/bench/%.cc | $(TOOLCHAIN_CHECKED)
+	$(call step,CXX,$<) $(CXX) -O2 -g $< -o $@
 
 $(BUILD)/bench/%.so: tests/bench/%.c | $(TOOLCHAIN_CHECKED)
 	$(call step,CC,$<) $(CC) -O2 -D_GNU_SOURCE -shared -fPIC $< -o $@
@@ -32,6 +35,9 @@ bench-attach: all $(BUILD)/bench/ticking ## measure attach, and allocators insid
 
 bench-python: all $(BUILD)/bench/stopwatch.so ## measure --python beside tracemalloc and memray
 	@$(PYTHON) tests/bench/python_peers.py --build=$(BUILD) $(REPEATS:%=--repeats=%) $(BENCH_FLAGS)
+
+bench-types: all $(BUILD)/bench/typed_heap ## measure what types add to finishing and inspecting
+	@$(PYTHON) tests/bench/type_costs.py --build=$(BUILD) $(REPEATS:%=--repeats=%) $(BENCH_FLAGS)
 
 bench-readings: all $(BUILD)/bench/resident_shapes ## measure the readings of resident pages
 	@$(PYTHON) tests/bench/readings.py --build=$(BUILD) $(REPEATS:%=--repeats=%) $(BENCH_FLAGS)

@@ -1,10 +1,11 @@
 // A growing container. Every page that is rendered goes into a cache, and nothing ever leaves it.
-// Its destructor frees it all, so no leak checker objects.
+// Its destructor frees it all, so no leak checker objects. The log of visits reserves no room.
 #include <chrono>
 #include <cstdio>
 #include <string>
 #include <thread>
 #include <unordered_map>
+#include <vector>
 
 class PageCache
 {
@@ -31,9 +32,16 @@ static std::string render_page(int id)
     return page + "</ul>";
 }
 
+struct Visit {
+    int page;
+    char agent[124];
+};
+
 static void serve(PageCache &cache, int requests)
 {
+    std::vector<Visit> visits;
     for (int id = 0; id < requests; id++) {
+        visits.push_back({id, "curl"});
         cache.remember(id, render_page(id));
         if (id % 100 == 0) // As if waiting for clients.
             std::this_thread::sleep_for(std::chrono::milliseconds(2));

@@ -59,6 +59,34 @@ static struct figure sampled_calls(const struct blame *blame, const struct weigh
     return figure;
 }
 
+/* An inspection gives a type to some of a stack's blocks. The rest may have had it too. */
+static void allow_for_unknown_types(struct figure *figure, const struct blame *blame,
+                                    enum metric metric)
+{
+    const struct profile *profile = blame->profile;
+    if (!profile->inspection || !blame->filtered)
+        return;
+    struct id_map selected = {0};
+    for (size_t i = 0; i < profile->sites.count; i++)
+        if (blame->included[i] && profile->sites.items[i].type)
+            id_map_intern(&selected,
+                          id_pair(profile->sites.items[i].stack, profile->sites.items[i].thread),
+                          0);
+    enum measure measure = metric == METRIC_PEAK || metric >= METRIC_GROWTH
+                               ? MEASURE_ALLOCATED_BYTES
+                               : metric_measures[metric];
+    int64_t more = 0;
+    for (size_t i = 0; i < profile->sites.count; i++) {
+        const struct site *site = &profile->sites.items[i];
+        if (!blame->included[i] && !site->type &&
+            id_map_get(&selected, id_pair(site->stack, site->thread)) != NO_ID)
+            more += site->measures[measure];
+    }
+    if (more > 0 && figure->high != UNBOUNDED)
+        figure_widen(figure, figure->low, figure->high + more, CAUSE_UNKNOWN_TYPES);
+    id_map_free(&selected);
+}
+
 struct figure bounds_of_weights(const struct blame *blame, const struct weights *weights)
 {
     const struct profile *profile = blame->profile;
@@ -69,6 +97,7 @@ struct figure bounds_of_weights(const struct blame *blame, const struct weights 
                     : figure_estimate(weights->total > 0 ? weights->total : 0, weights->margin);
     if (weights->metric == METRIC_CALLS && weights->margin != UNMEASURED)
         figure = sampled_calls(blame, weights);
+    allow_for_unknown_types(&figure, blame, weights->metric);
     if (weights->metric == METRIC_PEAK || weights->metric == METRIC_LIVE)
         figure_cap(&figure, peak.high);
     add_doubts(&figure, profile, weights->metric);
@@ -256,6 +285,13 @@ struct figure bounds_of_selected_peak(const struct blame *blame, struct weights 
     const struct profile *profile = blame->profile;
     *weights =
         weights_adopt(blame, METRIC_PEAK, profile_site_bytes(profile, fullest_snapshot(blame)));
+    /* The sites that an inspection splits off by type are in no snapshot. */
+    if (profile->inspection) {
+        struct weights at_end = weights_of_measure(blame, METRIC_PEAK, MEASURE_LIVE_BYTES);
+        bool is_more = at_end.total > weights->total;
+        weights_free(is_more ? weights : &at_end);
+        *weights = is_more ? at_end : *weights;
+    }
     struct figure figure = figure_estimate(weights->total, weights->margin);
     if (profile_is_sampled(profile)) {
         /* This is the highest of many estimates, each of which had its chance to be too high. */
@@ -281,6 +317,7 @@ struct figure bounds_of_selected_peak(const struct blame *blame, struct weights 
     }
     figure_widen(&figure, figure.low, high, CAUSE_BETWEEN_SNAPSHOTS);
     figure_cap(&figure, high);
+    allow_for_unknown_types(&figure, blame, METRIC_PEAK);
     add_doubts(&figure, profile, METRIC_PEAK);
     return figure;
 }

@@ -21,6 +21,9 @@ static const struct {
                                     "a run that records every block"},
     [CAUSE_DEEP_REGIONS] = {"some regions lay too deep inside others to be counted",
                             "a run that leaves each region that it enters"},
+    [CAUSE_UNKNOWN_TYPES] =
+        {"stacks that allocate the selected type also made blocks whose type is not known",
+         "--focus on the function that allocates it"},
     [CAUSE_NO_LAST_READING] =
         {"the process was killed or ended unseen, so RSS may have risen after the last reading",
          "a run that exits"},

@@ -37,6 +37,12 @@ def test_blocks_that_were_freed_take_no_type_from_those_that_live():
     assert typed.types(structs(), "peak")["session"] == 32_000
 
 
+def test_a_budget_is_undecided_where_blocks_of_unknown_type_could_break_it():
+    for limit, status in ((1679, 1), (2000, 2), (100_000, 0)):
+        harness.massline("check", structs().json_path, "--focus=type:cat", f"--max-peak={limit}",
+                         status=status)
+
+
 def test_dividing_sites_changes_no_other_figure():
     plain = harness.profile(harness.compile_program("structs.c", "-O0", compiler="gcc"))
     for function in ("make_pets", "open_session"):
