@@ -34,12 +34,11 @@ static std::string render_page(int id)
 
 struct Visit {
     int page;
-    char agent[124];
+    char agent[28];
 };
 
-static void serve(PageCache &cache, int requests)
+static void serve(PageCache &cache, std::vector<Visit> &visits, int requests)
 {
-    std::vector<Visit> visits;
     for (int id = 0; id < requests; id++) {
         visits.push_back({id, "curl"});
         cache.remember(id, render_page(id));
@@ -51,7 +50,8 @@ static void serve(PageCache &cache, int requests)
 int main()
 {
     PageCache cache;
-    serve(cache, 15000);
+    std::vector<Visit> visits;
+    serve(cache, visits, 15000);
     std::printf("%zu pages served\n", cache.size());
     return 0;
 }
