@@ -1,6 +1,7 @@
 #include "analyzer/blame/library_code.h"
 
 #include <fnmatch.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "analyzer/model/python_frames.h"
@@ -55,11 +56,12 @@ static const char library_file_names[] =
 static bool matches_any(const char *patterns, const char *text)
 {
     for (const char *at = patterns; *at; at += strspn(at, " ")) {
-        char pattern[32] = "";
         size_t length = strcspn(at, " ");
         if (*at == *text || *at == '*' || *at == '[') {
-            memcpy(pattern, at, length < sizeof pattern ? length : sizeof pattern - 1);
-            if (fnmatch(pattern, text, 0) == 0)
+            char *pattern = xstrndup(at, length);
+            bool is_match = fnmatch(pattern, text, 0) == 0;
+            free(pattern);
+            if (is_match)
                 return true;
         }
         at += length;
