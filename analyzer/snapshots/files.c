@@ -3,11 +3,13 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "analyzer/base/output.h"
@@ -15,7 +17,13 @@
 #include "analyzer/proc/process.h"
 #include "analyzer/recording/observe.h"
 #include "analyzer/recording/read.h"
+#include "common/system_call.h"
 #include "common/version.h"
+
+#define SECOND_NS UINT64_C(1000000000)
+
+/* Names from large debug files can take minutes, but a writer that works does use the CPU. */
+enum { MOST_IDLE_SECONDS = 20, MOST_SECONDS = 600, WAITING_STEP_US = 2000 };
 
 void snapshot_names_release(struct snapshot_names *names)
 {
@@ -134,21 +142,54 @@ bool snapshot_writer_start(struct snapshot_writer *writer, const struct snapshot
         outcome->result = write_files(request, &outcome->error);
         _exit(EXIT_SUCCESS);
     }
-    *writer = (struct snapshot_writer){pid, outcome};
+    *writer = (struct snapshot_writer){.pid = pid, .outcome = outcome, .looked_ns = monotonic_ns()};
     return true;
+}
+
+/* A long gap between two looks counts as a short one, since the writer may have been frozen along
+ * with this process. */
+static void kill_if_hung(struct snapshot_writer *writer)
+{
+    uint64_t now = monotonic_ns(), cpu_ns = writer->cpu_ns;
+    uint64_t gap_ns = now - writer->looked_ns < SECOND_NS ? now - writer->looked_ns : SECOND_NS;
+    clockid_t clock;
+    struct timespec used;
+    if (clock_getcpuclockid(writer->pid, &clock) == 0 && clock_gettime(clock, &used) == 0)
+        cpu_ns = (uint64_t)used.tv_sec * SECOND_NS + (uint64_t)used.tv_nsec;
+    writer->idle_ns = cpu_ns == writer->cpu_ns ? writer->idle_ns + gap_ns : 0;
+    writer->age_ns += gap_ns;
+    writer->cpu_ns = cpu_ns;
+    writer->looked_ns = now;
+    if (!writer->is_killed && (writer->idle_ns > MOST_IDLE_SECONDS * SECOND_NS ||
+                               writer->age_ns > MOST_SECONDS * SECOND_NS)) {
+        kill(writer->pid, SIGKILL);
+        writer->is_killed = true;
+        writer->idle_ns = 0;
+    }
+}
+
+/* One that is stuck in the kernel, where SIGKILL cannot reach it, is left behind in the end. */
+static bool is_over(struct snapshot_writer *writer)
+{
+    if (waitpid(writer->pid, NULL, WNOHANG) != 0)
+        return true;
+    kill_if_hung(writer);
+    return writer->is_killed && writer->idle_ns > MOST_IDLE_SECONDS * SECOND_NS;
 }
 
 bool snapshot_writer_end(struct snapshot_writer *writer, bool waits, const char *folder,
                          struct snapshot_outcome *outcome)
 {
-    pid_t ended;
-    while ((ended = waitpid(writer->pid, NULL, waits ? 0 : WNOHANG)) < 0 && errno == EINTR)
-        continue;
-    if (ended == 0)
-        return false;
+    while (!is_over(writer)) {
+        if (!waits)
+            return false;
+        usleep(WAITING_STEP_US);
+    }
     *outcome = *writer->outcome;
     if (outcome->result == SNAPSHOT_DIED) {
-        error_set(&outcome->error, "the process that was writing it died, or ran out of memory");
+        outcome->result = writer->is_killed ? SNAPSHOT_HUNG : SNAPSHOT_DIED;
+        error_set(&outcome->error, "the process that was writing it %s",
+                  writer->is_killed ? "hung" : "died, or ran out of memory");
         output_sweep(*folder ? folder : ".", writer->pid);
     }
     munmap(writer->outcome, sizeof *outcome);

@@ -27,7 +27,13 @@ struct snapshot_request {
     int64_t allowed_bytes;         /* Of memory; UNMEASURED for any amount. */
 };
 
-enum snapshot_result { SNAPSHOT_DIED, SNAPSHOT_WRITTEN, SNAPSHOT_DISK_FULL, SNAPSHOT_FAILED };
+enum snapshot_result {
+    SNAPSHOT_DIED,
+    SNAPSHOT_HUNG,
+    SNAPSHOT_WRITTEN,
+    SNAPSHOT_DISK_FULL,
+    SNAPSHOT_FAILED
+};
 
 struct snapshot_outcome {
     enum snapshot_result result; /* One that died has most likely run out of memory. */
@@ -39,11 +45,16 @@ struct snapshot_outcome {
 struct snapshot_writer {
     pid_t pid;
     struct snapshot_outcome *outcome; /* Shared with the child. */
+    uint64_t looked_ns,
+        cpu_ns; /* The last look at it, and the CPU time that it had used by then. */
+    uint64_t age_ns, idle_ns;
+    bool is_killed;
 };
 
 bool snapshot_writer_start(struct snapshot_writer *writer, const struct snapshot_request *request,
                            struct error *error);
 
-/* False while the child is at work, unless it `waits`. `folder` is where that writes. */
+/* False while the child is at work, unless it `waits`. One that hangs is killed. `folder` is where
+ * it writes. */
 bool snapshot_writer_end(struct snapshot_writer *writer, bool waits, const char *folder,
                          struct snapshot_outcome *outcome);

@@ -38,7 +38,8 @@ struct job {
     char *label;
     struct snapshot_names names;
     struct snapshot_writer writer;
-    bool lacks_names, has_made_room;
+    const char *why_nameless; /* NULL while it is to have names. */
+    bool has_made_room;
     uint64_t start_ns;
 };
 
@@ -279,9 +280,9 @@ static void keep_files(struct scheduler *scheduler)
     process_of_job(scheduler)->last_number = job->names.number;
     rotation_add(&scheduler->rotation, job->process, job->threshold, massif, json,
                  is_timed ? (size_t)scheduler->setup.schedule->keep : KEPT_FOR_EACH_THRESHOLD);
-    if (job->lacks_names)
-        notice("warning: '%s' has no names, as memory was short; 'massline symbolize' adds them",
-               json ? json : massif);
+    if (job->why_nameless)
+        notice("warning: '%s' has no names, as %s; 'massline symbolize' adds them",
+               json ? json : massif, job->why_nameless);
     if (scheduler->is_failing ||
         (is_timed ? scheduler->setup.tells_of_timed : scheduler->setup.tells_of_thresholds))
         notice("wrote %s (%s)", json ? json : massif, job->label);
@@ -304,9 +305,13 @@ static void collect(struct scheduler *scheduler, bool is_last)
     /* Half a snapshot would never be rotated away. */
     unlink(job->names.massif);
     unlink(job->names.json);
+    if (outcome.result == SNAPSHOT_HUNG)
+        job->start_ns = monotonic_ns(); /* Time spent hanging calls for no rest. */
     bool may_retry = !is_last && process_of_job(scheduler)->recording;
-    if (may_retry && outcome.result == SNAPSHOT_DIED && !job->lacks_names)
-        job->lacks_names = true;
+    if (may_retry && outcome.result == SNAPSHOT_DIED && !job->why_nameless)
+        job->why_nameless = "memory was short";
+    else if (may_retry && outcome.result == SNAPSHOT_HUNG && !job->why_nameless)
+        job->why_nameless = "the try with them hung";
     else if (may_retry && outcome.result == SNAPSHOT_DISK_FULL && !job->has_made_room &&
              rotation_make_room(&scheduler->rotation))
         job->has_made_room = true;
@@ -365,7 +370,7 @@ static bool start_writer(struct scheduler *scheduler, struct symbolizer *symboli
         job->start_ns = monotonic_ns();
     }
     struct snapshot_request request = {.recording = process->recording,
-                                       .symbolizer = job->lacks_names ? NULL : symbolizer,
+                                       .symbolizer = job->why_nameless ? NULL : symbolizer,
                                        .label = job->label,
                                        .massif = massif_of_job(scheduler),
                                        .json = json_of_job(scheduler),
