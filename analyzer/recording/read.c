@@ -177,8 +177,8 @@ static bool read_all(struct reader *reader, enum reading reading, struct symboli
     else if (fstat(recording->file, &status) == 0)
         perf_map_name_frames(profile, &(struct perf_map_origin){-1, profile->pid, status.st_uid,
                                                                 profile->started_at_us});
-    if (symbolizer && reader->is_running && recording->header->attached_rss)
-        symbolizer_look_into(symbolizer, recording->header->pid);
+    if (symbolizer && reader->is_running)
+        symbolizer_look_into(symbolizer, recording->pid);
     if (symbolizer) {
         symbolizer_name_frames(symbolizer, profile);
         stack_types_assign(symbolizer, profile);

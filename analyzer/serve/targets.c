@@ -129,7 +129,6 @@ struct profile *targets_read(struct targets *targets, struct recording *recordin
 {
     if (!targets->symbolizer)
         targets->symbolizer = symbolizer_new(&targets->names);
-    symbolizer_look_into(targets->symbolizer, recording->pid);
     recording_observe(recording, RESIDENCY_WATCHING);
     struct profile *profile = recording_read(recording, READ_AS_IT_IS, targets->symbolizer, error);
     if (profile)
