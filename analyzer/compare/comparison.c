@@ -38,7 +38,7 @@ static void add_variances(const struct merger *merger, enum side side, const str
 /* What one site adds to each row that it counts towards. */
 struct share {
     enum side side;
-    int64_t value, blocks;
+    int64_t value, blocks, calls;
     double variances[SIDES];
 };
 
@@ -55,6 +55,7 @@ static struct difference *add_share(struct merger *merger, struct id_map *ids, u
     struct difference *difference = &comparison->differences.items[id];
     difference->values[share->side] += share->value;
     difference->blocks[share->side] += share->blocks;
+    difference->calls[share->side] += share->calls;
     for (int side = 0; side < SIDES; side++)
         difference->variances[side] += share->variances[side];
     return difference;
@@ -162,6 +163,8 @@ static void add_site(struct merger *merger, enum side side, const struct site *s
     if (!value && !share.blocks)
         return;
     comparison->blocks[side] += share.blocks;
+    if (comparison->has_calls)
+        share.calls = site->measures[MEASURE_ALLOCATIONS] + site->measures[MEASURE_FREES];
     if (comparison->margin != UNMEASURED)
         add_variances(merger, side, site, value, share.variances);
     if (comparison->grouping <= BY_LINE) {
@@ -209,10 +212,21 @@ static void add_sites(struct comparison *comparison, const struct blame *const b
     key_set_free(&merger.names);
 }
 
+/* Samples that stayed may still differ in value, since a snapshot near the peak is scaled to it.
+ * Any sample stands for an interval or more. */
+static bool have_samples_changed(const struct comparison *comparison,
+                                 const struct difference *difference, int64_t change)
+{
+    return comparison->is_of_one_process &&
+           (comparison->unit != UNIT_BYTES || change >= comparison->interval_bytes / 2) &&
+           (!comparison->has_calls || difference->calls[SIDE_OLD] != difference->calls[SIDE_NEW]);
+}
+
 static int64_t own_weight(const struct comparison *comparison, const struct difference *difference)
 {
     int64_t change = llabs(difference->values[SIDE_NEW] - difference->values[SIDE_OLD]);
-    if ((double)change < comparison->deviations * sqrt(difference->variances[SIDE_OLD] +
+    if (!have_samples_changed(comparison, difference, change) &&
+        (double)change < comparison->deviations * sqrt(difference->variances[SIDE_OLD] +
                                                        difference->variances[SIDE_NEW]))
         return 0;
     return change ? change : difference->blocks[SIDE_NEW] != difference->blocks[SIDE_OLD];
@@ -293,10 +307,14 @@ static void judge_change(struct comparison *comparison, const struct blame *cons
 
 static struct comparison build(const struct blame *const blames[SIDES],
                                const struct weights weights[SIDES], enum grouping grouping,
-                               bool hides_noise)
+                               bool is_of_one_process)
 {
     struct comparison comparison = {.metric = weights->metric,
                                     .grouping = grouping,
+                                    .is_of_one_process = is_of_one_process,
+                                    .has_calls = is_of_one_process,
+                                    .interval_bytes =
+                                        blames[SIDE_NEW]->profile->sampling.interval_bytes,
                                     .unit = weights->unit,
                                     .has_blocks = weights->metric == METRIC_LIVE,
                                     .first = NO_ID};
@@ -306,12 +324,12 @@ static struct comparison build(const struct blame *const blames[SIDES],
         comparison.snapshots[side] = weights[side].snapshot;
         comparison.is_running |= weights[side].is_running;
         comparison.totals[side] = weights[side].total;
+        comparison.has_calls &= weights[side].snapshot == NOT_GIVEN &&
+                                blames[side]->profile->totals[MEASURE_FREES] != UNMEASURED;
         comparison.has_blocks &= weights[side].snapshot == NOT_GIVEN &&
                                  blames[side]->profile->totals[MEASURE_LIVE_BLOCKS] != UNMEASURED;
     }
     add_sites(&comparison, blames, weights);
-    if (!hides_noise)
-        comparison.deviations = 0;
     weigh(&comparison, blames[SIDE_NEW]->selectors->fold);
     link_changed(&comparison);
     return comparison;
@@ -320,14 +338,14 @@ static struct comparison build(const struct blame *const blames[SIDES],
 struct comparison comparison_build(const struct blame *const blames[SIDES],
                                    const struct weights weights[SIDES], enum grouping grouping)
 {
-    return build(blames, weights, grouping, true);
+    return build(blames, weights, grouping, false);
 }
 
 struct comparison comparison_of_snapshots(const struct blame *const blames[SIDES],
                                           const struct weights weights[SIDES],
                                           enum grouping grouping)
 {
-    return build(blames, weights, grouping, false);
+    return build(blames, weights, grouping, true);
 }
 
 void comparison_free(struct comparison *comparison)

@@ -15,6 +15,7 @@ struct difference {
     int64_t values[SIDES];
     int64_t blocks[SIDES];   /* 0 unless `has_blocks`. */
     double variances[SIDES]; /* Of values that are estimates; else 0. */
+    int64_t calls[SIDES];    /* Allocations and frees that were recorded. */
     int64_t weight;          /* The size of the change, by which siblings are ordered. */
     bool broken_down;        /* It dominates, and several of its callers changed. */
     uint32_t line_count;     /* Changed or not. */
@@ -26,12 +27,15 @@ struct comparison {
     enum grouping grouping;
     int64_t snapshots[SIDES]; /* Or NOT_GIVEN. */
     bool is_running;          /* Either side is of a program that had yet to end. */
+    bool is_of_one_process;
+    bool has_calls; /* The sides' counts of calls are those of their own moments. */
     enum unit unit;
     bool has_blocks;
     int64_t margin;    /* Of the change in the total; UNMEASURED if both sides are exact. */
     enum trend trend;  /* Of the true total. */
     const char *doubt; /* Why that is open, unless only for the noise of sampling; else NULL. */
     double deviations; /* How many standard ones make a function's change more than noise. */
+    int64_t interval_bytes; /* Of sampling, on the newer side. */
     int64_t totals[SIDES], blocks[SIDES];
     ARRAY(struct difference) differences;
     uint32_t first; /* The function that changed most, or NO_ID. */
@@ -42,7 +46,8 @@ struct comparison comparison_build(const struct blame *const blames[SIDES],
                                    const struct weights weights[SIDES], enum grouping grouping);
 
 /* For two profiles of one process. Under sampling, the blocks that stayed are the same samples in
- * both. The usual allowance for noise would then hide real growth, so no row is left out. */
+ * both. The usual allowance for noise would then hide real growth, so a row is left out only if
+ * its samples are the same. The margin of the total is then an upper bound. */
 struct comparison comparison_of_snapshots(const struct blame *const blames[SIDES],
                                           const struct weights weights[SIDES],
                                           enum grouping grouping);

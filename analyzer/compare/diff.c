@@ -1,5 +1,6 @@
 #include "analyzer/compare/diff.h"
 
+#include "analyzer/compare/file_order.h"
 #include "analyzer/compare/print.h"
 #include "analyzer/render/markdown.h"
 #include "analyzer/render/notices.h"
@@ -11,6 +12,7 @@ enum { USUAL_TOP = 10, USUAL_METRICS = 3, MOST_METRICS = USUAL_METRICS + 1 };
 struct diff {
     const struct diff_options *options;
     const struct subject *subjects[SIDES]; /* The same, when there is one file. */
+    bool is_of_one_process;
     struct comparison comparisons[MOST_METRICS];
     size_t count;
 };
@@ -47,7 +49,9 @@ static bool compare(struct diff *diff, enum metric metric, struct error *error)
     if (weighed) {
         const struct blame *blames[] = {diff->subjects[SIDE_OLD]->blame,
                                         diff->subjects[SIDE_NEW]->blame};
-        diff->comparisons[diff->count++] = comparison_build(blames, weights, diff->options->by);
+        diff->comparisons[diff->count++] =
+            (diff->is_of_one_process ? comparison_of_snapshots
+                                     : comparison_build)(blames, weights, diff->options->by);
     }
     weights_free(&weights[SIDE_OLD]);
     weights_free(&weights[SIDE_NEW]);
@@ -135,7 +139,8 @@ static char *print_diff(const struct diff *diff, struct terminal terminal)
         }
         if (comparison->margin != UNMEASURED)
             total = reconcat(total, total,
-                             comparison->trend == TREND_OPEN && !comparison->doubt
+                             comparison->is_of_one_process ? "; noise is at most"
+                             : comparison->trend == TREND_OPEN && !comparison->doubt
                                  ? "; within the noise of"
                                  : "; noise is",
                              text_margin(comparison->unit, comparison->margin).text, NULL);
@@ -189,6 +194,16 @@ bool diff_check_options(const struct diff_options *options, int file_count, stru
     return selectors_check(&selectors, error);
 }
 
+static bool are_of_one_process(char *const *paths)
+{
+    if (!paths[1])
+        return true;
+    struct dated_file *files = files_in_order(paths, SIDES);
+    bool is_series = files_are_a_series(files, SIDES);
+    free(files);
+    return is_series;
+}
+
 bool diff_show(const struct diff_options *options, char *const *paths, struct error *error)
 {
     struct subject subjects[SIDES] = {0};
@@ -198,6 +213,7 @@ bool diff_show(const struct diff_options *options, char *const *paths, struct er
         (!paths[1] || subject_open(&subjects[SIDE_NEW], paths[1], &options->selectors, error));
     if (done) {
         subjects_spell_alike(subjects);
+        diff.is_of_one_process = are_of_one_process(paths);
         done = compare_all(&diff, error);
     }
     if (done && options->json)

@@ -197,8 +197,9 @@ def test_a_snapshot_waits_until_the_cgroup_has_room_for_it():
         cgroup.hold(7168 * MIB)
         wait_for_snapshot(target.pid, 1)
         target.finish()
-    assert label(load(target.pid, 1)) == (
-        "--snapshot-at=75%: 7.0 GiB resident in the cgroup, of 8.0 GiB")
+    # A try may read the level just before it falls, and the room just after.
+    assert re.fullmatch(r"--snapshot-at=75%: [78]\.0 GiB resident in the cgroup, of 8\.0 GiB",
+                        label(load(target.pid, 1)))
 
 
 @pytest.mark.parametrize("words, cause", [
@@ -209,6 +210,29 @@ def test_a_snapshot_waits_until_the_cgroup_has_room_for_it():
 def test_bad_schedules(words, cause):
     assert cause in massline("run", *words, "true", status=125).stderr
     assert cause in massline("snapshot", *words, os.getpid(), status=2).stderr
+
+
+@pytest.mark.parametrize("option", ["--inspect", "--leak-check"])
+@pytest.mark.parametrize("schedule", ["--snapshot-every=1h", "--snapshot-at=1GiB"])
+def test_a_schedule_never_stops_the_program(option, schedule):
+    result = massline("snapshot", f"{option}=yes", schedule, os.getpid(), status=2)
+    assert f"{option} stops the program" in result.stderr
+
+
+@pytest.mark.parametrize("words", [["snapshot"], ["snapshot", "--leak-check=yes"],
+                                   ["top", "--once"]])
+def test_a_sidecar_finds_names_in_the_programs_own_files(words):
+    Path("private").mkdir()
+    script = f"""mount -t tmpfs none private && cp {service.program()} private/app &&
+                 cd private && TMPDIR=$PWD LD_PRELOAD={harness.LIBRARY} exec ./app"""
+    with prefork.started(recorded.as_root("sh", "-c", script)) as target:
+        target.do("cache 3000")
+        result = massline(*words, target.pid)
+    assert "private/app" not in result.stderr
+    if words[0] == "top":
+        assert "fill_cache" in result.stdout
+    else:
+        assert recorded.figure(load(target.pid, 1), "fill_cache") == 3000 << 10
 
 
 def test_a_bare_preload_points_to_the_snapshot_command():
@@ -239,14 +263,38 @@ def test_report_on_snapshots_of_one_process_shows_what_grew(pattern):
     assert "3 snapshots of one process" in text and re.search(r"\+4\.9 MiB .* fill_cache", text)
 
 
-def test_growth_is_not_hidden_by_the_noise_of_samples_that_both_snapshots_have():
-    with service.running("-q", "--sample=1MiB") as target:
-        for count in 10000, 400:
-            target.do(f"sessions {count}")
+def sampled_snapshots(*steps, seed=1):
+    with service.running("-q", "--sample=1MiB",
+                         wrapper=["env", f"MASSLINE_SAMPLE_SEED={seed}"]) as target:
+        for lines in steps:
+            target.do(*lines)
             massline("snapshot", target.pid)
         target.finish()
-    report = json.loads(massline("report", "--json", *Path().glob("massline.*.?.json")).stdout)
-    assert [row["name"] for row in report["change"]["functions"]] == ["open_sessions"]
+    return target.pid
+
+
+def names_of_changed(*words):
+    result = json.loads(massline(*words, "--json").stdout)
+    change = result["change"] if words[0] == "report" else result["metrics"]["live"]
+    return [row["name"] for row in change["functions"]]
+
+
+def test_growth_is_not_hidden_by_the_noise_of_samples_that_both_snapshots_have():
+    pid = sampled_snapshots(["sessions 10000"], ["sessions 1000"])
+    for pattern in "massline.{}.{}.json", "massif.out.{}.{}":
+        paths = [pattern.format(pid, number) for number in (1, 2)]
+        assert names_of_changed("report", *paths) == ["open_sessions"]
+        assert names_of_changed("diff", *paths) == ["open_sessions"]
+    assert "noise is at most" in massline("diff", *paths).stdout
+    assert names_of_changed("diff", paths[0], f"massif.out.{pid}") == ["open_sessions"]
+
+
+def test_a_function_that_made_no_call_between_sampled_snapshots_has_not_changed():
+    """Each snapshot is scaled to the peak of its time, so the function's estimates do differ."""
+    pid = sampled_snapshots(["sessions 10000"], ["cache 512"] * 1000)
+    assert len({recorded.figure(load(pid, number), "open_sessions") for number in (1, 2)}) == 2
+    for command in "report", "diff":
+        assert names_of_changed(command, *Path().glob("massline.*.?.json")) == ["fill_cache"]
 
 
 def test_a_sum_of_processes_counts_each_once():
