@@ -12,7 +12,7 @@ import harness
 from harness import massline, recorded, service, wait_until
 from harness.service import MIB
 
-LIMIT = 512 * MIB
+LIMIT = 1024 * MIB  # What is to survive takes under a third of it.
 
 
 @pytest.fixture
@@ -33,9 +33,12 @@ def cgroup():
     try:
         inner.mkdir(parents=True)
         (outer / ("memory.limit_in_bytes" if old else "memory.max")).write_text(str(LIMIT))
-        for name, value in ("memory.memsw.limit_in_bytes", LIMIT), ("memory.swap.max", 0):
-            if (outer / name).exists():
-                (outer / name).write_text(str(value))
+        # Swap would hide resident pages and put off the kill, and not every kernel can limit it.
+        for path, value in ((outer / "memory.memsw.limit_in_bytes", LIMIT),
+                            (outer / "memory.swap.max", 0), (outer / "memory.swappiness", 0),
+                            (inner / "memory.swappiness", 0)):
+            if path.exists():
+                path.write_text(str(value))
         yield ["sh", "-c", f'echo $$ >{inner}/cgroup.procs && exec "$@"', "sh"]
     finally:
         for folder in inner, outer:
@@ -43,21 +46,21 @@ def cgroup():
 
 
 def test_a_snapshot_comes_before_the_oom_killer(cgroup):
-    with service.running("--snapshot-at=50%", wrapper=cgroup) as target:
-        target.do(f"cache {270 << 10}")
+    with service.running("--snapshot-at=25%", wrapper=cgroup) as target:
+        target.do(f"cache {300 << 10}")
         assert f"massline.{target.pid}.1.json (" in target.process.stderr.readline()
         print("flood", file=target.process.stdin, flush=True)
         target.finish(status=-signal.SIGKILL)
     snapshot = harness.load_json(f"massline.{target.pid}.1.json")
-    assert re.fullmatch(r"--snapshot-at=50%: .* of 512\.0 MiB", snapshot["snapshots"][-1]["label"])
-    assert recorded.figure(snapshot, "fill_cache") == 270 * MIB
+    assert re.fullmatch(r"--snapshot-at=25%: .* of 1\.0 GiB", snapshot["snapshots"][-1]["label"])
+    assert recorded.figure(snapshot, "fill_cache") == 300 * MIB
     assert "fill_cache" in massline("report").stdout
-    assert harness.load_json(target.json_path)["summary"]["peak_bytes"] > 300 * MIB
+    assert harness.load_json(target.json_path)["summary"]["peak_bytes"] > 400 * MIB
 
 
 def test_workers_that_fill_the_cgroup_between_them(cgroup):
     """None of them comes near the threshold by itself."""
-    with service.running("--snapshot-at=45%", wrapper=cgroup) as target:
+    with service.running("--snapshot-at=20%", wrapper=cgroup) as target:
         workers = [service.fork(target, 80 << 10) for _ in range(3)]
         for worker in workers:
             service.wait_for_snapshot(worker, 1)
