@@ -184,6 +184,7 @@ struct rec_header {
     _Atomic int64_t released_inheritance; /* The bytes of it that it has freed. */
     _Atomic int64_t added_bytes;          /* The most that it has held of its own. */
     _Atomic uint64_t peak_shortfall_bytes;
+    int64_t earlier_peak_bytes; /* The most that it added in the images before this one. */
     /* Under --sample, the live total counts the allocator's own sizes of all blocks, if it can, and
      * may have been this far above the high-water mark. */
     _Atomic uint32_t live_is_estimated, peak_step_bytes;
@@ -198,6 +199,8 @@ struct rec_header {
 
     /* By the process that reaped the owner, or detached from it. */
     struct rec_ending reaped;
+    uint64_t
+        reaped_peak_rss; /* wait4's: the highest of it and of any child that it reaped; or 0. */
 
     /* By the monitor. */
     _Atomic int32_t monitor_pid, monitor_file; /* It reads the gauges, and has the file open. */

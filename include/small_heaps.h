@@ -21,6 +21,8 @@ struct small_heap {
     _Atomic uint64_t end_ns;           /* When it called exit or exec, on that clock; or 0. */
     _Atomic int64_t bytes, peak_bytes; /* Without what it inherited. */
     _Atomic uint64_t time_bytes;
+    _Atomic uint64_t shown_ns;       /* Since when it has held `bytes`; written before them. */
+    _Atomic int64_t held_back_bytes; /* What its threads may not have added to them. */
 };
 
 struct small_heaps {
@@ -28,6 +30,8 @@ struct small_heaps {
     _Atomic uint32_t has_overflowed;
     /* With no monitor: the highest sum of the slots' peaks, at any time that one was emptied. */
     _Atomic int64_t most_bytes;
+    _Atomic int64_t
+        certain_bytes; /* Likewise: the highest total that they are known to have held. */
     struct small_heap slots[SMALL_HEAP_SLOTS];
 };
 

@@ -1,7 +1,6 @@
 #include "analyzer/analysis/bounds.h"
 
 #include <math.h>
-#include <signal.h>
 
 #include "analyzer/model/estimates.h"
 #include "analyzer/model/python_frames.h"
@@ -127,9 +126,10 @@ struct figure bounds_of_losses(const struct profile *profile, int64_t found)
 struct figure bounds_of_rss(const struct profile *profile)
 {
     struct figure figure = figure_exact(profile->peak_rss_bytes);
-    /* The kernel's high-water mark dies with the process, and SIGKILL often comes in a spike. */
-    if (profile->ended.how == ENDED_UNKNOWN ||
-        (profile->ended.how == ENDED_SIGNAL && profile->ended.signal == SIGKILL))
+    /* The kernel's high-water mark dies with the process, and a death often comes in a spike. */
+    if (profile->peak_rss_high_bytes != UNMEASURED)
+        figure_widen(&figure, figure.low, profile->peak_rss_high_bytes, CAUSE_NO_LAST_READING);
+    else if (profile->ended.how == ENDED_UNKNOWN || profile->ended.how == ENDED_SIGNAL)
         figure_widen(&figure, figure.low, UNBOUNDED, CAUSE_NO_LAST_READING);
     if (!profile->complete)
         figure_widen(&figure, figure.low, UNBOUNDED, CAUSE_INCOMPLETE);

@@ -1,7 +1,6 @@
 #include "analyzer/check/losses.h"
 
 #include <inttypes.h>
-#include <string.h>
 #include <sys/stat.h>
 
 #include "analyzer/analysis/bounds.h"
@@ -122,15 +121,9 @@ static void note_other(struct adding *adding, const char *program, int64_t pid, 
 /* NULL unless the file is the final profile of another process of the run. */
 static struct profile *load_other(const struct adding *adding, const char *path)
 {
-    const struct profile *first = adding->given->profile;
-    struct stat status;
     struct error ignored; /* It counts as missing. */
-    struct profile *profile = path && stat(path, &status) == 0 && S_ISREG(status.st_mode)
-                                  ? profile_load(path, &ignored)
-                                  : NULL;
-    if (profile && profile->run_id && first->run_id &&
-        strcmp(profile->run_id, first->run_id) == 0 && profile->pid != first->pid &&
-        profile->ended.how != ENDED_RUNNING &&
+    struct profile *profile = load_other_of_run(adding->given->profile, path);
+    if (profile && profile->ended.how != ENDED_RUNNING &&
         profile_suppress_by_files(profile, adding->suppressions, NULL, &ignored))
         return profile;
     profile_free(profile);

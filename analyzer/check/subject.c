@@ -6,6 +6,7 @@
 
 #include "analyzer/base/text.h"
 #include "analyzer/formats/files.h"
+#include "analyzer/model/estimates.h"
 #include "analyzer/render/notices.h"
 #include "common/keep_policy.h"
 
@@ -72,6 +73,9 @@ bool checked_open(struct checked *checked, struct subject *subject, const char *
     note_ending(checked);
     if (!unwraps)
         return true;
+    char *earlier = earlier_image_text(subject->profile);
+    if (earlier)
+        array_push(&checked->notes, earlier);
     const struct profile *given = subject->profile;
     const struct other_process *larger = profile_larger_process(given);
     if (!is_wrapper(given)) {
@@ -87,6 +91,58 @@ bool checked_open(struct checked *checked, struct subject *subject, const char *
     *subject = (struct subject){0};
     free(checked->path);
     return open_larger(checked, &checked->wrapper, larger, error);
+}
+
+struct profile *load_other_of_run(const struct profile *first, const char *path)
+{
+    struct stat status;
+    struct error ignored; /* It counts as missing. */
+    struct profile *profile = path && stat(path, &status) == 0 && S_ISREG(status.st_mode)
+                                  ? profile_load(path, &ignored)
+                                  : NULL;
+    if (profile && profile->run_id && first->run_id &&
+        strcmp(profile->run_id, first->run_id) == 0 && profile->pid != first->pid)
+        return profile;
+    profile_free(profile);
+    return NULL;
+}
+
+static int64_t total_of(const struct profile *profile, enum metric metric)
+{
+    if (metric == METRIC_RESIDENT)
+        return profile->peak_rss_bytes;
+    if (metric == METRIC_CALLS)
+        return profile_total(profile, MEASURE_ALLOCATIONS);
+    return metric == METRIC_PEAK
+               ? profile_peak_figure(profile).value
+               : profile->snapshots.items[profile->snapshots.count - 1].heap_bytes;
+}
+
+void checked_doubt_by_others(struct checked *checked, enum metric metric, int64_t limit,
+                             struct figure *figure)
+{
+    const struct profile *wrapper = checked->wrapper.profile;
+    if (!wrapper || checked->subject->blame->filtered)
+        return;
+    /* The first of the others is the one that is judged. */
+    for (size_t i = 1; i < wrapper->others.count && figure_judge(*figure, limit) == VERDICT_WITHIN;
+         i++) {
+        const struct other_process *other = &wrapper->others.items[i];
+        char *path = other_process_path(wrapper, checked->wrapper.path, other);
+        struct profile *profile = load_other_of_run(wrapper, path);
+        int64_t total = profile ? total_of(profile, metric) : 0;
+        if (total > limit) {
+            figure_widen(figure, figure->low, total, CAUSE_OTHER_PROCESS);
+            array_push(
+                &checked->notes,
+                xasprintf("%s (pid %" PRId64 "), of the same run, reached %s: see %s",
+                          other->program, other->pid,
+                          (metric == METRIC_CALLS ? text_count(total) : text_bytes(total)).text,
+                          path));
+        }
+        profile_free(profile);
+        free(path);
+    }
 }
 
 void checked_close(struct checked *checked)

@@ -1,6 +1,8 @@
 /* Which profile `check` judges when it is given a file, and whether it can. */
 #pragma once
 
+#include "analyzer/analysis/weights.h"
+#include "analyzer/model/figure.h"
 #include "analyzer/render/subject.h"
 
 struct checked {
@@ -22,5 +24,14 @@ static inline const struct subject *checked_given(const struct checked *checked)
 {
     return checked->wrapper.profile ? &checked->wrapper : checked->subject;
 }
+
+/* NULL unless the path, which may be NULL, is the profile of another process of the first's run. */
+struct profile *load_other_of_run(const struct profile *first, const char *path);
+
+/* The largest process behind a wrapper need not be the largest by every metric. If another is over
+ * the limit that this figure keeps, widens the figure, and notes which. METRIC_RESIDENT means RSS.
+ */
+void checked_doubt_by_others(struct checked *checked, enum metric metric, int64_t limit,
+                             struct figure *figure);
 
 void checked_close(struct checked *checked);

@@ -7,6 +7,7 @@
 #include "analyzer/formats/files.h"
 #include "analyzer/render/notices.h"
 #include "analyzer/whole_run/print.h"
+#include "analyzer/whole_run/tracker.h"
 
 static void note_unclean(struct checked *checked, char *note)
 {
@@ -77,12 +78,15 @@ bool checked_open_run(struct checked *checked, struct run_files *files, char *co
     char *victims = run_victims_text(files->run);
     if (victims)
         note_unclean(checked, victims);
+    if (files->first->earlier_peak_bytes > whole_run_peak_bytes(files->run, HELD_HEAP))
+        array_push(&checked->notes, xasprintf("the first process held %s before its last exec",
+                                              text_bytes(files->first->earlier_peak_bytes).text));
     if (paths[1] ? !vet_each_run(checked, files->run, paths, error)
                  : !is_all_there(files, paths[0], error))
         return false;
     if (!paths[1])
         note_ending(checked, files->first, "the run's first process");
-    if (files->run->process_count == 1)
+    if (files->run->process_count == 1 && files->first->small_processes_bytes <= 0)
         array_push(&checked->notes,
                    xstrdup("this run has only one process; if each process of a job had a "
                            "launcher of its own, give the files of all"));
@@ -127,7 +131,10 @@ int64_t whole_run_private_mappings(const struct run_files *files, const struct s
 
 struct figure whole_run_figure(const struct whole_run *run, enum holding_kind kind)
 {
-    struct figure figure = figure_exact(whole_run_peak_bytes(run, kind));
+    int64_t bytes = whole_run_peak_bytes(run, kind);
+    /* The floor takes in heaps that have no file, and so no place in the timeline. */
+    struct figure figure =
+        figure_exact(kind == HELD_HEAP ? larger(bytes, run->heap_floor_bytes) : bytes);
     if (kind == HELD_HEAP && run->sampled)
         figure_widen(&figure, 0, UNBOUNDED, CAUSE_SAMPLING);
     else if (kind == HELD_HEAP)

@@ -11,6 +11,7 @@
 #include "analyzer/launch/finish.h"
 #include "analyzer/launch/messages.h"
 #include "analyzer/recording/discovery.h"
+#include "analyzer/whole_run/tracker.h"
 #include "include/small_heaps.h"
 
 /* How many of the run's other processes have files, and which of them matters most. */
@@ -197,16 +198,18 @@ static int compare_largest_first(const void *left, const void *right)
     return (a->pid > b->pid) - (a->pid < b->pid);
 }
 
-/* UNMEASURED if there is no table. */
-static int64_t read_small_heaps(const struct recording *first)
+static void read_small_heaps(const struct recording *first, struct profile *profile)
 {
     off_t offset = (off_t)small_heaps_offset(first->header->handover_offset, first->chunks_offset);
     struct small_heaps *table = aligned_alloc(alignof(struct small_heaps), sizeof *table);
     int64_t bytes = UNMEASURED;
     if (table && offset && pread(first->file, table, sizeof *table, offset) == sizeof *table)
         bytes = small_heaps_most_bytes(table);
+    if (bytes >= 0 && bytes <= UINT32_MAX) {
+        profile->small_processes_bytes = bytes;
+        profile->small_processes_low_bytes = sane_bytes(table->certain_bytes);
+    }
     free(table);
-    return bytes >= 0 && bytes <= UINT32_MAX ? bytes : UNMEASURED;
 }
 
 void others_list(struct finisher *finisher, const struct recording *first,
@@ -219,7 +222,7 @@ void others_list(struct finisher *finisher, const struct recording *first,
         note_once(finisher, &largest);
     profile->lists_others = true;
     if (!profile->whole_run)
-        profile->small_processes_bytes = read_small_heaps(first);
+        read_small_heaps(first, profile);
     for (size_t i = 0; i < finisher->siblings.count; i++) {
         const struct sibling *sibling = &finisher->siblings.items[i];
         if (strcmp(sibling->run_id, first->plan->id) == 0)

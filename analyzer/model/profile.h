@@ -258,6 +258,9 @@ struct profile {
     int64_t peak_rss_bytes;       /* Without massline's share. */
     /* In a first process with no whole run: the most heap that those with no file held at once. */
     int64_t small_processes_bytes;
+    int64_t small_processes_low_bytes; /* And what they are certain to have held at once. */
+    int64_t peak_rss_high_bytes;       /* A bound, for a process that ended with no last reading. */
+    int64_t earlier_peak_bytes; /* Of the heap in the programs that it ran before this one. */
     int64_t memory_limit_bytes; /* Its cgroup's; UNMEASURED if it had none, or no launcher. */
     int64_t inherited_bytes;    /* Live at the fork that made this process. */
     int64_t attached_rss_bytes, attached_anonymous_bytes; /* Resident before an attach. */

@@ -16,6 +16,7 @@ enum { LONGEST_WAIT_NS = 1000000000, WAIT_MICROSECONDS = 5000 };
 #define COPY_LIST(profile, to, from)                                                               \
     for (size_t i = 0; i < (from).count; i++)                                                      \
     array_push(&(to), profile_text(profile, (from).items[i]))
+#include "common/keep_policy.h"
 
 static const char *describe_options(struct profile *profile, char *const *words)
 {
@@ -58,6 +59,12 @@ static void read_identity(struct profile *profile, const struct recording *recor
     profile->allocator = profile_text(profile, recording->allocator);
     profile->peak_shortfall_bytes = figure((int64_t)header->peak_shortfall_bytes);
     profile->peak_rss_bytes = header->peak_rss ? figure((int64_t)header->peak_rss) : UNMEASURED;
+    if (header->reaped_peak_rss > header->latest.own_rss &&
+        (header->exit.how == REC_RUNNING || header->reaped.how == REC_SIGNALLED))
+        profile->peak_rss_high_bytes =
+            figure((int64_t)(header->reaped_peak_rss - header->latest.own_rss));
+    if (header->earlier_peak_bytes >= KEEP_POLICY_BYTES)
+        profile->earlier_peak_bytes = figure(header->earlier_peak_bytes);
     profile->inherited_bytes = figure(header->inherited_bytes);
     if (header->attached_rss) {
         profile->attached_rss_bytes = figure((int64_t)header->attached_rss);

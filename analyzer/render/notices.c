@@ -109,8 +109,20 @@ char *ending_text(const struct profile *profile)
         return xasprintf("killed by SIG%s", sigabbrev_np(ended->signal));
     if (ended->how == ENDED_SIGNAL)
         return xasprintf("killed by signal %d", ended->signal);
+    if (ended->how == ENDED_UNKNOWN && profile_warning(profile, "replaced_by_exec"))
+        return xstrdup("went on to run another program");
     return xstrdup(ended->how == ENDED_RUNNING ? "still running"
                                                : "ended unobserved, perhaps killed");
+}
+
+char *earlier_image_text(const struct profile *profile)
+{
+    int64_t bytes = profile->earlier_peak_bytes;
+    if (bytes <= profile_importance(profile).added_bytes)
+        return NULL;
+    return xasprintf(
+        "the process held %s before it ran this program by exec; only --whole-run counts that",
+        text_bytes(bytes).text);
 }
 
 char *command_text(const struct profile *profile)

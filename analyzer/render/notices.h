@@ -27,5 +27,8 @@ char *command_text(const struct profile *profile);
 /* "without massline's own 1.2 MiB", which goes wherever an RSS is shown. The caller frees it. */
 char *rss_remark(const struct profile *profile);
 
+/* For a process that held more before its last exec; else NULL. The caller frees it. */
+char *earlier_image_text(const struct profile *profile);
+
 /* For a profile made by attach; else NULL. The caller frees it. */
 char *late_start_text(const struct profile *profile);

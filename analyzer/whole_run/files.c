@@ -23,6 +23,7 @@ struct reading {
     struct text_set run_ids;
     ARRAY(char *) pending;
     int64_t unfiled_bytes[HOLDING_KINDS]; /* The most that processes with no file held. */
+    int64_t unfiled_low_bytes;            /* The highest heap that they held for certain. */
     const char *timeless;                 /* A file that does not say when its process started. */
 };
 
@@ -81,11 +82,16 @@ static int64_t length_of(const struct profile *profile)
     return profile->snapshots.items[profile->snapshots.count - 1].time_ns;
 }
 
-/* A first process knows something of those that have no file. */
+/* A first process knows something of those that have no file, and any process of the programs that
+ * it ran before its last exec. */
 static void count_unfiled(struct reading *reading, const struct profile *first)
 {
     const struct whole_run *run = first->whole_run;
     int64_t most[HOLDING_KINDS] = {sane_bytes(first->small_processes_bytes), 0};
+    most[HELD_HEAP] += sane_bytes(first->earlier_peak_bytes);
+    reading->unfiled_low_bytes =
+        larger(reading->unfiled_low_bytes,
+               sane_bytes(larger(first->small_processes_low_bytes, first->earlier_peak_bytes)));
     struct id_map filed = {0};
     id_map_intern(&filed, (uint64_t)first->pid, 0);
     for (size_t i = 0; i < first->others.count; i++)
@@ -191,6 +197,11 @@ bool run_files_open(struct run_files *files, char *const *paths, bool all, struc
         /* Those heaps may all have been resident. */
         files->run->resident_ceiling_bytes +=
             larger(reading.unfiled_bytes[HELD_HEAP], reading.unfiled_bytes[HELD_RESIDENT]);
+    }
+    if (is_read && files->run) {
+        struct whole_run *run = files->run;
+        run->heap_floor_bytes = larger(run->heap_floor_bytes, reading.unfiled_low_bytes);
+        run->heap_ceiling_bytes = larger(run->heap_ceiling_bytes, reading.unfiled_low_bytes);
     }
     run_merge_free(reading.merge);
     array_free(&reading.pending);

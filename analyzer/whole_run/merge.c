@@ -77,7 +77,10 @@ static struct track track_of(const struct profile *profile)
     /* A process that was killed may have written all its memory since RSS was last read. */
     const struct snapshot *peak = &profile->snapshots.items[profile_peak_snapshot(profile)];
     track.most_rss_bytes = sane_bytes(profile->peak_rss_bytes);
-    if (bounds_of_rss(profile).high == UNBOUNDED || track.most_rss_bytes == 0)
+    int64_t rss_bound = bounds_of_rss(profile).high;
+    if (rss_bound != UNBOUNDED && track.most_rss_bytes > 0)
+        track.most_rss_bytes = sane_bytes(rss_bound);
+    else
         track.most_rss_bytes += sane_bytes(peak->heap_bytes) + sane_bytes(peak->extra_bytes) +
                                 sane_bytes(profile->mapped.peak_bytes);
     for (size_t i = 0; i < profile->warnings.count; i++)

@@ -164,6 +164,9 @@ void ending_now(enum rec_how how, int status, hook_frame frame)
     if (!file_policy_is_wanted()) {
         if (file_exists())
             file_unlink();
+        /* Its blocks get no verdict, which must not pass for a clean one. */
+        if (plan->options.leak_check)
+            relatives_count_lost(1);
         relatives_end_small_heap(true);
         return;
     }

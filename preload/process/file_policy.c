@@ -66,7 +66,7 @@ void file_policy_review(uint64_t time_ns)
          keep_policy_added_bytes(owner_header()) >= KEEP_POLICY_BYTES))
         file_create_now();
     if (!file_exists())
-        relatives_show_small_heap();
+        relatives_show_small_heap(time_ns);
 }
 
 void file_create_while_possible(hook_frame frame)

@@ -156,13 +156,29 @@ long file_map_next_window(void)
     return start;
 }
 
-/* True if the file at the path is that of this process's previous image. */
+static int64_t read_peak_of_images(long old)
+{
+    static const size_t places[] = {offsetof(struct rec_header, added_bytes),
+                                    offsetof(struct rec_header, high_water.high),
+                                    offsetof(struct rec_header, earlier_peak_bytes)};
+    int64_t most = 0, bytes = 0;
+    for (size_t i = 0; i < sizeof places / sizeof *places; i++) {
+        system_call(SYS_pread64, old, &bytes, sizeof bytes, places[i]);
+        most = bytes > most ? bytes : most;
+    }
+    return most;
+}
+
+/* True if the file at the path is that of this process's previous image, whose peak is then kept.
+ */
 static bool is_superseded(const char *path)
 {
     uint32_t exec = REC_NO_EXEC;
     long old = system_call(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
     if (old >= 0) {
         system_call(SYS_pread64, old, &exec, sizeof exec, offsetof(struct rec_header, exec));
+        if (exec != REC_NO_EXEC && !plan->options.sample_bytes && !plan->options.pages_as_heap)
+            owner_header()->earlier_peak_bytes = read_peak_of_images(old);
         system_call(SYS_close, old);
     }
     return exec != REC_NO_EXEC || owner_is_first_process();

@@ -3,7 +3,9 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
+#include "common/bounded_text.h"
 #include "common/keep_policy.h"
 #include "common/populate.h"
 #include "common/recording_place.h"
@@ -65,7 +67,7 @@ void relatives_count_lost(int change)
         unmap_header(first);
 }
 
-void relatives_note_death(int pid, int signal_number)
+void relatives_note_death(int pid, int signal_number, uint64_t peak_rss)
 {
     struct rec_header *header = map_header(pid);
     if (!header)
@@ -75,6 +77,7 @@ void relatives_note_death(int pid, int signal_number)
         uint64_t now = kernel_time_ns();
         header->reaped.time_ns =
             now > header->start_ns ? now - header->start_ns : header->busy_at_ns;
+        header->reaped_peak_rss = peak_rss;
         header->reaped.status = signal_number;
         header->reaped.how = REC_SIGNALLED;
     }
@@ -142,7 +145,59 @@ static struct small_heap *slot_if_still_own(void)
     return slot && slot->pid == header->pid && slot->start_ns == header->start_ns ? slot : NULL;
 }
 
-void relatives_show_small_heap(void)
+static void raise_to(_Atomic int64_t *figure, int64_t bytes)
+{
+    for (int64_t known = *figure; known < bytes;)
+        if (atomic_compare_exchange_weak(figure, &known, bytes))
+            break;
+}
+
+/* A zombie has no executable. */
+static bool is_alive(int32_t pid)
+{
+    char path[40];
+    struct bounded_text text = bounded_start(path, sizeof path);
+    bounded_add(&text, "/proc/");
+    bounded_add_integer(&text, pid);
+    bounded_add(&text, "/exe");
+    long outcome = system_call(SYS_faccessat, AT_FDCWD, path, F_OK);
+    return outcome == 0 || outcome == -EACCES;
+}
+
+/* What the slot's process held at that time for certain, if it was alive. */
+static int64_t held_at(const struct small_heap *slot, uint64_t time_ns)
+{
+    int64_t bytes =
+        slot->start_ns ? slot->bytes - slot->held_back_bytes - SMALL_HEAP_STEP_BYTES : 0;
+    return bytes > 0 && slot->shown_ns <= time_ns ? bytes : 0;
+}
+
+/* With no monitor, the processes add their heaps up themselves. One that was killed has left its
+ * slot full, and finding those is dear, so it is done only for a clearly higher total. */
+static void add_up_small_heaps(uint64_t time_ns)
+{
+    enum { NEW_HEIGHT_FRACTION = 32 };
+    int64_t bytes = 0, known = small_heaps->certain_bytes;
+    uint32_t used = small_heaps->used;
+    struct small_heap *end =
+        small_heaps->slots + (used < SMALL_HEAP_SLOTS ? used : SMALL_HEAP_SLOTS);
+    for (const struct small_heap *slot = small_heaps->slots; slot < end; slot++)
+        bytes += held_at(slot, time_ns);
+    if (bytes <= known + known / NEW_HEIGHT_FRACTION)
+        return;
+    bytes = 0;
+    for (struct small_heap *slot = small_heaps->slots; slot < end; slot++) {
+        int32_t pid = slot->pid;
+        int64_t held = held_at(slot, time_ns);
+        if (held > 0 && is_alive(pid))
+            bytes += held;
+        else if (held > 0 && slot->pid == pid)
+            slot->shown_ns = UINT64_MAX;
+    }
+    raise_to(&small_heaps->certain_bytes, bytes);
+}
+
+void relatives_show_small_heap(uint64_t time_ns)
 {
     const struct rec_header *header = owner_header();
     int64_t peak_bytes = keep_policy_added_bytes(header);
@@ -155,10 +210,15 @@ void relatives_show_small_heap(void)
     struct small_heap *slot = slot_if_still_own();
     if (!slot)
         return;
+    bool has_risen = peak_bytes > slot->peak_bytes;
+    slot->held_back_bytes = (int64_t)header->peak_shortfall_bytes;
+    slot->shown_ns = header->start_ns + time_ns;
     atomic_store_explicit(&slot->peak_bytes, peak_bytes, memory_order_relaxed);
     atomic_store_explicit(&slot->time_bytes, header->time_bytes, memory_order_relaxed);
     atomic_store_explicit(&slot->bytes, header->live_bytes + header->released_inheritance,
-                          memory_order_relaxed);
+                          memory_order_release);
+    if (has_risen && !plan->launcher_pid)
+        add_up_small_heaps(kernel_time_ns());
 }
 
 void relatives_end_small_heap(bool has_ended)
@@ -170,10 +230,8 @@ void relatives_end_small_heap(bool has_ended)
     slot->end_ns = has_ended ? kernel_time_ns() : 0;
     if (plan->launcher_pid)
         return;
-    int64_t bytes = small_heaps_most_bytes(small_heaps);
-    for (int64_t most = small_heaps->most_bytes; most < bytes;)
-        if (atomic_compare_exchange_weak(&small_heaps->most_bytes, &most, bytes))
-            break;
+    raise_to(&small_heaps->most_bytes, small_heaps_most_bytes(small_heaps));
+    add_up_small_heaps(kernel_time_ns());
     small_heap_release(slot);
     has_sought_slot = false; /* An exec may fail. */
 }
