@@ -53,6 +53,16 @@ def test_a_resize_that_throws_keeps_its_block():
     recorded.assert_whole(profile)
 
 
+def test_so_does_one_of_an_allocator_that_is_not_the_programs_malloc():
+    library = harness.compile_program("throwing_resize.cc", "-DLIBRARY", "-DAPART", "-shared",
+                                      "-fPIC", "-fno-builtin")
+    profile = harness.profile(harness.compile_program("throwing_resize.cc", "-DAPART",
+                                                      library)).json
+    assert figure(profile, "refused", "live_bytes") == 1000
+    assert figure(profile, "rescued", "live_bytes") == 2 * MIB
+    recorded.assert_whole(profile)
+
+
 def test_an_allocator_by_path_or_in_the_preload():
     program = harness.compile_program("native_calls.c")
     name = ctypes.util.find_library("jemalloc")

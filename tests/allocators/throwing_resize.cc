@@ -1,8 +1,18 @@
 /* mi_new_realloc that fails, and then throws or is rescued by the new-handler. Debian builds
- * mimalloc as C, which aborts instead, so with -DLIBRARY this file stands in for a C++ build. */
+ * mimalloc as C, which aborts instead, so with -DLIBRARY this file stands in for a C++ build.
+ * With -DAPART, that leaves malloc to libc. */
 #include <new>
 
 #include <cstdlib>
+
+#ifdef APART
+#define malloc mi_malloc
+#define calloc mi_calloc
+#define realloc mi_realloc
+#define free mi_free
+extern "C" void *mi_malloc(size_t size);
+extern "C" void mi_free(void *block);
+#endif
 
 #ifdef LIBRARY
 extern "C" {

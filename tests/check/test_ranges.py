@@ -1,4 +1,5 @@
 """A figure passes only if all of its range does."""
+import signal
 from pathlib import Path
 
 import pytest
@@ -77,11 +78,45 @@ def test_what_went_unseen_leaves_one_side_open():
     assert judged(with_warning("unseen_frees"), "--max-peak=1", status=2) == (0, peak)
 
 
-def test_the_rss_of_a_killed_process_never_passes():
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
+def test_the_rss_of_a_killed_process_never_passes_without_its_reapers_word(number):
     killed = edited(ledger(), lambda document: document["ended"].update(
-        how="signal", status=None, signal=9, destructors_ran=False))
+        how="signal", status=None, signal=int(number), destructors_ran=False))
     assert judged(killed, "--max-rss=1GiB", status=2)[1] is None
     massline("check", killed, "--max-peak=1GiB")
+
+
+@pytest.fixture
+def latecomer():
+    return harness.compile_program("latecomer.c")
+
+
+@pytest.mark.parametrize("mode, number", [("spike", 15), ("spike", 9), ("spike", 0), ("reap", 15)])
+def test_a_last_spike_of_rss_lies_in_the_range(latecomer, mode, number):
+    """With the signal 0, it ends by a system call of its own."""
+    run = harness.profile([latecomer, mode, number], status=0 if mode == "reap" else -number)
+    assert judged(run.json_path, "--max-rss=1GiB", status=0)[1] > 50 * MIB
+    assert massline("check", run.json_path, "--max-rss=50MiB", status=None).returncode in (1, 2)
+
+
+def test_the_whole_run_counts_what_was_held_before_an_exec(latecomer, profile_both_ways):
+    path = profile_both_ways([latecomer, "exec"]).json_path
+    assert judged(path, "--whole-run", "--max-peak=79MiB", status=1)[0] == 80 * MIB
+    massline("check", path, "--whole-run", "--max-peak=82MiB")
+    assert "held 80.0 MiB before" in massline("check", path, "--max-peak=1MiB").stdout
+
+
+def test_an_exec_is_not_taken_for_a_death(latecomer):
+    path = harness.profile([latecomer, "fork-exec"]).json_path
+    notes = " ".join(as_json("check", path, "--max-peak=1MiB", status=1)["notes"])
+    assert "run another program" in notes and "killed" not in notes
+
+
+@pytest.mark.parametrize("limit", ["--max-rss=50MiB", "--max-allocations=1000"])
+def test_a_wrapper_does_not_pass_while_another_of_its_programs_is_over(latecomer, limit):
+    path = harness.profile(["sh", "-c", '"$0" reserve; "$0" churn; true', latecomer]).json_path
+    assert "of the same run, reached" in massline("check", path, limit, status=2).stdout
+    massline("check", path, "--max-rss=1GiB", "--max-allocations=10000", "--max-peak=200MiB")
 
 
 def test_a_wrapper_of_an_unprofiled_program_never_passes():
@@ -124,3 +159,9 @@ def test_a_child_with_no_verdict_never_passes(loser):
     assert judged(run.json_path, "--max-lost=1GiB", status=2) == (0, None)
     run = inspect([loser, 10, loser, 777, "kill"])
     assert judged(run.json_path, "--max-lost=0", status=1) == (10, None)
+
+
+def test_a_child_too_small_to_be_inspected_never_passes(loser):
+    run = inspect([loser, 10, loser, 5000], "--trace-children=auto")
+    assert "too small" in run.stderr
+    assert judged(run.json_path, "--max-lost=1000", status=2) == (10, None)

@@ -160,9 +160,17 @@ def test_small_workers_do_not_pass_under_a_bare_preload():
     with running(40, 0, preload=True) as server:
         server.do("-1 h 900000", "1 k 0")
         server.finish()
-    assert status_of(server, "--max-peak=35MB") == 2
+    assert status_of(server, "--max-peak=30MB") == 1
+    assert status_of(server, "--max-peak=35.9MB") == 2
     assert status_of(server, "--max-rss=35MB") == 2
     assert status_of(server, "--max-peak=40MB") == 0
+
+
+def test_small_workers_that_never_met_do_not_fail_under_a_bare_preload():
+    """Each is killed, so that it leaves its slot full."""
+    script = "for (1..12) { fork or do { $x = 'x' x ($_ + 400000); kill 9, $$ }; wait }"
+    path = harness.profile(["perl", "-e", script], preload=True).json_path
+    assert 300000 < harness.load_json(path)["summary"]["small_processes_low_bytes"] < 1 << 20
 
 
 def test_small_workers_count_where_runs_are_joined():
@@ -183,6 +191,6 @@ def test_mappings_that_may_be_a_heap_leave_the_verdict_open():
               "    os._exit(0)\n"
               "os.wait()")
     path = harness.profile(["/usr/bin/python3", "-c", script]).json_path
-    assert "own mappings" in massline("check", "--whole-run", "--max-peak=30MiB", path,
-                                      status=2).stdout
+    said = massline("check", "--whole-run", "--max-peak=30MiB", path, status=2).stdout
+    assert "own mappings" in said and "--hide" not in said
     massline("check", "--whole-run", "--max-peak=200MiB", path)
