@@ -427,13 +427,14 @@ static void name_holders(struct check *check, enum budget_kind kind, struct json
 
 /* Blocks that an unknown allocator carves from its mappings are not seen. False if those are too
  * small to matter. */
-static bool doubt_private_mappings(struct figure *figure, int64_t mapped_bytes, int64_t limit)
+static bool doubt_private_mappings(struct figure *figure, int64_t mapped_bytes, int64_t limit,
+                                   enum cause cause)
 {
     enum { SMALLEST_BYTES = 4 << 20 };
     if (mapped_bytes < SMALLEST_BYTES || mapped_bytes <= figure->value || mapped_bytes <= limit ||
         figure->low > limit)
         return false;
-    figure_widen(figure, figure->low, UNBOUNDED, CAUSE_PRIVATE_MAPPINGS);
+    figure_widen(figure, figure->low, UNBOUNDED, cause);
     return true;
 }
 
@@ -456,15 +457,20 @@ static void judge_limit(struct check *check, enum budget_kind kind)
     struct limit limit = {budgets[kind].option, "", figure_exact(check->options->limits[kind]),
                           NULL};
     struct measured *measured = &check->measured[kind][SIDE_NEW];
+    if (kind != BUDGET_LOST)
+        checked_doubt_by_others(&check->checked[SIDE_NEW],
+                                kind == BUDGET_RSS ? METRIC_RESIDENT : budgets[kind].metric,
+                                limit.figure.value, &measured->figure);
     struct weights mappings = {0};
     if (kind == BUDGET_PEAK && measured->blame) {
         mappings = weights_of_private_mappings(measured->blame);
-        if (!doubt_private_mappings(&measured->figure, mappings.total, limit.figure.value))
+        if (!doubt_private_mappings(&measured->figure, mappings.total, limit.figure.value,
+                                    CAUSE_PRIVATE_MAPPINGS))
             weights_free(&mappings);
     } else if (kind == BUDGET_PEAK && check->options->whole_run) {
         int64_t bytes =
             whole_run_private_mappings(&check->runs[SIDE_NEW], &check->options->selectors);
-        doubt_private_mappings(&measured->figure, bytes, limit.figure.value);
+        doubt_private_mappings(&measured->figure, bytes, limit.figure.value, CAUSE_MAPPINGS_OF_RUN);
     }
     if (give_verdict(check, kind, measured->figure, limit, &verdict))
         name_holders(check, kind, verdict);

@@ -40,8 +40,8 @@ struct watched {
 
 struct monitor {
     const struct run_plan *plan;
-    uint64_t earlier_peak_rss,
-        final_peak_rss; /* Of the first process: before an exec, and in all. */
+    uint64_t earlier_peak_rss; /* Of the first process, before an exec. */
+    struct target_ending ending;
     struct symbolizer *symbolizer;
     struct name_prefetch *prefetch;
     struct run_sampler *sampler;
@@ -296,7 +296,8 @@ static void wait_for_dying_children(struct monitor *monitor)
  * the kernel's figure is taken only if it is far above what was seen of those. */
 static void note_final_peak_rss(const struct monitor *monitor, struct rec_header *header)
 {
-    uint64_t peak = monitor->final_peak_rss, own = header->latest.own_rss;
+    uint64_t peak = (uint64_t)monitor->ending.peak_rss_bytes, own = header->latest.own_rss;
+    header->reaped_peak_rss = (uint64_t)monitor->ending.most_rss_bytes;
     if (peak / 2 > monitor->earlier_peak_rss && peak > header->peak_rss + own)
         header->peak_rss = peak - own;
 }
@@ -359,7 +360,7 @@ static void run_monitor(const struct run_plan *plan, int socket)
     if (read(socket, &ending, sizeof ending) != sizeof ending)
         _exit(EXIT_SUCCESS);
     struct finisher finisher = {0};
-    monitor->final_peak_rss = (uint64_t)ending.peak_rss_bytes;
+    monitor->ending = ending;
     if (!monitor_finish(monitor, ending.wait_status, &finisher))
         notice("warning: the first process has no profile: it did not load libmassline.so, or "
                "could not create a recording");

@@ -280,6 +280,7 @@ static bool take_change(const struct target *target, struct target_ending *chang
     struct rusage usage;
     if (wait4(target->pid, &change->wait_status, OPTIONS, &usage) != target->pid)
         return false;
+    change->most_rss_bytes = usage.ru_maxrss * 1024;
     change->peak_rss_bytes = WIFSIGNALED(change->wait_status) ? peak_rss_of(&usage, &state) : 0;
     return true;
 }

@@ -12,6 +12,7 @@ struct target_ending {
     int wait_status;
     /* The kernel's figure for all its images, if a signal ended it; 0 if that is not known. */
     int64_t peak_rss_bytes;
+    int64_t most_rss_bytes; /* The kernel's figure, even where it may be a child's. */
 };
 
 struct target {

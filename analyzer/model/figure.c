@@ -13,6 +13,11 @@ static const struct {
                               "a profile of each process, beside the first one's,"},
     [CAUSE_NO_LEAK_VERDICT] = {"a process has no verdict on leaks",
                                "a run in which every process exits and is inspected"},
+    [CAUSE_OTHER_PROCESS] = {"another process behind the wrapper is over the limit",
+                             "naming the file of the process that is meant"},
+    [CAUSE_MAPPINGS_OF_RUN] = {"the processes' own mappings hold more than their heaps and the "
+                               "limit, and may be the heap of an allocator that has no names",
+                               "--max-rss"},
     [CAUSE_BETWEEN_SNAPSHOTS] = {"the selection's own peak may lie between two snapshots",
                                  "a run of the selected code alone"},
     [CAUSE_UNKNOWN_SIZES] = {"a visit freed blocks whose sizes this run did not keep",

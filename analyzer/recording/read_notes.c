@@ -101,13 +101,17 @@ static void note_incompleteness(const struct reader *reader)
 static void note_process(const struct reader *reader)
 {
     const struct rec_header *header = reader->recording->header;
+    const struct run_options *options = &reader->recording->plan->options;
     int64_t lost = figure((int64_t)header->lost_children);
     if (lost > 0)
         profile_warn(reader->profile, "lost_children", lost,
                      "%s child process%s ran unprofiled: static, set-ID or with file capabilities, "
                      "32-bit or sanitized, under a seccomp filter, or "
-                     "unable to create a recording",
-                     text_count(lost).text, lost == 1 ? "" : "es");
+                     "unable to create a recording%s",
+                     text_count(lost).text, lost == 1 ? "" : "es",
+                     options->leak_check && options->trace_children == CHILDREN_AUTO
+                         ? "; or too small for --trace-children=auto to check for leaks"
+                         : "");
     int64_t unlockable = figure((int64_t)header->unlockable_bytes);
     if (unlockable > 0)
         profile_warn(reader->profile, "mlockall_failed", 1,

@@ -5,6 +5,7 @@
 
 #include "analyzer/analysis/bounds.h"
 #include "analyzer/whole_run/tracker.h"
+#include "include/small_heaps.h"
 
 /* Sums of times up to this cannot overflow, whatever a file says. */
 #define MOST_NS 0x1p60
@@ -20,6 +21,7 @@ struct track {
     char *name;
     int64_t started_at_us;
     int64_t shortfall, most_rss_bytes;
+    int64_t untimed_bytes; /* What its threads can have moved since they last read the clock. */
     ARRAY(struct point) points;
     uint32_t id; /* In the tracker. */
     size_t next; /* The first point that the sweep has not passed. */
@@ -55,6 +57,7 @@ static struct track track_of(const struct profile *profile)
         .name = title_of(profile),
         .started_at_us = profile->started_at_us,
         .shortfall = sane_bytes(profile->peak_shortfall_bytes),
+        .untimed_bytes = sane_bytes((int64_t)profile->threads.count * SMALL_HEAP_STEP_BYTES),
     };
     uint32_t inherited_thread = profile_inherited_thread(profile);
     struct point point = {0};
@@ -142,6 +145,8 @@ static struct process_reading read_track(const struct track *track, int64_t time
     double share = is_at_point || span <= 0 ? 1 : (double)(time_ns - from->time_ns) / span;
     int64_t peak = track->member.peak_bytes + track->shortfall;
     struct heap_bounds bounds = heap_between(from->own, to->own, peak);
+    bounds.lowest = larger(bounds.lowest - track->untimed_bytes, 0);
+    bounds.highest = larger(bounds.highest, smaller(bounds.highest + track->untimed_bytes, peak));
     return (struct process_reading){
         .member = track->id,
         .own_bytes = is_at_point ? to->own.bytes : smaller(from->own.bytes, to->own.bytes),

@@ -83,11 +83,44 @@ static bool may_clear(const struct request *request)
            (!request->call->is_of_libc || allocator_module() == module_of_libc());
 }
 
+/* A resize that may throw while its old block is out of the table. */
+struct open_resize {
+    const struct request *request;
+    const struct release *release;
+    hook_frame frame;
+};
+
+static _Thread_local struct open_resize open_resize;
+
+void native_call_unwound(void)
+{
+    struct open_resize resize = open_resize;
+    open_resize.frame = NULL;
+    /* A longjmp may have left that hook long ago. */
+    if (resize.frame && resize.frame == thread_state_hook_under_way())
+        finish_resize(resize.release, NULL, resize.request->size, resize.frame,
+                      resize.request->call->callee);
+}
+
+static uintptr_t call_that_may_throw(const struct request *request, struct release *release,
+                                     hook_frame frame)
+{
+    open_resize = (struct open_resize){request, release, frame};
+    uintptr_t result = call(request);
+    /* An inner call threw, which put the block back, and the allocator caught that. */
+    if (!open_resize.frame)
+        *release = begin_release(request->old, frame);
+    open_resize.frame = NULL;
+    return result;
+}
+
 static uintptr_t record_change(const struct request *request, hook_frame frame)
 {
     struct release release = begin_release(request->old, frame);
     size_t before = may_clear(request) ? clearing_granted_size(request->old) : 0;
-    uintptr_t result = call(request);
+    uintptr_t result = request->manner == '!' && release.self && request->size
+                           ? call_that_may_throw(request, &release, frame)
+                           : call(request);
     void *block = request->manner == '=' ? (result >= request->size ? request->old : NULL)
                                          : block_from(request, result);
     bool is_in_place = request->manner == '=' || request->manner == '^';

@@ -28,3 +28,6 @@ struct native_call {
 
 /* Makes the call, and records it. */
 uintptr_t native_call_recorded(const struct native_call *call, hook_frame frame);
+
+/* An exception is leaving a patched function. If that is a resize, its old block is put back. */
+void native_call_unwound(void);

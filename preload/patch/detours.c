@@ -100,7 +100,10 @@ void detour_taken(const struct detour *detour, struct saved_registers *saved, ho
 _Unwind_Reason_Code detour_unwound(int version, _Unwind_Action actions)
 {
     (void)version;
-    if (actions & _UA_CLEANUP_PHASE && thread_state_hook_under_way())
+    if (!(actions & _UA_CLEANUP_PHASE))
+        return _URC_CONTINUE_UNWIND;
+    native_call_unwound();
+    if (thread_state_hook_under_way())
         hook_abandon();
     return _URC_CONTINUE_UNWIND;
 }

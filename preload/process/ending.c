@@ -133,6 +133,7 @@ static void note_ending(enum rec_how how, int status, hook_frame frame)
         bypass_check_deep_binding();
     FEATURES_ANNOUNCE(ending, (frame));
     file_create_now();
+    relatives_withdraw_small_heap();
     /* The allocator may allocate as it is asked for its figures. */
     struct thread_state *self =
         is_orderly && thread_state_current() ? hook_enter(frame, TO_RELEASE) : NULL;

@@ -29,6 +29,13 @@ bool file_policy_is_settled(void)
     return file_exists() || refusal;
 }
 
+/* A process may have a recording on file and yet get no profile, as a threaded one does. Only a
+ * monitor reads such a recording, so without one the process keeps its slot. */
+static bool counts_as_small(void)
+{
+    return !file_exists() || (!plan->launcher_pid && !keep_policy_keeps(owner_header(), plan));
+}
+
 int file_create_now(void)
 {
     if (file_policy_is_settled())
@@ -42,9 +49,9 @@ int file_create_now(void)
             ledger_close_inheritance();
         }
         refusal = file_create();
-        if (!refusal)
+        if (!counts_as_small())
             relatives_withdraw_small_heap();
-        else if (!owner_is_first_process())
+        else if (refusal && !owner_is_first_process())
             relatives_count_lost(1);
     }
     threads_unlock();
@@ -65,8 +72,10 @@ void file_policy_review(uint64_t time_ns)
         (time_ns >= GRACE_NS || plan->options.leak_check ||
          keep_policy_added_bytes(owner_header()) >= KEEP_POLICY_BYTES))
         file_create_now();
-    if (!file_exists())
+    if (counts_as_small())
         relatives_show_small_heap(time_ns);
+    else
+        relatives_withdraw_small_heap();
 }
 
 void file_create_while_possible(hook_frame frame)

@@ -17,7 +17,7 @@ void relatives_show_small_heap(uint64_t time_ns);
 /* The process is about to exit or to call exec; or, with false, its exec has failed. */
 void relatives_end_small_heap(bool has_ended);
 
-/* The process has got a file. */
+/* The process counts by its file from now on. */
 void relatives_withdraw_small_heap(void);
 
 void relatives_after_fork(void);

@@ -4,7 +4,9 @@
  *   latecomer reserve        asks for 200 MiB in one call, and writes nothing
  *   latecomer churn          holds 2 MiB, makes 5,000 calls, and writes 64 MiB
  *   latecomer exec           holds 80 MiB, and runs true
- *   latecomer fork-exec      has a child do that */
+ *   latecomer fork-exec      has a child do that
+ *   latecomer threaded-child has a thread of a child hold 900,000 bytes */
+#include <pthread.h>
 #include <signal.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -23,6 +25,12 @@ static bool is_reaper(void)
     return fork() > 0 && wait(NULL) > 0;
 }
 
+static void *hold_a_little(void *unused)
+{
+    keep(malloc(900000));
+    return unused;
+}
+
 int main(int count, char **words)
 {
     const char *mode = words[1];
@@ -36,6 +44,10 @@ int main(int count, char **words)
             free(block);
         }
         write_pages();
+    } else if (strcmp(mode, "threaded-child") == 0) {
+        pthread_t thread;
+        if (!is_reaper() && pthread_create(&thread, NULL, hold_a_little, NULL) == 0)
+            pthread_join(thread, NULL);
     } else if (strstr(mode, "exec")) {
         if (strcmp(mode, "fork-exec") == 0 && is_reaper())
             return 0;

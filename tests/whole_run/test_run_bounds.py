@@ -173,6 +173,13 @@ def test_small_workers_that_never_met_do_not_fail_under_a_bare_preload():
     assert 300000 < harness.load_json(path)["summary"]["small_processes_low_bytes"] < 1 << 20
 
 
+def test_a_small_worker_with_threads_counts_under_a_bare_preload():
+    path = harness.profile([harness.compile_program("latecomer.c"), "threaded-child"],
+                           preload=True).json_path
+    massline("check", "--whole-run", "--max-peak=700000", path, status=1)
+    massline("check", "--whole-run", "--max-peak=1000000", path)
+
+
 def test_small_workers_count_where_runs_are_joined():
     with running(20, 0) as first, running(20, 0) as second:
         for server in first, second:
