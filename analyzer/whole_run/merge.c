@@ -79,6 +79,9 @@ static struct track track_of(const struct profile *profile)
     }
     /* A process that was killed may have written all its memory since RSS was last read. */
     const struct snapshot *peak = &profile->snapshots.items[profile_peak_snapshot(profile)];
+    /* A child that frees inherited blocks may hold most of its own at another time than its peak.
+     */
+    track.shortfall += sane_bytes(peak->heap_bytes - point.inherited - track.member.peak_bytes);
     track.most_rss_bytes = sane_bytes(profile->peak_rss_bytes);
     int64_t rss_bound = bounds_of_rss(profile).high;
     if (rss_bound != UNBOUNDED && track.most_rss_bytes > 0)
