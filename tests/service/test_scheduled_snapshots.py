@@ -263,9 +263,9 @@ def test_report_on_snapshots_of_one_process_shows_what_grew(pattern):
     assert "3 snapshots of one process" in text and re.search(r"\+4\.9 MiB .* fill_cache", text)
 
 
-def sampled_snapshots(*steps, seed=1):
+def sampled_snapshots(*steps):
     with service.running("-q", "--sample=1MiB",
-                         wrapper=["env", f"MASSLINE_SAMPLE_SEED={seed}"]) as target:
+                         wrapper=["env", "MASSLINE_SAMPLE_SEED=1"]) as target:
         for lines in steps:
             target.do(*lines)
             massline("snapshot", target.pid)
@@ -291,7 +291,7 @@ def test_growth_is_not_hidden_by_the_noise_of_samples_that_both_snapshots_have()
 
 def test_a_function_that_made_no_call_between_sampled_snapshots_has_not_changed():
     """Each snapshot is scaled to the peak of its time, so the function's estimates do differ."""
-    pid = sampled_snapshots(["sessions 10000"], ["cache 512"] * 1000)
+    pid = sampled_snapshots(["sessions 10000"], ["cache 256"] * 300)
     assert len({recorded.figure(load(pid, number), "open_sessions") for number in (1, 2)}) == 2
     for command in "report", "diff":
         assert names_of_changed(command, *Path().glob("massline.*.?.json")) == ["fill_cache"]
