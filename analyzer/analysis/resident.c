@@ -1,4 +1,7 @@
 #include "analyzer/analysis/resident.h"
+
+#include <string.h>
+
 #include "analyzer/blame/library_code.h"
 
 enum { SMALLEST_GAP_BYTES = 8 << 20, SMALLEST_STORY_BYTES = 16 << 20 };
@@ -140,6 +143,27 @@ static const char *mapping_module(const struct profile *profile, const struct si
     return module == NO_ID ? NULL : profile->modules.items[module].path;
 }
 
+static bool ends_in(const struct profile *profile, uint32_t stack, const char *wanted)
+{
+    const struct frame *frame =
+        stack ? &profile->frames.items[profile->stacks.items[stack].frame] : NULL;
+    const char *name = frame && frame->location_count
+                           ? profile->locations.items[frame->first_location].function
+                           : NULL;
+    return name && strcmp(name, wanted) == 0;
+}
+
+static bool may_hide_blocks(const struct profile *profile, const struct run_time *run_time,
+                            const struct site *site)
+{
+    /* Where this row is known to hold something else too, it has another note. */
+    if (site->kind == SITE_UNEXPLAINED)
+        return !run_time && ends_in(profile, site->stack, site_kind_notes[SITE_UNEXPLAINED]);
+    return site->kind == SITE_PRIVATE_MAPPING &&
+           !(run_time && is_run_time_core(run_time, mapping_module(profile, site))) &&
+           !ends_in(profile, profile->stacks.items[site->stack].caller, "x_cgo_mmap"); /* Go's. */
+}
+
 struct weights weights_of_private_mappings(const struct blame *blame)
 {
     const struct profile *profile = blame->profile;
@@ -147,9 +171,7 @@ struct weights weights_of_private_mappings(const struct blame *blame)
     int64_t *values = xcalloc(profile->sites.count, sizeof *values);
     for (size_t i = 0; profile->residency && i < profile->residency->sites.count; i++) {
         const struct site_residency *row = &profile->residency->sites.items[i];
-        const struct site *site = &profile->sites.items[row->site];
-        if (site->kind == SITE_PRIVATE_MAPPING &&
-            !(run_time && is_run_time_core(run_time, mapping_module(profile, site))))
+        if (may_hide_blocks(profile, run_time, &profile->sites.items[row->site]))
             values[row->site] += row->resident_bytes;
     }
     return weights_adopt(blame, METRIC_RESIDENT, values);

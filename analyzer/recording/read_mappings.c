@@ -4,6 +4,7 @@
 
 #include "analyzer/model/estimates.h"
 #include "analyzer/recording/reader.h"
+#include "common/elf_inspect.h"
 
 enum { MAX_TRIES = 5 };
 
@@ -304,6 +305,25 @@ static uint32_t add_stack(struct profile *profile, uint32_t caller, uint32_t fra
     return (uint32_t)profile->stacks.count - 1;
 }
 
+enum { SMALLEST_GO_HEAP_BYTES = 1 << 20 };
+
+/* Go may map its heap by the bare instruction. Even its stripped programs keep this section. */
+static bool has_go_code(const struct profile *profile)
+{
+    bool is_found = false;
+    for (size_t i = 0; !is_found && i < profile->modules.count; i++) {
+        const char *path = profile->modules.items[i].path;
+        struct elf_image image;
+        struct stat status;
+        uint64_t size;
+        if (!path || !elf_image_open(&image, path, &status))
+            continue;
+        is_found = elf_image_section(&image, ".go.buildinfo", &size) != NULL;
+        elf_image_close(&image);
+    }
+    return is_found;
+}
+
 /* Blocks that were not counted cannot be told from free space. */
 static const char *note_of_part(const struct reader *reader, enum site_kind kind)
 {
@@ -315,9 +335,15 @@ static const char *note_of_part(const struct reader *reader, enum site_kind kind
                    : "[unexplained: mappings, and blocks from before the attach]";
     if (header->attached_rss && kind == SITE_ALLOCATOR)
         return "[blocks from before the attach, and the allocator's free space]";
-    if (kind == SITE_ALLOCATOR &&
-        (header->used_ignore_fns || header->counts[REC_PAUSES] || options->start_paused))
+    bool skips_blocks =
+        header->used_ignore_fns || header->counts[REC_PAUSES] || options->start_paused;
+    if (kind == SITE_ALLOCATOR && skips_blocks)
         return "[blocks that were not counted, and the allocator's free space]";
+    if (kind == SITE_UNEXPLAINED && skips_blocks)
+        return "[unexplained, and large blocks that were not counted]";
+    if (kind == SITE_UNEXPLAINED && reader->resident_parts[kind] >= SMALLEST_GO_HEAP_BYTES &&
+        has_go_code(reader->profile))
+        return "[unexplained, and Go's own heap]";
     return site_kind_notes[kind];
 }
 

@@ -4,7 +4,7 @@
 #include "preload/calls/operators.h"
 #include "preload/calls/pipeline.h"
 #include "preload/os/kernel.h"
-#include "preload/sandbox/raw_calls.h"
+#include "preload/os/raw_calls.h"
 
 EXPORT void *malloc(size_t size)
 {
@@ -40,6 +40,8 @@ EXPORT raw_call_function hook_syscall __asm__("syscall");
 
 long hook_syscall(long number, long a, long b, long c, long d, long e, long f)
 {
+    if (unlikely(raw_call_changes_mappings(number)))
+        return raw_call_mapping(number, a, b, c, d, e, f);
     bool is_watched = number == SYS_seccomp || number == SYS_prctl ||
                       number == SYS_landlock_restrict_self || raw_call_copies_process(number, a, b);
     return (likely(!is_watched) ? raw_call_next : raw_call_watched)(number, a, b, c, d, e, f);

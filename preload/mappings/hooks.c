@@ -24,6 +24,7 @@
 #include "preload/os/kernel.h"
 #include "preload/os/lock.h"
 #include "preload/os/maps.h"
+#include "preload/os/raw_calls.h"
 #include "preload/os/readable.h"
 #include "preload/process/feature.h"
 #include "preload/process/file_policy.h"
@@ -195,37 +196,86 @@ static enum rec_range_kind kind_of(int protection, int flags, int file)
                                                                              : REC_RANGE_FILE;
 }
 
+/* The next definition may be another library's, which ends in `syscall`. That is the same call. */
+static _Thread_local volatile bool is_passing_on;
+
+#define PASS_ON(call)                                                                              \
+    __extension__({                                                                                \
+        bool was_passing_on = is_passing_on;                                                       \
+        is_passing_on = true;                                                                      \
+        __auto_type passed_result = (call);                                                        \
+        is_passing_on = was_passing_on;                                                            \
+        passed_result;                                                                             \
+    })
+
+static void before_mmap(void *hint, size_t size, int flags, hook_frame frame)
+{
+    if (flags & MAP_FIXED)
+        expect_release(whole_pages(hint, size), frame);
+}
+
+static void after_mmap(struct address_range range, int protection, int flags, int file,
+                       hook_frame frame)
+{
+    enum rec_range_kind kind = kind_of(protection, flags, file);
+    book((struct change){.added = mapping_of(range, kind, protection & PROT_WRITE)}, frame);
+}
+
 EXPORT void *mmap(void *hint, size_t size, int protection, int flags, int file, off_t offset)
 {
     if (is_libcs_own(HOOK_FRAME))
         return NEXT(mmap)(hint, size, protection, flags, file, offset);
-    if (flags & MAP_FIXED)
-        expect_release(whole_pages(hint, size), HOOK_FRAME);
-    void *start = NEXT(mmap)(hint, size, protection, flags, file, offset);
+    before_mmap(hint, size, flags, HOOK_FRAME);
+    void *start = PASS_ON(NEXT(mmap)(hint, size, protection, flags, file, offset));
     if (start == MAP_FAILED)
         return start;
-    enum rec_range_kind kind = kind_of(protection, flags, file);
-    struct address_range range = whole_pages(start, size);
-    allocator_ranges_mapped(range, HOOK_FRAME[1]);
-    book((struct change){.added = mapping_of(range, kind, protection & PROT_WRITE)}, HOOK_FRAME);
+    allocator_ranges_mapped(whole_pages(start, size), HOOK_FRAME[1]);
+    after_mmap(whole_pages(start, size), protection, flags, file, HOOK_FRAME);
     return start;
 }
 
 EXPORT __typeof__(mmap64) mmap64 __attribute__((alias("mmap")));
 
+static struct change before_munmap(void *start, size_t size, hook_frame frame)
+{
+    struct change change = expect_release(whole_pages(start, size), frame);
+    if (change.gone.start % page_size == 0 && change.gone.start < change.gone.end)
+        allocator_ranges_unmapped(change.gone);
+    return change;
+}
+
+static void after_munmap(struct change change, hook_frame frame)
+{
+    if (owner_state() != OWNER_UNSTARTED)
+        readable_forget(change.gone);
+    book(change, frame);
+}
+
 EXPORT int munmap(void *start, size_t size)
 {
     if (is_libcs_own(HOOK_FRAME))
         return NEXT(munmap)(start, size);
-    struct change change = expect_release(whole_pages(start, size), HOOK_FRAME);
-    if (change.gone.start % page_size == 0 && change.gone.start < change.gone.end)
-        allocator_ranges_unmapped(change.gone);
-    int result = NEXT(munmap)(start, size);
-    if (result == 0 && owner_state() != OWNER_UNSTARTED)
-        readable_forget(change.gone);
+    struct change change = before_munmap(start, size, HOOK_FRAME);
+    int result = PASS_ON(NEXT(munmap)(start, size));
     if (result == 0)
-        book(change, HOOK_FRAME);
+        after_munmap(change, HOOK_FRAME);
     return result;
+}
+
+/* What is to be added has its kind, but no place yet. */
+static struct change before_mremap(void *old, size_t old_size, size_t size, int flags,
+                                   hook_frame frame)
+{
+    struct change change = {whole_pages(old, old_size), .ticket = mappings_ticket()};
+    if (size < old_size || are_the_heap())
+        expect_release(change.gone, frame);
+    struct mapping known = change.ticket ? mappings_up_to((uintptr_t)old) : (struct mapping){0};
+    if (flags & MREMAP_DONTUNMAP)
+        change.gone = (struct address_range){0};
+    change.added = range_holds(known.range, (uintptr_t)old)
+                       ? mapping_of((struct address_range){0}, known.origin.kind, known.is_writable)
+                       : mapping_of((struct address_range){0}, REC_RANGE_PRIVATE, true);
+    return change;
 }
 
 EXPORT void *mremap(void *old, size_t old_size, size_t size, int flags, ...)
@@ -236,30 +286,59 @@ EXPORT void *mremap(void *old, size_t old_size, size_t size, int flags, ...)
     va_end(arguments);
     if (is_libcs_own(HOOK_FRAME))
         return NEXT(mremap)(old, old_size, size, flags, wanted);
-    struct change change = {whole_pages(old, old_size), .ticket = mappings_ticket()};
-    if (size < old_size || are_the_heap())
-        expect_release(change.gone, HOOK_FRAME);
-    struct mapping known = change.ticket ? mappings_up_to((uintptr_t)old) : (struct mapping){0};
-    void *start = NEXT(mremap)(old, old_size, size, flags, wanted);
+    struct change change = before_mremap(old, old_size, size, flags, HOOK_FRAME);
+    void *start = PASS_ON(NEXT(mremap)(old, old_size, size, flags, wanted));
     if (start == MAP_FAILED)
         return start;
-    if (flags & MREMAP_DONTUNMAP)
-        change.gone = (struct address_range){0};
-    change.added = range_holds(known.range, (uintptr_t)old)
-                       ? mapping_of(whole_pages(start, size), known.origin.kind, known.is_writable)
-                       : mapping_of(whole_pages(start, size), REC_RANGE_PRIVATE, true);
+    change.added.range = whole_pages(start, size);
     allocator_ranges_unmapped(change.gone);
     allocator_ranges_mapped(change.added.range, HOOK_FRAME[1]);
     book(change, HOOK_FRAME);
     return start;
 }
 
-EXPORT int madvise(void *start, size_t size, int advice)
+static void before_madvise(size_t size, int advice, hook_frame frame)
 {
-    if ((advice == MADV_DONTNEED || advice == MADV_REMOVE) && !is_libcs_own(HOOK_FRAME) &&
+    if ((advice == MADV_DONTNEED || advice == MADV_REMOVE) && !is_libcs_own(frame) &&
         !thread_state_hook_under_way())
         readings_before_release(size);
+}
+
+EXPORT int madvise(void *start, size_t size, int advice)
+{
+    before_madvise(size, advice, HOOK_FRAME);
     return NEXT(madvise)(start, size, advice);
+}
+
+/* An allocator that defines mmap passes the program's calls on in this way too. So the leak check
+ * is not told that this memory is the allocator's, and it stays a root. */
+long raw_call_mapping(long number, long a, long b, long c, long d, long e, long f)
+{
+    if (is_passing_on || is_libcs_own(HOOK_FRAME) ||
+        (loader_has_attached_us() && !allocator_unpatched("mmap")))
+        return raw_call_next(number, a, b, c, d, e, f);
+    struct change change = {0};
+    if (number == SYS_mmap)
+        before_mmap((void *)a, (size_t)b, (int)d, HOOK_FRAME);
+    else if (number == SYS_munmap)
+        change = before_munmap((void *)a, (size_t)b, HOOK_FRAME);
+    else if (number == SYS_mremap)
+        change = before_mremap((void *)a, (size_t)b, (size_t)c, (int)d, HOOK_FRAME);
+    else
+        before_madvise((size_t)b, (int)c, HOOK_FRAME);
+    long result = raw_call_next(number, a, b, c, d, e, f);
+    if (result == -1)
+        return result;
+    if (number == SYS_mmap) {
+        after_mmap(whole_pages((void *)result, (size_t)b), (int)c, (int)d, (int)e, HOOK_FRAME);
+    } else if (number == SYS_munmap) {
+        after_munmap(change, HOOK_FRAME);
+    } else if (number == SYS_mremap) {
+        change.added.range = whole_pages((void *)result, (size_t)c);
+        allocator_ranges_unmapped(change.gone);
+        book(change, HOOK_FRAME);
+    }
+    return result;
 }
 
 /* A segment's size is no argument of either call. */

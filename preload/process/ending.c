@@ -6,6 +6,8 @@
 #include <unistd.h>
 
 #include "common/bounded_text.h"
+#include "common/keep_policy.h"
+#include "common/proc_lines.h"
 #include "preload/loader/modules.h"
 #include "preload/os/kernel.h"
 #include "preload/os/seccomp.h"
@@ -147,12 +149,45 @@ static void note_ending(enum rec_how how, int status, hook_frame frame)
     header->exit.how = how;
 }
 
+static bool parse_minor_faults(const char *line, void *faults)
+{
+    enum { FIELDS_AFTER_NAME = 8 };
+    const char *at = strrchr(line, ')');
+    for (int i = 0; at && i < FIELDS_AFTER_NAME; i++)
+        at = strchr(at + 1, ' ');
+    if (at)
+        *(uint64_t *)faults = strtoull(at, NULL, 10);
+    return true; /* The name may hold a line break. */
+}
+
+static bool parse_private_dirty(const char *line, void *bytes)
+{
+    if (strncmp(line, "Private_Dirty:", strlen("Private_Dirty:")) != 0)
+        return true;
+    *(uint64_t *)bytes = strtoull(line + strlen("Private_Dirty:"), NULL, 10) << 10;
+    return false;
+}
+
+/* The written pages that this process alone has, or 0 if those are too few to earn it files. The
+ * kernel walks all pages to tell, so it is asked only after enough page faults. */
+static uint64_t much_written_bytes(void)
+{
+    uint64_t faults = 0, bytes = 0;
+    if (!loader_has_attached_us() && !sandbox_is_entered())
+        proc_read_lines("/proc/self/stat", parse_minor_faults, &faults);
+    if (faults * page_size >= KEEP_POLICY_MAPPED_BYTES)
+        proc_read_lines(OWN_PROC "/smaps_rollup", parse_private_dirty, &bytes);
+    return bytes >= KEEP_POLICY_MAPPED_BYTES ? bytes : 0;
+}
+
 void ending_now(enum rec_how how, int status, hook_frame frame)
 {
     static _Atomic unsigned ended_lineage;
+    uint64_t written_bytes = 0;
     if (owner_state() == OWNER_FORKED) {
         /* Most children end having done nothing worth a file. */
-        if (plan->options.trace_children == CHILDREN_AUTO)
+        if (plan->options.trace_children == CHILDREN_AUTO &&
+            !(written_bytes = much_written_bytes()))
             return;
         if (thread_state_hook_under_way())
             hook_abandon();
@@ -162,6 +197,10 @@ void ending_now(enum rec_how how, int status, hook_frame frame)
         return;
     if (thread_state_current() && !thread_state_hook_under_way() && live_is_kept_alone())
         live_publish(&this_thread->live);
+    struct rec_header *header = owner_header();
+    /* Inherited pages that a fork writes to are as much its own as a mapping that it makes. */
+    if (!file_policy_is_wanted() && header->inherited_bytes >= 0)
+        header->mappings.added_bytes = written_bytes ? written_bytes : much_written_bytes();
     if (!file_policy_is_wanted()) {
         if (file_exists())
             file_unlink();

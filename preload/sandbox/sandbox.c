@@ -13,6 +13,7 @@
 #include "preload/os/kernel.h"
 #include "preload/os/lock.h"
 #include "preload/os/memory.h"
+#include "preload/os/raw_calls.h"
 #include "preload/os/readable.h"
 #include "preload/os/seccomp.h"
 #include "preload/os/vfork_child.h"
@@ -20,7 +21,6 @@
 #include "preload/process/feature.h"
 #include "preload/process/file_policy.h"
 #include "preload/process/fork.h"
-#include "preload/sandbox/raw_calls.h"
 
 enum { NEARBY_CODE_BYTES = 8192 };
 

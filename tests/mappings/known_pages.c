@@ -1,5 +1,6 @@
 /* Programs whose mappings and resident pages are known. The first argument names one. With a second
  * argument, each prints its id once its memory is in place, and waits for its input to end. */
+#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/filter.h>
@@ -99,6 +100,59 @@ static void *deep_stack(void *unused)
     return unused;
 }
 
+/* libc's own mmap, which no preload displaces. The holes keep it apart from its neighbours. */
+static char *map_unseen(size_t size)
+{
+    __typeof__(mmap) *map;
+    *(void **)&map = dlsym(dlopen("libc.so.6", RTLD_LAZY), "mmap");
+    char *start = map(NULL, size + 2 * MIB, PROT_NONE, ANONYMOUS, -1, 0);
+    CHECK(start != MAP_FAILED && mprotect(start + MIB, size, WRITABLE) == 0);
+    return start + MIB;
+}
+
+static void unseen(char **arguments)
+{
+    begin(arguments, false);
+    fill(map_unseen(64 * MIB), 64 * MIB);
+}
+
+NOINLINE static char *raw_map(size_t size)
+{
+    return keep((void *)syscall(SYS_mmap, 0, size, WRITABLE, ANONYMOUS, -1, 0));
+}
+
+NOINLINE static char *raw_resize(char *old, size_t old_size, size_t size)
+{
+    return keep((void *)syscall(SYS_mremap, old, old_size, size, MREMAP_MAYMOVE));
+}
+
+static void raw_calls(char **arguments)
+{
+    begin(arguments, false);
+    char *start = raw_map(40 * MIB);
+    CHECK(syscall(SYS_munmap, start + 32 * MIB, 8 * MIB) == 0);
+    CHECK(syscall(SYS_munmap, start + 1, MIB) == -1 && errno == EINVAL);
+    CHECK(raw_map(0) == MAP_FAILED && errno == EINVAL);
+    CHECK(raw_resize(raw_map(MIB), MIB, 5 * MIB) != MAP_FAILED);
+    fill(start, 32 * MIB);
+}
+
+/* Neither child allocates or maps anything. */
+static void writing_workers(char **arguments)
+{
+    begin(arguments, false);
+    char *block = written(64 * MIB);
+    fill(block, 64 * MIB);
+    for (size_t size = MIB; size <= 48 * MIB; size *= 48) {
+        int status;
+        if (fork() == 0) {
+            fill(block, size);
+            _exit(0);
+        }
+        CHECK(wait(&status) > 0 && status == 0);
+    }
+}
+
 static void no_stacks(char **arguments)
 {
     begin(arguments, false);
@@ -109,7 +163,7 @@ static void no_stacks(char **arguments)
         fill(blocks[i] = small_blocks(1024), 1024);
     for (int i = 0; i < 2 * BLOCKS; i += 2)
         free(blocks[i]);
-    fill((void *)syscall(SYS_mmap, 0, 24 * MIB, WRITABLE, ANONYMOUS, -1, 0), 24 * MIB);
+    fill(map_unseen(24 * MIB), 24 * MIB);
     pthread_attr_t attributes;
     pthread_t thread;
     pthread_attr_init(&attributes);
@@ -376,4 +430,5 @@ SCENARIOS(SCENARIO(hidden), SCENARIO(neighbours), SCENARIO(no_stacks), SCENARIO(
           SCENARIO(paged_out), SCENARIO(forked), SCENARIO(calls), SCENARIO(leak), SCENARIO(racing),
           SCENARIO(late), SCENARIO(late_calls), SCENARIO(always_mapping), SCENARIO(zero_device),
           SCENARIO(killed_unseen), SCENARIO(two_kinds), SCENARIO(sparse_buffers),
-          SCENARIO(two_large_blocks), SCENARIO(filtered))
+          SCENARIO(two_large_blocks), SCENARIO(filtered), SCENARIO(unseen), SCENARIO(raw_calls),
+          SCENARIO(writing_workers))

@@ -188,6 +188,11 @@ def test_a_forked_worker(profile_both_ways):
     assert values(child, "mapped")["reserved_arena"] == 64 * MIB
 
 
+def test_a_worker_that_only_writes_to_what_it_inherited(profile_both_ways):
+    child, = profile_both_ways(program("writing_workers")).folder.glob("profile.json.*")
+    assert_about(values(child, "resident"), {"written": 64})
+
+
 def has_been_read(recording, least):
     """Looks in the header for a struct rec_reading that stands, so as to take none itself."""
     with open(recording, "rb") as file:
@@ -329,6 +334,38 @@ def test_check_does_not_pass_an_allocator_that_has_no_names(hidden):
     harness.massline("check", path, "--max-peak=10MiB", "--hide=*_neighbour")
     assert "left_neighbour" in harness.massline("check", path, "--max-rss=10MiB", status=1).stdout
     harness.massline("check", hidden, "--max-peak=225MiB")
+
+
+def test_mappings_made_through_syscall(profile_both_ways):
+    path = profile_both_ways(program("raw_calls")).json_path
+    assert values(path, "mapped") == {"raw_map": 32 * MIB, "raw_resize": 5 * MIB}
+    assert_about(values(path, "resident"), {"raw_map": 32, "[unexplained]": 0})
+    assert "raw_map" in harness.massline("check", path, "--max-peak=10MiB", status=2).stdout
+
+
+def test_check_does_not_pass_memory_whose_mapping_was_not_seen():
+    path = harness.profile(program("unseen")).json_path
+    assert "[unexplained]" in harness.massline("check", path, "--max-peak=10MiB", status=2).stdout
+    harness.massline("check", path, "--max-peak=100MiB")
+    harness.massline("check", path, "--max-peak=10MiB", "--hide=unexplained")
+
+
+def test_check_passes_the_heap_of_go():
+    Path("go.c").write_text('__attribute__((section(".go.buildinfo"))) char go_mark[32] = "Go";')
+    library = harness.compile_program(Path("go.c").resolve(), "-c")
+    path = harness.profile([harness.compile_program("known_pages.c", library), "unseen"]).json_path
+    assert_about(values(path, "resident"), {"[unexplained, and Go's own heap]": 64})
+    harness.massline("check", path, "--max-peak=10MiB")
+
+
+def test_check_passes_what_go_maps_through_libc():
+    command = [harness.compile_program("known_pages.c", "-Draw_map=x_cgo_mmap"), "raw_calls"]
+    harness.massline("check", harness.profile(command).json_path, "--max-peak=10MiB")
+
+
+def test_check_passes_large_blocks_that_the_user_has_left_out():
+    path = harness.profile(program("brief_block"), "--ignore-fn=written").json_path
+    harness.massline("check", path, "--max-peak=10MiB")
 
 
 def test_check_finds_the_mappings_behind_a_wrapper():
