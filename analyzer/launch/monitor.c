@@ -1,6 +1,7 @@
 #include "analyzer/launch/monitor.h"
 
 #include <poll.h>
+#include <string.h>
 #include <sys/file.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -22,7 +23,8 @@
 
 enum {
     MAX_OTHER_PROCESSES = 10,
-    MAX_WATCHED = 256, /* Each takes a descriptor. Any others close their own epochs. */
+    MAX_PUT_ASIDE = 100, /* So many recordings may wait for the end of the run. */
+    MAX_WATCHED = 256,   /* Each takes a descriptor. Any others close their own epochs. */
     SHORTEST_TICK_NS = 2000000,
     LONGEST_TICK_NS = 50000000,
     DEATH_WAIT_MICROSECONDS = 5000,
@@ -47,7 +49,9 @@ struct monitor {
     struct run_sampler *sampler;
     struct scheduler *scheduler; /* NULL unless snapshots take themselves. */
     ARRAY(struct watched) watched;
-    struct text_set known_paths; /* Those watched, and those put aside for the end. */
+    struct text_set known_paths;   /* Those watched, and those put aside for the end. */
+    ARRAY(const char *) put_aside; /* The latter, oldest first. */
+    struct finisher early;         /* Has written the files of those that could not wait. */
     uint64_t start_ns, next_search_ns;
     size_t dropped, removed; /* Recordings that were too small to keep; all that were removed. */
 };
@@ -179,11 +183,45 @@ static void review(struct monitor *monitor)
         monitor->removed += !is_wanted;
         if (!is_wanted)
             recording_remove(watched->recording);
+        else if (keeps_all)
+            array_push(&monitor->put_aside, watched->path);
         if (!is_wanted || keeps_all)
             stop_watching(monitor, i, !is_wanted);
     }
     if (!keeps_all)
         drop_the_smallest(monitor);
+}
+
+/* Files wait for the end of the run, so that the program does not meet them, until recordings pile
+ * up. A leak check's always wait, since its verdict must outlive this process. True if a tick's
+ * time was not enough. */
+static bool finish_the_oldest(struct monitor *monitor)
+{
+    struct finisher *early = &monitor->early;
+    size_t count = monitor->put_aside.count, done = 0;
+    if (count <= MAX_PUT_ASIDE || !monitor->sampler || monitor->plan->options.leak_check ||
+        early->has_failed)
+        return false;
+    name_prefetch_pause(monitor->prefetch);
+    early->symbolizer = monitor->symbolizer;
+    early->plan = monitor->plan;
+    early->sampler = monitor->sampler;
+    const char **paths = monitor->put_aside.items;
+    for (uint64_t end_ns = monotonic_ns() + LONGEST_TICK_NS;
+         count - done > MAX_PUT_ASIDE && !early->has_failed && monotonic_ns() < end_ns; done++) {
+        struct error ignored; /* The end of the run will meet it again, and say so. */
+        struct recording *recording = recording_open(paths[done], &ignored);
+        if (recording && recording_has_ended(recording))
+            finisher_finish(early, recording);
+        if (recording && !recording_is_linked(recording)) {
+            text_set_remove(&monitor->known_paths, paths[done]);
+            monitor->removed++;
+        }
+        recording_close(recording);
+    }
+    memmove(paths, paths + done, (count - done) * sizeof *paths);
+    monitor->put_aside.count -= done;
+    return monitor->put_aside.count > MAX_PUT_ASIDE;
 }
 
 /* A program may have a clock of its own: libfaketime's, or a namespace's. */
@@ -230,7 +268,8 @@ uint64_t monitor_tick(struct monitor *monitor)
         size_t removed = monitor->removed;
         /* A review sees only so many recordings, and must outpace the children that make them. */
         review(monitor);
-        bool is_behind = monitor->removed - removed >= MAX_WATCHED / 2;
+        bool is_behind =
+            finish_the_oldest(monitor) || monitor->removed - removed >= MAX_WATCHED / 2;
         uint64_t after = monotonic_ns();
         /* Until it is found, a process closes its own epochs. */
         uint64_t gap = (after - monitor->start_ns) / 2;
@@ -320,6 +359,8 @@ bool monitor_finish(struct monitor *monitor, int wait_status, struct finisher *f
     if (monitor->scheduler)
         scheduler_close(monitor->scheduler);
     name_prefetch_stop(monitor->prefetch);
+    if (monitor->early.plan)
+        *finisher = monitor->early;
     finisher->symbolizer = monitor->symbolizer;
     finisher->plan = plan;
     finisher->sampler = monitor->sampler;
@@ -342,6 +383,7 @@ bool monitor_finish(struct monitor *monitor, int wait_status, struct finisher *f
     for (; monitor->watched.count > 0; stop_watching(monitor, 0, false))
         finisher_finish(finisher, monitor->watched.items[0].recording);
     text_set_free(&monitor->known_paths);
+    array_free(&monitor->put_aside);
     array_free(&monitor->watched);
     free(monitor);
     return found_root;

@@ -130,6 +130,16 @@ def test_recordings_of_short_lived_children_go_while_the_run_lasts():
     assert f"{count - 10} other processes left out" in said and not recordings()
 
 
+def test_they_go_too_when_every_child_gets_files():
+    count = 150
+    with running([harness.compile_program("short_children.c"), count],
+                 "--trace-children=yes") as launcher:
+        harness.wait_until(lambda: len(os.listdir(recorded.private_folder())) <= 1 + 100)
+        launcher.communicate("")
+    assert len(list(Path().glob("profile.json.*"))) == count and not recordings()
+    assert len(harness.load_json("profile.json")["other_processes"]) == count
+
+
 def test_files_with_the_addresses_of_a_running_process_are_private():
     for name in ("m", "massif.out"):
         Path(name).touch(0o644)
