@@ -21,7 +21,7 @@ PRELOAD_FLAGS += -fno-tree-slp-vectorize $(if $(filter x86_64,$(PROCESSOR)),-mpr
 
 # These hooks must jump, whatever CFLAGS says.
 $(BUILD)/pic/preload/hooks/tail_calls.o $(BUILD)/pic/preload/calls/sampled_quick.o \
-	$(BUILD)/pic/preload/calls/quick_release.o \
+	$(BUILD)/pic/preload/calls/quick_release.o $(BUILD)/pic/preload/regions/tail_calls.o \
 	$(BUILD)/pic/preload/python/tail_calls.o: PRELOAD_FLAGS += -O2 -foptimize-sibling-calls
 
 # A hook may run on a fiber's or a signal handler's small stack, so no function may have a large

@@ -7,13 +7,30 @@
 #include "preload/count/sampler.h"
 #include "preload/loader/allocator.h"
 #include "preload/loader/glibc_arenas.h"
+#include "preload/os/lock.h"
 #include "preload/process/feature.h"
 #include "preload/process/timeline.h"
 #include "preload/store/plan.h"
 
 enum selection selection;
-struct entries entries = GENERAL_ENTRIES;
+struct entries entries = GENERAL_ENTRIES, usual_entries = GENERAL_ENTRIES;
 size_t (*pipeline_usable_size)(void *block);
+
+static bool is_diverted;
+
+static void choose_entries(const struct entries *chosen)
+{
+    usual_entries = *chosen;
+    if (!is_diverted)
+        entries = *chosen;
+}
+
+void pipeline_divert(const struct entries *first)
+{
+    is_diverted = true;
+    entries = *first;
+    operators_route();
+}
 
 static size_t size_by_glibc(void *block)
 {
@@ -33,7 +50,8 @@ static void start_sampling(void)
                         : allocator_is_glibc() ? (void *)size_by_glibc
                                                : allocator_usable_size();
     *(void **)&pipeline_usable_size = usable_size ? usable_size : (void *)size_unknown;
-    entries = pipeline_usable_size == size_by_glibc ? sampled_entries_for_glibc : sampled_entries;
+    choose_entries(pipeline_usable_size == size_by_glibc ? &sampled_entries_for_glibc
+                                                         : &sampled_entries);
     sampler_start();
     blocks_flag_range(bootstrap_range()); /* The quick path must not hand these to the real free. */
 }
@@ -47,8 +65,8 @@ void pipeline_start(void)
     if (selection == SELECT_A_SAMPLE)
         start_sampling();
     if (selection == SELECT_EVERY_BLOCK && options->unwinder == UNWINDER_FAST)
-        entries =
-            allocator_is_glibc() && !options->python ? quick_entries : quick_entries_with_planes;
+        choose_entries(allocator_is_glibc() && !options->python ? &quick_entries
+                                                                : &quick_entries_with_planes);
 }
 
 /* With no sizes to go by, or once a pause has hidden blocks, the live total follows the samples. */
@@ -57,8 +75,10 @@ static bool live_is_estimated(void)
     if (unlikely(owner_has_been_paused() || allocator_has_met_rival()) &&
         pipeline_usable_size != size_unknown) {
         pipeline_usable_size = size_unknown;
-        entries = sampled_entries;
+        lock_take();
+        choose_entries(&sampled_entries);
         operators_route();
+        lock_release();
     }
     if (pipeline_usable_size == size_unknown)
         owner_header()->live_is_estimated = true;

@@ -65,6 +65,10 @@ extern INTERNAL struct entries entries; /* The ones in use. */
 extern INTERNAL const struct entries quick_entries, quick_entries_with_planes;
 extern INTERNAL const struct entries sampled_entries, sampled_entries_for_glibc;
 
+/* From now on calls go to `first`, which may hand them on to `usual_entries`. Under the lock. */
+void pipeline_divert(const struct entries *first);
+extern INTERNAL struct entries usual_entries;
+
 /* Makes an instance of a quick path: the including file's inline functions, with a constant. */
 #define DEFINE_ENTRIES(name, constant, frame, free)                                                \
     static void *name##_malloc(size_t size)                                                        \

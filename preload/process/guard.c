@@ -88,24 +88,10 @@ COLD static struct thread_state *enter_with_all_checks(hook_frame frame, enum pu
     return self;
 }
 
-/* For a thread whose guard is disarmed only because of a region. An inspection disarms it from
- * outside, and closes the gate first. */
-static bool enter_if_ready(struct thread_state *self, hook_frame frame)
-{
-    if (own_read(self->busy) || !self->visitor || !self->ready_generation)
-        return false;
-    atomic_store_explicit(&self->busy, frame, memory_order_relaxed);
-    keep_order();
-    if (self->ready_generation == owner_generation() && !threads_may_be_wanted())
-        return true;
-    hook_leave(self);
-    return false;
-}
-
 struct thread_state *hook_enter_slowly(hook_frame frame, enum purpose purpose)
 {
     struct thread_state *self = this_thread;
-    if (!enter_if_ready(self, frame) && !(self = enter_with_all_checks(frame, purpose)))
+    if (!hook_enter_if_ready(self, frame) && !(self = enter_with_all_checks(frame, purpose)))
         return NULL;
     unwinder_show_regions(&self->unwinder);
     if (self->unwinder.regions.depth == 0 && self->ready_generation)

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "preload/count/thread_state.h"
+#include "preload/process/threads.h"
 
 /* A pause stops only what makes new blocks. */
 enum purpose { TO_ALLOCATE, TO_RELEASE };
@@ -27,10 +28,24 @@ HOT bool hook_enter_quickly(struct thread_state *self, hook_frame frame)
     return false;
 }
 
-/* Sends the thread's next call to the general path, and all that it makes inside a region. */
+/* Sends the thread's next call off the usual quick paths, and all that it makes inside a region. */
 HOT void hook_leave_quick_paths(struct thread_state *self)
 {
     self->generation = 0;
+}
+
+/* For a thread whose guard is disarmed only because of a region. An inspection disarms it from
+ * outside, and closes the gate first. */
+HOT bool hook_enter_if_ready(struct thread_state *self, hook_frame frame)
+{
+    if (own_read(self->busy) || !self->visitor || !self->ready_generation)
+        return false;
+    atomic_store_explicit(&self->busy, frame, memory_order_relaxed);
+    keep_order();
+    if (self->ready_generation == owner_generation() && !threads_may_be_wanted())
+        return true;
+    hook_leave(self);
+    return false;
 }
 
 struct thread_state *hook_enter_slowly(hook_frame frame, enum purpose purpose);

@@ -6,24 +6,14 @@
 #include "preload/calls/pipeline.h"
 #include "preload/loader/allocator.h"
 #include "preload/os/kernel.h"
+#include "preload/os/lock.h"
 #include "preload/os/memory.h"
 #include "preload/process/feature.h"
 #include "preload/process/file_policy.h"
 #include "preload/process/ignore_fn.h"
+#include "preload/regions/counting.h"
 #include "preload/store/plan.h"
 #include "preload/unwind/frames.h"
-
-enum {
-    /* Sampling is chosen to save the walks, so then only a thread's first calls of each kind in a
-     * region get a stack. All are counted. */
-    STACKS_WHEN_SAMPLING = 1000,
-    GLIBC_MOST_PADDING = 64,
-};
-
-/* No address space holds this much, and sums of it are kept from wrapping. */
-#define ANY_SIZE (INT64_C(1) << 60)
-
-static atomic_bool sees_every_free;
 
 static uint32_t hash_of_region(uint32_t id)
 {
@@ -90,6 +80,23 @@ static struct rec_calls *find_calls(struct visitor *visitor, uint32_t node, enum
     return add_record(&visitor->records_of_calls, hash_of_calls, &fresh, sizeof fresh);
 }
 
+/* The quick paths for regions know nothing of Python, of ignored functions, or of aborting. Without
+ * them, a thread in a region fails the guard and takes the general path. The quick free of --sample
+ * has no guard, though, so then only the filter can divert it. */
+static void see_every_call(void)
+{
+    static bool is_done;
+    const struct run_options *options = &plan->options;
+    bool is_plain = !options->python && !options->ignore_fns.count && !options->abort_in.count;
+    lock_take();
+    if (!is_done && is_plain)
+        regions_divert_calls();
+    else if (!is_done && selection == SELECT_A_SAMPLE)
+        blocks_flag_all();
+    is_done = true;
+    lock_release();
+}
+
 /* The visits of a thread that has forked begin anew in the child. */
 static struct visitor *visitor_of(struct thread_state *self)
 {
@@ -105,11 +112,7 @@ static struct visitor *visitor_of(struct thread_state *self)
     const struct regions *regions = &self->unwinder.regions;
     for (uint32_t i = 0; i < regions_shown(regions); i++)
         visitor->visits[i].record = find_region(visitor, regions->nodes[i + 1]);
-    /* The quick free of --sample does not look at its thread, so only the filter can divert it. */
-    if (selection == SELECT_A_SAMPLE && !sees_every_free) {
-        blocks_flag_all();
-        sees_every_free = true;
-    }
+    see_every_call();
     return self->visitor = visitor;
 }
 
@@ -153,11 +156,6 @@ void regions_enter(struct thread_state *self, const char *name)
     begin_visit(self, node, record);
 }
 
-static int64_t at_least(int64_t value, int64_t least)
-{
-    return value > least ? value : least;
-}
-
 struct massline_visit regions_read_visit(struct thread_state *self)
 {
     uint32_t depth = self->unwinder.regions.depth;
@@ -175,54 +173,18 @@ struct massline_visit regions_read_visit(struct thread_state *self)
     };
 }
 
-/* How one call moves the thread's bytes, at the least and at the most. */
-struct step {
-    int64_t low, high;
-};
-
 static struct step step_of_free(const struct old_block *old)
 {
-    int64_t size = (int64_t)old->block.size, usable = (int64_t)old->usable_size;
     if (selection == SELECT_EVERY_BLOCK || (selection == SELECT_A_SAMPLE && old->block.row))
-        return (struct step){-size, -size};
-    if (!usable)
-        return (struct step){-ANY_SIZE, 0};
-    bool may_be_mapped = usable >= LARGE_BLOCK_BYTES || usable % (int64_t)page_size == 0;
-    int64_t padding = !allocator_is_glibc() ? usable
-                      : may_be_mapped       ? GLIBC_MOST_PADDING + (int64_t)page_size
-                                            : GLIBC_MOST_PADDING;
-    return (struct step){-usable, -at_least(usable - padding, 0)};
-}
-
-/* Counts the call in all the visits that are under way. True if one of them forbids it. */
-HOT bool count_call(struct thread_state *self, enum rec_call_kind kind, struct step step)
-{
-    bool is_refused = false;
-    struct visit *visits = self->visitor->visits;
-    for (struct visit *visit = visits + regions_shown(&self->unwinder.regions); visit-- > visits;) {
-        visit->calls[kind]++;
-        visit->added_low = at_least(visit->added_low + step.low, -ANY_SIZE);
-        visit->added_high += step.high;
-        visit->peak_low = at_least(visit->peak_low, visit->added_low);
-        visit->peak_high = at_least(visit->peak_high, visit->added_high);
-        struct rec_visits *record = visit->record;
-        if (!record)
-            continue;
-        record->visits += record->visits == 0; /* It began before a fork, or during a pause. */
-        record->calls[kind]++;
-        record->peak_high = at_least(record->peak_high, visit->peak_high);
-        record->peak_low = at_least(record->peak_low, visit->peak_low);
-        is_refused |= record->is_forbidden;
-    }
-    return is_refused;
+        return exact_step(-(int64_t)old->block.size);
+    return step_of_unsampled_free((int64_t)old->usable_size, allocator_is_glibc());
 }
 
 HOT bool wants_stack(const struct thread_state *self, enum rec_call_kind kind)
 {
     if (selection == SELECT_EVERY_BLOCK)
         return kind != REC_CALL_ALLOCATES; /* The rows have those. */
-    const struct rec_visits *innermost =
-        self->visitor->visits[regions_shown(&self->unwinder.regions) - 1].record;
+    const struct rec_visits *innermost = innermost_visit(self)->record;
     return innermost && innermost->calls[kind] <= STACKS_WHEN_SAMPLING;
 }
 
@@ -253,6 +215,11 @@ HOT struct rec_calls *note_call(struct thread_state *self, enum rec_call_kind ki
     if (calls)
         calls->count++;
     return is_refused ? calls : NULL;
+}
+
+void regions_note_free(struct thread_state *self, uint64_t size, hook_frame frame)
+{
+    note_call(self, REC_CALL_FREES, exact_step(-(int64_t)size), frame);
 }
 
 /* A handler of SIGABRT may use the heap, still inside the region, so this is done only once. */
@@ -286,8 +253,7 @@ static void heap_call(struct thread_state *self, const struct old_block *old, co
     if (old->pointer && (old->block.row || !old->block.has_ignored_bytes))
         refused = note_call(self, REC_CALL_FREES, step_of_free(old), frame);
     if (block)
-        refused =
-            note_call(self, REC_CALL_ALLOCATES, (struct step){(int64_t)size, (int64_t)size}, frame);
+        refused = note_call(self, REC_CALL_ALLOCATES, exact_step((int64_t)size), frame);
     if (refused)
         abort_at(self, refused);
 }

@@ -1,8 +1,9 @@
 /* Named regions: what each thread does to the heap while it is inside them.
  *
- * Entering and leaving only push and pop a visit. A thread that is inside a region takes the
- * general path for each of its calls, and that announces them here, so the quick paths know nothing
- * of regions. Every call updates the recording at once, so a visit need not end to count. */
+ * Entering and leaving only push and pop a visit. A thread that is inside a region fails the guard,
+ * so the usual quick paths know nothing of regions. Its commonest calls have quick paths of their
+ * own in this folder, and the general path announces the rest. Every call updates the recording at
+ * once, so a visit need not end to count. */
 #pragma once
 
 #include <string.h>
