@@ -33,7 +33,7 @@ class _Visit(ctypes.Structure):
     _fields_ = [("is_recorded", ctypes.c_int), ("is_exact", ctypes.c_int),
                 ("allocations", ctypes.c_size_t), ("frees", ctypes.c_size_t),
                 ("mappings", ctypes.c_size_t), ("added_bytes", ctypes.c_ssize_t),
-                ("peak_bytes", ctypes.c_size_t)]
+                ("peak_bytes", ctypes.c_size_t), ("depth", ctypes.c_size_t)]
 
 
 def _api(name: str, *arguments: Any) -> Any:
@@ -124,6 +124,7 @@ class _Region:
         self.item, self.name = item, item.nodeid
         self.limits: dict[str, int] = {}
         self.visits = first, before, after, collected = [_Visit() for _ in range(4)]
+        self.first, self.after = first, after
         self.read_first, self.read_before = _reader(first), _reader(before)
         self.read_after, self.read_collected = _reader(after), _reader(collected)
         self.enter = _api("enter_region", ctypes.c_char_p(self.name.encode(errors="replace")))
@@ -140,6 +141,11 @@ class _Region:
 
     def end(self) -> None:
         self.read_after()
+        while self.after.depth > self.first.depth:  # The test has not left a region of its own.
+            self.leave()
+            self.read_after()
+        if self.after.depth < self.first.depth:
+            return
         if "max_live" in self.limits:
             gc.collect()
         self.read_collected()
@@ -147,6 +153,9 @@ class _Region:
 
     def judge(self) -> None:
         first, before, after, collected = self.visits
+        if self.limits and after.depth < first.depth:
+            pytest.fail("massline: the test left more regions than it entered, so its budget "
+                        "cannot be checked", pytrace=False)
         if self.limits and not after.is_recorded:
             _remarks["budgets were not checked, since nothing was being recorded"] = None
             return

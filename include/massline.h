@@ -91,17 +91,18 @@ static inline void massline_leave_region(void)
 /* What this thread has done since it entered its innermost region, in regions inside that too. A
  * realloc counts as an allocation and a free. */
 struct massline_visit {
-    int is_recorded; /* 0, like all the rest, outside a region or while nothing is recorded. */
+    int is_recorded; /* 0, like the figures, outside a region or while nothing is recorded. */
     int is_exact;    /* If not, the bytes are upper bounds: --sample lacks a freed block's size. */
     size_t allocations, frees, mappings;
     ptrdiff_t added_bytes; /* Allocated less freed. */
     size_t peak_bytes;     /* The most that added_bytes has been. */
+    size_t depth;          /* How many regions the thread is in. A pause does not hide this. */
 };
 
 /* The function to look up is massline_api_read_visit(struct massline_visit *, size_t its_size). */
 static inline struct massline_visit massline_current_visit(void)
 {
-    struct massline_visit visit = {0, 0, 0, 0, 0, 0, 0};
+    struct massline_visit visit = {0, 0, 0, 0, 0, 0, 0, 0};
     void (*function)(struct massline_visit *, size_t);
     MASSLINE_FIND(function, read_visit);
     if (function)

@@ -21,6 +21,31 @@
 namespace massline
 {
 
+/* A stay in a region that also ends those which the code inside has entered and not left, as after
+ * a longjmp. Their figures would otherwise be read in the place of its own. */
+class outer_visit
+{
+  public:
+    void begin(const char *name)
+    {
+        massline_enter_region(name);
+        depth_ = massline_current_visit().depth;
+    }
+
+    /* False if the code inside has left this region too, so that its figures are lost. */
+    bool end(massline_visit &visit) const
+    {
+        while ((visit = massline_current_visit()).depth > depth_)
+            massline_leave_region();
+        if (visit.depth == depth_)
+            massline_leave_region();
+        return visit.depth == depth_;
+    }
+
+  private:
+    size_t depth_ = 0;
+};
+
 class test_listener : public ::testing::EmptyTestEventListener
 {
   public:
@@ -37,15 +62,17 @@ class test_listener : public ::testing::EmptyTestEventListener
     void OnTestStart(const ::testing::TestInfo &test) override
     {
         name_.assign(test.test_suite_name()).append(".").append(test.name());
-        massline_enter_region(name_.c_str());
+        visit_.begin(name_.c_str());
     }
 
     void OnTestEnd(const ::testing::TestInfo &) override
     {
-        massline_leave_region();
+        massline_visit unused;
+        visit_.end(unused);
     }
 
     std::string name_;
+    outer_visit visit_;
 };
 
 static const bool has_test_listener = test_listener::install();
@@ -70,13 +97,38 @@ class no_heap
     ::testing::AssertionResult operator()(const char *, Statement &&statement) const
     {
         massline_visit visit;
-        {
-            region guard(region_name_);
-            statement();
-            visit = massline_current_visit();
-        }
+        unless_thrown guard{this, {}, false};
+        guard.visit.begin(region_name_);
+        statement();
+        guard.has_returned = true;
+        if (!guard.visit.end(visit))
+            return ::testing::AssertionFailure()
+                   << "More regions were left than entered in: " << text_;
         if (!visit.is_recorded)
             tell_of_unchecked_assertions();
+        return judge(visit);
+    }
+
+  private:
+    /* The test may catch what the statement throws, and must not pass by that. */
+    struct unless_thrown {
+        const no_heap *assertion;
+        outer_visit visit;
+        bool has_returned;
+
+        ~unless_thrown()
+        {
+            massline_visit figures;
+            if (has_returned || !visit.end(figures))
+                return;
+            ::testing::AssertionResult result = assertion->judge(figures);
+            if (!result)
+                ADD_FAILURE() << result.message() << "\nThe statement ended by an exception.";
+        }
+    };
+
+    ::testing::AssertionResult judge(const massline_visit &visit) const
+    {
         if (visit.allocations + visit.frees + visit.mappings == 0)
             return ::testing::AssertionSuccess();
         return ::testing::AssertionFailure()
@@ -87,7 +139,6 @@ class no_heap
                << "' --max-allocations=0 --max-frees=0 --max-mappings=0";
     }
 
-  private:
     const char *region_name_, *text_;
 };
 

@@ -160,7 +160,7 @@ struct massline_visit regions_read_visit(struct thread_state *self)
 {
     uint32_t depth = self->unwinder.regions.depth;
     if (depth == 0 || depth > MAX_REGION_DEPTH || owner_is_paused() || !visitor_of(self))
-        return (struct massline_visit){0};
+        return (struct massline_visit){.depth = depth};
     const struct visit *visit = &self->visitor->visits[depth - 1];
     return (struct massline_visit){
         .is_recorded = true,
@@ -170,6 +170,7 @@ struct massline_visit regions_read_visit(struct thread_state *self)
         .mappings = visit->calls[REC_CALL_MAPS],
         .added_bytes = visit->added_high,
         .peak_bytes = (size_t)visit->peak_high,
+        .depth = depth,
     };
 }
 

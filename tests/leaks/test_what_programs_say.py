@@ -3,6 +3,7 @@ import pytest
 
 import harness
 from harness.leak_tools import inspect, leak_sanitizer, totals
+from harness.recorded import warnings
 
 LOST = {"rules": 11, "off": 0, "ignore": 21, "disable": 31 + 32, "regions": 32 + 200 + 400,
         "recoverable": 0, "early": 51}
@@ -47,3 +48,4 @@ def test_the_interface_is_found_only_under_a_leak_check(preload):
 def test_pools_that_only_valgrind_knows_are_mentioned(flag):
     result = inspect([harness.compile_program("valgrind_pool.c", flag)])
     assert ("massline_pool_alloc" in result.stderr) == (flag != "-DOTHER")
+    assert ("valgrind_pools_unseen" in warnings(result.json)) == (flag != "-DOTHER")

@@ -30,6 +30,22 @@ TEST(Heap, FailsByFreeing)
     MASSLINE_ASSERT_NO_HEAP(table.clear());
 }
 
+TEST(Heap, FailsByThrowing)
+{
+    EXPECT_THROW(MASSLINE_EXPECT_NO_HEAP(throw 1), int);
+}
+
+TEST(Heap, FailsThoughARegionStaysOpen)
+{
+    MASSLINE_EXPECT_NO_HEAP(samples.reserve(5000), massline_enter_region("open"));
+    massline_enter_region("open too");
+}
+
+TEST(Heap, PassesInItsOwnRegionAlone)
+{
+    EXPECT_EQ(massline_current_visit().depth, size_t(massline_is_present()));
+}
+
 TEST(Heap, PassesWithAPeak)
 {
     std::vector<char> buffer(1 << 20);

@@ -49,6 +49,13 @@ class TestInAClass(unittest.TestCase):
             object()
 
 
+@pytest.mark.massline(max_peak="1MiB")
+def test_fails_though_a_region_stays_open():
+    bytearray(2 << 20)
+    if hasattr(libc, "massline_api_enter_region"):
+        libc.massline_api_enter_region(b"open")
+
+
 @pytest.mark.massline(max_peek="1MiB")
 def test_fails_by_a_typing_error():
     pass

@@ -14,7 +14,7 @@ def test_pytest_under_massline():
     copy_suite()
     profiled = harness.profile(PYTEST, "--python=yes", env=PLUGIN, status=1)
     outcomes = re.findall(r"^(PASSED|FAILED) \S*test_(\w{4})", profiled.stdout, re.M)
-    assert sorted(outcomes) == [("FAILED", "fail")] * 4 + [("PASSED", "pass")] * 4, profiled.stdout
+    assert sorted(outcomes) == [("FAILED", "fail")] * 5 + [("PASSED", "pass")] * 4, profiled.stdout
     for mark in ("SMALL", "NATIVE", "CALLS"):
         assert line_of("budgeted_suite.py", mark) in profiled.stdout
     assert "max_peek='1MiB' is no budget" in profiled.stdout

@@ -63,6 +63,13 @@ def test_nested_and_renamed_regions(regions, expected):
     assert figures(profile("known"), *regions) == exactly(*expected)
 
 
+@pytest.mark.parametrize("options", WAYS[:2] + WAYS[-1:], ids=" ".join)
+def test_late_calls_count_as_early_ones_do(options):
+    (low, high), *calls = figures(profile("interrupted", options=options), "step")
+    assert calls == exactly(12000, 18000, 0)
+    assert low <= 700 - 24 <= high and (low == high or options)
+
+
 def test_the_report_lists_visits():
     assert section(report(profile("known")), "Visits")[1].split() == [
         "97.7", "KiB", "2,000", "16,000", "16,000", "every_way"]

@@ -138,6 +138,23 @@ static void paused()
     }
 }
 
+// Under --sample, a pause has the quick paths chosen anew.
+static void interrupted()
+{
+    for (int round = 0; round < 6000; round++) {
+        if (round == 3000) {
+            massline_stop();
+            massline_start();
+        }
+        void *earlier = use(malloc(24));
+        churn(50);
+        massline::region guard("step");
+        free(earlier);
+        delete static_cast<int *>(use(new int));
+        churn(round == 5990 ? 700 : 100);
+    }
+}
+
 static void forked()
 {
     massline::region guard("served");
@@ -171,6 +188,8 @@ int main(int, char **argv)
         figures();
     else if (scenario == "paused")
         paused();
+    else if (scenario == "interrupted")
+        interrupted();
     else if (scenario == "forked")
         forked();
     else
