@@ -8,12 +8,14 @@
 
 enum {
     LONGEST_WAIT_NS = 2000000000,
+    FEWEST_ROUNDS = 100,
+    MOST_WAITS = 10,
     VFORK_WAIT_NS = 500000000,
     STEP_MICROSECONDS = 20,
     WAKING_NS = 200000,
     ROUNDS_PER_FREE_RUN = 200,
     STALLS_BEFORE_FREE_RUN = 3,
-    MOST_DOUBLINGS = 8
+    MOST_DOUBLINGS = 11
 };
 
 static void seize_if_new(pid_t thread, void *context)
@@ -93,8 +95,8 @@ struct progress {
 };
 
 /* Lets the threads at unsuitable places run for a moment, and returns one of them, or 0. If they
- * have not moved since the last time, they got no processor or wait for
- * another thread. So the steps then grow, and all take them. */
+ * have not moved since the last time, they got no processor or wait for another thread. So the
+ * steps then grow, to longer than a crowded machine keeps a thread waiting, and all take them. */
 static pid_t let_some_go_on(struct halt *halt, struct progress *progress)
 {
     uintptr_t places = 0;
@@ -122,12 +124,19 @@ static pid_t let_some_go_on(struct halt *halt, struct progress *progress)
     return found;
 }
 
+/* On a crowded machine the time can pass in a few rounds, before a thread has had a processor. */
+static bool has_tried_enough(const struct progress *progress, uint64_t start_ns)
+{
+    uint64_t waits = (monotonic_ns() - start_ns) / LONGEST_WAIT_NS;
+    return waits >= (progress->rounds < FEWEST_ROUNDS ? MOST_WAITS : 1);
+}
+
 bool halt_begin(struct halt *halt, struct error *error)
 {
-    uint64_t until_ns = monotonic_ns() + LONGEST_WAIT_NS;
+    uint64_t start_ns = monotonic_ns();
     pid_t unsuited = 0;
     for (struct progress progress = {0}; stop_all(halt, monotonic_ns() + LONGEST_WAIT_NS, error);) {
-        if (monotonic_ns() > until_ns && unsuited)
+        if (unsuited && has_tried_enough(&progress, start_ns))
             return error_set(error, "thread %d stays %s", (int)unsuited, halt->unsuitable);
         if (!(unsuited = let_some_go_on(halt, &progress)))
             return true;
