@@ -30,6 +30,9 @@ TEST_FULL_PACKAGES += libeigen3-dev
 # The rest of the corpus in tests/harm/corpus.py.
 TEST_FULL_PACKAGES += bc ed gawk libxml2-utils lua5.4 m4 openssl ripgrep shellcheck tcl zstd
 
+# The leak check is tried on it.
+TEST_FULL_PACKAGES += cmake
+
 # It scrapes `massline serve`.
 TEST_FULL_PACKAGES += prometheus
 
