@@ -207,7 +207,7 @@ static void add_type_rows(struct flat_table *table, const struct blame *blame,
             site->type ? 0 : blame->call_sites[blame_first(blame, site->stack).call_site].function;
         uint64_t key = id_pair(site->type, function);
         uint32_t id = id_map_get(&known, key);
-        if (id == NO_ID)
+        if (id >= table->rows.count)
             id = id_map_intern(
                 &known, key,
                 intern_row(table, &ids, type_row(blame, site_type(profile, site), function)));

@@ -43,6 +43,7 @@ static struct ranking_lines split_lines(const struct ranker *ranker, const struc
     const int64_t *values = ranker->splitter.values;
     ARRAY(struct ranking_line) lines = {0};
     struct id_map ids = {0};
+    array_reserve(&lines, 1); /* Even an empty list must not be null for qsort_r. */
     for (size_t i = 0; i < group->count; i++) {
         if (i + FAR_AHEAD < group->count) {
             const struct site *later = &sites[group->cursors[i + FAR_AHEAD].site];

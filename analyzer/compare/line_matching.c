@@ -258,8 +258,9 @@ void match_lines(const struct blame *const blames[SIDES], struct match *const fu
         lines[side] = xcalloc(blames[side]->call_site_count, sizeof **lines);
     }
     struct line *all = matcher.lines.items;
-    if (all)
-        qsort(all, matcher.lines.count, sizeof *all, compare_lines);
+    if (!all)
+        return;
+    qsort(all, matcher.lines.count, sizeof *all, compare_lines);
     /* Several functions of a profile may count as one, as a template's instances do. Then so do
      * their lines, and each call site is mapped through the line that is kept. */
     size_t count = 0;

@@ -4,7 +4,7 @@ static uint32_t intern(struct path_tree *tree, uint64_t key, uint32_t group,
                        struct path_node path_node)
 {
     uint32_t id = id_map_intern(&tree->known, key, (uint32_t)tree->path_nodes.count);
-    if (id == tree->path_nodes.count) {
+    if (id >= tree->path_nodes.count) {
         array_push(&tree->path_nodes, path_node);
         array_push(&tree->groups, group);
     }
@@ -95,12 +95,13 @@ struct retainers retainers_build(const struct blame *blame)
 {
     struct retainers retainers = {.blame = blame};
     const struct inspection *inspection = blame->profile->inspection;
-    if (!inspection)
+    if (!inspection || !inspection->path_nodes.count)
         return retainers;
     uint32_t *merged = xcalloc(inspection->path_nodes.count, sizeof *merged);
     for (size_t i = 0; i < inspection->path_nodes.count; i++) {
         const struct path_node *path_node = &inspection->path_nodes.items[i];
-        merged[i] = path_node->parent == NO_ID
+        /* A parent comes before its children, so the first node is a root's. */
+        merged[i] = i == 0 || path_node->parent == NO_ID
                         ? path_node_of_root(&retainers.tree, path_node->root)
                         : path_node_to_site(&retainers, merged[path_node->parent], path_node->site,
                                             path_node->skips);

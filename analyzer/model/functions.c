@@ -114,11 +114,11 @@ static void intern_frames(struct function_index *index, struct function_ids *ids
             struct location location = location_at(profile, frame, position);
             if (has_telling_file(&location, position + 1 < frame->location_count) != telling)
                 continue;
-            uint32_t key = quick_key(&quick_keys, frame, &location);
-            if (key > quick_ids.count)
+            size_t slot = quick_key(&quick_keys, frame, &location) - 1;
+            if (slot >= quick_ids.count)
                 array_push(&quick_ids,
                            intern(index, ids, describe(profile, frame, &location), telling));
-            index->by_frame.keys[first[i] + position] = quick_ids.items[key - 1];
+            index->by_frame.keys[first[i] + position] = quick_ids.items[slot];
         }
     }
     key_set_free(&quick_keys);

@@ -154,7 +154,7 @@ static void print_series(const struct report *report, const struct series *serie
     terminal_end_line(terminal);
     free(command);
     terminal_print(terminal, STYLE_FAINT, "%zu snapshots of one process", count);
-    if (rows[0].time_ns != UNMEASURED && rows[count - 1].time_ns > rows[0].time_ns)
+    if (count > 1 && rows[0].time_ns != UNMEASURED && rows[count - 1].time_ns > rows[0].time_ns)
         terminal_print(terminal, STYLE_FAINT, ", over %s",
                        text_duration(rows[count - 1].time_ns - rows[0].time_ns).text);
     terminal_end_line(terminal);

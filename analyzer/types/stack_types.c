@@ -79,7 +79,7 @@ static const struct frame_calls *frame_at(struct typer *typer, struct position a
 static struct library_call call_at(struct typer *typer, struct position at)
 {
     const struct frame_calls *frame = at.stack ? frame_at(typer, at) : NULL;
-    if (!frame || at.index >= frame->count)
+    if (!frame || at.index >= frame->count || !typer->calls.count)
         return (struct library_call){.role = CALL_FOREIGN};
     struct call *call = &typer->calls.items[frame->first + at.index];
     if (!call->is_described)

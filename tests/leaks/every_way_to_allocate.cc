@@ -12,8 +12,14 @@
 void *volatile sink;
 
 struct Pool {
-    APART Pool() { sink = malloc(101); }
-    APART void get() { sink = new char[102]; }
+    APART Pool()
+    {
+        sink = malloc(101);
+    }
+    APART void get()
+    {
+        sink = new char[102];
+    }
 };
 
 struct alignas(64) Line {
@@ -33,8 +39,8 @@ static inline __attribute__((always_inline)) void inlined()
 /* Each of these is called often enough to be remembered, from one and the same stack. */
 APART void throughPointer()
 {
-    static void *(*volatile const functions[])(size_t) = {malloc, valloc, operator new,
-                                                          operator new[]};
+    static void *(*volatile const functions[])(size_t) = {malloc,
+                                                          valloc, operator new, operator new[] };
     for (volatile int i = 0; i < 40; i = i + 1)
         sink = functions[i % 4](1000 + i % 4);
 }
@@ -58,7 +64,10 @@ APART void everyFunction()
 }
 
 struct Early {
-    APART Early() { sink = malloc(116); }
+    APART Early()
+    {
+        sink = malloc(116);
+    }
 } early;
 
 APART void late()
