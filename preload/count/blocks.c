@@ -112,7 +112,8 @@ void blocks_flag_range(struct address_range range)
 void blocks_flag_all(void)
 {
     for (size_t i = 0; i < BLOCK_FILTER_SIZE; i++)
-        atomic_store_explicit(&block_filter[i], UCHAR_MAX, memory_order_relaxed);
+        atomic_store_explicit((_Atomic unsigned char *)&block_filter[i], UCHAR_MAX,
+                              memory_order_relaxed);
 }
 
 static struct radix_shape wide_shape(void)
