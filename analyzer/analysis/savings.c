@@ -25,6 +25,7 @@ struct finder {
     const struct profile *profile;
     struct savings savings;
     struct id_map ids;
+    bool *has_unused_capacity; /* By site. */
 };
 
 /* Sums the sites of one line and type. */
@@ -81,6 +82,20 @@ static bool passes_through(const struct blame *blame, const struct site *site,
         }
     }
     return false;
+}
+
+/* True if the library, and not the site's line, chose the size: it made room for more elements. */
+static bool grows_by_itself(const struct finder *finder, const struct site *site)
+{
+    static const char *const vector_growers[] = {"_M_realloc_insert", "_M_realloc_append",
+                                                 "_back_slow_path",   "grow_one",
+                                                 "reserve_for_push",  NULL};
+    static const char *const string_growers[] = {"_M_mutate", "__grow_by", "push_back", "append",
+                                                 NULL};
+    const struct type *type = site_type(finder->profile, site);
+    return type && (type->kind == TYPE_VECTOR || type->kind == TYPE_STRING) &&
+           passes_through(finder->blame, site,
+                          type->kind == TYPE_VECTOR ? vector_growers : string_growers);
 }
 
 /* Every standard library doubles a vector that has no room for one more element. So a vector that
@@ -148,11 +163,6 @@ static int64_t *highest_site_bytes(const struct profile *profile)
 
 static void find_regrowth(struct finder *finder)
 {
-    static const char *const vector_growers[] = {"_M_realloc_insert", "_M_realloc_append",
-                                                 "_back_slow_path",   "grow_one",
-                                                 "reserve_for_push",  NULL};
-    static const char *const string_growers[] = {"_M_mutate", "__grow_by", "push_back", "append",
-                                                 NULL};
     const struct profile *profile = finder->profile;
     bool *is_estimated = xcalloc(profile->sites.count, sizeof *is_estimated);
     int64_t *counted = xcalloc(profile->sites.count, sizeof *counted), *highest = NULL;
@@ -166,11 +176,10 @@ static void find_regrowth(struct finder *finder)
             counted[i] > site->measures[MEASURE_ALLOCATED_BYTES] / 20 * 9)
             continue;
         if (type->kind == TYPE_VECTOR && type->element_bytes > 0 &&
-            type->element_bytes < INT32_MAX &&
-            passes_through(finder->blame, site, vector_growers)) {
+            type->element_bytes < INT32_MAX && grows_by_itself(finder, site)) {
             is_estimated[i] = add_doubling_vector(finder, i, first_capacity_bytes(type));
         } else if (type->kind == TYPE_STRING && strcmp(type->name, "String") != 0 &&
-                   passes_through(finder->blame, site, string_growers)) {
+                   grows_by_itself(finder, site)) {
             highest = highest ? highest : highest_site_bytes(profile);
             is_estimated[i] = add_doubling_string(finder, i, highest[i]);
         }
@@ -196,9 +205,12 @@ static void find_idle_bytes(struct finder *finder)
     const struct residency *residency = profile->residency;
     const struct inspection *inspection = profile->inspection;
     int64_t *leads = xcalloc(profile->stacks.count, sizeof *leads); /* Of untouched bytes. */
-    for (size_t i = 0; residency && i < residency->sites.count; i++)
-        leads[sites[residency->sites.items[i].site].stack] +=
-            residency->sites.items[i].untouched_bytes;
+    for (size_t i = 0; residency && i < residency->sites.count; i++) {
+        const struct site_residency *row = &residency->sites.items[i];
+        /* RSS is often highest just as a vector moves, and the empty half is then yet to fill. */
+        if (row->untouched_bytes > 0 && !grows_by_itself(finder, &sites[row->site]))
+            leads[sites[row->site].stack] += row->untouched_bytes;
+    }
     for (size_t i = 0; inspection && i < inspection->wastes.count; i++) {
         const struct waste *waste = &inspection->wastes.items[i];
         leads[sites[waste->site].stack] -= waste->unused_bytes >= waste->duplicate_bytes
@@ -209,7 +221,8 @@ static void find_idle_bytes(struct finder *finder)
         const struct waste *waste = &inspection->wastes.items[i];
         if (leads[sites[waste->site].stack] > 0)
             continue;
-        if (waste->unused_bytes >= waste->duplicate_bytes)
+        finder->has_unused_capacity[waste->site] = waste->unused_bytes >= waste->duplicate_bytes;
+        if (finder->has_unused_capacity[waste->site])
             add_plain(finder, waste->site, SAVING_UNUSED_CAPACITY, waste->unused_bytes);
         else
             add_plain(finder, waste->site, SAVING_DUPLICATES, waste->duplicate_bytes);
@@ -272,6 +285,8 @@ static void find_rounding(struct finder *finder)
         /* The pieces of a pool, and Python's small objects, have no callee. */
         if (!size || !profile_callee(profile, site->stack))
             continue;
+        if (finder->has_unused_capacity[i]) /* Shrinking them is promised already. */
+            continue;
         struct size_class class = is_glibc ? glibc_class(size) : quartered_class(size);
         int64_t over = size - class.fit_below;
         const struct type *type = site_type(profile, site);
@@ -301,7 +316,8 @@ static int compare_savings(const void *left, const void *right)
 struct savings savings_find(const struct blame *blame)
 {
     const struct profile *profile = blame->profile;
-    struct finder finder = {blame, .profile = profile};
+    struct finder finder = {blame, .profile = profile,
+                            .has_unused_capacity = xcalloc(profile->sites.count, sizeof(bool))};
     find_regrowth(&finder);
     find_idle_bytes(&finder);
     find_rounding(&finder);
@@ -315,6 +331,7 @@ struct savings savings_find(const struct blame *blame)
            savings.list.items[savings.list.count - 1].bytes < SMALLEST_SAVING_BYTES)
         savings.list.count--;
     id_map_free(&finder.ids);
+    free(finder.has_unused_capacity);
     return savings;
 }
 

@@ -44,6 +44,17 @@ static size_t bracketed_length(const char *text, char closing)
     return 0;
 }
 
+/* The '<' of template arguments may follow the symbol at once, as in "operator+<char>". */
+static size_t operator_symbol_length(const char *text)
+{
+    size_t length = strspn(text, "+-*/%^&|~!=>,[]");
+    if (length > 0)
+        return length;
+    if (starts_with(text, "<<=") || starts_with(text, "<=>"))
+        return 3;
+    return starts_with(text, "<<") || starts_with(text, "<=") ? 2 : *text == '<';
+}
+
 static bool take_operator(struct shortener *state)
 {
     const char *at = state->at;
@@ -56,7 +67,7 @@ static bool take_operator(struct shortener *state)
     else if (at[length] == ' ')
         length += strcspn(at + length, "(<");
     else
-        length += strspn(at + length, "+-*/%^&|~!=<>,[]");
+        length += operator_symbol_length(at + length);
     copy(state, length);
     if (strncmp(state->at, " <", 2) == 0)
         state->at++;

@@ -1,5 +1,6 @@
 #include "analyzer/leaks/block_types.h"
 
+#include <dwarf.h>
 #include <string.h>
 
 #include "analyzer/base/text.h"
@@ -61,9 +62,22 @@ static bool is_in(const struct id_map *names, const char *name)
     return id_map_get(names, (uintptr_t)name) != NO_ID;
 }
 
+static uint32_t stack_of_origin(const struct block_types *types, uint32_t origin)
+{
+    return types->profile->sites.items[types->graph->origins.items[origin].site].stack;
+}
+
+/* A class that is only named after `new` may be missing from the debug information. */
+static bool is_from_single_new(const struct block_types *types, uint32_t block)
+{
+    const char *callee = profile_callee(
+        types->profile, stack_of_origin(types, types->graph->origin_ids.items[block]));
+    return callee && starts_with(callee, "_Znw");
+}
+
 /* A pointer to a struct may also be one to a larger struct that starts with it. So a block is an
  * array only if nothing speaks of that: no such struct, no other block that the size does not
- * divide, and no pointer where the array would have none. */
+ * divide, no `new` without brackets, and no pointer where the array would have none. */
 static enum evidence judge_fit(struct block_types *types, uint32_t block, uint32_t layout)
 {
     struct layout_facts facts = layouts_facts(types->layouts, layout);
@@ -80,6 +94,7 @@ static enum evidence judge_fit(struct block_types *types, uint32_t block, uint32
     }
     if (size % bytes ||
         (is_compound && (facts.is_linked || is_in(&types->headers, facts.name) ||
+                         is_from_single_new(types, block) ||
                          layouts_begins_another(types->layouts, layout, size))) ||
         has_pointers_among_data(types, block, layout))
         return NO_EVIDENCE;
@@ -195,6 +210,77 @@ static void take_types_of_stacks(struct block_types *types, struct symbolizer *s
     free(elements);
 }
 
+/* What the innermost function at the frame returns a pointer to. */
+static uint32_t returned_layout(struct block_types *types, struct symbolizer *symbolizer,
+                                const struct frame *frame)
+{
+    if (frame->kind != FRAME_CODE || frame->module == NO_ID)
+        return NO_ID;
+    struct module_files *files =
+        symbolizer_module_files(symbolizer, &types->profile->modules.items[frame->module]);
+    struct source_locations places = {0};
+    module_files_find(files, frame->offset, &places);
+    Dwarf_Die type = places.list.count ? places.list.items->entry : (Dwarf_Die){0};
+    array_free(&places.list);
+    bool is_known = type.addr && !symbol_table_is_folded(&files->symbols, frame->offset) &&
+                    entry_type(&type) && type_peel(&type) &&
+                    dwarf_tag(&type) == DW_TAG_pointer_type && entry_type(&type);
+    return is_known ? layouts_add(types->layouts, files, type) : NO_ID;
+}
+
+/* What the pointers have shown of the blocks that one call of the allocator made. */
+struct maker {
+    uint32_t layout;
+    bool is_seen, is_refuted, is_checked;
+};
+
+/* No pointer leads to a lost block. It is a T all the same if its function returns a T *, it is as
+ * large as a T, and pointers have shown T, and nothing else, for others from that very call. Its
+ * own pointers are not followed, since those of a lost block often dangle. */
+static void take_types_of_makers(struct block_types *types, struct symbolizer *symbolizer)
+{
+    const struct graph *graph = types->graph;
+    const struct profile *profile = types->profile;
+    struct maker *makers = xcalloc(profile->frames.count, sizeof *makers);
+    uint32_t *frames = xcalloc(graph->origins.count, sizeof *frames);
+    for (uint32_t i = 0; i < graph->origins.count; i++) {
+        uint32_t stack = stack_of_origin(types, i);
+        frames[i] = stack ? profile->stacks.items[stack].frame : NO_ID;
+    }
+    for (uint32_t block = 0; block < graph->sizes.count; block++) {
+        uint32_t frame = frames[graph->origin_ids.items[block]], layout = types->layout_ids[block];
+        if (frame == NO_ID || evidence_of(types, block) <= BY_SCALAR_POINTER ||
+            makers[frame].is_refuted)
+            continue;
+        struct maker *maker = &makers[frame];
+        maker->is_refuted = evidence_of(types, block) != BY_EXACT_POINTER || layout == NO_ID ||
+                            (maker->is_seen && !are_alike(types, maker->layout, layout));
+        maker->layout = layout;
+        maker->is_seen = true;
+    }
+    for (uint32_t block = 0; block < graph->sizes.count; block++) {
+        uint32_t frame = frames[graph->origin_ids.items[block]];
+        if (frame == NO_ID || types->evidence[block] || types->layout_ids[block] != NO_ID ||
+            !makers[frame].is_seen)
+            continue;
+        struct maker *maker = &makers[frame];
+        if (!maker->is_refuted && !maker->is_checked) {
+            uint32_t returned = returned_layout(types, symbolizer, &profile->frames.items[frame]);
+            maker->is_refuted = !are_alike(types, returned, maker->layout);
+            maker->is_checked = true;
+        }
+        if (maker->is_refuted ||
+            (uint64_t)layouts_facts(types->layouts, maker->layout).bytes !=
+                graph_size(graph, block) ||
+            has_pointers_among_data(types, block, maker->layout))
+            continue;
+        types->layout_ids[block] = maker->layout;
+        types->evidence[block] = BY_EXACT_POINTER;
+    }
+    free(frames);
+    free(makers);
+}
+
 /* The class whose vtable lies at the address, by its symbol. */
 static uint32_t class_of_vtable(struct block_types *types, uint64_t address)
 {
@@ -296,6 +382,7 @@ struct block_types *block_types_find(struct graph *graph, struct profile *profil
         progress_show("finding types", (uint64_t)round, MOST_ROUNDS);
         follow_all(types);
     }
+    take_types_of_makers(types, symbolizer);
     number_types_of_pointers(types);
     divide_sites_by_type(graph, profile, types->numbers);
     free(types->numbers);
@@ -307,11 +394,17 @@ struct field_namer {
     struct block_types *types;
     struct id_map seen;
     unsigned char *counts; /* By path node. */
+    const char **latest;   /* By path node: the owner and the member that were last seen. */
 };
 
 static void add_field(struct field_namer *namer, uint32_t path_node, struct slot slot)
 {
     struct profile *profile = namer->types->profile;
+    const char **latest = &namer->latest[2 * (size_t)path_node];
+    if (latest[0] == slot.owner && latest[1] == slot.member)
+        return;
+    latest[0] = slot.owner;
+    latest[1] = slot.member;
     uint64_t key = number_hash(text_hash((uintptr_t)slot.owner, slot.member), path_node);
     uint32_t fresh = (uint32_t)namer->seen.count;
     if (id_map_intern(&namer->seen, key, fresh) != fresh)
@@ -336,7 +429,9 @@ static int compare_fields(const void *left, const void *right)
 void block_types_name_fields(struct block_types *types, const uint32_t *path_nodes)
 {
     const struct inspection *inspection = types->profile->inspection;
-    struct field_namer namer = {types, .counts = xcalloc(inspection->path_nodes.count, 1)};
+    struct field_namer namer = {
+        types, .counts = xcalloc(inspection->path_nodes.count, 1),
+        .latest = xcalloc(inspection->path_nodes.count, 2 * sizeof *namer.latest)};
     for (uint32_t block = 0; block < types->graph->sizes.count; block++) {
         if (!has_layout(types, block) || path_nodes[block] == NO_ID)
             continue;
@@ -357,6 +452,7 @@ void block_types_name_fields(struct block_types *types, const uint32_t *path_nod
               sizeof(struct path_field), compare_fields);
     id_map_free(&namer.seen);
     free(namer.counts);
+    free(namer.latest);
 }
 
 void block_types_free(struct block_types *types)

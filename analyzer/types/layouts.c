@@ -36,11 +36,20 @@ struct struct_index {
     struct id_map beginnings; /* By a first member's name and the whole's size. */
 };
 
+enum { REMEMBERED_SLOTS = 1024 };
+
+struct remembered_slot {
+    uint32_t id_plus_one;
+    uint64_t offset;
+    struct slot slot;
+};
+
 struct layouts {
     ARRAY(struct layout) list;
     struct id_map by_entry, by_full_name;
     ARRAY(struct struct_index *) indexes;
     struct text_set names;
+    struct remembered_slot slots[REMEMBERED_SLOTS]; /* Millions of pointers lie in a few fields. */
 };
 
 struct layouts *layouts_new(void)
@@ -348,7 +357,7 @@ static const struct member *member_at(const struct layout *layout, uint64_t offs
     return low ? &layout->members.items[low - 1] : NULL;
 }
 
-struct slot layouts_slot(struct layouts *layouts, uint32_t id, uint64_t offset)
+static struct slot find_slot(struct layouts *layouts, uint32_t id, uint64_t offset)
 {
     struct slot slot = {SLOT_UNKNOWN, .target = NO_ID};
     bool may_repeat = true;
@@ -385,4 +394,13 @@ struct slot layouts_slot(struct layouts *layouts, uint32_t id, uint64_t offset)
         may_repeat = false;
     }
     return slot;
+}
+
+struct slot layouts_slot(struct layouts *layouts, uint32_t id, uint64_t offset)
+{
+    struct remembered_slot *known =
+        &layouts->slots[(id * UINT64_C(37) + offset / sizeof(void *)) % REMEMBERED_SLOTS];
+    if (id == NO_ID || known->id_plus_one != id + 1 || known->offset != offset)
+        *known = (struct remembered_slot){id + 1, offset, find_slot(layouts, id, offset)};
+    return known->slot;
 }

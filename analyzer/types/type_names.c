@@ -100,14 +100,15 @@ static void rewrite_words(char *text, const struct rewrite *rewrites)
     *out = '\0';
 }
 
-/* Also closes the gaps that compilers leave in "> >" and "char *". */
+/* Also closes the gaps that compilers leave in "> >", "char *" and "char []". */
 static void drop_default_arguments(char *text, const char *defaults)
 {
     char *out = text;
     for (const char *at = text; *at;) {
         if (at[0] == ',' && at[1] == ' ' && is_listed(defaults, at + 2, strcspn(at + 2, "<,>")))
             at = argument_end(at + 2);
-        else if (at[0] == ' ' && (at[1] == '>' || (at[1] == '*' && out > text && out[-1] != ',')))
+        else if (at[0] == ' ' && (at[1] == '>' || ((at[1] == '*' || starts_with(at, " []")) &&
+                                                   out > text && out[-1] != ',')))
             at++;
         else
             *out++ = *at++;

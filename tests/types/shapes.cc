@@ -1,5 +1,6 @@
 // Objects that only their vtables can name, and structs that only a container leads to.
 #include <map>
+#include <memory>
 #include <vector>
 
 namespace geometry
@@ -31,7 +32,23 @@ struct Entry {
     Label *label;
 };
 
+// Only `new` names the derived class, so gcc describes it nowhere. It is as large as five bases.
+struct Plain {
+    long id;
+};
+
+struct Extended : Plain {
+    long more[4];
+};
+
+Plain *extended, *plains;
+std::unique_ptr<Label[]> *labels;
 void *volatile kept[3];
+
+static void make_extended()
+{
+    extended = new Extended;
+}
 
 static void *make_framed()
 {
@@ -51,4 +68,7 @@ int main()
     kept[0] = shapes;
     kept[1] = entries;
     kept[2] = make_framed();
+    make_extended();
+    plains = new Plain[7];
+    labels = new auto(std::make_unique<Label[]>(3));
 }

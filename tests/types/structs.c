@@ -47,6 +47,11 @@ struct dog {
     char *name;
 };
 
+struct token {
+    long kind, start, end;
+};
+
+struct token *last_token, *last_note;
 struct table *sessions;
 point *points;
 struct packet *packet;
@@ -102,6 +107,25 @@ static void make_derived(void)
     base = calloc(1, sizeof(struct derived));
 }
 
+static struct token *new_token(void)
+{
+    return calloc(1, sizeof(struct token));
+}
+
+static void *new_note(void)
+{
+    return calloc(1, sizeof(struct token));
+}
+
+/* All but the last of each are lost, and only one of the functions says what it makes. */
+static void make_lost(void)
+{
+    for (int i = 0; i < 100; i++) {
+        last_token = new_token();
+        last_note = new_note();
+    }
+}
+
 int main(int count, char **arguments)
 {
     (void)arguments;
@@ -109,6 +133,7 @@ int main(int count, char **arguments)
     make_sessions();
     make_disputed();
     make_derived();
+    make_lost();
     points = calloc(500, sizeof *points);
     packet = calloc(1, sizeof *packet + 1001);
     if (count > 1) {

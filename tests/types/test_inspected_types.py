@@ -11,7 +11,8 @@ import typed
 from harness import pythons, views
 
 STRUCT_BYTES = {"table": 16, "session*[]": 800, "session": 32_000, "char[]": 100_000,
-                "point[]": 6000, "packet": 1009, "cat": 30 * 56, "dog": 20 * 56}
+                "point[]": 6000, "packet": 1009, "cat": 30 * 56, "dog": 20 * 56,
+                "token": 101 * 24}
 
 
 @functools.lru_cache(maxsize=None)
@@ -27,7 +28,7 @@ def test_typed_pointers_lead_from_globals(compiler):
 
 def test_what_is_in_doubt_stays_unknown():
     assert typed.unknown(structs()) == {"open_session": (48 + 80) * 1000, "make_disputed": 56 + 33,
-                                        "make_derived": 64}
+                                        "make_derived": 64, "new_note": 99 * 24}
 
 
 def test_blocks_that_were_freed_take_no_type_from_those_that_live():
@@ -64,9 +65,10 @@ def test_vtables_and_containers_name_objects():
     profiled = harness.profile(harness.compile_program("shapes.cc", "-O0"), "--inspect=yes")
     found = typed.types(profiled)
     right = {"geometry::Shape": 800, "geometry::Circle": 3200, "geometry::Square<long>": 3200,
-             "Label": 4000}
+             "Label": 4000, "Label[]": 120, "Plain[]": 56}
     assert {name: found.get(name) for name in right} == right
     assert typed.unknown(profiled)["make_framed"] == 112
+    assert typed.unknown(profiled)["make_extended"] == 40
 
 
 def test_python_objects_go_by_their_type():

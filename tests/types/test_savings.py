@@ -32,6 +32,17 @@ def test_no_byte_is_promised_twice(program):
     assert sum(each["bytes"] for each in typed.savings(profiled)) <= 32 << 20
 
 
+def test_shrinking_is_not_promised_as_rounding_too(program):
+    profiled = harness.profile([program, "roomy_and_over"], "--inspect=yes")
+    kinds = {each["kind"] for each in typed.savings(profiled)}
+    assert "unused_capacity" in kinds and "rounding" not in kinds
+
+
+def test_the_room_that_a_vector_made_for_itself_was_not_asked_for(program):
+    profiled = harness.profile([program, "just_moved"])
+    assert [each["kind"] for each in typed.savings(profiled)] == ["regrowth"]
+
+
 def test_duplicates_are_found_and_never_stored(program):
     profiled = typed.follow_advice(program, "copies", "duplicates", typed.total("live_bytes"),
                                    "--inspect=yes")

@@ -102,6 +102,26 @@ static void one_roomy_vector()
     kept[0] = numbers;
 }
 
+// It ends just after a move, with half of its room yet to fill.
+static void just_moved()
+{
+    auto *orders = new std::vector<Order>;
+    for (long i = 0; i < (1 << 16) + 1; i++)
+        orders->push_back({{i}});
+    kept[0] = orders;
+}
+
+// Each has room to spare, and is also just over a class.
+static void roomy_and_over()
+{
+    auto *texts = new std::vector<std::string>(5000);
+    for (int i = 0; i < 5000; i++) {
+        (*texts)[i].reserve(40);
+        (*texts)[i] += std::to_string(i);
+    }
+    kept[0] = texts;
+}
+
 static void copies()
 {
     for (int i = 0; i < 10000; i++) {
@@ -156,6 +176,8 @@ int main(int count, char **arguments)
     WAY(roomy_vectors);
     WAY(roomy_strings);
     WAY(one_roomy_vector);
+    WAY(just_moved);
+    WAY(roomy_and_over);
     WAY(copies);
     WAY(oversized);
     WAY(survivors);
