@@ -35,7 +35,8 @@ def test_rust(level):
             "VecDeque<f64>"} <= found.keys()
     promised = {(each["kind"], each["type"]): each["bytes"] for each in typed.savings(profiled)}
     assert promised["unused_capacity", "String"] == 102_400
-    assert promised["regrowth", "Vec<Order>"] == pytest.approx(40 * (1024 - 4), rel=0.05)
+    # Rust grows by realloc, whose outgrown blocks are counted once the new one has 4 KiB.
+    assert promised["regrowth", "Vec<Order>"] == 40 * (64 + 128 + 256 + 512)
 
 
 @pytest.mark.parametrize("way, kind, measure", [
