@@ -102,6 +102,27 @@ static bool total_has_moved(const struct comparison *comparison)
                comparison->margin;
 }
 
+/* Says how the total moved, and how sure that is. The caller frees it. */
+static char *total_text(const struct terminal *terminal, const struct comparison *comparison)
+{
+    char *total = change_text(terminal, comparison->unit, comparison->totals);
+    if (comparison->blocks[SIDE_OLD] != comparison->blocks[SIDE_NEW]) {
+        total = reconcat(total, total, "; blocks ", text_count(comparison->blocks[SIDE_OLD]).text,
+                         terminal_glyph(terminal, " → ", " -> "),
+                         text_count(comparison->blocks[SIDE_NEW]).text, NULL);
+    }
+    if (comparison->margin != UNMEASURED)
+        total = reconcat(total, total,
+                         comparison->is_of_one_process ? "; noise is at most"
+                         : comparison->trend == TREND_OPEN && !comparison->doubt
+                             ? "; within the noise of"
+                             : "; noise is",
+                         text_margin(comparison->unit, comparison->margin).text, NULL);
+    if (comparison->doubt)
+        total = reconcat(total, total, "; undecided, as ", comparison->doubt, NULL);
+    return total;
+}
+
 /* Returns the headline, which has figures and no names. The caller frees it. */
 static char *print_diff(const struct diff *diff, struct terminal terminal)
 {
@@ -130,22 +151,7 @@ static char *print_diff(const struct diff *diff, struct terminal terminal)
         notice("destructors ran in only one of the two runs, which skews what is live at exit");
     for (size_t i = 0; i < diff->count; i++) {
         const struct comparison *comparison = &diff->comparisons[i];
-        char *total = change_text(&terminal, comparison->unit, comparison->totals);
-        if (comparison->blocks[SIDE_OLD] != comparison->blocks[SIDE_NEW]) {
-            total =
-                reconcat(total, total, "; blocks ", text_count(comparison->blocks[SIDE_OLD]).text,
-                         terminal_glyph(&terminal, " → ", " -> "),
-                         text_count(comparison->blocks[SIDE_NEW]).text, NULL);
-        }
-        if (comparison->margin != UNMEASURED)
-            total = reconcat(total, total,
-                             comparison->is_of_one_process ? "; noise is at most"
-                             : comparison->trend == TREND_OPEN && !comparison->doubt
-                                 ? "; within the noise of"
-                                 : "; noise is",
-                             text_margin(comparison->unit, comparison->margin).text, NULL);
-        if (comparison->doubt)
-            total = reconcat(total, total, "; undecided, as ", comparison->doubt, NULL);
+        char *total = total_text(&terminal, comparison);
         if (i || pointed)
             terminal_end_line(&terminal);
         terminal_print(&terminal, STYLE_HEADING, "%s: ", comparison_title(comparison).text);
