@@ -397,5 +397,7 @@ void residency_read(const struct residency_source *source, enum rec_budget budge
     unsigned spare = take_reading(source, index) ? offer_reading(mappings, index) : index;
     if (spare < REC_READINGS)
         mappings->readings[spare].claimed_ns = 0;
-    mappings->spent_ns[budget] += processor_time_ns() - start_ns;
+    uint64_t cost_ns = processor_time_ns() - start_ns;
+    mappings->spent_ns[budget] += cost_ns;
+    mappings->owners_ns += source->is_own_process ? cost_ns : 0;
 }

@@ -91,6 +91,7 @@ struct rec_mappings {
     /* By residency_read, in whichever process. */
     _Atomic uint32_t fullest; /* The index of the reading that stands, plus one; or 0. */
     _Atomic uint64_t spent_ns[REC_BUDGETS];
+    _Atomic uint64_t owners_ns; /* The part of those that the owner has spent itself. */
     _Atomic uint64_t last_rss,
         tried_rss; /* At the last look, and at the last reading, kept or not. */
     struct rec_reading readings[REC_READINGS];

@@ -20,7 +20,7 @@
 #define REC_MAGIC "massline record"
 
 enum {
-    REC_VERSION = 10,
+    REC_VERSION = 11,
     REC_HEADER_SIZE = 4096,
     REC_HEAP_WORDS = 32,
     REC_HANDOVER_SIZE = 20480,

@@ -59,8 +59,9 @@ struct residency {
     int64_t time_ns;
     int64_t rss_bytes; /* The kernel's, less massline's share. The sites add up to it. */
     int64_t swap_bytes;
-    int64_t heap_bytes; /* Requested, and live then. */
-    int64_t cost_ns;    /* The processor time of all readings, in whichever process. */
+    int64_t heap_bytes;  /* Requested, and live then. */
+    int64_t cost_ns;     /* The processor time of all readings, in whichever process. */
+    int64_t own_cost_ns; /* The part of it that the program spent itself; or UNMEASURED. */
     ARRAY(struct site_residency) sites;
 };
 

@@ -242,6 +242,7 @@ static void divide_reading(struct reader *reader, const struct reading *reading,
     for (int budget = 0; budget < REC_BUDGETS; budget++)
         add_figure(&residency->cost_ns,
                    (int64_t)reader->recording->header->mappings.spent_ns[budget]);
+    residency->own_cost_ns = figure((int64_t)reader->recording->header->mappings.owners_ns);
 
     struct division division = {
         .profile = profile,

@@ -1,7 +1,10 @@
-/* Memory in the shapes that make a reading of its pages slow. Usage: SHAPE MEBIBYTES */
+/* Memory in the shapes that make a reading of its pages slow. Usage: SHAPE MEBIBYTES
+ * It prints the nanoseconds that it ran, and for how many of them it was blocked. */
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <time.h>
 
 #define MIB ((size_t)1 << 20)
 
@@ -16,10 +19,29 @@ static char *map(size_t size)
     return start;
 }
 
+static long long read_clock(clockid_t clock)
+{
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return now.tv_sec * 1000000000LL + now.tv_nsec;
+}
+
+/* It advances while this thread neither runs nor waits for a processor. */
+static long long blocked_clock(void)
+{
+    long long queued;
+    FILE *file = fopen("/proc/thread-self/schedstat", "r");
+    if (!file || fscanf(file, "%*s %lld", &queued) != 1)
+        abort();
+    fclose(file);
+    return read_clock(CLOCK_MONOTONIC) - read_clock(CLOCK_THREAD_CPUTIME_ID) - queued;
+}
+
 int main(int count, char **words)
 {
     if (count != 3)
         return 2;
+    long long blocked = blocked_clock();
     static char *pieces[MAPPINGS];
     size_t size = strtoull(words[2], NULL, 10) * MIB;
     size_t piece_count = strcmp(words[1], "resident") == 0   ? 1
@@ -36,4 +58,5 @@ int main(int count, char **words)
     for (int pass = 0; pass < PASSES; pass++)
         for (size_t i = 0; i < piece_count; i++)
             __asm__ volatile("" : : "r"(memset(pieces[i], pass, piece_size)) : "memory");
+    printf("%lld %lld\n", read_clock(CLOCK_THREAD_CPUTIME_ID), blocked_clock() - blocked);
 }

@@ -180,6 +180,11 @@ def test_one_line_that_maps_two_kinds_names_both():
     assert "16.0 MiB [private mapping], 8.0 MiB [shared memory]" in text
 
 
+def test_with_no_launcher_the_program_pays_for_every_reading():
+    residency = harness.profile(program("neighbours"), preload=True).json["residency"]
+    assert residency["own_cost_ns"] == residency["cost_ns"] > 0
+
+
 def test_a_forked_worker(profile_both_ways):
     child, = profile_both_ways(program("forked")).folder.glob("profile.json.*")
     assert_about(values(child, "resident"), {"childs_own": 40, "reserved_arena": 32,

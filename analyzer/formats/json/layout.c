@@ -428,9 +428,13 @@ const struct json_field json_path_field_fields[] = {
 const struct json_column json_kind_column = COLUMN(site, kind, "kind", CODING_PLAIN);
 
 const struct json_field json_residency_fields[] = {
-    NAMED(residency, time_ns, FIELD_FIGURE),    NAMED(residency, rss_bytes, FIELD_FIGURE),
-    NAMED(residency, swap_bytes, FIELD_FIGURE), NAMED(residency, heap_bytes, FIELD_FIGURE),
-    NAMED(residency, cost_ns, FIELD_FIGURE),    {0},
+    NAMED(residency, time_ns, FIELD_FIGURE),
+    NAMED(residency, rss_bytes, FIELD_FIGURE),
+    NAMED(residency, swap_bytes, FIELD_FIGURE),
+    NAMED(residency, heap_bytes, FIELD_FIGURE),
+    NAMED(residency, cost_ns, FIELD_FIGURE),
+    NAMED(residency, own_cost_ns, FIELD_MEASURED),
+    {0},
 };
 
 static const struct json_column resident_site_columns[] = {
