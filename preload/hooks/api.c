@@ -82,19 +82,20 @@ EXPORT void massline_api_enter_region(const char *name)
         enter_region_slowly(name);
 }
 
-NOT_INLINED static void leave_no_region(void)
+NOT_INLINED static void leave_region_slowly(void)
 {
     struct thread_state *self = hook_enter(HOOK_FRAME, TO_RELEASE);
     if (!self)
         return;
-    owner_count(REC_UNBALANCED_LEAVES);
+    if (!regions_leave(self))
+        owner_count(REC_UNBALANCED_LEAVES);
     hook_leave(self);
 }
 
 EXPORT void massline_api_leave_region(void)
 {
     if (unlikely(!regions_leave_quickly()))
-        leave_no_region();
+        leave_region_slowly();
 }
 
 /* The caller's header may be older than the library, and its struct shorter. */

@@ -14,6 +14,7 @@
 #include "preload/process/feature.h"
 #include "preload/process/guard.h"
 #include "preload/process/inspection.h"
+#include "preload/regions/regions.h"
 #include "preload/store/plan.h"
 #include "preload/unwind/frames.h"
 
@@ -23,9 +24,6 @@
 #define DISGUISED(type, name, parameters)                                                          \
     EXPORT type lsan_##name parameters __asm__(DISGUISE #name);                                    \
     type lsan_##name parameters
-
-void massline_api_enter_region(const char *name);
-void massline_api_leave_region(void);
 
 struct entry {
     struct treap_node node;
@@ -128,14 +126,21 @@ DISGUISED(void, unregister_root_region, (const void *start, size_t size))
 /* A region costs the calls inside it nothing, and a rule can then hide it. */
 DISGUISED(void, disable, (void))
 {
-    if (disabled_depth++ == 0)
-        massline_api_enter_region(REC_REGION_UNCHECKED);
+    struct thread_state *self = disabled_depth++ == 0 ? hook_enter(HOOK_FRAME, TO_RELEASE) : NULL;
+    if (!self)
+        return;
+    regions_enter_loose(self, REC_REGION_UNCHECKED);
+    hook_leave(self);
 }
 
 DISGUISED(void, enable, (void))
 {
-    if (disabled_depth > 0 && --disabled_depth == 0)
-        massline_api_leave_region();
+    bool is_last = disabled_depth > 0 && --disabled_depth == 0;
+    struct thread_state *self = is_last ? hook_enter(HOOK_FRAME, TO_RELEASE) : NULL;
+    if (!self)
+        return;
+    regions_leave_loose(self);
+    hook_leave(self);
 }
 
 /* The linker exports these only if it has seen a library that wants them, so a program's own are

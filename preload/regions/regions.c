@@ -15,6 +15,8 @@
 #include "preload/store/plan.h"
 #include "preload/unwind/frames.h"
 
+_Thread_local uint32_t regions_loose_depth;
+
 static uint32_t hash_of_region(uint32_t id)
 {
     return id_hash(((const struct rec_visits *)store_record(id))->node, 0);
@@ -156,9 +158,60 @@ void regions_enter(struct thread_state *self, const char *name)
     begin_visit(self, node, record);
 }
 
-struct massline_visit regions_read_visit(struct thread_state *self)
+/* Ends the visit at this depth. Those inside it go on, and from now on their stacks lack it. */
+static void end_visit(struct thread_state *self, uint32_t depth)
+{
+    struct regions *regions = &self->unwinder.regions;
+    struct visitor *visitor = visitor_of(self);
+    uint32_t shown = regions_shown(regions);
+    uint32_t old_parent = depth <= shown ? regions->nodes[depth] : 0;
+    for (; visitor && depth <= shown; depth++) {
+        uint32_t old = depth < shown ? regions->nodes[depth + 1] : old_parent;
+        uint32_t frame = old != old_parent ? tree_read(tree_word(old)) : 0;
+        regions->nodes[depth] =
+            tree_descend(&self->unwinder.pen, regions->nodes[depth - 1], &frame, frame != 0);
+        visitor->visits[depth - 1] = depth < shown ? visitor->visits[depth] : (struct visit){0};
+        old_parent = old;
+    }
+    regions->depth--;
+}
+
+void regions_enter_loose(struct thread_state *self, const char *name)
 {
     uint32_t depth = self->unwinder.regions.depth;
+    if (regions_loose_depth)
+        return;
+    regions_enter(self, name);
+    regions_loose_depth = self->unwinder.regions.depth > depth ? depth + 1 : 0;
+}
+
+void regions_leave_loose(struct thread_state *self)
+{
+    if (regions_loose_depth && regions_loose_depth <= self->unwinder.regions.depth)
+        end_visit(self, regions_loose_depth);
+    regions_loose_depth = 0;
+}
+
+/* The depth of the innermost region that is not the loose one, or 0. */
+static uint32_t nested_depth(const struct thread_state *self)
+{
+    uint32_t depth = self->unwinder.regions.depth;
+    return depth - (depth > 0 && depth == regions_loose_depth);
+}
+
+bool regions_leave(struct thread_state *self)
+{
+    uint32_t depth = nested_depth(self);
+    if (depth == 0)
+        return false;
+    end_visit(self, depth);
+    regions_loose_depth -= depth < regions_loose_depth;
+    return true;
+}
+
+struct massline_visit regions_read_visit(struct thread_state *self)
+{
+    uint32_t depth = nested_depth(self);
     if (depth == 0 || depth > MAX_REGION_DEPTH || owner_is_paused() || !visitor_of(self))
         return (struct massline_visit){.depth = depth};
     const struct visit *visit = &self->visitor->visits[depth - 1];

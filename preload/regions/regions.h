@@ -38,6 +38,10 @@ struct visitor {
     struct id_table records_of_regions, records_of_calls;
 };
 
+/* The thread's depth in its loose region, or 0. That one ends when regions_leave_loose says so, and
+ * need not nest with the others. */
+extern INTERNAL _Thread_local uint32_t regions_loose_depth;
+
 HOT struct recent_region *recent_region(struct visitor *visitor, const char *name, uint32_t parent)
 {
     return &visitor->recent[((uint32_t)(uintptr_t)name + parent) * 0x61C88647U >>
@@ -78,12 +82,15 @@ HOT bool regions_enter_quickly(const char *name, bool compares_text)
 HOT bool regions_leave_quickly(void)
 {
     struct thread_state *self = this_thread;
-    if (unlikely(own_read(self->busy) || self->unwinder.regions.depth == 0))
+    if (unlikely(own_read(self->busy) || self->unwinder.regions.depth <= regions_loose_depth))
         return false;
     self->unwinder.regions.depth--;
     return true;
 }
 
-/* These two are called inside a hook. */
+/* These are called inside a hook. */
 void regions_enter(struct thread_state *self, const char *name);
+void regions_enter_loose(struct thread_state *self, const char *name);
+void regions_leave_loose(struct thread_state *self);
+bool regions_leave(struct thread_state *self); /* False if there is none to leave. */
 struct massline_visit regions_read_visit(struct thread_state *self);

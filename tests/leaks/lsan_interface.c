@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "massline.h"
+
 #define WEAK __attribute__((weak))
 #define APART __attribute__((noinline))
 
@@ -81,6 +83,21 @@ APART static void disable(void)
     lose((void *)32);
 }
 
+/* Neither pair of calls nests in the other. */
+APART static void overlap(void)
+{
+    massline_enter_region("first");
+    __lsan_disable();
+    massline_leave_region();
+    lose((void *)300);
+    massline_enter_region("second");
+    lose((void *)400);
+    __lsan_enable();
+    lose((void *)61);
+    massline_leave_region();
+    lose((void *)62);
+}
+
 APART static void regions(void)
 {
     void *volatile *table = calloc(4, sizeof *table);
@@ -132,6 +149,8 @@ int main(int argc, char **argv)
         ignore();
     if (strcmp(scenario, "disable") == 0)
         disable();
+    if (strcmp(scenario, "overlap") == 0)
+        overlap();
     if (strcmp(scenario, "regions") == 0)
         regions();
     if (strcmp(scenario, "recoverable") == 0)

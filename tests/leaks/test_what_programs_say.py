@@ -6,7 +6,7 @@ from harness.leak_tools import inspect, leak_sanitizer, totals
 from harness.recorded import warnings
 
 LOST = {"rules": 11, "off": 0, "ignore": 21, "disable": 31 + 32, "regions": 32 + 200 + 400,
-        "recoverable": 0, "early": 51}
+        "recoverable": 0, "early": 51, "overlap": 61 + 62}
 
 
 def scenario(name, *flags):
@@ -35,6 +35,13 @@ def test_leak_sanitizer_finds_the_same(name):
                                               ("disable", "-Wl,-z,now", {"preload": True})])
 def test_other_surroundings(name, flag, more):
     assert lost_bytes(inspect(scenario(name, flag), **more)) == LOST[name]
+
+
+def test_regions_that_overlap_a_disabled_stretch_keep_their_own_calls():
+    path = inspect(scenario("overlap")).json_path
+    for name, calls in (("first", 0), ("second", 2)):
+        harness.massline("check", path, f"--focus=region:{name}", f"--max-allocations={calls}")
+    harness.massline("check", path, "--focus=region:second", "--max-allocations=1", status=1)
 
 
 @pytest.mark.recorder
