@@ -118,10 +118,11 @@ static void raise_to(_Atomic int64_t *highest, int64_t bytes)
 static void book_in_run(int64_t bytes)
 {
     own_bytes += bytes;
-    raise_to(&run_books->peak, run_books->live += bytes);
+    raise_to(&run_books->peak, atomic_fetch_add(&run_books->live, bytes) + bytes);
     int64_t rise = own_bytes > own_peak ? own_bytes - own_peak : 0;
     own_peak += rise;
-    raise_to(&run_books->most, run_books->live_at_most += is_child ? rise : bytes);
+    int64_t added = is_child ? rise : bytes;
+    raise_to(&run_books->most, atomic_fetch_add(&run_books->live_at_most, added) + added);
 }
 
 static void unbook(const struct slot *slot)
