@@ -39,7 +39,8 @@ static void *sleep_at_end_of_stack(void *is_coroutine)
           pthread_attr_getstack(&attributes, &end, &size) == 0);
     char *volatile used = alloca((size_t)((char *)&size - (char *)end) - SPARE_BYTES);
     sleep_for_ever();
-    return used;
+    (void)used;
+    return NULL;
 }
 
 static bool is_asleep(int thread)

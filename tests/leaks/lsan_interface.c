@@ -60,7 +60,7 @@ APART static void ignore(void)
             *(void *volatile *)block = calloc(1, 5);
         __lsan_ignore_object(block + size / 2);
     }
-    __lsan_ignore_object(&sink);
+    __lsan_ignore_object((const void *)&sink);
     __lsan_ignore_object(NULL);
     sink = malloc(21);
     __lsan_ignore_object(sink);

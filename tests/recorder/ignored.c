@@ -95,13 +95,13 @@ APART static void scrub_stack(void)
 
 APART static void noisy_piece(char *at, size_t size)
 {
-    massline_pool_alloc(&kept[0], at, size);
+    massline_pool_alloc((const void *)&kept[0], at, size);
     __asm__ volatile("");
 }
 
 APART static void counted_piece(char *at, size_t size)
 {
-    massline_pool_alloc(&kept[1], at, size);
+    massline_pool_alloc((const void *)&kept[1], at, size);
     __asm__ volatile("");
 }
 
@@ -111,7 +111,7 @@ static void carve(void)
     noisy_piece(kept[0], 3000);
     counted_piece(kept[0], 200); /* Inside an ignored piece. */
     noisy_piece((char *)kept[0] + 5000, 1000);
-    massline_pool_free(&kept[0], (char *)kept[0] + 5000);
+    massline_pool_free((const void *)&kept[0], (char *)kept[0] + 5000);
     for (int slot = 1; slot <= 2; slot++) {
         noise(slot, 50000);
         counted_piece(kept[slot], 30);
