@@ -17,7 +17,7 @@ USUAL_TYPES = [("alloc_objects", "count"), ("alloc_space", "bytes"), ("inuse_obj
 
 
 def program():
-    return harness.compile_program("service.c")
+    return harness.compile_program("service.c", "-fno-optimize-sibling-calls")
 
 
 def running(*options, preload=False, wrapper=()):

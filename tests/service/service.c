@@ -17,7 +17,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#define OWN_FRAME __attribute__((noinline, optimize("no-optimize-sibling-calls")))
+#define OWN_FRAME __attribute__((noinline))
 
 enum { MOST_QUEUED = 1000 };
 
