@@ -76,8 +76,9 @@ def test_an_allocator_inside_the_executable_is_refused_by_name(source, flags, is
     """The library cannot run the command under qemu, so the test asks in its place."""
     variables = harness.profile(["cat", "/proc/self/environ"]).stdout.split("\0")
     env = dict(entry.split("=", 1) for entry in variables if entry.startswith("MASSLINE_RUN="))
-    answer = harness.massline("plan-patches", build(source, f"gcc -O0 {flags}"), env=env).stdout
-    assert ("not supported on aarch64" in answer) == is_refused
+    answer = harness.massline("plan-patches", "program", build(source, f"gcc -O0 {flags}"),
+                              env=env, text=False).stdout
+    assert (b"not supported on aarch64" in answer) == is_refused
 
 
 @pytest.mark.parametrize("body, flags, is_seen", [
