@@ -156,7 +156,8 @@ static void survivors()
 // Prints what the allocator granted.
 static void just_over()
 {
-    size_t size = follows ? target_bytes : atoi(getenv("SIZE"));
+    const char *given = getenv("SIZE");
+    size_t size = follows || !given ? target_bytes : atoi(given);
     for (int i = 0; i < 20000; i++)
         snprintf((char *)(kept[i] = malloc(size)), size, "%d", i); // just_over
     printf("%zu\n", 20000 * malloc_usable_size(kept[100]));

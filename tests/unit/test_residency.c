@@ -126,7 +126,8 @@ static bool is_due(uint64_t mebibytes, uint32_t ranges, enum residency_moment mo
     struct rec_header *header = new_header();
     struct rec_mappings *mappings = &header->mappings;
     mappings->fullest = 1;
-    mappings->readings[0].rss = mappings->last_rss = 100 * MIB;
+    mappings->readings[0].rss = 100 * MIB;
+    mappings->last_rss = 100 * MIB;
     mappings->range_count = ranges;
     for (int budget = 0; budget < REC_BUDGETS; budget++)
         mappings->spent_ns[budget] = UINT64_MAX;
