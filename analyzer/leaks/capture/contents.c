@@ -14,7 +14,8 @@ enum {
 /* Of CPython's PyTypeObject, in words; and its flags. They are the same from 3.10 to 3.14. */
 enum { PY_TYPE = 1, PY_NAME = 3, PY_FLAGS = 21, PY_TYPE_WORDS };
 enum { PY_MANAGED_WEAKREF_OR_DICT = 3 << 3, PY_HAVE_GC = 1 << 14, PY_TYPE_SUBCLASS_BIT = 31 };
-enum { PY_MOST_METACLASSES = 4, PY_NAME_BYTES = 120, NOT_A_TYPE = NO_ID - 1 };
+enum { PY_MOST_METACLASSES = 4, PY_NAME_BYTES = 120 };
+enum { NOT_A_TYPE = NO_ID - 1 };
 
 /* Three words that may be a container, before its pointer has been looked up. */
 struct likely_fill {
