@@ -92,7 +92,9 @@ def test_a_binary_that_changes_never_yields_wrong_names(preload, build_id, fate)
         _, stderr = process.communicate("")
     profile = harness.load_json("profile.json")
     assert not [entry for entry in profile["functions"] if "wrong" in entry["name"]]
-    assert profile["complete"] and "plugin.so" in stderr
+    # Root can still read the file that a living process has mapped, and then gets the right name.
+    is_named = any(entry["name"] == "in_plugin" for entry in profile["functions"])
+    assert profile["complete"] and is_named != ("plugin.so" in stderr)
 
 
 @pytest.mark.parametrize("stack", [[], ["on a small stack of its own"]])

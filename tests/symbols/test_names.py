@@ -149,30 +149,36 @@ def test_code_that_the_linker_dropped_lends_no_lines(compiler, flags):
     assert chains(harness.profile(program).massif) == {chain: 1 << 20}
 
 
-def profile_while(binary, meddle, preload):
+def profile_while(binary, meddle, way):
     """Runs the program, and calls meddle() once it has allocated. Returns the JSON and Massif."""
     options = ["--json-out-file=out.json", "--massif-out-file=out.massif"]
+    preload = way != "launcher"
     command = [binary] if preload else [harness.MASSLINE, "run", *options, binary]
     with harness.started(command, env=harness.preload_environment(*options) if preload else None,
                          stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         assert process.stdout.read(1) == b"!"
         meddle()
-        process.stdin.close()
-        assert process.wait() == 0
+        if way == "killed":
+            process.kill()
+            process.wait()
+            massline("recover")
+        else:
+            process.stdin.close()
+            assert process.wait() == 0
     return harness.load_json("out.json"), massif_file.parse("out.massif")
 
 
-@pytest.mark.parametrize("preload", [False, True])
+@pytest.mark.parametrize("way", ["launcher", "preload", "killed"])
 @pytest.mark.parametrize("build_id", ["sha1", "none"])
 @pytest.mark.parametrize("fate", ["binary_changed", "binary_missing"])
-def test_a_binary_replaced_or_deleted_during_the_run(fate, build_id, preload):
+def test_a_binary_replaced_or_deleted_during_the_run(fate, build_id, way):
     binary = stripped.build(f"-Wl,--build-id={build_id}")
     other = stripped.build(f"-Wl,--build-id={build_id}", "-DHIDDEN=hidden_faker_", name="other")
     os.utime(other, (1, 1))
     meddle = binary.unlink if fate == "binary_missing" else lambda: other.rename(binary)
-    profile_json, massif = profile_while(binary, meddle, preload)
-    # The launcher may have opened the file in time.
-    if preload or chains(massif) != NAMED_CHAINS:
+    profile_json, massif = profile_while(binary, meddle, way)
+    # The launcher may have opened the file in time, and /proc leads to it while the program lives.
+    if way == "killed" or chains(massif) != NAMED_CHAINS:
         assert innermost_places(massif) == nameless(binary)
         assert warning_codes(profile_json) == [fate]
 
