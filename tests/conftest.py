@@ -52,6 +52,14 @@ def own_folder(tmp_path, monkeypatch):
         monkeypatch.delenv(name, raising=False)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def terminal_signals():
+    """Background jobs and nohup ignore these, and the tests' programs would inherit that."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGQUIT, signal.SIG_DFL)
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
+
+
 @pytest.fixture(autouse=True)
 def time_limit(request):
     """Bounds every wait of a test, be it a read from a pipe. It repeats, for the cleaning up."""
