@@ -30,7 +30,7 @@ enum {
     REC_MAX_LABELS = 10000,
     REC_SIZE_BUCKETS = 65,
     REC_NEAR_PEAK_FRACTION = 16,
-    REC_LIBRARY_RESIDENT_BYTES = 400 << 10, /* Of its code; a part of own_file. */
+    REC_LIBRARY_RESIDENT_BYTES = 640 << 10, /* Its code and libunwind's; a part of own_file. */
     REC_PYTHON_VERSION_SIZE = 28,
 };
 

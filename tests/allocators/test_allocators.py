@@ -144,7 +144,8 @@ def test_why_rss_is_not_the_heap(profile_both_ways, allocator, cause):
     assert 4 * MIB <= last["heap_bytes"] < 5 * MIB
     assert 66 * MIB <= last["rss_anonymous_bytes"] < 76 * MIB
     assert 0 < last["rss_file_bytes"] < 10 * MIB and MIB < last["own_rss_bytes"] < 64 * MIB
-    assert last["rss_bytes"] <= last["address_space_bytes"]
+    # Nearly all of this program is resident, and massline's share of RSS is an estimate.
+    assert last["rss_bytes"] <= last["address_space_bytes"] + MIB // 2
     figures = [last[f"allocator_{name}_bytes"] for name in ("allocated", "active", "resident")]
     if allocator == "jemalloc":
         assert last["heap_bytes"] <= figures[0] < 6 * MIB and 64 * MIB <= figures[1] <= figures[2]
