@@ -37,7 +37,7 @@ static char *reserve_arena(void)
 
 int main(void)
 {
-    char *matrix = make_matrix();
+    char *volatile matrix = make_matrix(); /* Or a compiler may drop the block. */
     const char *table = share_table();
     const char *arena = reserve_arena();
     printf("%d\n", matrix[0] + table[0] + arena[0]);

@@ -110,25 +110,26 @@ def test_mlockall_with_no_list_of_mappings_names_the_limit_that_would_do(libc_co
     assert 6144 < int(re.search(r"ulimit -l (\d+)", warning["message"])[1]) < 64 << 10
 
 
-def library_instructions(command):
-    """What the library's own code executes."""
+def instructions_of_a_dlclose(command):
+    """The least of all calls, since a snapshot that is due by the clock may fall into any."""
     library = Path("libmassline.so").absolute()  # Valgrind 3.19 gives up on clang's DWARF 5.
     harness.run(["objcopy", "--strip-debug", harness.LIBRARY, library])
     env = harness.preload_environment("--json-out-file=none", "--massif-out-file=none")
     settings = [f"{name}={value}" for name, value in {**env, "LD_PRELOAD": library}.items()]
     pid = harness.run(["valgrind", "--tool=callgrind", "--trace-children=yes",
                        "--trace-children-skip=*/massline", "--compress-strings=no",
-                       "--toggle-collect=dlclose", "env", *settings, *command]).pid
-    return int(re.search(r"^totals: (\d+)", Path(f"callgrind.out.{pid}").read_text(), re.M)[1])
+                       "--toggle-collect=dlclose", "--dump-before=dlopen*", "env", *settings,
+                       *command]).pid
+    totals = [int(re.search(r"^totals: (\d+)", dump.read_text(), re.M)[1])
+              for dump in Path().glob(f"callgrind.out.{pid}.*")]
+    return min(filter(None, totals))
 
 
 def test_dlclose_costs_the_same_however_much_else_is_loaded(libc_corners):
     plugin = harness.compile_program("loader_plugin.c", "-shared", "-fPIC", "-DNAME=in_plugin")
 
     def each(*others):
-        few, many = (library_instructions([libc_corners, "reload", count, plugin, *others])
-                     for count in (10, 60))
-        return (many - few) / 50
+        return instructions_of_a_dlclose([libc_corners, "reload", 30, plugin, *others])
 
     assert 0 < each("libstdc++.so.6", "libdw.so.1") < 2 * each()
 
