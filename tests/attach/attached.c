@@ -284,6 +284,11 @@ static void *sleep_for_ever(void *argument)
 static void filtered_later(char **arguments)
 {
     pthread_t thread;
+    /* Since glibc 2.41 fork blocks signals, so the child's SIGCHLD could wake the sleeper, which
+     * would then use restart_syscall with or without massline. */
+    sigset_t child_signal;
+    CHECK(sigemptyset(&child_signal) == 0 && sigaddset(&child_signal, SIGCHLD) == 0);
+    CHECK(pthread_sigmask(SIG_BLOCK, &child_signal, NULL) == 0);
     announce();
     CHECK(read(STDIN_FILENO, &(char){0}, 1) == 1);
     for (char **number = arguments + 1; *number; number++)

@@ -34,7 +34,8 @@ def test_rust(level):
     assert {"HashMap<u32, Order>", "HashSet<u16>", "BTreeMap<u64, i32>",
             "VecDeque<f64>"} <= found.keys()
     promised = {(each["kind"], each["type"]): each["bytes"] for each in typed.savings(profiled)}
-    assert promised["unused_capacity", "String"] == 102_400
+    # A string is left out if stale words elsewhere in memory give it another length.
+    assert 100_000 <= promised["unused_capacity", "String"] <= 102_400
     # Rust grows by realloc, whose outgrown blocks are counted once the new one has 4 KiB.
     assert promised["regrowth", "Vec<Order>"] == 40 * (64 + 128 + 256 + 512)
 
